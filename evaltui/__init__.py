@@ -1,0 +1,100 @@
+"""Evals for LLM agents: suites, scorers, verdicts and a watching dashboard."""
+
+from importlib import import_module
+
+__version__ = "0.1.0"
+
+TYPE_CHECKING = False  # importing `typing` here would delay the start of the worker process
+if TYPE_CHECKING:
+    from evaltui import checks, scorers, testing, utils
+    from evaltui.base.errors import EvaltuiError, SuiteError
+    from evaltui.engine.library import EvalResult, run_evals, run_evals_sync
+    from evaltui.messages.types import Message, ToolCall, Trajectory, TrajectoryStep
+    from evaltui.models.judge import Judge
+    from evaltui.models.scripted import ScriptedModel
+    from evaltui.scoring.filtering import filter_run
+    from evaltui.scoring.outcome import ScoreResult, ScorerRunError
+    from evaltui.scoring.run import Run
+    from evaltui.scoring.scorer import Scorer, create_scorer
+    from evaltui.scoring.steps import Context, Prompt, known, no_evidence, not_scorable
+    from evaltui.scoring.threshold import Threshold
+    from evaltui.suites.case import Case, Turn
+    from evaltui.suites.data import load_cases
+    from evaltui.suites.suite import Suite
+    from evaltui.targets.agent import Agent
+    from evaltui.targets.http import HttpTarget
+    from evaltui.targets.recording import step, tool
+
+__all__ = [
+    "Agent",
+    "Case",
+    "Context",
+    "EvalResult",
+    "EvaltuiError",
+    "HttpTarget",
+    "Judge",
+    "Message",
+    "Prompt",
+    "Run",
+    "ScoreResult",
+    "Scorer",
+    "ScorerRunError",
+    "ScriptedModel",
+    "Suite",
+    "SuiteError",
+    "Threshold",
+    "ToolCall",
+    "Trajectory",
+    "TrajectoryStep",
+    "Turn",
+    "checks",
+    "create_scorer",
+    "filter_run",
+    "known",
+    "load_cases",
+    "no_evidence",
+    "not_scorable",
+    "run_evals",
+    "run_evals_sync",
+    "scorers",
+    "step",
+    "testing",
+    "tool",
+    "utils",
+]
+
+_SUBMODULES = ("checks", "scorers", "testing", "utils")
+_HOMES = {
+    "base.errors": ("EvaltuiError", "SuiteError"),
+    "engine.library": ("EvalResult", "run_evals", "run_evals_sync"),
+    "messages.types": ("Message", "ToolCall", "Trajectory", "TrajectoryStep"),
+    "models.judge": ("Judge",),
+    "models.scripted": ("ScriptedModel",),
+    "scoring.filtering": ("filter_run",),
+    "scoring.outcome": ("ScoreResult", "ScorerRunError"),
+    "scoring.run": ("Run",),
+    "scoring.scorer": ("Scorer", "create_scorer"),
+    "scoring.steps": ("Context", "Prompt", "known", "no_evidence", "not_scorable"),
+    "scoring.threshold": ("Threshold",),
+    "suites.case": ("Case", "Turn"),
+    "suites.data": ("load_cases",),
+    "suites.suite": ("Suite",),
+    "targets.agent": ("Agent",),
+    "targets.http": ("HttpTarget",),
+    "targets.recording": ("step", "tool"),
+}
+
+if not TYPE_CHECKING:  # hidden from type checkers, so that they still flag a misspelt name
+
+    def __getattr__(name: str) -> object:
+        """Import on first use, so that a run pays only for what it needs."""
+        if name in _SUBMODULES:
+            return import_module(f"evaltui.{name}")
+        for home, names in _HOMES.items():
+            if name in names:
+                value = globals()[name] = getattr(import_module(f"evaltui.{home}"), name)
+                return value
+        raise AttributeError(f"module 'evaltui' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,43 @@
+"""What the command line and `[tool.evaltui]` decide about a run."""
+
+from msgspec import Struct
+
+
+class Price(Struct, frozen=True, forbid_unknown_fields=True):
+    """US dollars for a million tokens."""
+
+    input: float
+    output: float
+    cached_input: float | None = None
+
+
+class ProviderLimits(Struct, frozen=True, forbid_unknown_fields=True):
+    requests_per_minute: float | None = None
+    max_in_flight: int | None = None
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    """None leaves the choice to each suite."""
+
+    paths: tuple[str, ...] = (".",)
+    filter: str | None = None
+    shard: tuple[int, int] | None = None
+    concurrency: int | None = None
+    timeout: float | None = None
+    repeat: int | None = None
+    max_errors: int | None = None
+    strict: bool = False
+    judge: str | None = None
+    cache: bool = True
+    resume: bool = False
+    rescore: bool = False
+    dry_run: bool = False
+    max_judge_calls: int | None = None
+    json: str | None = None
+    junit: str | None = None
+    markdown: str | None = None
+    baseline: str | None = None
+    fail_on_regression: bool = False
+    keep_runs: int = 100
+    prices: dict[str, Price] = {}  # noqa: RUF012 - msgspec copies it
+    providers: dict[str, ProviderLimits] = {}  # noqa: RUF012

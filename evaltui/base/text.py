@@ -1,0 +1,30 @@
+"""Makes outside text safe and short enough to show."""
+
+import re
+
+# Controls, lone surrogates, and the marks that reorder or break a line unseen.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def clean(text: str) -> str:
+    """Replace what a terminal would obey or XML would reject. Newlines and tabs stay."""
+    return _UNSAFE.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, limit: int = 120) -> str:
+    """Clean, on one line, and at most `limit` characters."""
+    head = text[: limit * 4]
+    line = clean(" ".join(head.split()))
+    return line if len(line) <= limit and len(head) == len(text) else line[: limit - 1] + "…"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def did_you_mean(word: str, choices: list[str]) -> str:
+    """A hint to append to an error message, or nothing."""
+    from difflib import get_close_matches
+
+    close = get_close_matches(word, choices, n=1)
+    return f' Did you mean "{close[0]}"?' if close else ""

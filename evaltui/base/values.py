@@ -1,0 +1,94 @@
+"""Turns the user's arbitrary values into JSON data, text and private copies."""
+
+import math
+from collections.abc import Mapping
+from enum import Enum
+from typing import Any, TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+
+_ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
+_MAX_DEPTH = 60
+
+
+def to_data(value: Any, depth: int = 0) -> Any:
+    """A snapshot made of JSON types. Never raises: what has no such form becomes its `repr`."""
+    kind = type(value)
+    if kind is str:
+        return value if value.isascii() else value.encode(errors="replace").decode()
+    if value is None or kind is bool or (kind is int and value.bit_length() < 64):
+        return value
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else repr(value)
+    if depth > _MAX_DEPTH:
+        return "…"
+    try:
+        return _container_to_data(value, depth + 1)
+    except Exception:
+        return f"<{kind.__name__}>"
+
+
+def _container_to_data(value: Any, depth: int, inside: tuple[int, ...] = ()) -> Any:
+    if id(value) in inside:
+        return "…"
+    inside = (*inside, id(value))
+
+    def convert(member: Any) -> Any:
+        if type(member) in _ATOMS or isinstance(member, float) or len(inside) + depth > _MAX_DEPTH:
+            return to_data(member, depth + len(inside))
+        return _container_to_data(member, depth, inside)
+
+    if isinstance(value, Mapping):
+        return {to_text(key): convert(member) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return [convert(member) for member in value]
+    if isinstance(value, set | frozenset):
+        return sorted(map(convert, value), key=repr)
+    if isinstance(value, Enum):
+        return convert(value.value)
+    if isinstance(value, str):
+        return to_data(str.__str__(value))
+    if not isinstance(value, type):
+        if hasattr(value, "model_dump"):
+            return convert(value.model_dump())
+        if names := getattr(value, "__struct_fields__", None) or getattr(value, "__dataclass_fields__", None):
+            return {name: convert(getattr(value, name)) for name in names if not name.startswith("_")}
+        if hasattr(value, "isoformat"):
+            return value.isoformat()
+        if hasattr(value, "tolist"):
+            return convert(value.tolist())
+    return to_data(str(value))
+
+
+def to_text(value: Any) -> str:
+    """Text as it is, anything else as JSON."""
+    data = to_data(value)
+    return data if isinstance(data, str) else msgspec.json.format(msgspec.json.encode(data), indent=0).decode()
+
+
+def private_copy(value: T) -> T:
+    """A copy that user code may change freely. What cannot be copied, such as an open client, is shared."""
+    if type(value) in _ATOMS:
+        return value
+    try:
+        return _copy(value)  # type: ignore[no-any-return]
+    except Exception:
+        return value
+
+
+def _copy(value: Any) -> Any:
+    kind = type(value)
+    if kind in _ATOMS:
+        return value
+    if kind is dict:
+        return {key: _copy(member) for key, member in value.items()}
+    if kind is list:
+        return [_copy(member) for member in value]
+    from copy import deepcopy
+
+    try:
+        return deepcopy(value)
+    except Exception:
+        return value

@@ -1,0 +1,1 @@
+"""Runs suites, in worker processes or in the caller's own."""

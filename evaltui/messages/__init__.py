@@ -1,0 +1,1 @@
+"""One normalised view of what any kind of target was given and returned."""

@@ -1,0 +1,24 @@
+"""Reads inputs and outputs of any shape into messages."""
+
+from typing import Any
+
+from evaltui.base.values import to_text
+from evaltui.messages.types import Conversation, Message, Reading
+
+
+def read_input(value: Any) -> tuple[Message, ...]:
+    """The messages that a target was given. Anything but messages is one user message."""
+    if value is None:
+        return ()
+    if isinstance(value, list | tuple) and value and all(isinstance(each, Message) for each in value):
+        return tuple(value)
+    return (Message("user", to_text(value)),)
+
+
+def read_output(value: Any, history: tuple[Message, ...] = ()) -> Reading:
+    """The messages that a target added to `history`. Anything but messages is one assistant message."""
+    if isinstance(value, Conversation):
+        return Reading(tuple(value))
+    if isinstance(value, list | tuple) and value and all(isinstance(each, Message) for each in value):
+        return Reading(tuple(value), shows_tools=True)
+    return Reading((Message("assistant", to_text(value)),))

@@ -1,0 +1,1 @@
+"""The model client: judges and `Agent` reach providers through it."""

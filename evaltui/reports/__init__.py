@@ -1,0 +1,1 @@
+"""A run as terminal text, JSON, JUnit XML, Markdown and CI annotations."""

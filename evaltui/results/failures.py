@@ -1,0 +1,75 @@
+"""Describes an exception in terms of the user's own code."""
+
+import os
+
+from evaltui.base.errors import EvaltuiError, SuiteError
+from evaltui.base.locations import Location, display_path, is_users
+from evaltui.results.records import ErrorDetail, ErrorKind
+
+_MAX_FRAMES = 20
+_MAX_MESSAGE = 10_000
+_HINTS = {"created in a thread can only be used in that same thread": " Items run in threads: set concurrency=1."}
+
+
+def describe(
+    error: BaseException, kind: ErrorKind, step: str | None = None, fallback: Location | None = None
+) -> tuple[str, ErrorDetail]:
+    """A message, and where it points: at the user's innermost line, or else at `fallback`."""
+    frames = _users_frames(error)
+    where = frames[-1][0] if frames else fallback
+    if isinstance(error, SuiteError):
+        where = error.where or where
+    elif isinstance(error, SyntaxError) and error.filename and error.lineno and os.path.isfile(error.filename):
+        where = Location(error.filename, error.lineno)
+    message = _message(error)
+    if where is None:
+        return message, ErrorDetail(kind, step)
+    return message, ErrorDetail(kind, step, display_path(where.file), where.line, _excerpt(where), _traceback(error))
+
+
+def _message(error: BaseException) -> str:
+    if isinstance(error, SuiteError):
+        return error.problem
+    if isinstance(error, SystemExit):
+        return f"SystemExit: the code called sys.exit({error.code!r})"
+    if isinstance(error, BaseExceptionGroup):
+        return "; ".join(_message(member) for member in error.exceptions[:3])
+    try:
+        text = (error.msg if isinstance(error, SyntaxError) else str(error))[:_MAX_MESSAGE]
+    except Exception:
+        text = ""
+    if isinstance(error, EvaltuiError):
+        return text
+    text += "".join(hint for sign, hint in _HINTS.items() if sign in text)
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def _users_frames(error: BaseException) -> list[tuple[Location, str]]:
+    frames = []
+    link = error.__traceback__
+    while link is not None:
+        code = link.tb_frame.f_code
+        if is_users(code.co_filename):
+            frames.append((Location(code.co_filename, link.tb_lineno or 1), code.co_name))
+        link = link.tb_next
+    return frames[-_MAX_FRAMES:]
+
+
+def _traceback(error: BaseException) -> str | None:
+    import linecache
+
+    lines = []
+    for link in (error.__cause__, error):
+        if link is not None and (frames := _users_frames(link)):
+            for where, function in frames:
+                lines += [f"{where} in {function}", f"    {linecache.getline(*where).strip()[:200]}"]
+            lines.append(_message(link))
+    return "\n".join(lines) or None
+
+
+def _excerpt(where: Location) -> str | None:
+    import linecache
+
+    lines = linecache.getlines(where.file)
+    shown = range(max(where.line - 2, 1), min(where.line + 1, len(lines)) + 1)
+    return "\n".join(f"{'>' if n == where.line else ' '} {n:4} | {lines[n - 1].rstrip()[:200]}" for n in shown) or None

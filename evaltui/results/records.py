@@ -1,0 +1,330 @@
+"""The records of a run. They are the JSON report, the history's format and the worker's messages at once.
+
+Fields with no default are always written. The others are left out while they hold their default.
+"""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Verdict = Literal["passed", "scored", "failed"]
+Role = Literal["gate", "threshold", "tracked"]
+StepName = Literal["prepare_run", "preprocess", "analyze", "generate_score", "generate_reason"]
+StepKind = Literal["function", "prompt"]
+ErrorKind = Literal["target", "scorer", "score", "judge", "timeout", "suite", "crash"]
+
+SCHEMA_VERSION = 1
+TOLERANCE = 1e-9
+
+
+class Record(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Records hold no cycles, so the garbage collector need not walk a large run."""
+
+
+class JudgeCalls(Record, frozen=True):
+    """`live` counts requests that were really sent, retries and re-asks included."""
+
+    live: int
+    cached: int
+
+    def __add__(self, other: "JudgeCalls") -> "JudgeCalls":
+        return JudgeCalls(self.live + other.live, self.cached + other.cached)
+
+
+NO_CALLS = JudgeCalls(0, 0)
+
+
+class Usage(Record, frozen=True):
+    """Tokens of live replies. `input_tokens` includes `cached_input_tokens`."""
+
+    model: str
+    input_tokens: int
+    output_tokens: int
+    cached_input_tokens: int = 0
+    scripted: bool = False
+
+
+def total_usage(usages: "list[Usage] | tuple[Usage, ...]") -> tuple[Usage, ...]:
+    """One sum for each model."""
+    totals: dict[str, Usage] = {}
+    for usage in usages:
+        before = totals.get(usage.model)
+        totals[usage.model] = (
+            usage
+            if before is None
+            else Usage(
+                usage.model,
+                before.input_tokens + usage.input_tokens,
+                before.output_tokens + usage.output_tokens,
+                before.cached_input_tokens + usage.cached_input_tokens,
+                usage.scripted,
+            )
+        )
+    return tuple(totals.values())
+
+
+class Attempt(Record, frozen=True):
+    """One request to a model, or one reply from the cache."""
+
+    duration_ms: float
+    error: str | None = None
+    reply: str | None = None  # only of a rejected attempt; the step holds the last reply
+    cached: bool = False
+
+
+class ErrorDetail(Record, frozen=True):
+    """Where an error came from. `excerpt` and `traceback` show the user's code only."""
+
+    kind: ErrorKind
+    step: str | None = None
+    file: str | None = None
+    line: int | None = None
+    excerpt: str | None = None
+    traceback: str | None = None
+
+
+class NotScorable(Record, frozen=True):
+    """`lacks_evidence` marks a skip that the user did not choose. On a gate, it makes the suite incomplete."""
+
+    step: str
+    reason: str | None
+    lacks_evidence: bool = False
+
+
+class StepResult(Record, frozen=True):
+    name: StepName
+    kind: StepKind
+    result: Any
+    prompt: str | None
+    reply: str | None
+    judge_calls: JudgeCalls
+    duration_ms: float
+    instructions: str | None = None
+    model: str | None = None
+    usage: tuple[Usage, ...] = ()
+    attempts: tuple[Attempt, ...] = ()
+    waited_ms: float = 0.0
+    used_network: bool = False  # a function step opened a connection, so it may have costs that we cannot count
+
+
+class ScorerResult(Record, frozen=True):
+    """One scorer on one item. A score and an error come together when only the reason failed, or a gate raised."""
+
+    score: float | None
+    reason: str | None
+    error: str | None
+    not_scorable: NotScorable | None
+    steps: tuple[StepResult, ...]
+    error_detail: ErrorDetail | None = None
+
+    @property
+    def judge_calls(self) -> JudgeCalls:
+        return sum((step.judge_calls for step in self.steps), NO_CALLS)
+
+    @property
+    def raised(self) -> bool:
+        """Whether the scorer's own code raised before it had a score."""
+        detail = self.error_detail
+        return detail is not None and detail.kind == "scorer" and detail.step != "generate_reason"
+
+
+class ItemResult(Record, frozen=True):
+    """One trial of one case. `error` is the target's; a scorer's error is in its result."""
+
+    id: str
+    trial: int
+    input: Any
+    output: Any
+    reused: bool
+    error: str | None
+    results: dict[str, ScorerResult]
+    position: int = 0  # of the case in the whole suite, whatever was selected
+    output_text: str | None = None  # the final answer, where `output` is not that text already
+    ground_truth: Any = None
+    context: Any = None
+    expected_trajectory: Any = None
+    request_context: Any = None
+    metadata: dict[str, Any] | None = None
+    messages: tuple[dict[str, Any], ...] = ()  # `Message`s; left out for one question and one plain answer
+    trajectory: tuple[dict[str, Any], ...] = ()  # `TrajectoryStep`s
+    logs: str = ""
+    duration_ms: float = 0.0  # of the target, less `waited_ms`
+    waited_ms: float = 0.0
+    usage: tuple[Usage, ...] = ()  # of the target
+    error_detail: ErrorDetail | None = None
+    file: str | None = None  # where the case is written
+    line: int | None = None
+
+    @property
+    def has_error(self) -> bool:
+        return self.error is not None or any(result.error is not None for result in self.results.values())
+
+    @property
+    def answer(self) -> str:
+        """The final answer as text."""
+        if self.output_text is not None:
+            return self.output_text
+        return self.output if isinstance(self.output, str) else ""
+
+
+class Bounds(Record, frozen=True):
+    """Inclusive limits on a score or a mean."""
+
+    min: float | None = None
+    max: float | None = None
+
+    def hold(self, value: float) -> bool:
+        return (self.min is None or value >= self.min - TOLERANCE) and (
+            self.max is None or value <= self.max + TOLERANCE
+        )
+
+
+class ScorerInfo(Record, frozen=True):
+    """A scorer in its role. A gate's bounds apply to every item, a threshold's to the mean."""
+
+    id: str  # its key in an item's results; that of a turn's scorer reads "turn 2: name"
+    role: Role
+    steps: dict[StepName, StepKind]
+    bounds: Bounds | None = None
+    name: str = ""
+    description: str = ""
+    higher_is_better: bool = True
+    scale: float = 1.0
+    models: tuple[str, ...] = ()  # labels of its judges
+    scripted: bool = False
+    turn: int | None = None  # from 0
+    items: int | None = None  # how many selected items it applies to, if not all
+    on_step: str | None = None
+    file: str | None = None
+    line: int | None = None
+
+    @property
+    def judge_steps(self) -> int:
+        return sum(kind == "prompt" for kind in self.steps.values())
+
+    def misses(self, result: ScorerResult) -> bool:
+        """Whether one item's result is outside the bounds."""
+        if result.score is None or self.bounds is None:
+            return False
+        return result.raised or not self.bounds.hold(result.score)
+
+
+class SuitePlan(Record, frozen=True):
+    """What a loaded suite is about to run: each case of `case_ids`, `repeat` times."""
+
+    name: str
+    path: str
+    scorers: tuple[ScorerInfo, ...] = ()
+    case_ids: tuple[str, ...] = ()
+    line: int | None = None
+    repeat: int = 1
+    max_errors: int = 0
+    timeout: float = 0.0
+    target: str | None = None  # a label; None where the cases carry their outputs
+    total_cases: int = 0  # before any selection
+    fingerprint: str = ""  # of all the cases, so that shards of different suites cannot merge
+
+
+class Selection(Record, frozen=True):
+    """Which part of the suites ran. `shard` is (I, N), counted from 1."""
+
+    filter: str | None = None
+    shard: tuple[int, int] | None = None
+
+
+class Spending(Record, frozen=True):
+    """A suite's model calls, counted as they leave, so that those of unfinished items count too."""
+
+    judge_calls: dict[str, JudgeCalls] = {}  # noqa: RUF012 - msgspec copies it
+    judge_usage: tuple[Usage, ...] = ()
+    target_usage: tuple[Usage, ...] = ()
+
+
+class Ending(Record, frozen=True):
+    """How a suite's run ended. An `error` of kind "suite" means that it did not load."""
+
+    duration_ms: float = 0.0
+    error: str | None = None
+    error_detail: ErrorDetail | None = None
+    cut_short: str | None = None  # why items were left unfinished
+    logs: str = ""  # printed outside any item
+
+
+class GateResult(Record, frozen=True):
+    id: str
+    passed: bool
+    score: float
+
+
+class ThresholdResult(Record, frozen=True):
+    id: str
+    passed: bool
+    average_score: float
+    threshold: Bounds
+
+
+class TurnResult(Record, frozen=True):
+    index: int
+    gate_results: list[GateResult]
+    threshold_results: list[ThresholdResult]
+    scores: dict[str, float]
+
+
+class Summary(Record, frozen=True):
+    total_items: int
+    errors: int
+    not_scorable: dict[str, int]
+    finished_items: int
+    scored_items: dict[str, int]  # how many items each mean covers
+
+
+class Estimate(Record, frozen=True):
+    """How far a scorer's mean can be trusted."""
+
+    interval: tuple[float, float] | None  # 95%, with an item's trials as one cluster
+    too_close: bool = False  # its threshold lies inside the interval
+    unstable_items: tuple[str, ...] = ()  # whose trials disagree
+
+
+class SuiteReport(Record, frozen=True):
+    name: str
+    path: str
+    verdict: Verdict | None
+    complete: bool
+    error: str | None
+    scores: dict[str, float]
+    gate_results: list[GateResult]
+    threshold_results: list[ThresholdResult]
+    turn_results: list[TurnResult]
+    summary: Summary
+    judge_calls: dict[str, JudgeCalls]
+    reasons: list[str]  # what decides the verdict and completeness, in words
+    estimates: dict[str, Estimate]
+    judge_usage: tuple[Usage, ...]
+    target_usage: tuple[Usage, ...]
+    plan: SuitePlan
+    ending: Ending
+    items: list[ItemResult]
+
+
+class RunInfo(Record, frozen=True):
+    """The circumstances of a run."""
+
+    id: int | None = None  # in the history
+    started_at: str = ""  # ISO 8601, UTC
+    commit: str | None = None
+    selection: Selection = Selection()
+    strict: bool = False
+    interrupted: bool = False
+    duration_ms: float = 0.0
+    version: str = ""
+
+
+class RunReport(Record, frozen=True):
+    schema: int
+    verdict: Verdict | None
+    complete: bool
+    exit_code: int
+    run: RunInfo
+    suites: list[SuiteReport]
+    comparison: dict[str, Any] | None = None  # with the baseline, if one was given

@@ -1,0 +1,88 @@
+"""Turns state into the report's records, and a report back into state."""
+
+from evaltui.results.records import (
+    SCHEMA_VERSION,
+    Ending,
+    GateResult,
+    RunReport,
+    Spending,
+    SuiteReport,
+    Summary,
+    ThresholdResult,
+    TurnResult,
+)
+from evaltui.results.run_state import RunState
+from evaltui.results.suite_state import SuiteState
+
+
+def run_report(state: RunState, *, regressed: bool = False) -> RunReport:
+    return RunReport(
+        schema=SCHEMA_VERSION,
+        verdict=state.verdict,
+        complete=state.complete,
+        exit_code=int(state.exit_code(regressed=regressed)),
+        run=state.info,
+        suites=[suite_report(suite) for suite in state.suites],
+    )
+
+
+def suite_report(suite: SuiteState) -> SuiteReport:
+    tallies = suite.tallies
+    overall = _results_of_turn(suite, None)
+    turns = sorted({info.turn for info in suite.plan.scorers if info.turn is not None})
+    return SuiteReport(
+        name=suite.name,
+        path=suite.plan.path,
+        verdict=suite.verdict,
+        complete=suite.complete,
+        error=suite.error,
+        scores=overall.scores,
+        gate_results=overall.gate_results,
+        threshold_results=overall.threshold_results,
+        turn_results=[_results_of_turn(suite, turn) for turn in turns],
+        summary=Summary(
+            total_items=len(suite.items),
+            errors=suite.errors,
+            not_scorable={key: tally.skipped for key, tally in tallies.items() if tally.skipped},
+            finished_items=len(suite.arrivals),
+            scored_items={key: tally.scored for key, tally in tallies.items()},
+        ),
+        judge_calls={key: suite.judge_calls(key) for key in tallies},
+        reasons=suite.reasons(),
+        estimates={},
+        judge_usage=suite.spending.judge_usage,
+        target_usage=suite.spending.target_usage,
+        plan=suite.plan,
+        ending=suite.ending or Ending(cut_short="still running"),
+        items=suite.finished_items(),
+    )
+
+
+def _results_of_turn(suite: SuiteState, turn: int | None) -> TurnResult:
+    results = TurnResult(turn or 0, [], [], {})
+    for tally in suite.tallies.values():
+        info, mean = tally.info, tally.mean
+        if info.turn != turn or mean is None:
+            continue
+        key = info.id if turn is None else info.id.partition(": ")[2]
+        if info.role == "gate":
+            results.gate_results.append(GateResult(key, bool(tally.held), mean))
+            continue
+        results.scores[key] = mean
+        if info.bounds is not None:
+            results.threshold_results.append(ThresholdResult(key, bool(tally.held), mean, info.bounds))
+    return results
+
+
+def state_from_report(report: RunReport) -> RunState:
+    """Replay the items, so that a stored run goes through the same fold as a live one."""
+    state = RunState(report.run)
+    for stored in report.suites:
+        suite = SuiteState(stored.plan, is_shard=report.run.selection.shard is not None)
+        positions = {case_id: position for position, case_id in enumerate(stored.plan.case_ids)}
+        for item in stored.items:
+            suite.add(positions[item.id] * stored.plan.repeat + item.trial, item)
+        suite.spending = Spending(stored.judge_calls, stored.judge_usage, stored.target_usage)
+        suite.end(stored.ending)
+        state.suites.append(suite)
+    return state

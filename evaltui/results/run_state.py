@@ -1,0 +1,80 @@
+"""All the suites of a run, with the run's verdict and exit code."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+
+from evaltui.results.records import NO_CALLS, JudgeCalls, RunInfo, Verdict
+from evaltui.results.suite_state import SuiteState
+
+
+class ExitCode(IntEnum):
+    OK = 0
+    FAILED = 1
+    USAGE = 2
+    INCOMPLETE = 3
+    INTERRUPTED = 130
+
+
+class RunState:
+    def __init__(self, info: RunInfo | None = None, suites: Iterable[SuiteState] = ()) -> None:
+        self.info = info or RunInfo()
+        self.suites = list(suites)  # replaced as a whole, never changed in place
+        self.pending: tuple[str, ...] = ()  # files that are loading or wait for their turn
+        self.trigger: str | None = None  # why the latest round ran
+        self.warnings: list[str] = []
+        self.version = 0  # grows with every change, so that a display knows when to draw
+
+    def suite(self, name: str) -> SuiteState | None:
+        return next((suite for suite in self.suites if suite.name == name), None)
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+            self.version += 1
+
+    @property
+    def running(self) -> bool:
+        """While this holds, the verdict is provisional."""
+        return bool(self.pending) or any(suite.running for suite in self.suites)
+
+    @property
+    def is_empty(self) -> bool:
+        """Nothing ran. A shard may be empty, since the merge sees the whole."""
+        if self.info.selection.shard:
+            return not self.suites
+        return not any(suite.items or suite.error for suite in self.suites)
+
+    @property
+    def complete(self) -> bool:
+        if self.running or self.is_empty or self.info.interrupted:
+            return False
+        return all(suite.complete for suite in self.suites)
+
+    @property
+    def verdict(self) -> Verdict | None:
+        verdicts = {suite.verdict for suite in self.suites}
+        if "failed" in verdicts:
+            return "failed"
+        if "scored" in verdicts:
+            return "scored"
+        if self.info.interrupted or any(suite.gaps() for suite in self.suites):
+            return None
+        return "passed" if "passed" in verdicts else None
+
+    def judge_calls(self) -> JudgeCalls:
+        return sum((suite.judge_calls() for suite in self.suites), NO_CALLS)
+
+    def reasons(self) -> list[str]:
+        """Each suite's reasons, the failed suites first, named if there are several."""
+        ordered = sorted(self.suites, key=lambda suite: suite.verdict != "failed")
+        several = len(ordered) > 1
+        return [f"{suite.name}: {reason}" if several else reason for suite in ordered for reason in suite.reasons()]
+
+    def exit_code(self, *, regressed: bool = False) -> ExitCode:
+        if self.info.interrupted:
+            return ExitCode.INTERRUPTED
+        if self.is_empty or not all(suite.loaded for suite in self.suites):
+            return ExitCode.USAGE
+        if self.verdict == "failed" or (self.verdict == "scored" and self.info.strict) or regressed:
+            return ExitCode.FAILED
+        return ExitCode.OK if self.complete else ExitCode.INCOMPLETE

@@ -1,0 +1,1 @@
+"""Scorers and the pipeline that runs their four steps."""

@@ -1,0 +1,254 @@
+"""Runs one scorer's steps on one run."""
+
+from __future__ import annotations
+
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from evaltui.base.activity import Activity, Scope, current
+from evaltui.base.awaiting import call
+from evaltui.base.errors import EvaltuiError, ModelError, SuiteError, TimedOut
+from evaltui.base.values import to_data, to_text
+from evaltui.messages.types import Recorded, ToolCall, Trajectory
+from evaltui.results.failures import describe
+from evaltui.results.records import (
+    NO_CALLS,
+    TOLERANCE,
+    ErrorKind,
+    JudgeCalls,
+    NotScorable,
+    ScorerResult,
+    StepName,
+    StepResult,
+    total_usage,
+)
+from evaltui.scoring.outcome import ScoreResult, ScorerRunError
+from evaltui.scoring.run import Run
+from evaltui.scoring.steps import Context, EvidenceMissing, Known, Prompt, Skip
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+    from evaltui.models.judge import Judge
+    from evaltui.scoring.scorer import Scorer, Step
+
+
+class InvalidScore(EvaltuiError):
+    pass
+
+
+def judges_of(scorer: Scorer[Any, Any], model: str | None = None) -> dict[StepName, Judge]:
+    """Each prompt step's judge, with `model` in place of its own if given. Raises if the scorer cannot run."""
+    if "generate_score" not in scorer.steps:
+        raise SuiteError(f'scorer "{scorer.id}" has no generate_score step. Add .generate_score(…).', scorer.where)
+    judges = {}
+    for name, step in scorer.steps.items():
+        if not isinstance(step, Prompt):
+            continue
+        judge = scorer.judge.overridden_by(step.judge) if scorer.judge else step.judge
+        if judge is not None and model is not None:
+            judge = judge.with_model(model)
+        if judge is None or judge.model is None or not judge.instructions:
+            lack = "judge" if judge is None else "model" if judge.model is None else "instructions"
+            raise SuiteError(
+                f'the {name} step of "{scorer.id}" is a prompt, but has no {lack}. '
+                'Pass judge=Judge(model="provider/name", instructions="…") to create_scorer or to the Prompt.',
+                step.where or scorer.where,
+            )
+        judges[name] = judge
+    return judges
+
+
+def score_alone(scorer: Scorer[Any, Any], run: Run, loop: AbstractEventLoop | None) -> ScoreResult[Any, Any]:
+    """Score outside a suite, or inside another scorer's step, whose judge calls these then are too."""
+    judges = judges_of(scorer)
+    outer = current.get()
+    activity = Activity(outer.scope if outer else Scope(loop=loop), (outer and outer.scorer_id) or scorer.id)
+    scoring = Scoring(scorer, judges, run, activity)
+    record = scoring.run()
+    if outer is not None and record.judge_calls != NO_CALLS:
+        outer.metered().live += record.judge_calls.live
+        outer.metered().cached += record.judge_calls.cached
+    result = ScoreResult(scoring.context, record)
+    if scoring.failure is None:
+        return result
+    if activity.step == "prepare_run" or not isinstance(scoring.failure, Exception):
+        raise scoring.failure
+    raise ScorerRunError(scorer.id, activity.step, record.error or "", result) from scoring.failure
+
+
+class Scoring:
+    """One scorer at work on one run. Whatever goes wrong becomes part of the result."""
+
+    __slots__ = ("activity", "context", "failure", "judges", "prompt", "score", "scorer")
+
+    def __init__(self, scorer: Scorer[Any, Any], judges: dict[StepName, Judge], run: Run, activity: Activity) -> None:
+        self.scorer = scorer
+        self.judges = judges
+        self.activity = activity
+        self.context: Context[Any, Any] = Context(run if scorer.read_only else run.private())
+        self.score: float | None = None
+        self.prompt: str | None = None
+        self.failure: BaseException | None = None
+
+    def run(self) -> ScorerResult:
+        token = current.set(self.activity)
+        try:
+            return self._run_steps()
+        except EvidenceMissing as missing:
+            self._record(None)
+            return self._skipped(Skip(str(missing), lacks_evidence=True))
+        except BaseException as error:  # sys.exit() in a step is that step's error
+            self.failure = error
+            return self.failed(error)
+        finally:
+            current.reset(token)
+
+    def failed(self, error: BaseException) -> ScorerResult:
+        """The result if the step in progress ends in `error`."""
+        kind: ErrorKind = "scorer"
+        if isinstance(error, ModelError | TimedOut | InvalidScore):
+            kind = "judge" if isinstance(error, ModelError) else "timeout" if isinstance(error, TimedOut) else "score"
+        elif isinstance(error, ScorerRunError) and isinstance(error.__cause__, ModelError):
+            kind = "judge"
+        message, detail = describe(error, kind, self.activity.step, self.scorer.where)
+        steps = (*self.activity.steps, self._step_result(None))
+        return ScorerResult(self.score, None, message, None, steps, detail)
+
+    def _run_steps(self) -> ScorerResult:
+        scorer, context, activity = self.scorer, self.context, self.activity
+        if scorer.step_name or scorer.prepare_run or scorer.type == "trajectory":
+            activity.begin("prepare_run")
+            if skip := self._prepare():
+                return self._skipped(skip)
+        reason = None
+        for name, step in scorer.steps.items():
+            self.prompt = None
+            activity.begin(name)
+            value = self._perform(name, step)
+            if type(value) is Skip:
+                self._record(None)
+                return self._skipped(value)
+            if name == "generate_score":
+                value = self.score = context.score = _checked_score(value, scorer.scale)
+            elif name == "generate_reason":
+                value = reason = None if value is None else to_text(value)
+            elif name == "analyze":
+                context.results.analyze_step_result = value
+            else:
+                context.results.preprocess_step_result = value
+            self._record(value)
+        return ScorerResult(self.score, reason, None, None, tuple(activity.steps))
+
+    def _prepare(self) -> Skip | None:
+        scorer, run = self.scorer, self.context.run
+        if scorer.step_name:
+            run_or_skip = _run_of_step(run, scorer.step_name)
+            if isinstance(run_or_skip, Skip):
+                return run_or_skip
+            run = run_or_skip
+        if scorer.prepare_run:
+            prepared = call(scorer.prepare_run, run)
+            if isinstance(prepared, Skip):
+                return prepared
+            if not isinstance(prepared, Run):
+                raise TypeError(f"prepare_run must return a Run, such as run.replace(…), not {type(prepared).__name__}")
+            run = prepared
+            if self.activity.used_network or self.activity.meter:
+                self._record(None)
+        if scorer.type == "trajectory" and not isinstance(run.output, Trajectory):
+            trajectory, original = run.trajectory, run
+            run = run.replace(output=trajectory)
+            run.__dict__.update(reading=original.reading, seen_trajectory=trajectory)  # the other views stay
+        self.context.run = run
+        return None
+
+    def _perform(self, name: StepName, step: Step) -> Any:
+        if not isinstance(step, Prompt):
+            value = call(step, self.context)
+            if monotonic() > self.activity.deadline:  # it ended late, between two looks of the watchdog
+                raise self.activity.timed_out()
+            return value
+        prompt = call(step.create_prompt, self.context)
+        if isinstance(prompt, Skip):
+            return prompt
+        if isinstance(prompt, Known):
+            return prompt.value
+        if not isinstance(prompt, str):
+            raise TypeError(f"create_prompt must return text, not {type(prompt).__name__}")
+        self.prompt = prompt
+        validate, context = step.validate, self.context
+        check = None if validate is None else lambda reply: validate(reply, context)
+        if name == "generate_score":
+            from evaltui.scoring.score_reply import score_reply
+
+            return self.judges[name].ask(prompt, score_reply(self.scorer.scale), check).score
+        return self.judges[name].ask(prompt, step.output_schema, check)
+
+    def _skipped(self, skip: Skip) -> ScorerResult:
+        activity = self.activity
+        if self.score is not None:  # only the reason had nothing to say, and that must not hide a miss
+            return ScorerResult(self.score, None, None, None, tuple(activity.steps))
+        reason = None if skip.reason is None else to_text(skip.reason)
+        return ScorerResult(
+            None, None, None, NotScorable(activity.step, reason, skip.lacks_evidence), tuple(activity.steps)
+        )
+
+    def _record(self, value: Any) -> None:
+        self.activity.steps.append(self._step_result(value))
+
+    def _step_result(self, value: Any) -> StepResult:
+        activity = self.activity
+        name: Any = activity.step
+        judge, meter = self.judges.get(name), activity.meter
+        elapsed = round((monotonic() - activity.started) * 1000, 3)
+        result = StepResult(
+            name, "prompt" if judge else "function", to_data(value), self.prompt, None, NO_CALLS, elapsed
+        )
+        if meter is not None:
+            return replace(
+                result,
+                reply=meter.reply,
+                judge_calls=JudgeCalls(meter.live, meter.cached),
+                instructions=judge.instructions if judge else None,
+                model=meter.model,
+                usage=total_usage(meter.usage),
+                attempts=tuple(meter.attempts),
+                waited_ms=round(meter.waited * 1000, 3),
+            )
+        return replace(result, used_network=True) if activity.used_network else result
+
+
+def _checked_score(value: Any, scale: float) -> float:
+    if value is True or value is False:
+        return float(value)
+    try:
+        number = float(value) if hasattr(value, "__float__") and not isinstance(value, str) else None
+    except (TypeError, ValueError, OverflowError):
+        number = None
+    if number is None or not -TOLERANCE <= number <= scale + TOLERANCE:
+        raise InvalidScore(
+            f"generate_score gave {repr(value)[:80]}. A score is a bool or a number from 0 to {scale:g}."
+        )
+    return min(max(number, 0.0), float(scale))
+
+
+def _run_of_step(run: Run, name: str) -> Run | Skip:
+    steps = Trajectory(run.recorded.steps).walk()
+    found = [step for step in steps if step.name == name and step.step_type == "workflow_step"]
+    if not found:
+        return Skip(f'no @step named "{name}" ran', lacks_evidence=True)
+    step = found[-1]
+    if not step.success:
+        return Skip(f'step "{name}" failed: {step.error}', lacks_evidence=True)
+    calls = tuple(
+        ToolCall(each.name, each.tool_args, each.tool_result, each.error, duration_ms=each.duration_ms)
+        for each in Trajectory(step.children).walk()
+        if each.step_type == "tool_call"
+    )
+    # Only `@tool` tells which step made a call, so a transcript's calls are no evidence here.
+    visible = run.recorded.tools_visible and len(run.seen_tool_calls) == len(run.recorded.tool_calls)
+    recorded = Recorded(calls, step.children, visible)
+    return run.replace(input=step.input, output=step.output, latency_ms=step.duration_ms, recorded=recorded)

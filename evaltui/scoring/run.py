@@ -1,0 +1,197 @@
+"""What a scorer sees of one item."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from evaltui.base.activity import current
+from evaltui.base.values import private_copy
+from evaltui.messages.reading import read_input, read_output
+from evaltui.messages.types import Message, Reading, Recorded, ToolCall, Trajectory, TrajectoryStep
+from evaltui.scoring.steps import EvidenceMissing
+
+if TYPE_CHECKING:
+    from functools import cached_property as lazy
+else:
+
+    class lazy:
+        """`cached_property`, which before Python 3.12 makes all threads share one lock."""
+
+        def __init__(self, compute: Any) -> None:
+            self.compute, self.__doc__ = compute, compute.__doc__
+
+        def __get__(self, instance: Any, owner: Any = None) -> Any:
+            if instance is None:
+                return self
+            value = instance.__dict__[self.compute.__name__] = self.compute(instance)
+            return value
+
+
+_NOTHING_RECORDED = Recorded()
+_CHANGEABLE = ("input", "output", "ground_truth", "context", "expected_trajectory", "request_context", "metadata")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """`input` and `output` as given and as returned, the case's other fields, and one normalised view of them."""
+
+    output: Any
+    input: Any = None
+    ground_truth: Any = None
+    context: Any = None
+    expected_trajectory: Any = None
+    request_context: Any = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    id: str | None = None
+    trial: int = 0
+    latency_ms: float | None = None
+    recorded: Recorded = field(default=_NOTHING_RECORDED, repr=False)
+
+    def replace(self, **changes: Any) -> Run:
+        """A copy with some fields changed, as `prepare_run` returns."""
+        return dataclasses.replace(self, **changes)
+
+    @lazy
+    def run_id(self) -> str:
+        from uuid import uuid4
+
+        return str(uuid4())
+
+    @lazy
+    def input_messages(self) -> tuple[Message, ...]:
+        """All that came in with the input: system prompts, history and the question."""
+        return read_input(self.input)
+
+    @lazy
+    def reading(self) -> Reading:
+        return read_output(self.output, self.input_messages)
+
+    @lazy
+    def new_messages(self) -> tuple[Message, ...]:
+        """All that followed the input, with the later user turns of a conversation."""
+        return _with_recorded_calls(self.reading.messages, self.recorded.tool_calls)
+
+    @lazy
+    def messages(self) -> tuple[Message, ...]:
+        """The whole conversation, in order."""
+        return self.input_messages + self.new_messages
+
+    @lazy
+    def output_messages(self) -> tuple[Message, ...]:
+        """The assistant's messages. History that came in with the input is not among them."""
+        return tuple(message for message in self.new_messages if message.role == "assistant")
+
+    @lazy
+    def input_text(self) -> str:
+        """The last user message."""
+        return next((message.content for message in reversed(self.messages) if message.role == "user"), "")
+
+    @lazy
+    def output_text(self) -> str:
+        """The final answer: the last assistant text after the last user message."""
+        if type(self.output) is str:
+            return self.output
+        for message in reversed(self.new_messages):
+            if message.role == "user":
+                break
+            if message.role == "assistant" and message.content:
+                return message.content
+        return ""
+
+    @lazy
+    def assistant_text(self) -> str:
+        """Everything that the assistant said, joined by spaces."""
+        if type(self.output) is str:
+            return self.output
+        return " ".join(message.content for message in self.output_messages if message.content)
+
+    @lazy
+    def seen_tool_calls(self) -> tuple[ToolCall, ...]:
+        """The calls that are known of, which may not be all that were made."""
+        if type(self.output) is str:
+            return self.recorded.tool_calls
+        return tuple(call for message in self.output_messages for call in message.tool_calls)
+
+    @property
+    def tools_visible(self) -> bool:
+        """Whether the absence of a tool call means that none was made."""
+        return self.recorded.tools_visible or bool(self.seen_tool_calls) or self.reading.shows_tools
+
+    @property
+    def tool_calls(self) -> tuple[ToolCall, ...]:
+        """All calls in order, failed ones too. Where they cannot be seen, a step that asks ends without evidence."""
+        self._need_tools()
+        return self.seen_tool_calls
+
+    @property
+    def trajectory(self) -> Trajectory:
+        """Tool calls and `@step`s in order. It needs evidence as `tool_calls` does."""
+        if not self.recorded.steps:
+            self._need_tools()
+        return self.seen_trajectory
+
+    @lazy
+    def seen_trajectory(self) -> Trajectory:
+        steps = self.recorded.steps
+        if len(self.seen_tool_calls) > len(self.recorded.tool_calls) or not steps:
+            # The transcript has calls that `@tool` did not see, so only it knows their order.
+            workflow = tuple(_without_calls(step) for step in steps if step.step_type == "workflow_step")
+            steps = workflow + tuple(map(TrajectoryStep.of_call, self.seen_tool_calls))
+        tokens = self.recorded.total_tokens
+        if tokens is None and self.reading.input_tokens is not None:
+            tokens = self.reading.input_tokens + (self.reading.output_tokens or 0)
+        return Trajectory(steps, tokens, self.latency_ms)
+
+    def _need_tools(self) -> None:
+        activity = current.get()
+        if activity is not None and activity.scorer_id is not None and not self.tools_visible:
+            raise EvidenceMissing(
+                "the target's tool calls cannot be seen: mark its tools with @tool, or return its messages"
+            )
+
+    def private(self) -> Run:
+        """A copy whose values a scorer may change without affecting the next one."""
+        values = {name: private_copy(getattr(self, name)) for name in _CHANGEABLE}
+        recorded = self.recorded
+        if recorded.steps:
+            recorded = private_copy(recorded)
+        copy = object.__new__(Run)
+        copy.__dict__.update(values, id=self.id, trial=self.trial, latency_ms=self.latency_ms, recorded=recorded)
+        return copy
+
+
+def _without_calls(step: TrajectoryStep) -> TrajectoryStep:
+    kept = tuple(_without_calls(child) for child in step.children if child.step_type == "workflow_step")
+    return replace(step, children=kept)
+
+
+def _with_recorded_calls(messages: tuple[Message, ...], recorded: tuple[ToolCall, ...]) -> tuple[Message, ...]:
+    """Join what `@tool` saw with what the transcript shows, counting a call that is in both once."""
+    if not recorded:
+        return messages
+    unmatched = list(recorded)
+
+    def joined(call: ToolCall) -> ToolCall:
+        twins = [each for each in unmatched if each.name == call.name]
+        if not twins:
+            return call
+        twin = next((each for each in twins if _same_arguments(each, call)), twins[0])
+        del unmatched[next(index for index, each in enumerate(unmatched) if each is twin)]
+        return replace(twin, id=call.id, args=call.args, error=twin.error or call.error)
+
+    messages = tuple(replace(message, tool_calls=tuple(map(joined, message.tool_calls))) for message in messages)
+    if not unmatched:
+        return messages
+    return (*messages[:-1], Message("assistant", tool_calls=tuple(unmatched)), *messages[-1:])
+
+
+def _same_arguments(one: ToolCall, other: ToolCall) -> bool:
+    try:
+        return bool(one.args == other.args)
+    except Exception:  # arrays have no single truth value
+        return False

@@ -1,0 +1,1 @@
+"""Suites and their cases: definition, validation, discovery and loading."""

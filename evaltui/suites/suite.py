@@ -1,0 +1,73 @@
+"""A suite, as its file defines it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from evaltui.base.activity import DEFAULT_TIMEOUT
+from evaltui.base.errors import SuiteError
+from evaltui.base.locations import Location, call_sites, caller
+from evaltui.scoring.scorer import Scorer
+from evaltui.scoring.threshold import Threshold
+from evaltui.suites.case import Case, as_case
+
+Assertion = Scorer[Any, Any] | Threshold
+
+MAX_CONCURRENCY = 1024
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Suite:
+    """Cases, a target, and the scorers that judge its outputs.
+
+    A gate must hold on every item. A `Threshold` among `scorers` must hold on the mean; other scorers are tracked.
+    `name` defaults to the file's stem. `timeout` is in seconds, for one target call or one step. `depends_on` holds
+    globs, relative to the suite's file, of files whose use Python cannot see.
+    """
+
+    name: str | None = None
+    data: Iterable[Case | Mapping[str, Any]] = ()
+    target: Callable[..., Any] | None = None
+    gates: Sequence[Assertion] = ()
+    scorers: Sequence[Assertion] = ()
+    concurrency: int = 8
+    timeout: float = DEFAULT_TIMEOUT
+    repeat: int = 1
+    max_errors: int = 0
+    depends_on: Sequence[str] = ()
+    cases: tuple[Case, ...] = field(init=False)
+    where: Location | None = field(init=False, default_factory=caller)
+    built_at: tuple[tuple[str, int, int], ...] = field(init=False, default_factory=call_sites)
+
+    def __post_init__(self) -> None:
+        if self.name is not None and (not isinstance(self.name, str) or not self.name.strip()):
+            raise SuiteError(f"a suite's name must be text, not {repr(self.name)[:40]}.")
+        if self.target is not None and not callable(self.target):
+            kind = type(self.target).__name__
+            raise SuiteError(
+                f"target must be a function, an Agent or an HttpTarget, not {kind}. Wrap it in a function."
+            )
+        self._check_whole_number("concurrency", 1, MAX_CONCURRENCY)
+        self._check_whole_number("repeat", 1, 10_000)
+        self._check_whole_number("max_errors", 0, math.inf)
+        if isinstance(self.timeout, bool) or not isinstance(self.timeout, int | float) or not 0 < self.timeout < 1e9:
+            raise SuiteError(f"timeout must be a positive number of seconds, not {self.timeout!r}.")
+        if isinstance(self.data, str | bytes | Mapping) or not isinstance(self.data, Iterable):
+            raise SuiteError('data must be a list of cases. For a file, write data=load_cases("cases.csv").')
+        cases = tuple(as_case(entry, number, self.where) for number, entry in enumerate(self.data, 1))
+        object.__setattr__(self, "cases", cases)
+        object.__setattr__(self, "data", cases)
+        globs = [self.depends_on] if isinstance(self.depends_on, str) else self.depends_on
+        object.__setattr__(self, "depends_on", tuple(map(str, globs)))
+
+    def _check_whole_number(self, name: str, low: int, high: float) -> None:
+        value = getattr(self, name)
+        if type(value) is not int or not low <= value <= high:
+            span = f"{low} or more" if high == math.inf else f"from {low} to {high:,}"
+            raise SuiteError(f"{name} must be a whole number, {span}, not {value!r}.")
+
+    def __repr__(self) -> str:
+        return f"<Suite {self.name or 'unnamed'}: {len(self.cases)} cases>"

@@ -1,0 +1,1 @@
+"""Follows files and reruns the suites that a change affects."""
