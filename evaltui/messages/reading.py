@@ -12,6 +12,8 @@ def read_input(value: Any) -> tuple[Message, ...]:
         return ()
     if isinstance(value, list | tuple) and value and all(isinstance(each, Message) for each in value):
         return tuple(value)
+    if _is_chat(value):
+        return read_log(value)
     return (Message("user", to_text(value)),)
 
 
@@ -21,4 +23,22 @@ def read_output(value: Any, history: tuple[Message, ...] = ()) -> Reading:
         return Reading(tuple(value))
     if isinstance(value, list | tuple) and value and all(isinstance(each, Message) for each in value):
         return Reading(tuple(value), shows_tools=True)
+    if _is_chat(value):
+        return Reading(read_log(value), shows_tools=True)
     return Reading((Message("assistant", to_text(value)),))
+
+
+def read_log(messages: Any) -> tuple[Message, ...]:
+    """A whole log, with all its roles."""
+    if not _is_chat(messages):
+        raise ValueError("messages must be a list of messages.")
+    return tuple(Message(each["role"], each["content"] or "") for each in messages if each["role"] != "tool")
+
+
+def to_chat(messages: Any) -> list[dict[str, Any]]:
+    """Plain OpenAI chat dicts."""
+    return [{"role": each.role, "content": each.content} for each in messages]
+
+
+def _is_chat(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(each, dict) and "role" in each for each in value)

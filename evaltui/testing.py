@@ -1,0 +1,66 @@
+"""Builds runs by hand, for unit tests of scorers."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from evaltui.messages.types import Message, MessageRole, Recorded, ToolCall, Trajectory, TrajectoryStep
+from evaltui.scoring.run import Run
+
+__all__ = ["create_agent_test_run", "create_test_message", "create_tool_invocation", "create_trajectory_test_run"]
+
+
+def create_test_message(
+    content: str,
+    role: MessageRole,
+    tool_invocations: Iterable[ToolCall] = (),
+    *,
+    id: str = "",
+    reasoning: str | None = None,
+) -> Message:
+    """A message, with the tool calls that it makes."""
+    if role not in ("system", "user", "assistant"):
+        raise ValueError(
+            f'role must be "system", "user" or "assistant", not {role!r}. A tool\'s result goes in its invocation.'
+        )
+    return Message(role, content, tuple(tool_invocations), reasoning, id)
+
+
+def create_tool_invocation(
+    tool_call_id: str, tool_name: str, args: Any, result: Any = None, error: str | None = None, *, finished: bool = True
+) -> ToolCall:
+    """A tool call with its result or error. `finished=False` makes one that never returned."""
+    return ToolCall(tool_name, args, result, error, tool_call_id, finished)
+
+
+def create_agent_test_run(*, input_messages: Any = (), output: Any = "", **run_fields: Any) -> Run:
+    """A run whose tool calls can be seen, so an `output` without calls means that none was made."""
+    defaults = {"input": input_messages or None, "recorded": Recorded(tools_visible=True)}
+    return Run(output="" if isinstance(output, list | tuple) and not output else output, **defaults | run_fields)
+
+
+def create_trajectory_test_run(
+    trajectory: Trajectory | Iterable[TrajectoryStep | ToolCall | Mapping[str, Any] | str], **run_fields: Any
+) -> Run:
+    """A run that took these steps. A name stands for a tool call, and a dict for `TrajectoryStep`'s fields."""
+    if not isinstance(trajectory, Trajectory):
+        trajectory = Trajectory(tuple(map(_as_step, trajectory)))
+    calls = tuple(_as_call(step) for step in trajectory.walk() if step.step_type == "tool_call")
+    recorded = Recorded(calls, trajectory.steps, tools_visible=True, total_tokens=trajectory.total_tokens)
+    defaults: dict[str, Any] = {"recorded": recorded, "latency_ms": trajectory.total_duration_ms}
+    return create_agent_test_run(**defaults | run_fields)
+
+
+def _as_step(step: TrajectoryStep | ToolCall | Mapping[str, Any] | str) -> TrajectoryStep:
+    if isinstance(step, TrajectoryStep):
+        return step
+    if isinstance(step, Mapping):
+        children = tuple(map(_as_step, step.get("children", ())))
+        fields: dict[str, Any] = {"step_type": "tool_call", **step, "children": children}
+        return TrajectoryStep(**fields)
+    return TrajectoryStep.of_call(ToolCall(step) if isinstance(step, str) else step)
+
+
+def _as_call(step: TrajectoryStep) -> ToolCall:
+    error = step.error or (None if step.success else "the call failed")
+    args = {} if step.tool_args is None else step.tool_args
+    return ToolCall(step.name, args, step.tool_result, error, duration_ms=step.duration_ms)
