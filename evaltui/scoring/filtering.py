@@ -1,0 +1,122 @@
+"""`filter_run`: shows a scorer only part of a run."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from evaltui.base.errors import SuiteError
+from evaltui.messages.types import Conversation, Message, Recorded, TrajectoryStep
+from evaltui.scoring.run import Run
+
+_PART_TYPES = {"text": "content", "reasoning": "reasoning", "tool-invocation": "tool_calls", "tool_call": "tool_calls"}
+
+
+def filter_run(
+    *,
+    part_types: Sequence[str] | None = None,
+    tool_names: Sequence[str | Callable[..., Any]] | None = None,
+    max_remembered_messages: int = 0,
+    max_output_messages: int = 0,
+    drop_request_context: bool = False,
+    drop_expected_trajectory: bool = False,
+    drop_ground_truth: bool = False,
+) -> Callable[[Run], Run]:
+    """A `prepare_run` that keeps or drops whole messages of the history and the output.
+
+    `part_types` keeps messages that have a "text", "reasoning" or "tool_call" part. `tool_names` drops messages that
+    call tools, unless one of the names starts with a listed prefix. The limits then keep the last N (0: all).
+    System prompts and the questions always stay. A call that only `@tool` saw counts as a message of its own.
+    """
+    parts = _part_fields(_prefixes("part_types", part_types))
+    tools = _prefixes("tool_names", tool_names)
+    for limit in (max_remembered_messages, max_output_messages):
+        if type(limit) is not int or limit < 0:
+            raise SuiteError(f"a limit of filter_run must be a whole number from 0 (no limit) up, not {limit!r}.")
+    drops = {
+        "request_context": drop_request_context,
+        "expected_trajectory": drop_expected_trajectory,
+        "ground_truth": drop_ground_truth,
+    }
+    cleared = {name: None for name, dropped in drops.items() if dropped}
+
+    def wanted(message: Message) -> bool:
+        if parts and not any(getattr(message, field) for field in parts):
+            return False
+        return not (tools and message.tool_calls) or any(call.name.startswith(tools) for call in message.tool_calls)
+
+    def dropped(messages: Sequence[Message], candidates: list[int], limit: int) -> set[int]:
+        return set(candidates) - set([index for index in candidates if wanted(messages[index])][-limit:])
+
+    def prepare(run: Run) -> Run:
+        given, added = run.input_messages, _one_message_per_recorded_call(run)
+        question = max((index for index, each in enumerate(given) if each.role == "user"), default=len(given))
+        history = [index for index, each in enumerate(given[:question]) if each.role != "system"]
+        answers = [index for index, each in enumerate(added) if each.role == "assistant"]
+        forgotten = dropped(given, history, max_remembered_messages)
+        hidden = dropped(added, answers, max_output_messages)
+        changes: dict[str, Any] = dict(cleared)
+        if forgotten:
+            changes["input"] = [each for index, each in enumerate(given) if index not in forgotten]
+        if forgotten or hidden:
+            kept = Conversation(each for index, each in enumerate(added) if index not in hidden)
+            said = run.reading.messages
+            is_plain_answer = len(said) == 1 and not said[0].tool_calls and not run.reading.shows_tools
+            if not (is_plain_answer and len(added) - 1 not in hidden):  # which keeps its own type
+                changes["output"] = kept
+            changes["recorded"] = _recorded_without(run, added, hidden)
+        return run.replace(**changes)
+
+    return prepare
+
+
+def _prefixes(option: str, given: Iterable[Any] | None) -> tuple[str, ...]:
+    if given is None:
+        return ()
+    listed = [given] if isinstance(given, str) or callable(given) else given
+    names = tuple(getattr(each, "name", None) or getattr(each, "__name__", each) for each in listed)
+    if not names or not all(isinstance(name, str) and name for name in names):
+        raise SuiteError(f"{option} of filter_run must list at least one name, not {given!r}. Leave it out for all.")
+    return names
+
+
+def _part_fields(prefixes: tuple[str, ...]) -> set[str]:
+    for prefix in prefixes:
+        if not any(part.startswith(prefix) for part in _PART_TYPES):
+            raise SuiteError(f'no part type starts with "{prefix}". Use "text", "reasoning" or "tool_call".')
+    return {field for part, field in _PART_TYPES.items() if part.startswith(prefixes)}
+
+
+def _one_message_per_recorded_call(run: Run) -> list[Message]:
+    recorded = {id(call) for call in run.recorded.tool_calls}
+    messages: list[Message] = []
+    for message in run.new_messages:
+        if message.tool_calls and id(message.tool_calls[0]) in recorded:
+            messages.extend(Message("assistant", tool_calls=(call,)) for call in message.tool_calls)
+        else:
+            messages.append(message)
+    return messages
+
+
+def _recorded_without(run: Run, messages: list[Message], hidden: set[int]) -> Recorded:
+    """The nth call of a tool in the messages is its nth call in the record."""
+    stays: dict[str, list[bool]] = {}
+    for index, message in enumerate(messages):
+        for call in message.tool_calls:
+            stays.setdefault(call.name, []).append(index not in hidden)
+
+    def keeps(name: str, seen: Counter[str]) -> bool:
+        seen[name] += 1
+        return any(stays.get(name, [])[seen[name] - 1 : seen[name]])
+
+    def prune(steps: tuple[TrajectoryStep, ...], seen: Counter[str]) -> Iterator[TrajectoryStep]:
+        for step in steps:
+            kept = step.step_type != "tool_call" or keeps(step.name, seen)
+            children = tuple(prune(step.children, seen))
+            yield from (replace(step, children=children),) if kept else children
+
+    counted: Counter[str] = Counter()
+    calls = tuple(call for call in run.recorded.tool_calls if keeps(call.name, counted))
+    steps = tuple(prune(run.recorded.steps, Counter()))
+    return Recorded(calls, steps, run.tools_visible, run.seen_trajectory.total_tokens)
