@@ -12,6 +12,7 @@ from evaltui.results.records import (
     TurnResult,
 )
 from evaltui.results.run_state import RunState
+from evaltui.results.statistics import estimate
 from evaltui.results.suite_state import SuiteState
 
 
@@ -49,7 +50,7 @@ def suite_report(suite: SuiteState) -> SuiteReport:
         ),
         judge_calls={key: suite.judge_calls(key) for key in tallies},
         reasons=suite.reasons(),
-        estimates={},
+        estimates={key: estimate(suite, key) for key, tally in tallies.items() if tally.scored},
         judge_usage=suite.spending.judge_usage,
         target_usage=suite.spending.target_usage,
         plan=suite.plan,

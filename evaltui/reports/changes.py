@@ -1,0 +1,131 @@
+"""A comparison, in words."""
+
+from collections.abc import Collection
+from typing import TextIO
+
+from evaltui.base.text import one_line, plural
+from evaltui.reports.printer import Printer, Span, Style
+from evaltui.reports.wording import duration, joined, listing
+from evaltui.results.comparison import Comparison, ItemChange, ScorerChange, SuiteComparison
+
+MAX_CHANGES = 10
+
+
+def print_comparison(
+    comparison: Comparison | SuiteComparison, stream: TextIO, *, only: Collection[str] | None = None
+) -> None:
+    if isinstance(comparison, SuiteComparison):
+        comparison = Comparison([comparison])
+    out = Printer(stream)
+    for suite in comparison.suites:
+        if only is None or suite.name in only:
+            _print_suite(out, suite)
+            out.line()
+    for note in run_notes(comparison):
+        out.wrapped(note)
+    label, style = conclusion(comparison)
+    out.line((label, style), "  ", listing(comparison.reasons(), 6, "; ", 200))
+    stream.flush()
+
+
+def conclusion(comparison: Comparison) -> tuple[str, Style]:
+    if comparison.regressed:
+        return "Regressed", "bad"
+    if not any(suite.scorers for suite in comparison.suites):
+        return "Nothing to compare: no case has a score from the same scorer on both sides", "warn"
+    if any(suite.partial for suite in comparison.suites):
+        return "No gate newly misses; only part of the cases ran, so their means decide nothing", "note"
+    return "No regression beyond noise", "good"
+
+
+def run_notes(comparison: Comparison) -> list[str]:
+    lists = {"new suites": comparison.new_suites, "removed suites": comparison.removed_suites}
+    return [f"{label}: {listing(names)}" for label, names in lists.items() if names]
+
+
+def suite_notes(suite: SuiteComparison) -> list[str]:
+    lists = {
+        "new item": suite.new_items,
+        "removed item": suite.removed_items,
+        "new scorer": suite.new_scorers,
+        "removed scorer": suite.removed_scorers,
+    }
+    notes = [f"{plural(len(names), noun)}: {listing(names)}" for noun, names in lists.items() if names]
+    was, now = suite.target_before, suite.target_after
+    figures = []
+    if was.latency_ms is not None and now.latency_ms is not None:
+        figures.append(f"{duration(was.latency_ms)} → {duration(now.latency_ms)}")
+    if was.tokens is not None and now.tokens is not None:
+        figures.append(f"{was.tokens:,.0f} → {now.tokens:,.0f} tokens")
+    return [*notes, f"mean target call: {joined(figures)}"] if figures else notes
+
+
+def title(suite: SuiteComparison) -> str:
+    return suite.name if suite.before_name == suite.name else f"{suite.before_name} → {suite.name}"
+
+
+def counts_text(suite: SuiteComparison) -> str:
+    paired = plural(suite.paired_items, "paired case")
+    return f"{paired}: {len(suite.regressions):,} worse, {len(suite.improvements):,} better"
+
+
+def scorer_cells(scorer: ScorerChange) -> tuple[str, str, str]:
+    """The two means, their difference, and its interval."""
+    digits = _digits(scorer.difference)
+    interval = "" if scorer.interval is None else "[{:+.{n}f}, {:+.{n}f}]".format(*scorer.interval, n=digits)
+    difference = 0.0 if scorer.direction == "same" else scorer.difference
+    return _from_to(scorer.before, scorer.after), f"{difference:+.{digits}f}", interval if scorer.changed else ""
+
+
+def scorer_finding(scorer: ScorerChange) -> tuple[str, Style]:
+    if scorer.regressed:
+        return "gate newly misses" if scorer.newly_missed else "regressed", "bad"
+    if scorer.significant:
+        return ("improved", "good") if scorer.direction == "better" else ("worse on this part", "warn")
+    return "within noise" if scorer.changed else "unchanged", "dim"
+
+
+def item_text(item: ItemChange) -> str:
+    parts = [f"{each.scorer_id} {_from_to(each.before, each.after)}" for each in item.scores]
+    if item.error is not None:
+        parts.insert(0, "now has an error" if item.error == "new" else "its error is gone")
+    return listing(parts, 4, width=100)
+
+
+def largest(items: list[ItemChange]) -> list[ItemChange]:
+    def size(item: ItemChange) -> tuple[bool, float]:
+        broke = item.error == "new" or any(each.newly_missed for each in item.scores)
+        return broke, max((abs(each.after - each.before) for each in item.scores), default=0.0)
+
+    return sorted(items, key=size, reverse=True)[:MAX_CHANGES]
+
+
+def _digits(difference: float) -> int:
+    return next((digits for digits in range(2, 7) if round(difference, digits)), 2)
+
+
+def _from_to(before: float, after: float) -> str:
+    digits = _digits(after - before)
+    return f"{before:.{digits}f} → {after:.{digits}f}"
+
+
+def _print_suite(out: Printer, suite: SuiteComparison) -> None:
+    against = " against the baseline" if suite.before_name == suite.name else ""
+    out.wrapped((title(suite), "bold"), against, "  ", (counts_text(suite), "dim"))
+    rows: list[list[Span]] = []
+    for scorer in suite.scorers:
+        means, difference, interval = scorer_cells(scorer)
+        fewer = f"on {scorer.pairs:,}" if scorer.pairs < suite.paired_items else ""
+        rows.append([one_line(scorer.id, 48), means, difference, (interval, "dim"), fewer, scorer_finding(scorer)])
+    out.table(rows, indent=2)
+    sides: list[tuple[str, Span, list[ItemChange]]] = [
+        ("worse", ("▼ ", "bad"), suite.regressions),
+        ("better", ("▲ ", "good"), suite.improvements),
+    ]
+    for word, mark, items in sides:
+        for item in largest(items):
+            out.wrapped(mark, (one_line(item.id, 60), "bold"), "  ", item_text(item), indent=2)
+        if len(items) > MAX_CHANGES:
+            out.line((f"… and {len(items) - MAX_CHANGES:,} more got {word}", "note"), indent=2)
+    for note in suite_notes(suite):
+        out.wrapped(note, indent=2)

@@ -1,0 +1,194 @@
+"""The text that a headless run prints."""
+
+from collections.abc import Collection, Mapping
+from io import StringIO
+from types import MappingProxyType
+from typing import TextIO
+
+from evaltui.base.settings import Price
+from evaltui.base.text import one_line, plural
+from evaltui.base.values import to_text
+from evaltui.reports import wording
+from evaltui.reports.changes import print_comparison
+from evaltui.reports.findings import ErrorGroup, error_groups, failing_items
+from evaltui.reports.printer import Printer, Span
+from evaltui.reports.trace import print_item
+from evaltui.results.comparison import Comparison
+from evaltui.results.run_state import RunState
+from evaltui.results.statistics import estimate
+from evaltui.results.suite_state import SuiteState
+
+__all__ = ["print_comparison", "print_item", "print_plan", "print_summary", "suite_failure_text"]
+
+MAX_ITEMS = 10
+MAX_ERRORS = 5
+_MAX_MISSES = 5  # of one item
+
+
+def print_summary(
+    state: RunState,
+    stream: TextIO,
+    *,
+    comparison: Comparison | None = None,
+    prices: Mapping[str, Price] = MappingProxyType({}),
+    only: Collection[str] | None = None,
+    regressed: bool = False,
+) -> None:
+    """Each suite, or those named in `only`, then the verdict of all. `regressed`: a regression fails the run."""
+    out = Printer(stream)
+    saved = state.info.id
+    elsewhere = f"`evaltui show {saved}`" if saved is not None else "the --json report"
+    for suite in state.suites:
+        if (only is None or suite.name in only) and (suite.items or suite.error or not state.info.selection.filter):
+            _print_suite(out, suite, prices)
+            _print_findings(out, suite, elsewhere)
+            out.line()
+    if comparison is not None:
+        print_comparison(comparison, stream, only=only)
+        out.line()
+    _print_warnings(out, state)
+    if len(state.suites) > 1 and not state.is_empty:
+        out.wrapped((totals_text(state), "dim"))
+    label, style, reasons = wording.run_outcome(state, comparison, regressed)
+    out.line((label, style), "  ", wording.listing(reasons, 6, "; ", 200))
+    stream.flush()
+
+
+def totals_text(state: RunState) -> str:
+    return wording.joined(
+        [
+            plural(len(state.suites), "suite"),
+            plural(sum(len(suite.items) for suite in state.suites), "item"),
+            f"judge {wording.calls_text(state.judge_calls())}",
+            wording.duration(state.info.duration_ms) if state.info.duration_ms else None,
+        ]
+    )
+
+
+def print_plan(state: RunState, stream: TextIO) -> None:
+    """What a run would do, for --dry-run."""
+    out = Printer(stream)
+    items = calls = 0
+    for suite in state.suites:
+        if suite.error is not None:
+            _print_suite(out, suite, {})
+            _print_findings(out, suite, "")
+            out.line()
+            continue
+        plan = suite.plan
+        target = f"target {plan.target}" if plan.target else "recorded outputs"
+        out.wrapped((suite.name, "bold"), "  ", (wording.joined([plan.path, wording.size_text(suite), target]), "dim"))
+        rows: list[list[Span]] = []
+        for info in plan.scorers:
+            count = wording.applies_to(suite, info)
+            planned = count * info.judge_steps
+            judges = ", ".join(info.models) + (" (scripted)" if info.scripted else "")
+            spend = f"up to {plural(planned, 'judge call')}" if planned else "0 judge calls"
+            rows.append([one_line(info.id, 48), wording.role_text(info), plural(count, "item"), spend, (judges, "dim")])
+            calls += planned
+        out.table(rows, indent=2)
+        out.line()
+        items += len(suite.items)
+    _print_warnings(out, state)
+    if broken := [suite.name for suite in state.suites if suite.error is not None]:
+        out.line(("DRY RUN", "bad"), f"  did not load: {wording.listing(broken)}")
+    elif state.is_empty:
+        label, style, reasons = wording.run_outcome(state)
+        out.line((label, style), "  ", *reasons)
+    else:
+        spend = f"up to {plural(calls, 'judge call')} before retries" if calls else "0 judge calls"
+        out.line(("DRY RUN", "note"), f"  {plural(items, 'item')}, {spend}; nothing was called")
+    stream.flush()
+
+
+def suite_failure_text(suite: SuiteState) -> str:
+    """A suite's reasons, failing items and errors, as plain text."""
+    stream = StringIO()
+    out = Printer(stream)
+    out.colour = False
+    out.line(
+        f"{suite.name} {wording.suite_outcome(suite)[0]}",
+        *(f": {'; '.join(each)}" for each in [suite.reasons()] if each),
+    )
+    _print_findings(out, suite, "")
+    return stream.getvalue().rstrip()
+
+
+def _print_warnings(out: Printer, state: RunState) -> None:
+    for warning in state.warnings:
+        out.wrapped(("warning", "warn"), ": ", one_line(warning, 1000))
+
+
+def _print_suite(out: Printer, suite: SuiteState, prices: Mapping[str, Price]) -> None:
+    facts = [suite.plan.path]
+    if suite.loaded:
+        facts += [wording.size_text(suite), wording.duration(suite.ending.duration_ms) if suite.ending else ""]
+    out.wrapped((suite.name, "bold"), "  ", wording.suite_outcome(suite), "  ", (wording.joined(facts), "dim"))
+    if suite.stale:
+        out.wrapped(("stale", "warn"), ": its files have changed since these results", indent=2)
+    if suite.trigger or suite.target_note:
+        out.wrapped((wording.joined([suite.trigger, suite.target_note]), "note"), indent=2)
+    rows: list[list[Span]] = []
+    unstable: dict[str, None] = {}
+    for key, tally in suite.tallies.items():
+        noise = estimate(suite, key)
+        unstable |= dict.fromkeys(noise.unstable_items)
+        mark, style = wording.scorer_mark(suite, tally)
+        rows.append(
+            [
+                (f"{mark} {one_line(key, 48)}", style if style in ("bad", "warn") else ""),
+                (wording.role_text(tally.info), "dim"),
+                (wording.mean_text(tally), "bold" if style == "dim" else style),
+                (wording.interval_text(tally.info, noise), "dim"),
+                (wording.coverage_text(suite, tally), "" if tally.scored < len(suite.items) else "dim"),
+                f"judge {wording.judge_text(suite, tally.info)}",
+                (", ".join(wording.scorer_notes(tally, noise)), "note"),
+            ]
+        )
+    out.table(rows, indent=2)
+    if spending := wording.spending_text(suite, prices):
+        out.wrapped((wording.joined(spending), "dim"), indent=2)
+    if unstable:
+        out.wrapped(("unstable", "warn"), f" across trials: {wording.listing(list(unstable))}", indent=2)
+
+
+def _print_findings(out: Printer, suite: SuiteState, elsewhere: str) -> None:
+    where = f"; see {elsewhere}" if elsewhere else ""
+    failing, more = failing_items(suite, MAX_ITEMS)
+    for entry in failing:
+        item = entry.item
+        out.line()
+        mark: Span = ("✗ ", "bad") if entry.missed_gate else ("◐ ", "warn")
+        name = wording.item_name(suite, item)
+        out.wrapped(mark, (name, "bold"), "  ", (wording.place(item.file, item.line), "dim"), indent=2)
+        out.wrapped(("input   ", "dim"), one_line(to_text(item.input), 200), indent=4, hang=8)
+        out.wrapped(("output  ", "dim"), one_line(item.answer or to_text(item.output), 200), indent=4, hang=8)
+        for miss in entry.misses[:_MAX_MISSES]:
+            out.wrapped(miss.text(), indent=4)
+        if rest := [miss.info.id for miss in entry.misses[_MAX_MISSES:]]:
+            out.wrapped(f"also missed: {wording.listing(rest)}", indent=4)
+    if more:
+        out.line()
+        out.wrapped((f"… and {plural(more, 'more failing item')}{where}", "note"), indent=2)
+    groups = error_groups(suite)
+    for group in groups[:MAX_ERRORS]:
+        out.line()
+        _print_error(out, group)
+    if len(groups) > MAX_ERRORS:
+        out.line()
+        out.wrapped((f"… and {plural(len(groups) - MAX_ERRORS, 'more distinct error')}{where}", "note"), indent=2)
+
+
+def _print_error(out: Printer, group: ErrorGroup) -> None:
+    hit = f" on {plural(len(group.items), 'item')}: {wording.listing(group.items, 3)}" if group.items else ""
+    out.wrapped(("! error", "bad"), f" in {one_line(group.source, 200)}{hit}", indent=2)
+    lines = group.message[:2000].strip().split("\n")
+    cut = len(lines) > 12 or len(group.message) > 2000
+    out.block("\n".join(lines[:12]) + (" …" if cut else ""), indent=4)
+    if group.reply is not None:
+        out.wrapped(("the judge replied: ", "dim"), one_line(group.reply, 300) or "(nothing)", indent=4)
+    if (detail := group.detail) is not None and detail.file:
+        out.line((wording.place(detail.file, detail.line), "note"), indent=4)
+        if detail.kind != "judge":  # the user's code is not at fault there
+            for line in (detail.excerpt or "").splitlines():
+                out.line((line, "" if line.startswith(">") else "dim"), indent=4)

@@ -1,0 +1,187 @@
+"""The words and figures that all the reports share."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from evaltui.base.settings import Price
+from evaltui.base.text import one_line, plural
+from evaltui.reports.printer import Style
+from evaltui.results.comparison import Comparison
+from evaltui.results.pricing import cost
+from evaltui.results.records import Estimate, ItemResult, JudgeCalls, ScorerInfo, Usage
+from evaltui.results.run_state import ExitCode, RunState
+from evaltui.results.suite_state import SuiteState
+from evaltui.results.tally import Tally
+
+
+class Outcome(NamedTuple):
+    label: str
+    style: Style
+    reasons: list[str]
+
+
+def run_outcome(state: RunState, comparison: Comparison | None = None, regressed: bool = False) -> Outcome:
+    """A name for the state's verdict and exit code. `regressed` says that a regression fails the run."""
+    reasons, selection = state.reasons(), state.info.selection
+    code = state.exit_code(regressed=regressed)
+    if comparison is not None:
+        reasons = comparison.reasons() + reasons if regressed else reasons + comparison.reasons()
+    scope = [f'only items that match -k "{selection.filter}"'] if selection.filter else []
+    if code is ExitCode.INTERRUPTED:
+        return Outcome("INTERRUPTED", "warn", reasons or ["stopped before the end"])
+    if state.is_empty:
+        cause = "no suite has any cases" if state.suites else "no suite was found"
+        return Outcome("NOTHING RAN", "bad", [f'no item matches -k "{selection.filter}"' if scope else cause])
+    if selection.shard:
+        scope.append("shard {}/{}: `evaltui merge` gives the run's verdict".format(*selection.shard))
+    if state.verdict == "failed" or regressed:
+        return Outcome("FAILED", "bad", reasons + scope)
+    if not state.complete:
+        return Outcome("INCOMPLETE", "bad", (reasons or ["still running"]) + scope)
+    if state.verdict == "scored":
+        if code is ExitCode.FAILED:
+            return Outcome("SCORED", "bad", ["--strict fails a missed threshold", *reasons, *scope])
+        return Outcome("SCORED", "warn", ["warning: a threshold was missed", *reasons, *scope])
+    if selection.shard:
+        return Outcome("PARTIAL", "note", ["no gate missed", *reasons, *scope])
+    if state.verdict == "passed":
+        return Outcome("PASSED", "good", ["every gate and threshold held", *reasons, *scope])
+    return Outcome("NO VERDICT", "note", ["scores are tracked only, with no gate or threshold", *reasons, *scope])
+
+
+def suite_outcome(suite: SuiteState) -> tuple[str, Style]:
+    if not suite.loaded:
+        return "did not load", "bad"
+    if suite.verdict == "failed":
+        return "failed", "bad"
+    if not suite.complete:
+        return "running" if suite.running else "incomplete", "bad"
+    if suite.verdict is not None:
+        return suite.verdict, "good" if suite.verdict == "passed" else "warn"
+    return "partial" if suite.is_shard else "tracked only", "note"
+
+
+def listing(names: Sequence[str], limit: int = 8, separator: str = ", ", width: int = 60) -> str:
+    shown = separator.join(one_line(name, width) for name in names[:limit])
+    return shown if len(names) <= limit else f"{shown}{separator}and {len(names) - limit:,} more"
+
+
+def duration(milliseconds: float) -> str:
+    if milliseconds < 999.5:
+        return f"{milliseconds:.{1 if milliseconds < 10 else 0}f} ms"
+    if milliseconds < 59_950:
+        return f"{milliseconds / 1000:.1f} s"
+    return "{} min {} s".format(*divmod(round(milliseconds / 1000), 60))
+
+
+def score_text(score: float, info: ScorerInfo) -> str:
+    """Two decimals, or as many as it takes not to look as if it lay on the other side of a bound."""
+    bounds, digits = info.bounds, 2
+    while bounds is not None and digits < 10 and bounds.hold(round(score, digits)) != bounds.hold(score):
+        digits += 1
+    return f"{score:.{digits}f}"
+
+
+def role_text(info: ScorerInfo) -> str:
+    """Such as "gate", "gate ≤ 0.20", "mean ≥ 0.70" or "tracked"."""
+    bounds = info.bounds
+    if bounds is None or (info.role == "gate" and bounds.min == info.scale):
+        return info.role
+    low, high = (f"{end:.2f}" if end == round(end, 2) else f"{end:g}" for end in (bounds.min or 0, bounds.max or 0))
+    limits = f"≥ {low}" if bounds.max is None else f"≤ {high}" if bounds.min is None else f"{low} to {high}"
+    return f"{'gate' if info.role == 'gate' else 'mean'} {limits}"
+
+
+def scorer_mark(suite: SuiteState, tally: Tally) -> tuple[str, Style]:
+    role = tally.info.role
+    if role == "tracked" or (suite.is_shard and (role == "threshold" or not tally.scored)):
+        return "·", "dim"
+    if tally.held is False:
+        return ("✗", "bad") if role == "gate" else ("◐", "warn")
+    covered = tally.scored + tally.skipped >= applies_to(suite, tally.info)
+    doubtful = tally.held is None or (role == "gate" and tally.lacking) or not (covered or suite.complete)
+    return ("?", "warn") if doubtful else ("✓", "good")
+
+
+def applies_to(suite: SuiteState, info: ScorerInfo) -> int:
+    return len(suite.items) if info.items is None else info.items
+
+
+def mean_text(tally: Tally) -> str:
+    return "-" if tally.mean is None else score_text(tally.mean, tally.info)
+
+
+def interval_text(info: ScorerInfo, estimate: Estimate) -> str:
+    """Empty for a gate, which is decided item by item."""
+    return "" if estimate.interval is None or info.role == "gate" else "[{:.2f}, {:.2f}]".format(*estimate.interval)
+
+
+def coverage_text(suite: SuiteState, tally: Tally) -> str:
+    return f"{tally.scored:,} of {applies_to(suite, tally.info):,}"
+
+
+def calls_text(calls: JudgeCalls) -> str:
+    return f"{calls.live:,} live, {calls.cached:,} cached" if calls.live or calls.cached else "0"
+
+
+def judge_text(suite: SuiteState, info: ScorerInfo) -> str:
+    return calls_text(suite.judge_calls(info.id)) + (" (scripted)" if info.scripted else "")
+
+
+def scorer_notes(tally: Tally, estimate: Estimate) -> list[str]:
+    info = tally.info
+    notes = {
+        f"missed on {tally.misses:,}": info.role == "gate" and tally.misses,
+        "too close to call": estimate.too_close,
+        plural(tally.errors, "error"): tally.errors,
+        f"{tally.lacking:,} without evidence": tally.lacking,
+        f"{tally.skipped - tally.lacking:,} not scorable": tally.skipped - tally.lacking,
+        f"{len(estimate.unstable_items):,} unstable": estimate.unstable_items,
+        "used the network, so it may have uncounted costs": tally.used_network,
+        "lower is better": not info.higher_is_better and info.bounds is None,
+        f"out of {info.scale:g}": info.scale != 1,
+    }
+    return [note for note, applies in notes.items() if applies]
+
+
+def spending_text(suite: SuiteState, prices: Mapping[str, Price]) -> list[str]:
+    spending = suite.spending
+    parts = [
+        f"{who} {tokens_text(usages)}"
+        for who, usages in (("target", spending.target_usage), ("judge", spending.judge_usage))
+        if any(usage.input_tokens or usage.output_tokens or usage.scripted for usage in usages)
+    ]
+    if dollars := cost(spending.target_usage + spending.judge_usage, prices, use_library=False):
+        parts.append("under $0.0001" if dollars < 0.0001 else f"${dollars:,.{2 if dollars >= 1 else 4}f}")
+    if suite.reused:
+        parts.append(f"{plural(suite.reused, 'output')} reused")
+    return parts
+
+
+def tokens_text(usages: Sequence[Usage]) -> str:
+    read, written = sum(each.input_tokens for each in usages), sum(each.output_tokens for each in usages)
+    return f"{read:,} tokens in, {written:,} out" + (" (scripted)" if any(each.scripted for each in usages) else "")
+
+
+def size_text(suite: SuiteState) -> str:
+    plan = suite.plan
+    text = plural(len(suite.items), "item")
+    if len(plan.case_ids) < plan.total_cases:
+        text += f" ({len(plan.case_ids):,} of {plural(plan.total_cases, 'case')})"
+    return text + (f", {plan.repeat} trials a case" if plan.repeat > 1 else "")
+
+
+def item_name(suite: SuiteState, item: ItemResult) -> str:
+    return trial_name(suite, item.id, item.trial)
+
+
+def trial_name(suite: SuiteState, case_id: str, trial: int) -> str:
+    return one_line(case_id, 200) + (f" (trial {trial + 1})" if suite.plan.repeat > 1 else "")
+
+
+def place(file: str | None, line: int | None) -> str:
+    return f"{file}:{line}" if file and line else file or ""
+
+
+def joined(parts: Iterable[str | None]) -> str:
+    return " · ".join(part for part in parts if part)

@@ -1,0 +1,131 @@
+"""How far a mean, or a change in a mean, can be trusted. A case's trials always count as one cluster."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from evaltui.results.records import TOLERANCE, Estimate
+from evaltui.results.suite_state import SuiteState
+
+Interval = tuple[float, float]
+
+Z = 1.959963984540054  # of a two-sided 95% interval
+ALPHA = 0.04  # the false alarms allowed in one direction: under 5%, yet five flips out of five (1 in 32) count
+UNSTABLE_SPREAD = 0.25  # of the scale, between a case's trials
+_EXACT_TERMS = 40
+_WEIGHT_STEPS = 60
+
+
+def estimate(suite: SuiteState, scorer_id: str) -> Estimate:
+    """The 95% interval of a scorer's mean, and the cases whose trials disagree."""
+    info = suite.tallies[scorer_id].info
+    totals, sizes, unstable = [], [], []
+    for case_id, scores in scores_by_case(suite, scorer_id):
+        totals.append(sum(scores) / info.scale)
+        sizes.append(len(scores))
+        if len(scores) > 1:
+            straddles = info.bounds is not None and len(set(map(info.bounds.hold, scores))) > 1
+            if straddles or max(scores) - min(scores) >= UNSTABLE_SPREAD * info.scale - TOLERANCE:
+                unstable.append(case_id)
+    if len(totals) < 2:
+        return Estimate(None, False, tuple(unstable))
+    low, high = (end * info.scale for end in mean_interval(totals, sizes))
+    too_close = False
+    if info.role == "threshold" and info.bounds is not None and not suite.is_shard:
+        too_close = any(limit is not None and low < limit < high for limit in (info.bounds.min, info.bounds.max))
+    return Estimate((low, high), too_close, tuple(unstable))
+
+
+def scores_by_case(suite: SuiteState, scorer_id: str) -> Iterator[tuple[str, list[float]]]:
+    """Each case that has a score, with the scores of its trials."""
+    case_id = ""
+    scores: list[float] = []
+    for item in suite.items:
+        if item is None or (result := item.results.get(scorer_id)) is None or result.score is None:
+            continue
+        if item.id != case_id:
+            if scores:
+                yield case_id, scores
+            case_id, scores = item.id, []
+        scores.append(result.score)
+    if scores:
+        yield case_id, scores
+
+
+def mean_interval(totals: Sequence[float], sizes: Sequence[int]) -> Interval:
+    """The 95% interval of a mean of scores from 0 to 1, given each cluster's sum and size.
+
+    It is Wilson's score interval, carried over to scores between the ends. Each limit asks how many unseen cases
+    at that end of the scale the sample could have missed, so equal scores never give a width of zero.
+    """
+    count = sum(sizes)
+    mean = math.fsum(totals) / count
+    clusters = count**2 / sum(size * size for size in sizes)  # fewer than there are, if their sizes differ
+    residuals = math.fsum([(total - mean * size) ** 2 for total, size in zip(totals, sizes, strict=True)])
+    variance = residuals / count**2 * clusters
+    return _lower_limit(mean, variance, clusters), 1 - _lower_limit(1 - mean, variance, clusters)
+
+
+def _lower_limit(mean: float, variance: float, n: float) -> float:
+    if mean <= TOLERANCE:
+        return 0.0
+    share = mean**2 / (mean**2 + variance)  # scores of 0 and of mean/share, in this share, have the same moments
+    hits = share * n
+    limit = (hits + Z**2 / 2 - Z * math.sqrt(hits * (1 - share) + Z**2 / 4)) / (n + Z**2)
+    if hits < 3.5 and share < 0.5:  # Wilson's limit is too high for rare events; this is Poisson's, as Byar gives it
+        limit = min(limit, share * max(1 - 1 / (9 * hits) - 1.645 / (3 * math.sqrt(hits)), 0) ** 3)
+    return limit * mean / share
+
+
+def difference_interval(differences: Sequence[float], scale: float) -> Interval | None:
+    """The 95% interval of a mean of paired differences.
+
+    The largest difference is added once in each direction, which for 0/1 scores is Bonett and Price's interval.
+    """
+    if len(differences) < 2:
+        return None
+    reach = max(map(abs, differences)) or scale
+    total, n = math.fsum(differences), len(differences) + 2
+    centre, mean = total / n, total / len(differences)
+    squares = math.fsum([each * each for each in differences]) + 2 * reach**2
+    margin = Z * math.sqrt(max(squares / n - centre**2, 0) / n)
+    return max(min(centre - margin, mean), -scale), min(max(centre + margin, mean), scale)
+
+
+def sign_flip_p(differences: Sequence[float]) -> float:
+    """The chance of a sum this far from zero, on its side, if each difference had an even chance of either sign.
+
+    The largest differences are rounded to whole weights and counted exactly. The sum of the others is near normal.
+    """
+    side = math.copysign(1, math.fsum(differences))
+    terms = sorted((each * side for each in differences if each), key=abs, reverse=True)
+    if not terms:
+        return 1.0
+    unit = abs(terms[0]) / _WEIGHT_STEPS
+    if len(terms) > _EXACT_TERMS:  # the cut must not depend on the signs, and the sort keeps ties in the cases' order
+        terms, rest = terms[:_EXACT_TERMS], [each / unit for each in terms[_EXACT_TERMS:]]
+    else:
+        rest = []
+    weights = [max(round(abs(each) / unit), 1) for each in terms]
+    observed = sum(weight for weight, each in zip(weights, terms, strict=True) if each > 0)
+    ways = {0: 1}  # to reach each sum of the positive terms' weights
+    for weight in weights:
+        for total, count in list(ways.items()):
+            ways[total + weight] = ways.get(total + weight, 0) + count
+    tail: float = sum(count for total, count in ways.items() if total >= observed)
+    if rest:
+        needed = 2 * observed + math.fsum(rest) - abs(rest[-1])  # less half a step, for continuity
+        spread = math.sqrt(2 * math.fsum([each * each for each in rest]))
+        tail = math.fsum(count * math.erfc((needed - 2 * total) / spread) / 2 for total, count in ways.items())
+    return math.ldexp(tail, -len(weights))
+
+
+def alpha_for_each(changed_counts: Sequence[int]) -> float:
+    """The level for each of many tests that keeps all their false alarms within `ALPHA`, by Tarone's method.
+
+    A test with k changed cases cannot get under 2**-k, so scorers that hardly moved use up none of the allowance.
+    """
+    floors = [math.ldexp(1, -count) for count in changed_counts]
+    shares = 1
+    while sum(floor <= ALPHA / shares for floor in floors) > shares:
+        shares += 1
+    return ALPHA / shares
