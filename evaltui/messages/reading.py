@@ -1,5 +1,6 @@
 """Reads inputs and outputs of any shape into messages."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from evaltui.base.values import to_text
@@ -8,37 +9,55 @@ from evaltui.messages.types import Conversation, Message, Reading
 
 def read_input(value: Any) -> tuple[Message, ...]:
     """The messages that a target was given. Anything but messages is one user message."""
+    if type(value) is str:
+        return (Message("user", value),)
     if value is None:
         return ()
-    if isinstance(value, list | tuple) and value and all(isinstance(each, Message) for each in value):
-        return tuple(value)
-    if _is_chat(value):
-        return read_log(value)
-    return (Message("user", to_text(value)),)
+    from evaltui.messages.recognition import recognise_input  # a suite of plain text never loads the readers
+
+    return recognise_input(value) or (Message("user", to_text(value)),)
 
 
 def read_output(value: Any, history: tuple[Message, ...] = ()) -> Reading:
-    """The messages that a target added to `history`. Anything but messages is one assistant message."""
+    """The messages that a target added to `history`. Anything but messages is one assistant message.
+
+    Raises `UnreadableMessages` for a broken response or transcript, and for a stream that was not read.
+    """
+    if type(value) is str:
+        return Reading((Message("assistant", value),))
     if isinstance(value, Conversation):
         return Reading(tuple(value))
-    if isinstance(value, list | tuple) and value and all(isinstance(each, Message) for each in value):
-        return Reading(tuple(value), shows_tools=True)
-    if _is_chat(value):
-        return Reading(read_log(value), shows_tools=True)
-    return Reading((Message("assistant", to_text(value)),))
+    from evaltui.messages.recognition import recognise_output
+
+    return recognise_output(value, history) or Reading((Message("assistant", to_text(value)),))
 
 
 def read_log(messages: Any) -> tuple[Message, ...]:
-    """A whole log, with all its roles."""
-    if not _is_chat(messages):
-        raise ValueError("messages must be a list of messages.")
-    return tuple(Message(each["role"], each["content"] or "") for each in messages if each["role"] != "tool")
+    """A whole conversation from production, with all its roles. Raises `ValueError` for anything else."""
+    from evaltui.messages.lists import read_list
+    from evaltui.messages.shapes import UnreadableMessages
+
+    if not isinstance(messages, list | tuple) or not messages:
+        kind = "an empty list" if isinstance(messages, list | tuple) else type(messages).__name__
+        raise UnreadableMessages(f'messages must be a list such as [{{"role": "user", "content": "Hi"}}], not {kind}.')
+    return read_list(messages).messages()
 
 
-def to_chat(messages: Any) -> list[dict[str, Any]]:
-    """Plain OpenAI chat dicts."""
-    return [{"role": each.role, "content": each.content} for each in messages]
-
-
-def _is_chat(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(each, dict) and "role" in each for each in value)
+def to_chat(messages: Iterable[Message]) -> list[dict[str, Any]]:
+    """Plain OpenAI chat dicts, in which each tool call is followed by its result, as that API demands."""
+    chat: list[dict[str, Any]] = []
+    for message in messages:
+        if not message.tool_calls:
+            if message.content or message.reasoning is None:
+                chat.append({"role": message.role, "content": message.content})
+            continue
+        requests, results = [], []
+        for number, call in enumerate(message.tool_calls):
+            id = call.id or f"call_{len(chat)}_{number}"
+            function = {"name": call.name, "arguments": to_text(call.args)}
+            error = call.error if call.finished else call.error or "the call never finished"
+            result = to_text(call.result if error is None else {"error": error})
+            requests.append({"id": id, "type": "function", "function": function})
+            results.append({"role": "tool", "tool_call_id": id, "content": result})
+        chat += [{"role": "assistant", "content": message.content or None, "tool_calls": requests}, *results]
+    return chat

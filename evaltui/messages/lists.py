@@ -1,0 +1,76 @@
+"""Tells a list of messages, in any mix of forms, from ordinary data, and reads it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from evaltui.base.text import one_line
+from evaltui.base.values import to_text
+from evaltui.messages import anthropic, langchain, openai_agents, openai_chat, openai_responses, pydantic_ai
+from evaltui.messages.shapes import UnreadableMessages, word
+from evaltui.messages.transcript import Transcript
+from evaltui.messages.types import Message
+
+Reader = Callable[[Transcript, Any], None]
+
+# Forms that no ordinary data takes.
+_CERTAIN: tuple[tuple[Callable[[Any], bool], Reader], ...] = (
+    (lambda value: isinstance(value, Message), Transcript.add),
+    (langchain.is_message, langchain.add_message),
+    (pydantic_ai.is_message, pydantic_ai.add_message),
+    (anthropic.is_response, anthropic.add_response),
+    (openai_agents.is_item, openai_agents.add_item),
+    (openai_responses.is_item, openai_responses.add_item),
+    (openai_chat.uses_tools, openai_chat.add_message),
+)
+
+
+def is_certain(value: Any) -> bool:
+    return not isinstance(value, str | int | float) and any(fits(value) for fits, _ in _CERTAIN)
+
+
+def is_pair(value: Any) -> bool:
+    """LangChain's `("user", "Hello")`."""
+    return type(value) is tuple and len(value) == 2 and isinstance(value[0], str) and value[0] in openai_chat.ROLES
+
+
+def is_list(value: Any, *, given: bool = False) -> bool:
+    """Whether `value` is meant as messages, even broken ones. What a target is `given` needs less proof."""
+    if not isinstance(value, list | tuple) or not value:
+        return False
+    if not all(openai_chat.has_chat_role(each) or langchain.is_short_message(each) or is_pair(each) for each in value):
+        return any(map(is_certain, value[:20])) or any(map(is_certain, value[-2:]))
+    if all(openai_chat.is_only_message(each) or langchain.is_short_message(each) for each in value):
+        return True
+    roles = {word(each, "role") for each in value if openai_chat.is_message(each)}
+    if given and (roles or all(map(is_pair, value))):
+        return True
+    is_dialogue = "user" in roles and any(word(each, "role") == "assistant" for each in value)
+    return is_dialogue or any(map(is_certain, value))
+
+
+def read_list(entries: Sequence[Any]) -> Transcript:
+    transcript = Transcript()
+    for number, entry in enumerate(entries, 1):
+        if is_pair(entry):
+            entry = {"role": entry[0], "content": entry[1]}
+        try:
+            _reader_of(entry)(transcript, entry)
+        except UnreadableMessages as error:
+            raise UnreadableMessages(f"message {number}: {error}") from None
+    return transcript
+
+
+def _reader_of(entry: Any) -> Reader:
+    for fits, reader in _CERTAIN:
+        if fits(entry):
+            return reader
+    if openai_chat.is_message(entry):
+        return openai_chat.add_message
+    if langchain.is_short_message(entry):
+        return langchain.add_message
+    if openai_chat.is_completion(entry):
+        return openai_chat.add_completion
+    raise UnreadableMessages(
+        f'{one_line(to_text(entry), 80)} is no message. Give it "content", and a "role" of system, user, assistant '
+        "or tool."
+    )

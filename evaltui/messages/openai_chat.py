@@ -1,0 +1,89 @@
+"""OpenAI's chat completions, and the `role` and `content` messages that most libraries share with it."""
+
+from typing import Any
+
+from evaltui.messages.content import add_content
+from evaltui.messages.shapes import UnreadableMessages, count, filled_fields, get, has, members, word
+from evaltui.messages.transcript import Transcript
+from evaltui.messages.types import MessageRole
+
+ROLES: dict[str, MessageRole] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "human": "user",
+    "assistant": "assistant",
+    "ai": "assistant",
+}
+_RESULT_ROLES = ("tool", "function")
+_BODIES = ("content", "tool_calls", "function_call", "refusal", "audio")
+_FIELDS = frozenset(
+    {*_BODIES, "role", "name", "id", "type", "status", "phase", "annotations", "tool_call_id", "is_error", "parsed"}
+    | {"reasoning", "reasoning_content", "reasoning_details", "thinking", "provider_specific_fields", "cache_control"}
+)
+
+
+def has_chat_role(value: Any) -> bool:
+    role = word(value, "role")
+    return role in ROLES or role in _RESULT_ROLES
+
+
+def is_message(value: Any) -> bool:
+    return has_chat_role(value) and any(has(value, name) for name in _BODIES)
+
+
+def is_only_message(value: Any) -> bool:
+    """It has no field that reading it as a message would lose."""
+    if not is_message(value) or not filled_fields(value) <= _FIELDS:
+        return False
+    content = get(value, "content")
+    if isinstance(content, list | tuple):
+        return all(word(block, "type") for block in content)
+    return content is None or isinstance(content, str)
+
+
+def uses_tools(value: Any) -> bool:
+    return is_message(value) and bool(get(value, "tool_calls") or word(value, "tool_call_id"))
+
+
+def add_message(transcript: Transcript, message: Any) -> None:
+    role = word(message, "role")
+    if role in _RESULT_ROLES:
+        failed = bool(get(message, "is_error")) or word(message, "status") == "error"
+        name = word(message, "name") or word(message, "tool_name")
+        transcript.result(word(message, "tool_call_id"), get(message, "content"), failed=failed, name=name)
+        return
+    draft = add_content(transcript, ROLES[role], get(message, "content"), word(message, "id"))
+    draft.say(word(message, "refusal") or word(message, "audio", "transcript"))
+    draft.think(word(message, "reasoning_content") or word(message, "reasoning") or word(message, "thinking"))
+    for call in (*members(message, "tool_calls"), *filter(None, [get(message, "function_call")])):
+        if has(call, "args") and (has(call, "result") or has(call, "error")):  # evaltui's own, from a report
+            transcript.call(draft, word(call, "name"), get(call, "args"), word(call, "id"), get(call, "error"))
+            if get(call, "finished") is not False:
+                transcript.result(word(call, "id"), get(call, "result"), name=word(call, "name"))
+            continue
+        body = get(call, "function") or get(call, "custom") or call
+        args = next((get(body, name) for name in ("arguments", "input", "args") if has(body, name)), None)
+        transcript.call(draft, word(body, "name"), args, word(call, "id"))
+
+
+def is_completion(value: Any) -> bool:
+    if word(value, "object") == "chat.completion":
+        return True
+    choices = get(value, "choices")  # some compatible servers leave `object` out
+    return isinstance(choices, list) and bool(choices) and is_message(get(choices[0], "message"))
+
+
+def add_completion(transcript: Transcript, completion: Any) -> None:
+    choices = members(completion, "choices")
+    if not choices or not is_message(get(choices[0], "message")):
+        cause = word(completion, "error", "message")
+        raise UnreadableMessages(f"the chat completion holds no message{f': {cause}' if cause else '.'}")
+    message, finish = get(choices[0], "message"), word(choices[0], "finish_reason")
+    add_message(transcript, message)
+    draft = transcript.drafts[-1]
+    if not draft.content and not draft.calls and (finish != "stop" or get(message, "content") is None):
+        raise UnreadableMessages(f'the chat completion has no text and no tool call; its finish_reason is "{finish}".')
+    draft.model = word(completion, "model")
+    draft.input_tokens = count(completion, "usage", "prompt_tokens")
+    draft.output_tokens = count(completion, "usage", "completion_tokens")
