@@ -1,0 +1,232 @@
+"""What all the model calls of one suite run share: the cache, the limits, the counts and the decision to stop."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from time import monotonic
+from typing import TYPE_CHECKING, Protocol
+
+from evaltui.base.activity import Activity
+from evaltui.base.errors import CallsStopped, UsageError
+from evaltui.base.settings import ProviderLimits
+from evaltui.base.text import did_you_mean, plural
+from evaltui.models import transport
+from evaltui.models.providers import CUSTOM, PROVIDERS
+from evaltui.models.waiting import until, wait
+from evaltui.results.records import NO_CALLS, JudgeCalls, Spending, Usage, total_usage
+
+if TYPE_CHECKING:
+    from evaltui.models.endpoint import Endpoint
+
+
+class Cache(Protocol):
+    """Thread-safe, and never raises."""
+
+    def get(self, key: str) -> str | None: ...
+
+    def put(self, key: str, reply: str) -> None: ...
+
+
+class Lane:
+    """What this run has learnt about one endpoint."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.stopped: str | None = None
+        self.halted = threading.Event()  # wakes those who wait to send
+        self.takes_schemas: bool | None = True if endpoint.shows_schema else None
+        self.refused_schemas: set[type] = set()
+        self.limit_field = endpoint.provider.limit_field
+        self.first_sent: float | None = None  # when the first request with a schema left
+        self.first_answered = threading.Event()
+
+
+class Flight:
+    """A request that identical ones wait for. `reply` stays None if it fails."""
+
+    def __init__(self) -> None:
+        self.landed = threading.Event()
+        self.reply: str | None = None
+
+
+class _Pace:
+    """Lets requests go one at a time, evenly spaced."""
+
+    def __init__(self, per_minute: float) -> None:
+        self.why = f"keeping to {per_minute:g} requests a minute"
+        self.interval = 60 / per_minute
+        self.turn = threading.Semaphore()
+        self.next = 0.0
+
+
+def check_limits(limits: Mapping[str, ProviderLimits]) -> None:
+    """Raise `UsageError` for a limit that could never apply."""
+    names = [*PROVIDERS, CUSTOM.name]
+    for name, limit in limits.items():
+        if name not in names:
+            raise UsageError(
+                f'"{name}" under `providers` is not a provider.{did_you_mean(name, names)} '
+                f"Use one of {', '.join(names)}."
+            )
+        for field in limit.__struct_fields__:
+            if (value := getattr(limit, field)) is not None and not value > 0:
+                raise UsageError(f"{field} of provider {name} must be more than 0, not {value}.")
+
+
+class Gateway:
+    """Thread-safe. `stopped` holds the first reason why calls cannot go on."""
+
+    def __init__(
+        self,
+        *,
+        cache: Cache | None = None,
+        max_in_flight: int | None = None,
+        max_judge_calls: int | None = None,
+        limits: Mapping[str, ProviderLimits] | None = None,
+    ) -> None:
+        limits = limits or {}
+        check_limits(limits)
+        self.cache = cache
+        self.stopped: str | None = None
+        self._cap = max_judge_calls
+        self._closed = False
+        self._lock = threading.Lock()
+        self._slots = threading.Semaphore(max_in_flight) if max_in_flight else None
+        self._provider_slots = {
+            name: threading.Semaphore(limit.max_in_flight) for name, limit in limits.items() if limit.max_in_flight
+        }
+        self._paces = {
+            name: _Pace(limit.requests_per_minute) for name, limit in limits.items() if limit.requests_per_minute
+        }
+        self._lanes: dict[Endpoint, Lane] = {}
+        self._flights: dict[object, Flight] = {}
+        self._sent = 0
+        self._calls: dict[str, JudgeCalls] = {}
+        self._judge_usage: tuple[Usage, ...] = ()
+        self._target_usage: tuple[Usage, ...] = ()
+
+    def spending(self) -> Spending:
+        with self._lock:
+            return Spending(dict(self._calls), self._judge_usage, self._target_usage)
+
+    def close(self) -> None:
+        """Send nothing more. A reply that is on its way is still saved."""
+        with self._lock:
+            self._closed = True
+            lanes = list(self._lanes.values())
+        for lane in lanes:
+            lane.halted.set()
+        transport.close_idle()
+
+    def lane(self, endpoint: Endpoint) -> Lane:
+        return self._lanes.get(endpoint) or self._add_lane(endpoint)
+
+    def _add_lane(self, endpoint: Endpoint) -> Lane:
+        with self._lock:
+            return self._lanes.setdefault(endpoint, Lane(endpoint))
+
+    def stop(self, lane: Lane, message: str) -> CallsStopped:
+        """End calls to one endpoint. Returns the error to raise."""
+        with self._lock:
+            lane.stopped = lane.stopped or message
+            self.stopped = self.stopped or message
+        lane.halted.set()
+        return CallsStopped(lane.stopped)
+
+    def refuse_if_stopped(self, activity: Activity, lane: Lane | None) -> None:
+        if activity.abandoned:
+            raise activity.timed_out()
+        if lane is not None and lane.stopped:
+            raise CallsStopped(lane.stopped)
+        if self._closed:
+            raise CallsStopped("The run has ended, so no more model calls are made.")
+        if self._cap is not None and activity.scorer_id is not None and self._sent >= self._cap:
+            message = f"Reached the cap of {plural(self._cap, 'judge call')}. Raise --max-judge-calls to go on."
+            self.stopped = self.stopped or message
+            raise CallsStopped(message)
+
+    def count_live(self, activity: Activity, lane: Lane | None) -> None:
+        """Count a request that is about to leave, or raise if it may not."""
+        with self._lock:
+            self.refuse_if_stopped(activity, lane)
+            self._count(activity, 1, 0)
+
+    def count_unsent(self, activity: Activity) -> None:
+        """Take back the count of a request that found no connection."""
+        with self._lock:
+            self._count(activity, -1, 0)
+
+    def count_cached(self, activity: Activity) -> None:
+        with self._lock:
+            self._count(activity, 0, 1)
+
+    def _count(self, activity: Activity, live: int, cached: int) -> None:
+        meter = activity.metered()
+        meter.live += live
+        meter.cached += cached
+        if (scorer := activity.scorer_id) is not None:
+            self._sent += live
+            self._calls[scorer] = self._calls.get(scorer, NO_CALLS) + JudgeCalls(live, cached)
+
+    def count_usage(self, activity: Activity, usage: Usage) -> None:
+        activity.metered().usage.append(usage)
+        with self._lock:
+            if activity.scorer_id is None:
+                self._target_usage = total_usage((*self._target_usage, usage))
+            else:
+                self._judge_usage = total_usage((*self._judge_usage, usage))
+
+    def join_flight(self, key: object) -> tuple[Flight, bool]:
+        """The flight of a request, and whether the caller leads it and so must `land` it."""
+        mine = Flight()
+        flight = self._flights.setdefault(key, mine)
+        return flight, flight is mine
+
+    def land(self, key: object) -> None:
+        self._flights.pop(key).landed.set()
+
+    @contextmanager
+    def slot(self, activity: Activity, provider: str, lane: Lane) -> Iterator[None]:
+        """Queue until the limits let one more request go."""
+        self.refuse_if_stopped(activity, lane)
+        held: list[threading.Semaphore] = []
+
+        def take(slots: threading.Semaphore | None, why: str = "queued behind other requests") -> None:
+            if slots is not None:
+                if not slots.acquire(blocking=False):
+                    wait(activity, why, lambda seconds: slots.acquire(timeout=seconds), queueing=True)
+                held.append(slots)
+
+        try:
+            take(self._provider_slots.get(provider))
+            if pace := self._paces.get(provider):
+                # The turn is kept until the request can really leave, or those held up would leave in a burst.
+                take(pace.turn, pace.why)
+                self.refuse_if_stopped(activity, lane)
+                if monotonic() < pace.next:
+                    wait(activity, pace.why, until(pace.next, lane.halted), queueing=True)
+            take(self._slots)
+            if pace:
+                pace.next = monotonic() + pace.interval
+                held.remove(pace.turn)
+                pace.turn.release()
+            yield
+        finally:
+            for slots in held:
+                slots.release()
+
+
+class _OutsideRuns(Gateway):
+    """It lasts as long as the process, so a server that was down once must get another try."""
+
+    def stop(self, lane: Lane, message: str) -> CallsStopped:
+        return CallsStopped(message)
+
+
+_default = _OutsideRuns()
+
+
+def gateway_of(activity: Activity) -> Gateway:
+    gateway: Gateway = activity.scope.gateway or _default
+    return gateway

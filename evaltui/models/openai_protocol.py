@@ -1,0 +1,101 @@
+"""OpenAI's Chat Completions, which most other servers speak too."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from evaltui.base.values import to_data, to_text
+from evaltui.messages.types import Message, ToolCall
+from evaltui.models.request import CUT_OFF, Reply, Request, outcome_text, token_count
+
+DEFAULT_MAX_TOKENS = None
+
+
+def write(request: Request, instructions: str, schema: dict[str, Any] | None, schema_name: str) -> dict[str, Any]:
+    messages = [{"role": "system", "content": instructions}] if instructions else []
+    for position, message in enumerate(request.messages):
+        messages.append(request.echoes.get(position) or _write_message(message))
+        messages += [
+            {"role": "tool", "tool_call_id": call.id, "content": outcome_text(call)} for call in message.tool_calls
+        ]
+    body: dict[str, Any] = {"messages": messages}
+    if request.tools:
+        body["tools"] = [
+            {
+                "type": "function",
+                "function": {"name": tool.name, "description": tool.description, "parameters": tool.parameters},
+            }
+            for tool in request.tools
+        ]
+    if schema is not None:
+        json_schema = {"name": schema_name, "schema": schema, "strict": True}
+        body["response_format"] = {"type": "json_schema", "json_schema": json_schema}
+    return body
+
+
+def _write_message(message: Message) -> dict[str, Any]:
+    if not message.tool_calls:
+        return {"role": message.role, "content": message.content}
+    calls = [
+        {
+            "id": call.id,
+            "type": "function",
+            # Some servers parse past arguments, and refuse the request if those were not an object.
+            "function": {"name": call.name, "arguments": to_text(call.args) if isinstance(call.args, dict) else "{}"},
+        }
+        for call in message.tool_calls
+    ]
+    return {"role": "assistant", "content": message.content or None, "tool_calls": calls}
+
+
+def error_in(body: dict[str, Any]) -> Any:
+    """The failure that a 200 carries, as OpenRouter's do once generation has begun."""
+    choice = (body.get("choices") or [{}])[0]
+    failed = "the model failed while answering" if choice.get("finish_reason") == "error" else None
+    return body.get("error") or choice.get("error") or failed
+
+
+def read(body: dict[str, Any], calls_before: int) -> Reply:
+    choice = body["choices"][0]
+    message, finish = choice["message"], choice.get("finish_reason")
+    text = message.get("content") or ""
+    if isinstance(text, list):
+        text = "".join(part["text"] for part in text if part.get("type") == "text")
+    text = to_text(text)
+    unusable = None
+    if finish == "length":
+        unusable = CUT_OFF
+    elif finish == "content_filter":
+        unusable = "was withheld by the provider's content filter"
+    elif message.get("refusal"):
+        text, unusable = to_text(message["refusal"]), "was a refusal"
+    raw_calls = message.get("tool_calls") or ()
+    calls = tuple(_read_call(call, number) for number, call in enumerate(raw_calls, calls_before + 1))
+    echo = None
+    if calls:
+        echo = _write_message(Message("assistant", text, calls))
+        echo |= {name: message[name] for name in ("reasoning_content", "reasoning_details") if message.get(name)}
+        for written, raw in zip(echo["tool_calls"], raw_calls, strict=True):
+            if "extra_content" in raw:  # Gemini's thought signature
+                written["extra_content"] = raw["extra_content"]
+    reasoning = message.get("reasoning_content") or message.get("reasoning")
+    return Reply(text, calls, to_text(reasoning) if reasoning else None, _tokens(body), unusable, echo=echo)
+
+
+def _read_call(call: dict[str, Any], number: int) -> ToolCall:
+    """Arguments that are not JSON stay as text."""
+    args = call["function"].get("arguments") or {}
+    if isinstance(args, str):
+        try:  # noqa: SIM105
+            args = json.loads(args)
+        except ValueError:
+            pass
+    return ToolCall(to_text(call["function"]["name"]), to_data(args), id=to_text(call.get("id") or f"call_{number}"))
+
+
+def _tokens(body: dict[str, Any]) -> tuple[int, int, int] | None:
+    if not isinstance(usage := body.get("usage"), dict):
+        return None
+    cached = token_count(usage.get("prompt_tokens_details"), "cached_tokens")
+    return token_count(usage, "prompt_tokens"), token_count(usage, "completion_tokens"), cached

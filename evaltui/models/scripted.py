@@ -1,0 +1,54 @@
+"""A model that answers offline, from a function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+
+from msgspec.structs import replace
+
+from evaltui.base.awaiting import call
+from evaltui.base.errors import ModelError, SuiteError, TimedOut
+from evaltui.base.secrets import redact
+from evaltui.base.values import to_data, to_text
+from evaltui.messages.types import ToolCall
+from evaltui.models.request import Reply, Request
+
+
+class ScriptedModel:
+    """Answers with `function(request)`, sync or async. For samples, and for unit tests of scorers.
+
+    The request has `instructions`, `prompt`, `messages`, `tools` and `schema`. Return text, or a dict or pydantic
+    model, which is validated like any reply. For an `Agent`, return a `ToolCall` or a list of them to call tools.
+    """
+
+    __slots__ = ("function", "label")
+
+    def __init__(self, function: Callable[[Request], Any]) -> None:
+        if not callable(function):
+            raise SuiteError('ScriptedModel takes a function of the request, such as `lambda request: "yes"`.')
+        self.function = function
+        name = getattr(function, "__name__", "")
+        self.label = f"scripted/{name}" if name.isidentifier() else "scripted"
+
+    def __repr__(self) -> str:
+        return f"<ScriptedModel {self.label}>"
+
+    def answer(self, request: Request) -> Reply:
+        try:
+            value = call(self.function, request)
+        except TimedOut:
+            raise
+        except Exception as error:  # the model failed, so a gate must not score 0 for it
+            raise ModelError(redact(f"{self.label} raised {type(error).__name__}: {error}")) from error
+        if value is None:
+            raise ModelError(f"{self.label} returned None. Return text, a dict, a pydantic model or a ToolCall.")
+        calls = value if isinstance(value, list | tuple) else [value]
+        if calls and all(isinstance(each, ToolCall) for each in calls):
+            numbers = count(1 + sum(len(message.tool_calls) for message in request.messages))
+            named = [replace(each, id=each.id or f"call_{next(numbers)}", args=to_data(each.args)) for each in calls]
+            return Reply("", tuple(named))
+        if hasattr(value, "model_dump_json"):
+            return Reply(value.model_dump_json(by_alias=True))
+        return Reply(to_text(value))
