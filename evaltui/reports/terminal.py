@@ -38,8 +38,8 @@ def print_summary(
     out = Printer(stream)
     saved = state.info.id
     elsewhere = f"`evaltui show {saved}`" if saved is not None else "the --json report"
-    for suite in state.suites:
-        if (only is None or suite.name in only) and (suite.items or suite.error or not state.info.selection.filter):
+    for suite in wording.shown_suites(state):
+        if only is None or suite.name in only:
             _print_suite(out, suite, prices)
             _print_findings(out, suite, elsewhere)
             out.line()
@@ -48,28 +48,17 @@ def print_summary(
         out.line()
     _print_warnings(out, state)
     if len(state.suites) > 1 and not state.is_empty:
-        out.wrapped((totals_text(state), "dim"))
+        out.wrapped((wording.totals_text(state), "dim"))
     label, style, reasons = wording.run_outcome(state, comparison, regressed)
     out.line((label, style), "  ", wording.listing(reasons, 6, "; ", 200))
     stream.flush()
-
-
-def totals_text(state: RunState) -> str:
-    return wording.joined(
-        [
-            plural(len(state.suites), "suite"),
-            plural(sum(len(suite.items) for suite in state.suites), "item"),
-            f"judge {wording.calls_text(state.judge_calls())}",
-            wording.duration(state.info.duration_ms) if state.info.duration_ms else None,
-        ]
-    )
 
 
 def print_plan(state: RunState, stream: TextIO) -> None:
     """What a run would do, for --dry-run."""
     out = Printer(stream)
     items = calls = 0
-    for suite in state.suites:
+    for suite in wording.shown_suites(state):
         if suite.error is not None:
             _print_suite(out, suite, {})
             _print_findings(out, suite, "")
@@ -106,10 +95,8 @@ def suite_failure_text(suite: SuiteState) -> str:
     stream = StringIO()
     out = Printer(stream)
     out.colour = False
-    out.line(
-        f"{suite.name} {wording.suite_outcome(suite)[0]}",
-        *(f": {'; '.join(each)}" for each in [suite.reasons()] if each),
-    )
+    head, reasons = f"{suite.name}: {wording.suite_outcome(suite)[0]}", suite.reasons()
+    out.line(f"{head} ({'; '.join(reasons)})" if reasons else head)
     _print_findings(out, suite, "")
     return stream.getvalue().rstrip()
 

@@ -49,6 +49,11 @@ def run_outcome(state: RunState, comparison: Comparison | None = None, regressed
     return Outcome("NO VERDICT", "note", ["scores are tracked only, with no gate or threshold", *reasons, *scope])
 
 
+def shown_suites(state: RunState) -> list[SuiteState]:
+    """Without those that -k left empty."""
+    return [suite for suite in state.suites if suite.items or suite.error or not state.info.selection.filter]
+
+
 def suite_outcome(suite: SuiteState) -> tuple[str, Style]:
     if not suite.loaded:
         return "did not load", "bad"
@@ -161,6 +166,17 @@ def spending_text(suite: SuiteState, prices: Mapping[str, Price]) -> list[str]:
 def tokens_text(usages: Sequence[Usage]) -> str:
     read, written = sum(each.input_tokens for each in usages), sum(each.output_tokens for each in usages)
     return f"{read:,} tokens in, {written:,} out" + (" (scripted)" if any(each.scripted for each in usages) else "")
+
+
+def totals_text(state: RunState) -> str:
+    return joined(
+        [
+            plural(len(state.suites), "suite"),
+            plural(sum(len(suite.items) for suite in state.suites), "item"),
+            f"judge {calls_text(state.judge_calls())}",
+            duration(state.info.duration_ms) if state.info.duration_ms else None,
+        ]
+    )
 
 
 def size_text(suite: SuiteState) -> str:

@@ -1,0 +1,166 @@
+"""JUnit XML: a test for each item, threshold and regression. A failure or an error is there only if the run fails."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from evaltui.base.text import clean, one_line
+from evaltui.base.values import to_text
+from evaltui.reports import wording
+from evaltui.reports.findings import ErrorGroup, errors_of, misses_of
+from evaltui.reports.printer import defuse
+from evaltui.results.comparison import Comparison
+from evaltui.results.records import ItemResult
+from evaltui.results.run_state import RunState
+from evaltui.results.suite_state import SuiteState
+
+Result = Literal["failure", "error", "skipped"]
+
+_DETAIL_BUDGET = 5_000_000  # characters in all, after which tests have a short message only; GitLab stops at 30 MB
+_TEXT_LIMIT = 2000
+
+
+class _Test(NamedTuple):
+    name: str
+    result: Result | None = None
+    message: str = ""
+    item: ItemResult | None = None
+    details: str = ""
+
+
+def junit_chunks(state: RunState, comparison: Comparison | None = None, regressed: bool = False) -> Iterator[bytes]:
+    groups = []
+    for suite in state.suites:
+        changes = comparison.suite(suite.name) if comparison and regressed else None
+        tests = [*_suite_tests(suite, state.info.strict), *_item_tests(suite)]
+        if changes and changes.regressed:
+            tests.append(_Test("no regression", "failure", "; ".join(changes.reasons())))
+        groups.append((suite, suite.name, suite.ending.duration_ms if suite.ending else 0.0, tests))
+    whole_run = []
+    if state.info.interrupted or state.is_empty:
+        label, _, reasons = wording.run_outcome(state)
+        test = _Test("run is complete", "error", f"{label.lower()}: {'; '.join(reasons)}")
+        whole_run.append((None, "evaltui", 0.0, [test]))
+    everything = [test for *_, tests in (*groups, *whole_run) for test in tests]
+    yield b'<?xml version="1.0" encoding="UTF-8"?>\n'
+    yield f'<testsuites name="evaltui" {_totals(everything, state.info.duration_ms)}>\n'.encode()
+    budget = _DETAIL_BUDGET
+    for owner, name, duration_ms, tests in (*groups, *whole_run):
+        stamp = f' timestamp="{_attribute(state.info.started_at[:19])}"' if state.info.started_at else ""
+        yield f'<testsuite name="{_attribute(name)}" {_totals(tests, duration_ms)}{stamp}>\n'.encode()
+        common = f'classname="{_attribute(name)}"' + (f' file="{_attribute(owner.plan.path)}"' if owner else "")
+        seen: Counter[str] = Counter()
+        for test in tests:
+            label = _attribute(test.name)
+            seen[label] += 1
+            if seen[label] > 1:  # GitLab keeps only the first test of a name
+                label += f" #{seen[label]}"
+            body = ""
+            if test.message:
+                details = test.details
+                if owner and test.item and budget > 0:
+                    details = _item_details(owner, test.item)
+                body = _body(test, details, 400 if budget > 0 else 60) if test.result or budget > 0 else ""
+                budget -= len(body.encode())
+            head = f'<testcase name="{label}" {common} time="{_seconds(test.item):.3f}"'
+            yield (f"{head}>{body}</testcase>\n" if body else f"{head}/>\n").encode()
+        yield b"</testsuite>\n"
+    yield b"</testsuites>\n"
+
+
+def _suite_tests(suite: SuiteState, strict: bool) -> Iterator[_Test]:
+    if gaps := suite.gaps():
+        ending = suite.ending
+        details = ""
+        if ending and ending.error is not None:
+            details = _error_text(ErrorGroup("suite", ending.error, ending.error_detail, None, []))
+        yield _Test("suite is complete", "error", "; ".join(gaps), details=details)
+    else:
+        yield _Test("suite is complete")
+    for key, tally in suite.tallies.items():
+        if tally.info.role != "threshold":
+            continue
+        name = f"threshold {key}"
+        if suite.is_shard:
+            yield _Test(name, "skipped", "a shard leaves thresholds to the merge")
+        elif tally.held is False:
+            yield _Test(name, "failure" if strict else "skipped", f"scored: {tally.explain_miss()}")
+        elif tally.held and suite.complete:
+            yield _Test(name, None, f"{wording.mean_text(tally)} holds {wording.role_text(tally.info)}")
+        else:
+            yield _Test(name, "skipped", "undecided, since the suite is incomplete")
+
+
+def _item_tests(suite: SuiteState) -> Iterator[_Test]:
+    for index, item in enumerate(suite.items):
+        name = wording.trial_name(suite, suite.case_id(index), index % suite.plan.repeat)
+        if item is None:
+            yield _Test(name, "skipped", "did not finish")
+            continue
+        status = suite.status_of(item)
+        if status == "passed":
+            skips = [result.not_scorable for result in item.results.values() if result.not_scorable]
+            if skips and len(skips) == len(item.results):
+                yield _Test(name, "skipped", f"not scorable: {skips[0].reason or 'no reason given'}", item)
+            else:
+                yield _Test(name, None, "", item)
+            continue
+        misses = misses_of(suite, item)
+        gates = "; ".join(miss.text(200) for miss in misses if miss.info.role == "gate")
+        if status == "low":
+            yield _Test(name, None, "low", item)
+        elif gates:
+            yield _Test(name, "failure" if status == "failed" else "error", gates, item)
+        else:
+            error = errors_of(item)[0]
+            message = f"{error.source}: {one_line(error.message, 400)}"
+            if suite.errors > suite.plan.max_errors:
+                yield _Test(name, "error", message, item)
+            else:
+                yield _Test(name, "skipped", f"an error within max_errors, in {message}", item)
+
+
+def _item_details(suite: SuiteState, item: ItemResult) -> str:
+    lines = [miss.text(_TEXT_LIMIT) for miss in misses_of(suite, item)]
+    lines += map(_error_text, errors_of(item))
+    lines.append(f"input: {one_line(to_text(item.input), _TEXT_LIMIT)}")
+    if item.error is None:
+        lines.append(f"output: {one_line(item.answer or to_text(item.output), _TEXT_LIMIT)}")
+    return "\n".join(lines)
+
+
+def _error_text(error: ErrorGroup) -> str:
+    lines = [f"error in {error.source}: {error.message[:_TEXT_LIMIT]}"]
+    if error.reply is not None:
+        lines.append(f"the judge replied: {one_line(error.reply, _TEXT_LIMIT)}")
+    if error.detail and error.detail.excerpt:
+        lines += [wording.place(error.detail.file, error.detail.line), error.detail.excerpt]
+    return "\n".join(lines)
+
+
+def _body(test: _Test, details: str, limit: int) -> str:
+    if test.result is None:
+        return f"<system-out>{_text(details or test.message)}</system-out>"
+    message = _attribute(one_line(test.message, limit))
+    # GitLab shows the text of the element, and Jenkins its message.
+    return f'<{test.result} message="{message}">{_text(details or one_line(test.message, limit))}</{test.result}>'
+
+
+def _totals(tests: list[_Test], duration_ms: float) -> str:
+    counts = Counter(test.result for test in tests)
+    outcomes = f'failures="{counts["failure"]}" errors="{counts["error"]}" skipped="{counts["skipped"]}"'
+    return f'tests="{len(tests)}" {outcomes} time="{duration_ms / 1000:.3f}"'
+
+
+def _seconds(item: ItemResult | None) -> float:
+    if item is None:
+        return 0.0
+    return (item.duration_ms + sum(step.duration_ms for each in item.results.values() for step in each.steps)) / 1000
+
+
+def _text(text: str) -> str:
+    return defuse(clean(text)).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _attribute(text: str) -> str:
+    return _text(text).replace('"', "&quot;").replace("\n", " ").replace("\t", " ")

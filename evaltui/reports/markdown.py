@@ -1,0 +1,147 @@
+"""Markdown for a pull-request comment. Outside text is always code, where links, HTML and mentions do nothing."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from evaltui.base.settings import Price
+from evaltui.base.text import clean, one_line, plural
+from evaltui.base.values import to_text
+from evaltui.reports import changes, wording
+from evaltui.reports.findings import error_groups, failing_items
+from evaltui.reports.printer import defuse
+from evaltui.results.comparison import Comparison, SuiteComparison
+from evaltui.results.run_state import RunState
+from evaltui.results.statistics import estimate
+from evaltui.results.suite_state import SuiteState
+
+MAX_BYTES = 60_000  # a GitHub comment holds 65,536 characters
+_ICONS = {"good": "✅", "warn": "⚠️", "bad": "❌"}
+_LONG_TICKS = re.compile("`{10,}")  # parsers limit how long the mark that closes code can be
+_CUT = "_The rest is left out to fit a comment. The JSON report has it all._"
+
+
+def markdown_report(
+    state: RunState, comparison: Comparison | None, regressed: bool, prices: Mapping[str, Price]
+) -> str:
+    """Whole blocks, up to `MAX_BYTES`, with the suites that need attention first."""
+    blocks, size = [], len(_CUT)
+    for block in _blocks(state, comparison, regressed, prices):
+        block = defuse(block)
+        size += len(block.encode()) + 2
+        if size > MAX_BYTES:
+            blocks.append(_CUT)
+            break
+        blocks.append(block)
+    return "\n\n".join(blocks) + "\n"
+
+
+def _blocks(
+    state: RunState, comparison: Comparison | None, regressed: bool, prices: Mapping[str, Price]
+) -> Iterator[str]:
+    label, style, reasons = wording.run_outcome(state, comparison, regressed)
+    yield f"## {_ICONS.get(style, '▫️')} evaltui: {label.lower()}"
+    if state.verdict == "passed" and label == "PASSED":
+        yield f"{reasons.pop(0).capitalize()}."
+    if reasons:
+        more = [f"- and {len(reasons) - 10:,} more"] if len(reasons) > 10 else []
+        yield "\n".join([*(f"- {_code(reason, 300)}" for reason in reasons[:10]), *more])
+    commit = f"commit {_code(state.info.commit[:12])}" if state.info.commit else None
+    yield wording.joined([wording.totals_text(state), commit])
+    if comparison is not None:
+        base = f" ({_code(comparison.baseline_commit[:12])})" if comparison.baseline_commit else ""
+        yield f"**Against the baseline**{base}: {changes.conclusion(comparison)[0].lower()}."
+        yield from (_code(note, 600) for note in changes.run_notes(comparison))
+    yield from (f"⚠️ {_code(warning, 600)}" for warning in state.warnings[:10])
+
+    def urgency(suite: SuiteState) -> int:
+        compared = comparison and comparison.suite(suite.name)
+        return 0 if compared and compared.regressed else {"bad": 0, "warn": 1}.get(wording.suite_outcome(suite)[1], 2)
+
+    for suite in sorted(wording.shown_suites(state), key=urgency):
+        yield from _suite_blocks(suite, prices)
+        if comparison and (compared := comparison.suite(suite.name)):
+            yield from _comparison_blocks(compared)
+
+
+def _suite_blocks(suite: SuiteState, prices: Mapping[str, Price]) -> Iterator[str]:
+    outcome, style = wording.suite_outcome(suite)
+    yield f"### {_ICONS.get(style, '▫️')} {_code(suite.name)}: {outcome}"
+    size = wording.size_text(suite) if suite.loaded else None
+    yield wording.joined([_code(suite.plan.path), size, *wording.spending_text(suite, prices)])
+    rows = []
+    for key, tally in suite.tallies.items():
+        info, noise = tally.info, estimate(suite, key)
+        name = f"{wording.scorer_mark(suite, tally)[0]} {_code(key)}"
+        figures = [wording.mean_text(tally), wording.interval_text(info, noise), wording.coverage_text(suite, tally)]
+        notes = ", ".join(wording.scorer_notes(tally, noise))
+        rows.append([name, wording.role_text(info), *figures, wording.judge_text(suite, info), notes])
+    if rows:
+        yield _table(["Scorer", "Role", "Mean", "95% interval", "Items", "Judge calls", "Notes"], rows)
+    failing, more = failing_items(suite, 10)
+    if failing:
+        rows = [
+            [
+                _code(wording.item_name(suite, item)),
+                "<br>".join(_code(miss.text(300), 400) for miss in misses[:3]),
+                _code(item.answer or to_text(item.output), 200),
+            ]
+            for item, misses in failing
+        ]
+        rest = f"\n\nAnd {more:,} more, in the JSON report." if more else ""
+        yield _folded(plural(len(failing) + more, "failing item"), _table(["Item", "Why", "Output"], rows) + rest)
+    groups = error_groups(suite)
+    for group in groups[:5]:
+        hit = f" on {plural(len(group.items), 'item')}: {_code(wording.listing(group.items, 3), 250)}"
+        lines = [group.message[:1500]]
+        if group.reply is not None:
+            lines.append(f"the judge replied: {one_line(group.reply, 300)}")
+        if (detail := group.detail) and detail.excerpt and detail.kind != "judge":
+            lines += ["", wording.place(detail.file, detail.line), detail.excerpt]
+        yield f"**Error** in {_code(group.source)}{hit if group.items else ''}\n\n" + _fenced("\n".join(lines))
+    if len(groups) > 5:
+        yield f"And {plural(len(groups) - 5, 'more distinct error')}, in the JSON report."
+
+
+def _comparison_blocks(suite: SuiteComparison) -> Iterator[str]:
+    yield f"**Against the baseline**, {changes.counts_text(suite)}."
+    rows = [
+        [_code(scorer.id), *changes.scorer_cells(scorer), f"{scorer.pairs:,}", changes.scorer_finding(scorer)[0]]
+        for scorer in suite.scorers
+    ]
+    if rows:
+        yield _table(["Scorer", "Mean", "Difference", "95% interval", "Cases", "Finding"], rows)
+    for word, items in (("worse", suite.regressions), ("better", suite.improvements)):
+        if items:
+            rows = [[_code(item.id), _code(changes.item_text(item), 300)] for item in changes.largest(items)]
+            rest = f"\n\nAnd {len(items) - len(rows):,} more." if len(items) > len(rows) else ""
+            yield _folded(f"{plural(len(items), 'case')} got {word}", _table(["Case", "Change"], rows) + rest)
+    if notes := changes.suite_notes(suite):
+        yield "\n".join(f"- {_code(note, 600)}" for note in notes)
+
+
+def _code(text: str, limit: int = 100) -> str:
+    text = _LONG_TICKS.sub("`" * 9, one_line(text, limit))
+    ticks = _ticks(text, 1)
+    return f"{ticks} {text} {ticks}" if "`" in text or not text else f"`{text}`"
+
+
+def _fenced(text: str) -> str:
+    text = _LONG_TICKS.sub("`" * 9, text)
+    ticks = _ticks(text, 3)
+    return f"{ticks}text\n{clean(text)}\n{ticks}"
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max(least, max(map(len, re.findall("`+", text)), default=0) + 1)
+
+
+def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    def line(cells: Sequence[str]) -> str:
+        # A pipe ends a cell even inside code, and parsers disagree on one that follows two backslashes.
+        return "| " + " | ".join(cell.replace("\\|", "\\ |").replace("|", "\\|") for cell in cells) + " |"
+
+    return "\n".join([line(head), "|" + "---|" * len(head), *map(line, rows)])
+
+
+def _folded(summary: str, body: str) -> str:
+    return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
