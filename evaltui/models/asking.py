@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from evaltui.models.endpoint import Endpoint
 
 _KEY_VERSION = 1  # raise it when the same question would be put to the model in other words
-_MAX_PROBLEMS = 5
 
 
 class _Invalid(Exception):
@@ -142,15 +141,6 @@ def _parse(text: str, schema: Any) -> Any:
     except ValueError as error:
         if not hasattr(error, "errors"):
             raise
-        problems = [_describe(problem) for problem in error.errors()]
-    more = len(problems) - _MAX_PROBLEMS
-    raise _Invalid("; ".join(problems[:_MAX_PROBLEMS]) + (f"; and {more} more" if more > 0 else ""))
+        from evaltui.models.schemas import describe_problems
 
-
-def _describe(problem: dict[str, Any]) -> str:
-    field = ".".join(map(str, problem["loc"]))
-    if problem["type"] == "json_invalid" and not field:
-        return f"it is not valid JSON ({problem['ctx']['error']})"
-    if problem["type"] == "missing":
-        return f'field "{field}" is missing'
-    return f'field "{field}": {problem["msg"]}' if field else str(problem["msg"])
+        raise _Invalid(describe_problems(error.errors())) from None

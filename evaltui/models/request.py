@@ -25,7 +25,7 @@ class Request(Struct, frozen=True):
     messages: tuple[Message, ...]
     tools: tuple[ToolSpec, ...] = ()
     schema: Any = None  # a pydantic model class
-    echoes: dict[int, Any] = {}  # noqa: RUF012 - `Reply.echo`s, by the position of their message
+    echoes: dict[int, Any] = {}  # `Reply.echo`s, by the position of their message
 
     @property
     def prompt(self) -> str:

@@ -1,4 +1,4 @@
-"""Turns a pydantic model into the JSON schema that each provider's strict mode takes."""
+"""Turns a pydantic model into the JSON schema that each provider's strict mode takes, and its errors into words."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ _STRUCTURE = {"type", "title", "description", "enum", "const", "$ref", "required
 _BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
 _SIZES = {"minItems", "maxItems", "minLength", "maxLength", "pattern"}
 _INEXPRESSIBLE = ("allOf", "not", "if", "prefixItems", "patternProperties", "propertyNames")
+_MAX_PROBLEMS = 5
 _OPENAI_LIMITS = {"properties": 5000, "levels of nesting": 10, "enum values": 1000}
 
 
@@ -67,6 +68,21 @@ def strict_problems(model: type, protocol: str) -> list[str]:
     except _Inexpressible as problem:
         return [str(problem)]
     return []
+
+
+def describe_problems(problems: list[Any]) -> str:
+    """The errors of a pydantic `ValidationError`, in words that a model can act on."""
+    lines = []
+    for problem in problems[:_MAX_PROBLEMS]:
+        field = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "json_invalid" and not field:
+            lines.append(f"it is not valid JSON ({problem['ctx']['error']})")
+        elif problem["type"] == "missing":
+            lines.append(f'field "{field}" is missing')
+        else:
+            lines.append(f'field "{field}": {problem["msg"]}' if field else problem["msg"])
+    more = len(problems) - _MAX_PROBLEMS
+    return "; ".join(lines) + (f"; and {more} more" if more > 0 else "")
 
 
 class _Inexpressible(Exception):

@@ -1,0 +1,144 @@
+"""A small tool-calling loop over evaltui's model client."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from evaltui.base.errors import EvaltuiError, SuiteError
+from evaltui.base.locations import caller
+from evaltui.base.secrets import MASK
+from evaltui.base.text import plural
+from evaltui.messages.reading import read_input
+from evaltui.messages.types import Message, ToolCall
+from evaltui.models.client import Client, current_activity
+from evaltui.models.options import Options
+from evaltui.models.request import Request, split_thinking
+from evaltui.models.scripted import ScriptedModel
+
+if TYPE_CHECKING:
+    from evaltui.models.tools import Tool
+
+
+class Agent:
+    """A target that lets a model call `tools` until it answers, in at most `max_steps` replies.
+
+    A tool is a function, sync or async. The model sees its name, docstring and parameters. The other arguments
+    are those of `Judge`.
+    """
+
+    shows_tools = True
+
+    def __init__(
+        self,
+        model: str | ScriptedModel,
+        instructions: str,
+        tools: Iterable[Callable[..., Any]] = (),
+        max_steps: int = 10,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        *,
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        headers: Mapping[str, str] | None = None,
+        extra_body: Mapping[str, Any] | None = None,
+        retries: int | None = None,
+    ) -> None:
+        if not isinstance(instructions, str):
+            raise SuiteError(f"instructions must be text, not {type(instructions).__name__}.")
+        if type(max_steps) is not int or max_steps < 1:
+            raise SuiteError(f"max_steps must be a whole number, 1 or more, not {max_steps!r}.")
+        if not isinstance(tools, Iterable) or not all(map(callable, tools := tuple(tools))):
+            raise SuiteError("tools must be a list of functions, such as tools=[find_book].")
+        options = Options(model, base_url, api_key, headers, max_tokens, temperature, extra_body, retries)
+        self.model = model
+        self.instructions = instructions
+        self.tools = tuple(tools)
+        self.max_steps = max_steps
+        self.where = caller()
+        self._client = Client(options.checked(), self.where)
+        self.label = options.label
+        self.scripted = isinstance(model, ScriptedModel)
+        self._toolbox: dict[str, Tool] | None = None
+
+    def __repr__(self) -> str:
+        return f"Agent(model={self.model!r}, {plural(len(self.tools), 'tool')})"
+
+    def check(self) -> None:
+        """Raise `SuiteError` for a wrong model, address, key or tool. Sends nothing."""
+        self._client.check()
+        self._tools_by_name()
+
+    def __call__(self, input: Any, history: Sequence[Message] = ()) -> list[Message]:
+        """The new assistant messages. Each tool call holds its result or its error."""
+        activity, endpoint, tools = current_activity(None), self._client.endpoint(), self._tools_by_name()
+        specs = tuple(tool.spec for tool in tools.values())
+        earlier = _with_call_ids((*(read_input(list(history)) if history else ()), *read_input(input)))
+        said: list[Message] = []
+        echoes: dict[int, Any] = {}
+        for _ in range(self.max_steps):
+            request = Request(self.instructions, (*earlier, *said), specs, echoes=echoes)
+            reply = self._client.complete(request, endpoint, activity)
+            # Any other secret stays, so that a check for leaks can see it. Reports mask them all.
+            text = reply.text.replace(endpoint.key, MASK) if endpoint and len(endpoint.key) >= 16 else reply.text
+            thinking, text = split_thinking(text)
+            calls = []
+            for asked in reply.tool_calls:
+                if activity.abandoned:
+                    raise activity.timed_out()
+                calls.append(tools[asked.name].run(asked) if asked.name in tools else _unknown(asked, tools))
+            if reply.echo is not None:
+                echoes[len(request.messages)] = reply.echo
+            said.append(Message("assistant", text, tuple(calls), reply.reasoning or thinking))
+            if not calls:
+                return said
+        last = ", ".join(call.name + (f" ({call.error})" if call.error else "") for call in said[-1].tool_calls)
+        raise EvaltuiError(
+            f"The agent was still calling tools after {plural(self.max_steps, 'step')}, last {last}. "
+            "Raise `max_steps` if it needs more."
+        )
+
+    def _tools_by_name(self) -> dict[str, Tool]:
+        if self._toolbox is None:
+            self._toolbox = self._describe_tools() if self.tools else {}
+        return self._toolbox
+
+    def _describe_tools(self) -> dict[str, Tool]:
+        from evaltui.models.tools import Tool, name_of
+
+        described: dict[str, Tool] = {}
+        for number, function in enumerate(self.tools, 1):
+            if (name := name_of(function)) is None:
+                raise SuiteError(
+                    f"tool {number} needs a name of up to 64 ASCII letters, digits, _ or -. Define it with def.",
+                    self.where,
+                )
+            if name in described:
+                raise SuiteError(f'two tools are named "{name}". Rename one.', self.where)
+            try:
+                described[name] = Tool(function, name)
+            except Exception as error:
+                cause = str(error).partition("\n")[0].partition(". ")[0]
+                raise SuiteError(
+                    f'tool "{name}" cannot be described to a model: {cause}. '
+                    "Give its parameters types that JSON can hold.",
+                    self.where,
+                ) from None
+        return described
+
+
+def _unknown(asked: ToolCall, tools: Iterable[str]) -> ToolCall:
+    return replace(asked, error=f'there is no tool named "{asked.name}". Tools: {", ".join(tools) or "none"}')
+
+
+def _with_call_ids(messages: tuple[Message, ...]) -> list[Message]:
+    """Providers pair a result with its call by id, which history written by hand may lack."""
+    return [
+        replace(
+            message,
+            tool_calls=tuple(replace(c, id=c.id or f"past_{at}_{n}") for n, c in enumerate(message.tool_calls)),
+        )
+        for at, message in enumerate(messages)
+    ]

@@ -1,0 +1,33 @@
+import os
+
+import pytest
+
+from evaltui.base import secrets
+from evaltui.models import exchange, transport
+from tests.models.helpers import GOOD
+from tests.support.stand_in import StandIn
+
+
+@pytest.fixture(autouse=True)
+def plain_environment(monkeypatch):
+    for name in list(os.environ):
+        of_provider = name.startswith(("OPENAI_", "ANTHROPIC_", "AZURE_", "GEMINI_", "OPENROUTER_", "OLLAMA_"))
+        if of_provider or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setattr(exchange, "FIRST_BACKOFF", 0.001)
+    monkeypatch.setattr(secrets, "_known", ())
+    monkeypatch.setattr(secrets, "_known_as_json", ())
+    transport.close_idle()
+    yield
+    transport.close_idle()
+
+
+@pytest.fixture
+def server():
+    with StandIn(GOOD) as server:
+        yield server
+
+
+@pytest.fixture(params=["openai/small", "anthropic/small"])
+def model(request):
+    return request.param

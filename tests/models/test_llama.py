@@ -1,0 +1,77 @@
+"""The client against a server that we did not write. The model is tiny, so nothing here rests on its opinion."""
+
+from typing import Literal
+
+import pytest
+from pydantic import BaseModel, Field
+
+from evaltui import Agent, Judge
+from evaltui.base.errors import ModelError
+from evaltui.messages.types import Message, ToolCall
+from tests.models.helpers import working
+from tests.support.llama import llama_url  # noqa: F401
+
+pytestmark = [pytest.mark.llama, pytest.mark.parametrize("provider", ["openai", "anthropic"])]
+
+
+class Finding(BaseModel):
+    mood: Literal["happy", "sad"]
+
+
+class Review(BaseModel):
+    finding: Finding
+    polite: bool = Field(description="Whether the text is polite")
+
+
+@pytest.fixture
+def url(request):
+    return request.getfixturevalue("llama_url")
+
+
+def test_structured_output_is_enforced(provider, url):
+    judge = Judge(f"{provider}/smol", "You review text.", url, max_tokens=100, temperature=0)
+    with working() as activity:
+        review = judge.ask("Thank you, what a lovely day!", Review)
+    assert review.finding.mood in ("happy", "sad")
+    assert activity.meter.live == 1
+    (usage,) = activity.meter.usage
+    assert usage.input_tokens > 20 and 5 < usage.output_tokens < 100
+
+
+def test_text_and_usage(provider, url):
+    judge = Judge(f"{provider}/smol", "Answer in one word.", url, max_tokens=200, temperature=0)
+    with working() as activity:
+        texts = [judge.ask("What is the capital of France?") for _ in range(2)]
+    first, second = activity.meter.usage
+    assert all(texts)
+    assert first.input_tokens == second.input_tokens > second.cached_input_tokens > 0  # the server caches the prompt
+
+
+def test_the_token_limit_is_obeyed_and_named(provider, url):
+    judge = Judge(f"{provider}/smol", "Be thorough.", url, max_tokens=3, temperature=0)
+    with working() as activity, pytest.raises(ModelError, match="Raise `max_tokens`"):
+        judge.ask("Tell a long story.")
+    assert activity.meter.usage[0].output_tokens == 3
+
+
+def test_a_prompt_too_long_fails_that_call_alone(provider, url):
+    with working() as activity, pytest.raises(ModelError, match=r"answered 400.*context"):
+        Judge(f"{provider}/smol", "Review.", url).ask("word " * 6000, Review)
+    assert (activity.meter.live, activity.scope.gateway.stopped) == (1, None)
+
+
+def weather(city: Literal["Oslo", "Lima"]):
+    """The weather in a city."""
+    return {"city": city, "sky": "clear"}
+
+
+def test_tools_and_past_tool_calls_are_accepted(provider, url):
+    agent = Agent(f"{provider}/smol", "Answer in one word.", [weather], base_url=url, max_tokens=300, temperature=0)
+    history = (
+        Message("user", "Weather in Oslo?"),
+        Message("assistant", tool_calls=(ToolCall("weather", {"city": "Oslo"}, weather("Oslo")),)),
+        Message("assistant", "Clear."),
+    )
+    with working(scorer_id=None) as activity:
+        messages = agent("What is the capital of France?", history)
+    assert messages[-1].content and activity.scope.gateway.spending().target_usage[0].output_tokens > 0

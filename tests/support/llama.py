@@ -1,0 +1,48 @@
+"""A real llama-server for the tests marked `llama`. Import the `llama_url` fixture into the test module."""
+
+import os
+import shutil
+import socket
+import subprocess
+from time import monotonic
+
+import httpx
+import pytest
+
+from evaltui.models import transport
+
+
+@pytest.fixture(scope="session")
+def llama_url(tmp_path_factory):
+    """The base_url, for either protocol, of a server that runs the GGUF file in $LLAMA_MODEL."""
+    program = shutil.which(os.environ.get("LLAMA_SERVER") or "llama-server")
+    model = os.environ.get("LLAMA_MODEL", "")
+    if program is None or not os.path.isfile(model):
+        pytest.fail("Put llama-server on PATH or in LLAMA_SERVER, and a GGUF file's path in LLAMA_MODEL.", False)
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    log = tmp_path_factory.mktemp("llama") / "server.log"
+    command = [program, "-m", model, "--host", "127.0.0.1", "--port", str(port), "-c", "4096", "-t", "1", "-np", "1"]
+    with log.open("wb") as output, subprocess.Popen(command, stdout=output, stderr=output) as server:
+        try:
+            _wait_until_healthy(server, f"http://127.0.0.1:{port}/health", log)
+            yield f"http://127.0.0.1:{port}/v1"
+        finally:
+            server.kill()
+
+
+def _wait_until_healthy(server, url, log):
+    deadline = monotonic() + 120
+    while monotonic() < deadline:
+        try:
+            if transport.send("GET", url, headers={}, content=None, deadline=deadline).is_success:
+                return
+        except httpx.TransportError:
+            pass
+        try:
+            server.wait(0.1)
+            break
+        except subprocess.TimeoutExpired:
+            continue
+    pytest.fail(f"llama-server did not start:\n{log.read_text(errors='replace')[-2000:]}", False)
