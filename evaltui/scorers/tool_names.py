@@ -7,13 +7,14 @@ from typing import Any
 from evaltui.base.errors import SuiteError
 from evaltui.scorers.building import expectation, listed
 from evaltui.scorers.comparing import as_data
+from evaltui.scoring.filtering import name_of_tool
 from evaltui.scoring.run import Run
 
 Tool = str | Callable[..., Any]
 
 
 def tool_name(tool: Any) -> str:
-    name = tool if isinstance(tool, str) else getattr(tool, "name", None) or getattr(tool, "__name__", None)
+    name = tool if isinstance(tool, str) else name_of_tool(tool)
     if not isinstance(name, str) or not name.strip() or name == "<lambda>":
         raise ValueError(f"must be a tool or its name, not {tool!r}.")
     return name.strip()
@@ -43,12 +44,10 @@ def calls_made(names: list[str]) -> str:
 def _reads_run(function: Callable[..., Any]) -> bool:
     """Taking one kind for the other could pass `did_not_call` for ever, so a doubtful function is refused."""
     name = getattr(function, "__name__", None)
-    if isinstance(getattr(function, "name", None), str):
+    if hasattr(function, "__evaltui_records__") or isinstance(getattr(function, "name", None), str):
         return False
     if name in (None, "<lambda>"):
         return True
-    if hasattr(function, "__evaltui_tool__"):
-        return False
     parameters = list(inspect.signature(function).parameters.values())
     if not parameters or any(each.default is each.empty for each in parameters[1:]):
         return False

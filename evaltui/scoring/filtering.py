@@ -58,6 +58,7 @@ def filter_run(
         hidden = dropped(added, answers, max_output_messages)
         changes: dict[str, Any] = dict(cleared)
         if forgotten:
+            changes["history"] = ()
             changes["input"] = [each for index, each in enumerate(given) if index not in forgotten]
         if forgotten or hidden:
             kept = Conversation(each for index, each in enumerate(added) if index not in hidden)
@@ -71,11 +72,18 @@ def filter_run(
     return prepare
 
 
+def name_of_tool(tool: Any) -> Any:
+    """The name under which a function or a framework's tool object is called. Anything else comes back as it is."""
+    if mark := getattr(tool, "__evaltui_records__", None):  # set by `@tool` and `@step`, which may rename it
+        return mark[1]
+    return getattr(tool, "name", None) or getattr(tool, "__name__", tool)
+
+
 def _prefixes(option: str, given: Iterable[Any] | None) -> tuple[str, ...]:
     if given is None:
         return ()
     listed = [given] if isinstance(given, str) or callable(given) else given
-    names = tuple(getattr(each, "name", None) or getattr(each, "__name__", each) for each in listed)
+    names = tuple(name_of_tool(each) for each in listed)
     if not names or not all(isinstance(name, str) and name for name in names):
         raise SuiteError(f"{option} of filter_run must list at least one name, not {given!r}. Leave it out for all.")
     return names
