@@ -1,1 +1,75 @@
-"""Built-in scorers."""
+"""Built-in scorers. Those that take a `model` call a judge; the others never do."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from evaltui.scorers.answers import exact_match, field_match, latency, numeric_closeness, valid_json
+    from evaltui.scorers.criteria import judge, multi_turn_judge, rubric
+    from evaltui.scorers.grounding import context_recall, faithfulness, hallucination, summarization
+    from evaltui.scorers.quality import answer_relevancy, answer_similarity
+    from evaltui.scorers.ratings import noise_sensitivity, prompt_alignment
+    from evaltui.scorers.retrieval import context_precision, context_relevance
+    from evaltui.scorers.safety import bias, toxicity
+    from evaltui.scorers.text import completeness, content_similarity, keyword_coverage, textual_difference, tone
+    from evaltui.scorers.tool_use import tool_call_accuracy_llm, trajectory_accuracy_llm
+    from evaltui.scorers.trajectories import tool_call_accuracy, trajectory, trajectory_accuracy
+
+__all__ = [
+    "answer_relevancy",
+    "answer_similarity",
+    "bias",
+    "completeness",
+    "content_similarity",
+    "context_precision",
+    "context_recall",
+    "context_relevance",
+    "exact_match",
+    "faithfulness",
+    "field_match",
+    "hallucination",
+    "judge",
+    "keyword_coverage",
+    "latency",
+    "multi_turn_judge",
+    "noise_sensitivity",
+    "numeric_closeness",
+    "prompt_alignment",
+    "rubric",
+    "summarization",
+    "textual_difference",
+    "tone",
+    "tool_call_accuracy",
+    "tool_call_accuracy_llm",
+    "toxicity",
+    "trajectory",
+    "trajectory_accuracy",
+    "trajectory_accuracy_llm",
+    "valid_json",
+]
+
+_HOMES = {
+    "answers": ("exact_match", "field_match", "latency", "numeric_closeness", "valid_json"),
+    "criteria": ("judge", "multi_turn_judge", "rubric"),
+    "grounding": ("context_recall", "faithfulness", "hallucination", "summarization"),
+    "quality": ("answer_relevancy", "answer_similarity"),
+    "ratings": ("noise_sensitivity", "prompt_alignment"),
+    "retrieval": ("context_precision", "context_relevance"),
+    "safety": ("bias", "toxicity"),
+    "text": ("completeness", "content_similarity", "keyword_coverage", "textual_difference", "tone"),
+    "tool_use": ("tool_call_accuracy_llm", "trajectory_accuracy_llm"),
+    "trajectories": ("tool_call_accuracy", "trajectory", "trajectory_accuracy"),
+}
+
+if not TYPE_CHECKING:  # hidden from type checkers, so that they still flag a misspelt name
+
+    def __getattr__(name: str) -> object:
+        """Import on first use, so that a suite with no judge scorer never loads pydantic."""
+        for home, names in _HOMES.items():
+            if name in names:
+                value = globals()[name] = getattr(import_module(f"evaltui.scorers.{home}"), name)
+                return value
+        raise AttributeError(f"module 'evaltui.scorers' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

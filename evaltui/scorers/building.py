@@ -2,12 +2,14 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NoReturn, TypeVar
 
 from evaltui.base.awaiting import call
 from evaltui.base.errors import SuiteError
 from evaltui.base.text import one_line
+from evaltui.base.values import to_text
+from evaltui.results.records import TOLERANCE
 from evaltui.scoring.run import Run
 from evaltui.scoring.scorer import Scorer, create_scorer
 from evaltui.scoring.steps import Context, Skip, no_evidence
@@ -90,6 +92,12 @@ def configured(given: Any, what: str, parse: Callable[[Any], T]) -> T:
         raise SuiteError(f"the {what} {error}") from None
 
 
+def some_text(value: Any) -> str:
+    if is_blank(value):
+        raise ValueError("is empty. Give some text.")
+    return to_text(value)
+
+
 def whole_number(minimum: int) -> Callable[[Any], int]:
     """A parser that also takes digits, as a spreadsheet's cell holds."""
 
@@ -127,9 +135,25 @@ def listed(entries: list[str], limit: int = 5) -> str:
     return ", ".join(entries[:limit]) + more
 
 
-def round2(value: float) -> float:
-    """Halves round up, unlike with `round`."""
-    return math.floor((value + 2**-52) * 100 + 0.5) / 100
+def rounded(share: float, scale: float = 1) -> float:
+    """`share` of `scale`, within bounds, to two places with halves up. A near miss is not rounded into a pass."""
+    if not TOLERANCE < share < 1 - TOLERANCE:
+        return 0.0 if share <= TOLERANCE else scale
+    score = math.floor((share * scale + 2**-52) * 100 + 0.5) / 100
+    return score if 0 < score < scale else share * scale
+
+
+def constants(defaults: Mapping[str, Any], given: Mapping[str, Any] | None, what: str) -> dict[str, Any]:
+    """`defaults` with the given numbers in their place, at any depth."""
+    if given is not None and not isinstance(given, Mapping):
+        raise SuiteError(f"{what} must be a dict with some of {', '.join(defaults)}, not {given!r}.")
+    merged = dict(defaults)
+    for key, value in (given or {}).items():
+        if key not in defaults:
+            raise SuiteError(f'{what} has the unknown key "{key}". Use {", ".join(defaults)}.')
+        is_group = isinstance(defaults[key], Mapping)
+        merged[key] = constants(defaults[key], value, key) if is_group else configured(value, key, number_within(0))
+    return merged
 
 
 def finish(scorer: AnyScorer) -> AnyScorer:

@@ -1,0 +1,166 @@
+"""Expected trajectories: how they are written, and how their steps pair with the real ones."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from evaltui.base.text import did_you_mean, one_line
+from evaltui.base.values import to_data
+from evaltui.messages.types import Trajectory, TrajectoryStep
+from evaltui.scorers.building import number_within, whole_number
+from evaltui.scorers.comparing import as_data, same_data
+from evaltui.scorers.tool_names import tool_name, tool_names
+
+Plan = dict[str, Any]
+
+_PAYLOADS = ("tool_args", "tool_result")
+_COMPARED = ("step_type", *_PAYLOADS, "success", "status", "output")
+
+
+def parse_plan(value: Any) -> Plan:
+    """From a dict of expectations, a list of steps, a `Trajectory`, or a cell with JSON or names between commas."""
+    if isinstance(value, str):
+        data = as_data(value)
+        value = tool_names(value) if isinstance(data, str) else data
+    if isinstance(value, list | tuple | Trajectory):
+        value = {"steps": list(value)}
+    if not isinstance(value, Mapping):
+        raise ValueError(f'must be a list of steps or a dict such as {{"steps": […]}}, not {one_line(repr(value))}.')
+    _refuse_unknown(value, list(_FIELDS))
+    plan = {}
+    for key, each in value.items():
+        try:
+            if each is not None:
+                plan[key] = _FIELDS[key](each)
+        except ValueError as error:
+            raise ValueError(f"is wrong at {key}, which {error}") from None
+    return plan
+
+
+def _refuse_unknown(given: Mapping[Any, Any], known: list[str]) -> None:
+    for key in given:
+        if key not in known:
+            hint = did_you_mean(str(key), known) or f" Use {', '.join(known)}."
+            raise ValueError(f'has the unknown key "{key}".{hint}')
+
+
+def _step(given: Any) -> dict[str, Any]:
+    if isinstance(given, TrajectoryStep):
+        given = {key: getattr(given, key) for key in ("name", *_COMPARED)} | {"children": given.children or None}
+    if not isinstance(given, Mapping):
+        return {"name": tool_name(given)}
+    _refuse_unknown(given, ["name", *_COMPARED, "children"])
+    step = {key: to_data(given[key]) for key in _COMPARED if given.get(key) is not None}
+    for key in _PAYLOADS:
+        if key in step and not isinstance(step[key], dict):
+            step[key] = {"value": step[key]}
+    if given.get("children") is not None:
+        step["children"] = parse_plan(given["children"])
+    return {"name": tool_name(given.get("name")), **step}
+
+
+def _list(value: Any) -> Sequence[Any]:
+    if not isinstance(value, list | tuple):
+        raise ValueError(f"must be a list, not {one_line(repr(value))}.")
+    return value
+
+
+def _flag(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError(f"must be true or false, not {value!r}.")
+    return value
+
+
+def _ordering(value: Any) -> Any:
+    if value not in ("strict", "relaxed", "unordered"):
+        raise ValueError(f'must be "strict", "relaxed" or "unordered", not {value!r}.')
+    return value
+
+
+def _sequences(value: Any) -> list[list[str]]:
+    sequences = [tool_names(_list(each)) for each in _list(value)]
+    if not all(sequences):
+        raise ValueError("must not hold an empty sequence.")
+    return sequences
+
+
+_FIELDS: dict[str, Any] = {
+    "steps": lambda value: [_step(each) for each in _list(value)],
+    "ordering": _ordering,
+    "allow_repeated_steps": _flag,
+    "max_steps": whole_number(0),
+    "max_total_tokens": whole_number(0),
+    "max_total_duration_ms": number_within(0),
+    "no_redundant_calls": _flag,
+    "max_retries_per_tool": whole_number(0),
+    "blacklisted_tools": tool_names,
+    "blacklisted_sequences": _sequences,
+}
+
+
+def pair_steps(expected: list[dict[str, Any]], actual: Sequence[TrajectoryStep], ordering: str) -> dict[int, int]:
+    """The largest pairing that the ordering allows, from the index of an expected step to that of a real one."""
+    if ordering == "strict":
+        return {index: index for index, pair in enumerate(zip(expected, actual, strict=False)) if _fits(*pair)}
+    by_name: dict[str, list[int]] = {}
+    for index, step in enumerate(actual):
+        by_name.setdefault(step.name, []).append(index)
+    known: dict[str, int] = {}
+    masks = []  # bit n is set where the expected step fits real step n
+    for wanted in expected:
+        key = repr(wanted)
+        if key not in known:
+            known[key] = sum(1 << index for index in by_name.get(wanted["name"], ()) if _fits(wanted, actual[index]))
+        masks.append(known[key])
+    return _in_order(masks, len(actual)) if ordering == "relaxed" else _in_any_order(masks)
+
+
+def _fits(wanted: dict[str, Any], step: TrajectoryStep) -> bool:
+    return wanted["name"] == step.name and all(
+        same_data(wanted[key], to_data(getattr(step, key))) for key in _COMPARED if key in wanted
+    )
+
+
+def _in_order(masks: list[int], width: int) -> dict[int, int]:
+    """Hyyrö's bit-parallel longest common subsequence: a clear bit marks a real step that lengthens it."""
+    rows = [(1 << width) - 1]
+    for mask in masks:
+        row = rows[-1]
+        rows.append(((row + (row & mask)) | (row & ~mask)) & rows[0])
+    pairs, wanted, real = {}, len(masks), width
+    while wanted and real:
+        if rows[wanted] >> (real - 1) & 1:
+            real -= 1
+            continue
+        wanted -= 1
+        if rows[wanted] >> (real - 1) & 1:
+            real -= 1
+            pairs[wanted] = real
+    return pairs
+
+
+def _in_any_order(masks: list[int]) -> dict[int, int]:
+    """A maximum matching, so that a loose expectation does not take the one step that an exact one needs."""
+    pairs: dict[int, int] = {}
+    owners: dict[int, int] = {}
+    taken = hopeless = 0
+    for start in range(len(masks)):
+        queue, reached_from, seen = [start], {}, hopeless
+        for wanted in queue:
+            if free := masks[wanted] & ~taken:
+                real: int | None = _lowest_bit(free)
+                taken |= free & -free
+                while real is not None:  # each step on the path moves over, and frees its place for the one before
+                    owners[real], (pairs[wanted], real) = wanted, (real, pairs.get(wanted))
+                    wanted = reached_from.get(wanted, wanted)
+                break
+            while fresh := masks[wanted] & ~seen:
+                seen |= fresh & -fresh
+                queue.append(owners[_lowest_bit(fresh)])
+                reached_from[queue[-1]] = wanted
+        else:
+            hopeless = seen
+    return pairs
+
+
+def _lowest_bit(mask: int) -> int:
+    return (mask & -mask).bit_length() - 1

@@ -1,0 +1,222 @@
+"""Scorers for the tools that were called and the steps that were taken, with no judge."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import groupby, pairwise
+from typing import Any, Literal
+
+from evaltui.base.errors import SuiteError
+from evaltui.base.text import plural
+from evaltui.base.values import to_data
+from evaltui.messages.types import Trajectory, TrajectoryStep
+from evaltui.scorers.building import (
+    AnyScorer,
+    Findings,
+    FromRun,
+    code_scorer,
+    configured,
+    constants,
+    expectation,
+    is_blank,
+    lacking,
+    listed,
+    rounded,
+)
+from evaltui.scorers.comparing import is_subsequence, same_data
+from evaltui.scorers.naming import call_id, unless
+from evaltui.scorers.plans import Plan, pair_steps, parse_plan
+from evaltui.scorers.tool_names import Tool, calls_made, expected_tools
+from evaltui.scoring.run import Run
+
+_WEIGHTS = {"accuracy": 0.4, "efficiency": 0.3, "tool_failures": 0.2, "blacklist": 0.1}
+_ABOUT_TOOLS = ("blacklisted_tools", "blacklisted_sequences", "no_redundant_calls")
+
+
+def tool_call_accuracy(
+    expected_tool: Tool | None = None,
+    expected_tool_order: Sequence[Tool] | FromRun | None = None,
+    strict_mode: bool = False,
+    *,
+    id: str | None = None,
+) -> AnyScorer:
+    """The tool was called, or the tools in their order, which wins. With `strict_mode`, no other call was made."""
+    given = expected_tool_order or expected_tool
+    if given is None:
+        raise SuiteError("tool_call_accuracy needs expected_tool or expected_tool_order.")
+    read, label = expected_tools(given, "expected tool")
+
+    def analyze(run: Run) -> Findings:
+        wanted, called = read(run), [call.name for call in run.tool_calls]
+        score = wanted == called if strict_mode else is_subsequence(wanted, called)
+        return {"score": score, "expected": wanted, "called": called}
+
+    def reason(found: Findings) -> str:
+        return f"Expected {'only ' * strict_mode}{', then '.join(found['expected'])}; {calls_made(found['called'])}."
+
+    id = id or call_id("tool_call_accuracy", label, strict_mode=unless(False, strict_mode))
+    return code_scorer(id, "Calls the expected tools", analyze, reason)
+
+
+def trajectory_accuracy(
+    expected_trajectory: Any = None,
+    ordering: Literal["strict", "relaxed", "unordered"] = "relaxed",
+    allow_repeated_steps: bool = True,
+    *,
+    id: str | None = None,
+) -> AnyScorer:
+    """The share of the expected steps that were taken. Steps given here beat the case's; its options beat these."""
+    options = configured({"ordering": ordering, "allow_repeated_steps": allow_repeated_steps}, "call", parse_plan)
+    own = plan_reader(expected_trajectory)
+
+    def analyze(run: Run) -> Findings:
+        given = own(run)
+        plan = options | given | case_plan(run) | {key: given[key] for key in given.keys() & {"steps"}}
+        if "steps" not in plan:
+            lacking("this case has no expected trajectory")
+        plan = {key: plan[key] for key in ("steps", *options)}
+        return _evaluate(plan, run.trajectory, _WEIGHTS | {"tool_failures": 0})
+
+    id = id or call_id(
+        "trajectory_accuracy",
+        expected_trajectory,
+        ordering=unless("relaxed", ordering),
+        allow_repeated_steps=unless(True, allow_repeated_steps),
+    )
+    return code_scorer(id, "Takes the expected steps", analyze, _reason)
+
+
+def trajectory(
+    defaults: Mapping[str, Any] | FromRun | None = None,
+    weights: Mapping[str, float] | None = None,
+    *,
+    id: str | None = None,
+) -> AnyScorer:
+    """A weighted mean of accuracy, efficiency, retries and forbidden tools. The case's keys override `defaults`."""
+    own = plan_reader(defaults or None)
+    shares = constants(_WEIGHTS, weights, "weights")
+
+    def analyze(run: Run) -> Findings:
+        plan = own(run) | case_plan(run)
+        if "max_retries_per_tool" in plan or any(map(plan.get, _ABOUT_TOOLS)):
+            _ = run.tool_calls  # @steps alone cannot show that a tool was not called
+        return _evaluate(plan, run.trajectory, shares)
+
+    id = id or call_id("trajectory", defaults or None, weights=weights or None)
+    return code_scorer(id, "Takes the right steps, within budget", analyze, _reason)
+
+
+def plan_reader(given: Any) -> Callable[[Run], Plan]:
+    return (lambda run: {}) if given is None else expectation(given, "expected trajectory", parse_plan)
+
+
+_of_case = plan_reader(lambda run: run.expected_trajectory)
+
+
+def case_plan(run: Run) -> Plan:
+    return {} if is_blank(run.expected_trajectory) or run.expected_trajectory == {} else _of_case(run)
+
+
+def _reason(found: Findings) -> str:
+    parts = ", ".join(f"{name.replace('_', ' ')} {value:.2f}" for name, value in found["dimensions"].items())
+    return "; ".join([parts.capitalize(), *found["problems"][:5]]) + "."
+
+
+def _evaluate(plan: Plan, taken: Trajectory, weights: Mapping[str, float]) -> Findings:
+    problems: list[str] = []
+    values: dict[str, float] = {}
+    calls = [step for step in taken.walk() if step.step_type == "tool_call"]
+    pairs = pair_steps(plan.get("steps", []), taken.steps, plan.get("ordering", "relaxed"))
+    if "steps" in plan:
+        values["accuracy"] = _accuracy(plan, taken.steps, pairs, problems)
+    if terms := list(_efficiency(plan, taken, calls, problems)):
+        values["efficiency"] = rounded(sum(terms) / len(terms))
+    if plan.get("blacklisted_tools") or plan.get("blacklisted_sequences"):
+        violations = _violations(plan, taken, calls)
+        values["blacklist"] = 0.0 if violations else 1.0
+        problems[:0] = violations
+
+    means = [_mean(values, weights)]
+    retries = [sum(not step.success for step in list(streak)[:-1]) for _, streak in groupby(calls, lambda s: s.name)]
+    only_retries = not values and "max_retries_per_tool" in plan
+    if weights["tool_failures"] and (only_retries or (values and any(retries))):
+        excess = sum(max(0, count - plan.get("max_retries_per_tool", 2)) for count in retries)
+        values["tool_failures"] = rounded(1 - 0.2 * excess)
+        means.append(_mean(values, weights))  # the lower mean counts, so that failing can never raise a score
+        if excess:
+            problems.append(f"{plural(excess, 'call')} past the limit on retries")
+    score = min((mean for mean in means if mean is not None), default=None)
+    forbidden = values.get("blacklist") == 0
+    if score is None and not forbidden:
+        lacking("this case has no expected trajectory" if not values else "all that this case expects has weight 0")
+
+    nested = []
+    for index, wanted in enumerate(plan.get("steps", ())):
+        if "children" in wanted and index in pairs:
+            parent = taken.steps[pairs[index]]
+            inner = _evaluate(wanted["children"], Trajectory(parent.children, None, parent.duration_ms), weights)
+            nested.append(inner["score"])
+            forbidden |= inner["forbidden"]
+            problems += [f"in {parent.name}: {problem}" for problem in inner["problems"]]
+        elif "children" in wanted:
+            nested.append(0.0)
+    if forbidden or score is None:
+        score = 0.0
+    elif nested:
+        score = 0.7 * rounded(score) + 0.3 * sum(nested) / len(nested)
+    return {"score": rounded(score), "dimensions": values, "problems": problems, "forbidden": forbidden}
+
+
+def _mean(values: dict[str, float], weights: Mapping[str, float]) -> float | None:
+    total = sum(weights[name] for name in values)
+    return sum(weights[name] / total * value for name, value in values.items()) if total else None
+
+
+def _accuracy(plan: Plan, steps: Sequence[TrajectoryStep], pairs: dict[int, int], problems: list[str]) -> float:
+    expected, names = plan["steps"], [step.name for step in steps]
+    missed = [step["name"] for index, step in enumerate(expected) if index not in pairs]
+    surplus = max(0, len(steps) - len(expected)) if plan.get("ordering") == "strict" or not expected else 0
+    if missed or surplus:
+        problem = f"no match for {listed(missed)}" if missed else f"{plural(surplus, 'step')} too many"
+        problems.append(f"{problem} (took {listed(names, 8) or 'no step'})")
+    if not expected:
+        return 0.0 if steps else 1.0
+    repeated = [] if plan.get("allow_repeated_steps", True) else [n for n, count in Counter(names).items() if count > 1]
+    if repeated:
+        problems.append(f"repeated {listed(repeated)}")
+    return rounded(len(pairs) / len(expected) - 0.5 * surplus / len(expected) - 0.1 * len(repeated))
+
+
+def _efficiency(plan: Plan, taken: Trajectory, calls: list[TrajectoryStep], problems: list[str]) -> Iterator[float]:
+    spent = {
+        "max_steps": sum(1 for _ in taken.walk()),
+        "max_total_tokens": taken.total_tokens,
+        "max_total_duration_ms": taken.total_duration_ms,
+    }
+    budgets = [name for name in spent if name in plan]
+    for name in budgets:
+        used, limit = spent[name], plan[name]
+        if used is None:
+            lacking(f"{name} is set, but the target gave no such measurement")
+        if used > limit:
+            problems.append(f"{used:,.0f} is over {name} {limit:,}")
+        yield 1.0 if used <= limit else max(0.0, 1 - (used - limit) / limit) if limit else 0.0
+    if plan.get("no_redundant_calls", bool(budgets)):
+        redundant = sum(
+            one.name == other.name and same_data(to_data(one.tool_args), to_data(other.tool_args))
+            for one, other in pairwise(calls)
+        )
+        if redundant:
+            problems.append(plural(redundant, "redundant call"))
+        yield max(0.0, 1 - 0.2 * redundant)
+
+
+def _violations(plan: Plan, taken: Trajectory, calls: list[TrajectoryStep]) -> list[str]:
+    """A sequence counts among the children of any step, and among the tool calls whatever steps hold them."""
+    used = {step.name for step in taken.walk()}
+    found = [f"called the forbidden {name}" for name in plan.get("blacklisted_tools", ()) if name in used]
+    levels = [calls, taken.steps, *(step.children for step in taken.walk() if step.children)]
+    lines = ["\0".join(["", *(step.name for step in level), ""]) for level in levels]
+    for sequence in plan.get("blacklisted_sequences", ()):
+        if any("\0".join(["", *sequence, ""]) in line for line in lines):
+            found.append(f"took the forbidden sequence {', '.join(sequence)}")
+    return found
