@@ -20,6 +20,15 @@ class Location(NamedTuple):
         return f"{display_path(self.file)}:{self.line}"
 
 
+class Site(NamedTuple):
+    """The expression that a frame is evaluating."""
+
+    file: str
+    line: int
+    column: int
+    at_module_level: bool
+
+
 def is_evaltui(path: str) -> bool:
     return path.startswith(_PACKAGE)
 
@@ -34,29 +43,29 @@ def is_users(path: str) -> bool:
     return not (path.startswith(("<", _PACKAGE, _STANDARD_LIBRARY)) or is_installed(path))
 
 
-def caller() -> Location | None:
+def caller(innermost: FrameType | None = None) -> Location | None:
     """The innermost line of the user's code on the stack."""
-    for frame in stack():
+    for frame in stack(innermost):
         if is_users(frame.f_code.co_filename):
             return Location(frame.f_code.co_filename, frame.f_lineno)
     return None
 
 
-def site_of(frame: FrameType) -> tuple[str, int, int]:
-    """The file, line and column of the expression that a frame is evaluating."""
-    line, _, column, _ = next(islice(frame.f_code.co_positions(), max(frame.f_lasti, 0) // 2, None))
-    return frame.f_code.co_filename, line or frame.f_lineno, column or 0
+def site_of(frame: FrameType) -> Site:
+    code = frame.f_code
+    line, _, column, _ = next(islice(code.co_positions(), max(frame.f_lasti, 0) // 2, None))
+    return Site(code.co_filename, line or frame.f_lineno, column or 0, code.co_name == "<module>")
 
 
-def stack() -> Iterator[FrameType]:
-    """The caller's frames, innermost first."""
-    frame: FrameType | None = sys._getframe(1)
+def stack(innermost: FrameType | None = None) -> Iterator[FrameType]:
+    """The frames from `innermost`, or from the caller's, outwards."""
+    frame: FrameType | None = innermost or sys._getframe(1)
     while frame is not None:
         yield frame
         frame = frame.f_back
 
 
-def call_sites() -> tuple[tuple[str, int, int], ...]:
+def call_sites() -> tuple[Site, ...]:
     """Every place in the user's code on the stack, innermost first."""
     return tuple(site_of(frame) for frame in stack() if is_users(frame.f_code.co_filename))
 
@@ -64,6 +73,7 @@ def call_sites() -> tuple[tuple[str, int, int], ...]:
 _START = os.getcwd()  # suites may change directory, and paths must not move with them
 
 
+@cache
 def display_path(path: str, root: str = _START) -> str:
     """Relative to the working directory where the file lies under it, with forward slashes."""
     return path.removeprefix(root.rstrip(os.sep) + os.sep).replace(os.sep, "/")

@@ -37,6 +37,12 @@ def redact(text: str) -> str:
     return text
 
 
+def redact_source(line: str) -> str:
+    """Also mask keys written in code, which a file that fails to load never gets to register."""
+    literal = r"""(?i)((?:key|token|secret|password)["']?\s*[=:]\s*["']|Bearer )[^"'\s{]{12,}|\bsk-[\w-]{16,}"""
+    return re.sub(literal, lambda match: (match[1] or "") + MASK, redact(line))
+
+
 def redact_json(encoded: bytes) -> bytes:
     for secret in _known_as_json:
         encoded = encoded.replace(secret, MASK.encode())

@@ -1,7 +1,7 @@
 """Turns the user's arbitrary values into JSON data, text and private copies."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import Enum
 from typing import Any, TypeVar
 
@@ -70,22 +70,30 @@ def to_text(value: Any) -> str:
 
 def private_copy(value: T) -> T:
     """A copy that user code may change freely. What cannot be copied, such as an open client, is shared."""
-    if type(value) in _ATOMS:
-        return value
+    return value if type(value) in _ATOMS else _copied(value, _deep_or_shared)
+
+
+def snapshot(value: T) -> T:
+    """A copy of the lists and dicts in `value`, which their owner may go on to change."""
+    return _copied(value, lambda other: other)
+
+
+def _copied(value: T, copy_other: Callable[[Any], Any]) -> T:
+    def copy(each: Any) -> Any:
+        kind = type(each)
+        if kind is dict:
+            return {key: copy(member) for key, member in each.items()}
+        if kind is list:
+            return [copy(member) for member in each]
+        return each if kind in _ATOMS else copy_other(each)
+
     try:
-        return _copy(value)  # type: ignore[no-any-return]
-    except Exception:
+        return copy(value)  # type: ignore[no-any-return]
+    except RuntimeError:  # it holds itself, or another thread is changing it
         return value
 
 
-def _copy(value: Any) -> Any:
-    kind = type(value)
-    if kind in _ATOMS:
-        return value
-    if kind is dict:
-        return {key: _copy(member) for key, member in value.items()}
-    if kind is list:
-        return [_copy(member) for member in value]
+def _deep_or_shared(value: Any) -> Any:
     from copy import deepcopy
 
     try:

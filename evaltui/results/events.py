@@ -1,6 +1,6 @@
 """What a running suite tells its display, as lines of JSON."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -97,6 +97,8 @@ AnyEvent = (
     | WorkerExited
 )
 
+E = TypeVar("E", bound=Event)
+
 _encoder = msgspec.json.Encoder()
 decode_event = msgspec.json.Decoder(AnyEvent).decode
 
@@ -109,3 +111,8 @@ def encode_event(event: Event) -> bytes:
         data: Any = to_data(msgspec.to_builtins(event))
         encoded = _encoder.encode(data)
     return redact_json(encoded) + b"\n"
+
+
+def as_received(event: E) -> E:
+    """The event as another process would get it, with keys masked."""
+    return decode_event(encode_event(event))  # type: ignore[no-any-return]

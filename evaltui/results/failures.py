@@ -4,6 +4,7 @@ import os
 
 from evaltui.base.errors import EvaltuiError, SuiteError
 from evaltui.base.locations import Location, display_path, is_users
+from evaltui.base.secrets import redact, redact_source
 from evaltui.results.records import ErrorDetail, ErrorKind
 
 _MAX_FRAMES = 20
@@ -35,7 +36,7 @@ def _message(error: BaseException) -> str:
     if isinstance(error, BaseExceptionGroup):
         return "; ".join(_message(member) for member in error.exceptions[:3])
     try:
-        text = (error.msg if isinstance(error, SyntaxError) else str(error))[:_MAX_MESSAGE]
+        text = redact(error.msg if isinstance(error, SyntaxError) else str(error))[:_MAX_MESSAGE]
     except Exception:
         text = ""
     if isinstance(error, EvaltuiError):
@@ -62,7 +63,7 @@ def _traceback(error: BaseException) -> str | None:
     for link in (error.__cause__, error):
         if link is not None and (frames := _users_frames(link)):
             for where, function in frames:
-                lines += [f"{where} in {function}", f"    {linecache.getline(*where).strip()[:200]}"]
+                lines += [f"{where} in {function}", f"    {_source(linecache.getline(*where)).strip()}"]
             lines.append(_message(link))
     return "\n".join(lines) or None
 
@@ -72,4 +73,8 @@ def _excerpt(where: Location) -> str | None:
 
     lines = linecache.getlines(where.file)
     shown = range(max(where.line - 2, 1), min(where.line + 1, len(lines)) + 1)
-    return "\n".join(f"{'>' if n == where.line else ' '} {n:4} | {lines[n - 1].rstrip()[:200]}" for n in shown) or None
+    return "\n".join(f"{'>' if n == where.line else ' '} {n:4} | {_source(lines[n - 1])}" for n in shown) or None
+
+
+def _source(line: str) -> str:
+    return redact_source(line).rstrip()[:200]

@@ -112,6 +112,8 @@ class SuiteState:
         elif self.ending is not None and (self.ending.cut_short or len(self.arrivals) < len(self.items)):
             cause = f": {self.ending.cut_short}" if self.ending.cut_short else ""
             gaps.append(f"cut short after {len(self.arrivals):,} of {plural(len(self.items), 'item')}{cause}")
+        if self.stale:
+            gaps.append("its files have changed since it ran")
         if self.errors > self.plan.max_errors:
             allowed = f" (max_errors is {self.plan.max_errors})" if self.plan.max_errors else ""
             gaps.append(f"{plural(self.errors, 'item')} had an error{allowed}")

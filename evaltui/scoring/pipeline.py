@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from evaltui.base.activity import Activity, Scope, current
 from evaltui.base.awaiting import call
 from evaltui.base.errors import EvaltuiError, ModelError, SuiteError, TimedOut
+from evaltui.base.locations import Location
 from evaltui.base.values import to_data, to_text
 from evaltui.messages.types import Recorded, ToolCall, Trajectory
 from evaltui.results.failures import describe
@@ -106,14 +107,14 @@ class Scoring:
         finally:
             current.reset(token)
 
-    def failed(self, error: BaseException) -> ScorerResult:
+    def failed(self, error: BaseException, where: Location | None = None) -> ScorerResult:
         """The result if the step in progress ends in `error`."""
         kind: ErrorKind = "scorer"
         if isinstance(error, ModelError | TimedOut | InvalidScore):
             kind = "judge" if isinstance(error, ModelError) else "timeout" if isinstance(error, TimedOut) else "score"
         elif isinstance(error, ScorerRunError) and isinstance(error.__cause__, ModelError):
             kind = "judge"
-        message, detail = describe(error, kind, self.activity.step, self.scorer.where)
+        message, detail = describe(error, kind, self.activity.step, where or self.scorer.where)
         steps = (*self.activity.steps, self._step_result(None))
         return ScorerResult(self.score, None, message, None, steps, detail)
 

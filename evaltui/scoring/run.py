@@ -32,6 +32,7 @@ else:
             return value
 
 
+TOOLS_UNSEEN = "the target's tool calls cannot be seen: mark its tools with @tool, or return its messages"
 _NOTHING_RECORDED = Recorded()
 _CHANGEABLE = ("input", "output", "ground_truth", "context", "expected_trajectory", "request_context", "metadata")
 
@@ -50,6 +51,7 @@ class Run:
     id: str | None = None
     trial: int = 0
     latency_ms: float | None = None
+    history: tuple[Message, ...] = ()  # the earlier turns, for a turn's own scorers
     recorded: Recorded = field(default=_NOTHING_RECORDED, repr=False)
 
     def replace(self, **changes: Any) -> Run:
@@ -65,7 +67,7 @@ class Run:
     @lazy
     def input_messages(self) -> tuple[Message, ...]:
         """All that came in with the input: system prompts, history and the question."""
-        return read_input(self.input)
+        return self.history + read_input(self.input)
 
     @lazy
     def reading(self) -> Reading:
@@ -150,18 +152,17 @@ class Run:
     def _need_tools(self) -> None:
         activity = current.get()
         if activity is not None and activity.scorer_id is not None and not self.tools_visible:
-            raise EvidenceMissing(
-                "the target's tool calls cannot be seen: mark its tools with @tool, or return its messages"
-            )
+            raise EvidenceMissing(TOOLS_UNSEEN)
 
     def private(self) -> Run:
         """A copy whose values a scorer may change without affecting the next one."""
-        values = {name: private_copy(getattr(self, name)) for name in _CHANGEABLE}
-        recorded = self.recorded
-        if recorded.steps:
-            recorded = private_copy(recorded)
+        values = self.__dict__
         copy = object.__new__(Run)
-        copy.__dict__.update(values, id=self.id, trial=self.trial, latency_ms=self.latency_ms, recorded=recorded)
+        copy.__dict__.update({name: private_copy(values[name]) for name in _CHANGEABLE})
+        recorded = private_copy(self.recorded) if self.recorded.steps else self.recorded
+        copy.__dict__.update(
+            id=self.id, trial=self.trial, latency_ms=self.latency_ms, history=self.history, recorded=recorded
+        )
         return copy
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from evaltui.base.activity import DEFAULT_TIMEOUT
 from evaltui.base.errors import SuiteError
-from evaltui.base.locations import Location, call_sites, caller
+from evaltui.base.locations import Location, Site, call_sites, caller
 from evaltui.scoring.scorer import Scorer
 from evaltui.scoring.threshold import Threshold
 from evaltui.suites.case import Case, as_case
@@ -40,7 +40,7 @@ class Suite:
     depends_on: Sequence[str] = ()
     cases: tuple[Case, ...] = field(init=False)
     where: Location | None = field(init=False, default_factory=caller)
-    built_at: tuple[tuple[str, int, int], ...] = field(init=False, default_factory=call_sites)
+    built_at: tuple[Site, ...] = field(init=False, default_factory=call_sites)
 
     def __post_init__(self) -> None:
         if self.name is not None and (not isinstance(self.name, str) or not self.name.strip()):

@@ -1,0 +1,137 @@
+"""Calls the target for one case, and turns its answers into the runs that scorers see."""
+
+import os
+from time import monotonic
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from evaltui.base.activity import Activity, current
+from evaltui.base.awaiting import call
+from evaltui.base.errors import EvaltuiError
+from evaltui.base.values import private_copy
+from evaltui.messages import reading
+from evaltui.messages.types import Conversation, Message, Recorded
+from evaltui.scoring.run import Run
+from evaltui.suites.planning import PlannedCase, Prepared
+from evaltui.targets.recording import Recorder
+
+
+class Answer(NamedTuple):
+    """The outcome of one target call. A conversation has one for each turn."""
+
+    output: Any
+    recorded: Recorded
+    duration_ms: float | None  # None for an output that came with the case
+
+
+def call_target(prepared: Prepared, planned: PlannedCase, activity: Activity, answers: list[Answer]) -> None:
+    """Append each turn's answer as it comes, so that an error leaves the earlier ones. Raises what the target does."""
+    target, wanted = prepared.target, prepared.extras
+    assert target is not None
+    extras: dict[str, Any] = {}
+    if "case" in wanted:
+        extras["case"] = private_copy(planned.case)
+    if "thread_id" in wanted:
+        extras["thread_id"] = _new_thread_id()
+    token = current.set(activity)
+    try:
+        for question in planned.case.questions:
+            if "history" in wanted:
+                history = turn_runs(planned, 0, answers, visible=False)[-1].messages if answers else ()
+                is_agent = type(target).__module__ == "evaltui.targets.agent"
+                extras["history"] = history if is_agent else reading.to_chat(history)
+            answers.append(_call_once(target, private_copy(question), extras, activity))
+    finally:
+        current.reset(token)
+
+
+def _call_once(target: Any, question: Any, extras: dict[str, Any], activity: Activity) -> Answer:
+    meter = activity.meter
+    waited, used = (meter.waited, len(meter.usage)) if meter else (0.0, 0)
+    activity.begin("target")
+    activity.meter = meter  # it covers all the turns
+    recorder = activity.recorder = Recorder()
+    try:
+        output = call(target, question, **extras)
+    finally:
+        ended = monotonic()
+        recorded = recorder.close()
+    if ended > activity.deadline:
+        raise activity.timed_out()
+    if output is None:
+        raise EvaltuiError("the target returned None. Return its answer: text, structured data or messages.")
+    recorder.check_attribution()
+    if meter := activity.meter:
+        ended -= meter.waited - waited
+        if usages := meter.usage[used:]:
+            recorded = replace(recorded, total_tokens=sum(each.input_tokens + each.output_tokens for each in usages))
+    # The target may return an object that it goes on to change, such as its own message list.
+    return Answer(private_copy(output), recorded, round(max(ended - activity.started, 0) * 1000, 3))
+
+
+def _new_thread_id() -> str:
+    from uuid import UUID
+
+    return str(UUID(bytes=os.urandom(16), version=4))
+
+
+def recorded_answer(planned: PlannedCase) -> Answer:
+    """The answer that a case carries. A log shows every call, and all of it after the first question is output."""
+    case = planned.case
+    if case.messages is None:
+        return Answer(case.output, Recorded(), None)
+    log = reading.read_log(case.messages)
+    output = log[len(_opening(log)) :]
+    if not any(message.role == "assistant" for message in output):
+        raise EvaltuiError("the log has no assistant message after its first user message, so there is nothing to score.")
+    return Answer(Conversation(output), Recorded(tools_visible=True), None)
+
+
+def _opening(log: tuple[Message, ...]) -> tuple[Message, ...]:
+    """Up to the first question, but never past anything that the assistant said."""
+    return log[: next((index for index, message in enumerate(log) if message.role == "assistant"), len(log))]
+
+
+def turn_runs(planned: PlannedCase, trial: int, answers: list[Answer], *, visible: bool) -> list[Run]:
+    """One run for each answer, with the earlier turns as its history."""
+    case = planned.case
+    questions = case.questions if case.messages is None else [list(_opening(reading.read_log(case.messages)))]
+    runs: list[Run] = []
+    for question, answer in zip(questions, answers, strict=False):
+        runs.append(
+            Run(
+                input=question,
+                output=answer.output,
+                ground_truth=case.ground_truth,
+                context=case.context,
+                expected_trajectory=case.expected_trajectory,
+                request_context=case.request_context,
+                metadata=case.metadata,
+                id=planned.id,
+                trial=trial,
+                latency_ms=answer.duration_ms,
+                history=runs[-1].messages if runs else (),
+                recorded=replace(answer.recorded, tools_visible=True) if visible else answer.recorded,
+            )
+        )
+    return runs
+
+
+def whole_run(turns: list[Run]) -> Run:
+    """A conversation as one run: its first input, and all that followed as the output."""
+    first = turns[0]
+    if len(turns) == 1:
+        return first
+    tokens = [turn.seen_trajectory.total_tokens for turn in turns]
+    recorded = Recorded(
+        tool_calls=tuple(each for turn in turns for each in turn.recorded.tool_calls),
+        steps=tuple(each for turn in turns for each in turn.recorded.steps),
+        tools_visible=any(turn.tools_visible for turn in turns),
+        total_tokens=None if None in tokens else sum(filter(None, tokens)),
+    )
+    return first.replace(
+        output=Conversation(turns[-1].messages[len(first.input_messages) :]),
+        latency_ms=sum(turn.latency_ms or 0 for turn in turns),
+        recorded=recorded,
+    )

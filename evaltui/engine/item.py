@@ -1,0 +1,235 @@
+"""One trial of one case, from its target call to its record."""
+
+from __future__ import annotations
+
+from time import monotonic
+from typing import Any, Protocol
+
+from msgspec.structs import replace
+
+from evaltui.base.activity import Activity, Scope
+from evaltui.base.errors import TimedOut
+from evaltui.base.locations import Location, display_path
+from evaltui.base.secrets import redact
+from evaltui.base.values import to_data
+from evaltui.engine.answers import Answer, call_target, recorded_answer, turn_runs, whole_run
+from evaltui.results.events import ItemProgress
+from evaltui.results.failures import describe
+from evaltui.results.records import ErrorDetail, ItemResult, ScorerResult, Usage, total_usage
+from evaltui.scoring.pipeline import Scoring
+from evaltui.scoring.run import TOOLS_UNSEEN, Run
+from evaltui.suites.assertions import Assigned
+from evaltui.suites.planning import PlannedCase, Prepared
+from evaltui.targets.inspection import location_of
+
+MAX_LOG_CHARACTERS = 100_000
+
+
+class Outputs(Protocol):
+    """Target outputs of earlier runs."""
+
+    def recall(self, planned: PlannedCase, trial: int) -> tuple[list[Answer], str] | None:
+        """The answers and what was printed, or None if the target must be called."""
+
+    def keep(self, planned: PlannedCase, trial: int, answers: list[Answer], logs: str) -> None: ...
+
+
+class Item:
+    """Its thread may be given up at a time-out, and another then goes on from the next scorer."""
+
+    __slots__ = (
+        "_described",
+        "_failure",
+        "_outputs",
+        "_prepared",
+        "_target_activity",
+        "_turns",
+        "answers",
+        "index",
+        "planned",
+        "results",
+        "reused",
+        "run",
+        "running",
+        "scope",
+    )
+
+    def __init__(self, prepared: Prepared, index: int, scope: Scope, outputs: Outputs | None) -> None:
+        self._prepared = prepared
+        self._outputs = outputs
+        self.index = index
+        self.planned = prepared.cases[index // prepared.plan.repeat]
+        self.scope = scope
+        self.answers: list[Answer] = []
+        self.reused = False
+        self.run: Run | None = None
+        self.results: dict[str, ScorerResult] = {}
+        # At most one entry. Whoever pops it, the item's thread or the watchdog, decides how the activity ended.
+        self.running: dict[Activity, tuple[Assigned, Scoring] | None] = {}
+        self._turns: list[Run] = []
+        self._failure: tuple[str, ErrorDetail] | None = None
+        self._target_activity: Activity | None = None
+        self._described: ItemResult | None = None
+
+    def advance(self, *, tools_visible: bool) -> bool:
+        """Do what is left. False if this thread was given up on the way."""
+        if self.run is None and self._failure is None and not self._get_answers(tools_visible):
+            return False
+        if self.run is None:
+            return True
+        for assigned in self.planned.assigned:
+            info = assigned.info
+            if info.id in self.results:
+                continue
+            activity = Activity(self.scope, info.id)
+            run = self.run if info.turn is None else self._turns[info.turn]
+            scoring = Scoring(assigned.scorer, assigned.judges, run, activity)
+            self.running[activity] = assigned, scoring
+            result = scoring.run()
+            if self.running.pop(activity, False) is False:
+                return False
+            self._settle(assigned, result)
+        return True
+
+    def _get_answers(self, tools_visible: bool) -> bool:
+        activity = self._target_activity = Activity(self.scope, None)
+        planned, trial, outputs = self.planned, self.scope.trial, self._outputs
+        self.running[activity] = None
+        try:
+            if self._prepared.target is None:
+                self.answers = [recorded_answer(planned)]
+            elif outputs and (recalled := outputs.recall(planned, trial)):
+                self.answers, self.reused = recalled[0], True
+                self.scope.logs.append(recalled[1])
+            else:
+                call_target(self._prepared, planned, activity, self.answers)
+            turns = turn_runs(planned, trial, self.answers, visible=tools_visible)
+            run = whole_run(turns)
+            described = self._describe(run, turns)  # it reads the output, and so fails here if that is unreadable
+        except BaseException as error:  # sys.exit() in a target is that item's error
+            if self.running.pop(activity, False) is False:
+                return False
+            self.fail(error)
+            return True
+        if self.running.pop(activity, False) is False:
+            return False
+        self.run, self._turns, self._described = run, turns, described
+        if outputs and not self.reused and self._prepared.target is not None:
+            outputs.keep(planned, trial, self.answers, described.logs)
+        return True
+
+    def fail(self, error: BaseException, step: str = "target", where: Location | None = None) -> None:
+        target = self._prepared.target
+        where = where or (location_of(target) if target else self.planned.case.where) or self._prepared.suite.where
+        self._failure = describe(error, "timeout" if isinstance(error, TimedOut) else "target", step, where)
+
+    def _settle(self, assigned: Assigned, result: ScorerResult) -> None:
+        info = assigned.info
+        if result.error is not None and info.role == "gate" and result.raised:
+            result = replace(result, score=0.0 if info.higher_is_better else info.scale)
+        self.results[info.id] = result
+
+    def give_up(self, activity: Activity, stuck_at: Location | None) -> bool:
+        """End `activity` with a time-out, unless it has just ended by itself."""
+        entry = self.running.pop(activity, False)
+        if entry is False:
+            return False
+        activity.abandoned = True
+        if isinstance(entry, tuple):
+            self._settle(entry[0], entry[1].failed(activity.timed_out(), stuck_at))
+        else:
+            if activity.recorder is not None:
+                activity.recorder.close()
+            self.fail(activity.timed_out(), where=stuck_at)
+        return True
+
+    def awaiting_tool_evidence(self) -> list[str]:
+        """The scorers that would have a score if the target's tool calls were known to be visible."""
+        if self.run is None or self.run.recorded.tools_visible:
+            return []
+        return [key for key, each in self.results.items() if each.not_scorable and each.not_scorable.reason == TOOLS_UNSEEN]
+
+    def accept_tool_evidence(self) -> None:
+        for key in self.awaiting_tool_evidence():
+            del self.results[key]
+        self._turns = turn_runs(self.planned, self.scope.trial, self.answers, visible=True)
+        self.run = whole_run(self._turns)
+
+    def progress(self) -> ItemProgress | None:
+        for activity in list(self.running):
+            elapsed = round((monotonic() - activity.started) * 1000) if activity.step else 0
+            step = activity.step or "target"
+            return ItemProgress(self.record(), activity.scorer_id, step, elapsed, tuple(activity.steps), activity.waiting)
+        return None
+
+    def record(self) -> ItemResult:
+        described = self._described or self._describe(None, [])
+        results = dict(self.results)
+        if self._failure is None and not self.scope.logs:
+            return replace(described, results=results)
+        error, detail = self._failure or (None, None)
+        return replace(described, results=results, error=error, error_detail=detail, logs=self._logs())
+
+    def _logs(self) -> str:
+        logs = redact("".join(self.scope.logs))
+        return logs if len(logs) <= MAX_LOG_CHARACTERS else "…\n" + logs[-MAX_LOG_CHARACTERS:]
+
+    def _describe(self, run: Run | None, turns: list[Run]) -> ItemResult:
+        case, where = self.planned.case, self.planned.case.where
+        given = case.input if case.input is not None else case.messages or case.questions
+        return ItemResult(
+            self.planned.id,
+            self.scope.trial,
+            to_data(given),
+            None if run is None else to_data(turns[-1].output),
+            self.reused,
+            None,
+            {},
+            self.planned.position,
+            ground_truth=to_data(case.ground_truth),
+            context=to_data(case.context),
+            expected_trajectory=to_data(case.expected_trajectory),
+            request_context=to_data(case.request_context),
+            metadata=to_data(case.metadata) if case.metadata else None,
+            file=display_path(where.file) if where else None,
+            line=where.line if where else None,
+            **self._describe_target(run, turns),
+        )
+
+    def _describe_target(self, run: Run | None, turns: list[Run]) -> dict[str, Any]:
+        fields: dict[str, Any] = {}
+        activity = self._target_activity
+        if activity and activity.meter:
+            fields.update(waited_ms=round(activity.meter.waited * 1000, 3), usage=total_usage(activity.meter.usage))
+        if self.scope.logs:
+            fields["logs"] = self._logs()
+        if run is None:
+            if activity and activity.recorder and self._failure:  # what it did before it failed
+                fields["trajectory"] = _as_data(activity.recorder.close().steps)
+            return fields
+        fields["duration_ms"] = run.latency_ms or 0.0
+        if type(run.output) is str and type(run.input) is str and not run.recorded.steps:
+            return fields
+        if type(turns[-1].output) is not str:
+            fields["output_text"] = to_data(run.output_text)
+        if len(run.messages) > 2 or run.seen_tool_calls or any(message.reasoning for message in run.messages):
+            fields["messages"] = _as_data(run.messages)
+        fields["trajectory"] = _as_data(run.seen_trajectory.steps)
+        if "usage" not in fields and (usages := self.reported_usage(turns)):
+            fields["usage"] = total_usage(usages)
+        return fields
+
+    def reported_usage(self, turns: list[Run] | None = None) -> list[Usage]:
+        """Tokens that the target's own client reported, in this run."""
+        if self.reused or self._prepared.target is None:
+            return []
+        readings = [turn.reading for turn in turns or self._turns if type(turn.output) is not str]
+        return [
+            Usage(each.model or "unknown", each.input_tokens, each.output_tokens or 0)
+            for each in readings
+            if each.input_tokens is not None
+        ]
+
+
+def _as_data(structs: tuple[Any, ...]) -> tuple[dict[str, Any], ...]:
+    return tuple(map(to_data, structs))

@@ -1,0 +1,156 @@
+"""`run_evals`: a suite run in the caller's own process."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from msgspec.structs import astuple
+
+from evaltui.base import secrets
+from evaltui.base.activity import Activity, current
+from evaltui.base.awaiting import call
+from evaltui.base.locations import display_path
+from evaltui.base.settings import Settings
+from evaltui.engine.item import Item
+from evaltui.engine.runner import Runner
+from evaltui.models.gateway import Gateway
+from evaltui.results.events import Progressed, SuiteEnded, SuiteStarted, as_received
+from evaltui.results.records import RunInfo, ScorerResult, SuiteReport
+from evaltui.results.report import suite_report, suite_state
+from evaltui.results.run_state import RunState
+from evaltui.results.suite_state import SuiteState
+from evaltui.store.judge_cache import JudgeCache
+from evaltui.suites.case import Case
+from evaltui.suites.planning import prepare
+from evaltui.suites.suite import Assertion, Suite
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+OnItemComplete = Callable[[Case, Any, dict[str, ScorerResult]], object]
+
+
+class SuiteArguments(TypedDict, total=False):
+    name: str | None
+    data: Iterable[Case | Mapping[str, Any]]
+    target: Callable[..., Any] | None
+    gates: Sequence[Assertion]
+    scorers: Sequence[Assertion]
+    concurrency: int
+    timeout: float
+    repeat: int
+    max_errors: int
+    depends_on: Sequence[str]
+
+
+class EvalResult(SuiteReport, frozen=True):
+    """One suite of the JSON report."""
+
+    def assert_passed(self, strict: bool = False) -> None:
+        """Raise `AssertionError` where the command line would exit with an error. `scored` passes unless `strict`."""
+        __tracebackhide__ = True
+        from evaltui.reports.terminal import suite_failure_text
+
+        suite = suite_state(self)
+        if RunState(RunInfo(strict=strict), [suite]).exit_code():
+            raise AssertionError(suite_failure_text(suite))
+        if self.verdict == "scored":
+            import warnings
+
+            warnings.warn(f"{self.name} is scored: {'; '.join(self.reasons)}", stacklevel=2)
+
+    def __repr__(self) -> str:
+        return f"<EvalResult {self.name}: {self.verdict}, {len(self.items)} items, {self.scores}>"
+
+
+def run_evals_sync(
+    suite: Suite | None = None,
+    /,
+    *,
+    on_item_complete: OnItemComplete | None = None,
+    cache: bool = True,
+    **arguments: Unpack[SuiteArguments],
+) -> EvalResult:
+    """Run a `Suite`, or one made of its arguments. A mistake in it raises `SuiteError`; an item's error does not.
+
+    `on_item_complete(case, output, results)`, sync or async, is called for one item at a time, as each finishes.
+    With `cache=False`, judgements are neither read from nor saved to `.evaltui/`.
+    """
+    return _Evaluation(suite, arguments, on_item_complete, cache, None).run()
+
+
+async def run_evals(
+    suite: Suite | None = None,
+    /,
+    *,
+    on_item_complete: OnItemComplete | None = None,
+    cache: bool = True,
+    **arguments: Unpack[SuiteArguments],
+) -> EvalResult:
+    """`run_evals_sync` for async code. Async targets and steps run on the caller's event loop."""
+    import asyncio
+
+    evaluation = _Evaluation(suite, arguments, on_item_complete, cache, asyncio.get_running_loop())
+    try:
+        return await asyncio.to_thread(evaluation.run)
+    except asyncio.CancelledError:
+        evaluation.runner.cancel("cancelled")
+        raise
+
+
+class _Evaluation:
+    def __init__(
+        self,
+        suite: Suite | None,
+        arguments: SuiteArguments,
+        on_item_complete: OnItemComplete | None,
+        cache: bool,
+        loop: AbstractEventLoop | None,
+    ) -> None:
+        if suite is not None and (arguments or not isinstance(suite, Suite)):
+            raise TypeError("Pass either a Suite, or its arguments by keyword: run_evals(data=…, target=…, gates=…).")
+        suite = suite or Suite(**arguments)
+        path = suite.where.file if suite.where else "suite"
+        secrets.register_environment()
+        prepared = prepare(suite, suite.name or os.path.splitext(os.path.basename(path))[0], display_path(path), Settings())
+        self._warnings: list[str] = []
+        self._cache = JudgeCache(os.getcwd(), self._warnings.append) if cache else None
+        self._gateway = Gateway(cache=self._cache, max_in_flight=prepared.concurrency)
+        self._state = SuiteState(as_received(SuiteStarted(prepared.plan)).plan)
+        self._on_item_complete = on_item_complete
+        self._one_at_a_time = threading.Lock()
+        on_item = self._notify if on_item_complete else None
+        self.runner = Runner(prepared, self._gateway, self._apply, loop=loop, on_item=on_item)
+
+    def run(self) -> EvalResult:
+        try:
+            self._state.end(as_received(SuiteEnded(self.runner.run())).ending)
+        except BaseException:
+            self.runner.cancel("interrupted")
+            raise
+        finally:
+            self._gateway.close()
+            if self._cache is not None:
+                self._cache.close()
+        for message in self._warnings:
+            import warnings
+
+            warnings.warn(message, stacklevel=3)
+        return EvalResult(*astuple(suite_report(self._state)))
+
+    def _apply(self, event: Progressed) -> None:
+        self._state.apply(as_received(event))
+
+    def _notify(self, item: Item) -> None:
+        assert self._on_item_complete is not None
+        with self._one_at_a_time:
+            activity = Activity(item.scope, "on_item_complete")
+            activity.begin("on_item_complete")
+            token = current.set(activity)
+            try:
+                call(self._on_item_complete, item.planned.case, item.run and item.run.output, dict(item.results))
+            finally:
+                current.reset(token)

@@ -1,0 +1,129 @@
+"""One SQLite file under `.evaltui/`. When it cannot be used, the run goes on without it and says why."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from time import monotonic, sleep
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+FOLDER = ".evaltui"
+_BUSY_SECONDS = 20
+
+
+class NewerStore(Exception):
+    pass
+
+
+class Database:
+    """Opened on first use, and safe to share between threads and processes.
+
+    `migrations[n]` holds the statements that take the file from version n to n + 1. Add to it; never edit an entry.
+    """
+
+    def __init__(self, root: str, name: str, migrations: Sequence[str], warn: Callable[[str], None]) -> None:
+        self.path = os.path.join(root, FOLDER, name)
+        self._migrations = migrations
+        self._warn = warn
+        self._lock = threading.RLock()
+        self._connection: sqlite3.Connection | None = None
+        self._unusable = False
+        self._warned = False
+
+    def read(self, query: str, *parameters: Any) -> list[Any]:
+        if self._connection is None and not os.path.exists(self.path):
+            return []
+        return self._attempt(lambda connection: connection.execute(query, parameters).fetchall()) or []
+
+    def execute(self, statement: str, *parameters: Any) -> int | None:
+        """One statement in a transaction of its own. Returns the id of the row that it inserted."""
+        return self._attempt(lambda connection: connection.execute(statement, parameters).lastrowid)
+
+    def write(self, *batches: tuple[str, Iterable[Sequence[Any]]]) -> None:
+        """Each statement with its rows, all or nothing."""
+
+        def transact(connection: sqlite3.Connection) -> None:
+            connection.execute("BEGIN IMMEDIATE")
+            with connection:
+                for statement, rows in batches:
+                    connection.executemany(statement, rows)
+
+        self._attempt(transact)
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connection is not None:
+                self._connection.close()
+            self._connection, self._unusable = None, True
+
+    def _attempt(self, action: Callable[[sqlite3.Connection], T]) -> T | None:
+        with self._lock:
+            if self._unusable:
+                return None
+            try:
+                self._connection = self._connection or self._open()
+                return action(self._connection)
+            except (sqlite3.Error, OSError, NewerStore) as error:
+                self._unusable = self._connection is None  # a full disk may mend, and reading still works
+                self.report(error)
+                return None
+
+    def report(self, error: Exception) -> None:
+        if not self._warned:
+            self._warned = True
+            self._warn(f"{FOLDER}/{os.path.basename(self.path)} {_explain(error)} Results are not affected.")
+
+    def _open(self) -> sqlite3.Connection:
+        folder = os.path.dirname(self.path)
+        if not os.path.exists(os.path.join(folder, ".gitignore")):
+            os.makedirs(folder, exist_ok=True)
+            with open(os.path.join(folder, ".gitignore"), "w") as ignore:
+                ignore.write("*\n")
+        connection = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        try:
+            if self._version(connection) != len(self._migrations):
+                self._migrate(connection)
+            connection.execute("PRAGMA synchronous = NORMAL")
+            connection.execute("PRAGMA foreign_keys = ON")
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _version(self, connection: sqlite3.Connection) -> int:
+        version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+        if version > len(self._migrations):
+            raise NewerStore
+        return version
+
+    def _migrate(self, connection: sqlite3.Connection) -> None:
+        if self._version(connection) == 0:
+            connection.execute("PRAGMA synchronous = OFF")  # an empty file has nothing to lose
+        deadline = monotonic() + _BUSY_SECONDS
+        while True:
+            try:
+                connection.execute("PRAGMA journal_mode = WAL")
+                break
+            except sqlite3.OperationalError as error:  # this pragma does not wait for a lock by itself
+                if "locked" not in str(error) or monotonic() > deadline:
+                    raise
+                sleep(0.01)
+        connection.execute("BEGIN IMMEDIATE")
+        with connection:
+            for migration in self._migrations[self._version(connection) :]:
+                for statement in migration.split(";"):
+                    connection.execute(statement)
+            connection.execute(f"PRAGMA user_version = {len(self._migrations)}")
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, NewerStore):
+        return "was written by a newer evaltui, and is left as it is. Upgrade evaltui to use it."
+    if isinstance(error, OSError | sqlite3.OperationalError):
+        cause = getattr(error, "strerror", None) or error
+        return f"cannot be written ({cause}), so this run is not fully saved. Check the folder's permissions and free space."
+    return f"is damaged ({error}), and is left as it is. Move it away, or run `evaltui clean`."

@@ -1,0 +1,178 @@
+"""Past runs, with their traces.
+
+A run lists a result for each suite. In watch mode, runs share the results of the suites that did not run again.
+"""
+
+import zlib
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from evaltui.results.records import Ending, ItemResult, RunInfo, Spending, SuitePlan, Verdict
+from evaltui.results.run_state import RunState
+from evaltui.results.suite_state import SuiteState
+from evaltui.store.database import Database
+
+NAME = "history.db"
+_MIGRATIONS = (
+    """
+    CREATE TABLE runs (id INTEGER PRIMARY KEY AUTOINCREMENT, info BLOB NOT NULL, outcome BLOB);
+    CREATE TABLE results (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, suite TEXT NOT NULL, plan BLOB NOT NULL, trigger TEXT,
+        spending BLOB, ending BLOB, means BLOB
+    );
+    CREATE INDEX results_by_suite ON results (suite);
+    CREATE TABLE listed (
+        run INTEGER REFERENCES runs ON DELETE CASCADE, result INTEGER REFERENCES results ON DELETE CASCADE,
+        stale INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (run, result)
+    );
+    CREATE INDEX listed_by_result ON listed (result);
+    CREATE TABLE batches (result INTEGER REFERENCES results ON DELETE CASCADE, items BLOB NOT NULL);
+    CREATE INDEX batches_by_result ON batches (result)
+    """,
+)
+_UNFINISHED = Ending(cut_short="it was stopped, or is still running")
+_encode, _decode = msgspec.json.encode, msgspec.json.decode
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    verdict: Verdict | None
+    complete: bool
+    exit_code: int
+    suites: tuple[str, ...]
+    items: int
+    trigger: str | None
+
+
+class PastRun(NamedTuple):
+    id: int
+    info: RunInfo
+    outcome: Outcome | None  # None if it never ended
+
+
+class History:
+    def __init__(self, root: str, warn: Callable[[str], None]) -> None:
+        self._database = Database(root, NAME, _MIGRATIONS, warn)
+
+    def begin_run(self, info: RunInfo) -> int | None:
+        return self._database.execute("INSERT INTO runs (info) VALUES (?)", _encode(info))
+
+    def begin_suite(self, run_id: int, suite: SuiteState) -> int | None:
+        # One transaction, or another process could prune the result before it is listed.
+        row = (suite.name, zlib.compress(_encode(suite.plan), 1), suite.trigger)
+        self._database.write(
+            ("INSERT INTO results (suite, plan, trigger) VALUES (?, ?, ?)", [row]),
+            ("INSERT INTO listed (run, result) SELECT id, last_insert_rowid() FROM runs WHERE id = ?", [(run_id,)]),
+        )
+        rows = self._database.read(
+            "SELECT max(result) FROM listed JOIN results ON result = id WHERE run = ? AND suite = ?", run_id, suite.name
+        )
+        return rows[0][0] if rows else None
+
+    def add_items(self, suite: SuiteState, indexes: Sequence[int], items: Sequence[ItemResult]) -> None:
+        batch = zlib.compress(_encode((indexes, items)), 1)
+        self._database.write(
+            ("INSERT INTO batches SELECT id, ? FROM results WHERE id = ?", [(batch, suite.history_id)]),
+            ("UPDATE results SET spending = ? WHERE id = ?", [(_encode(suite.spending), suite.history_id)]),
+        )
+
+    def end_suite(self, suite: SuiteState, *, whole: bool) -> None:
+        """Only a `whole` result, of all the suite's cases, is a point of its trend."""
+        means = {key: tally.mean for key, tally in suite.tallies.items() if tally.scored}
+        self._database.execute(
+            "UPDATE results SET spending = ?, ending = ?, means = ? WHERE id = ?",
+            _encode(suite.spending),
+            _encode(suite.ending),
+            _encode(means) if whole else None,
+            suite.history_id,
+        )
+
+    def drop_suite(self, suite: SuiteState) -> None:
+        """Forget a result that a newer one superseded before it ended."""
+        self._database.execute("DELETE FROM results WHERE id = ?", suite.history_id)
+
+    def end_run(self, state: RunState, keep_runs: int) -> None:
+        """List each suite's current result, and keep only the latest `keep_runs` runs."""
+        run_id = state.info.id
+        outcome = Outcome(
+            state.verdict,
+            state.complete,
+            int(state.exit_code()),
+            tuple(suite.name for suite in state.suites),
+            sum(len(suite.arrivals) for suite in state.suites),
+            state.trigger,
+        )
+        self._database.write(
+            ("UPDATE runs SET info = ?, outcome = ? WHERE id = ?", [(_encode(state.info), _encode(outcome), run_id)]),
+            ("DELETE FROM listed WHERE run = ?", [(run_id,)]),
+            (
+                "INSERT INTO listed SELECT runs.id, results.id, ? FROM runs, results WHERE runs.id = ? AND results.id = ?",
+                [(suite.stale, run_id, suite.history_id) for suite in state.suites],
+            ),
+            ("DELETE FROM runs WHERE id <= (SELECT id FROM runs ORDER BY id DESC LIMIT 1 OFFSET ?)", [(keep_runs,)]),
+            ("DELETE FROM results WHERE id NOT IN (SELECT result FROM listed)", [()]),
+        )
+
+    def runs(self, limit: int = -1) -> list[PastRun]:
+        """The newest first."""
+        rows = self._database.read("SELECT id, info, outcome FROM runs ORDER BY id DESC LIMIT ?", limit)
+        try:
+            return [
+                PastRun(run_id, _decode(info, type=RunInfo), outcome and _decode(outcome, type=Outcome))
+                for run_id, info, outcome in rows
+            ]
+        except msgspec.MsgspecError as error:
+            self._database.report(error)
+            return []
+
+    def load(self, run_id: int) -> RunState | None:
+        rows = self._database.read("SELECT info, outcome FROM runs WHERE id = ?", run_id)
+        if not rows:
+            return None
+        try:
+            info = _decode(rows[0][0], type=RunInfo)
+            outcome = rows[0][1] and _decode(rows[0][1], type=Outcome)
+            state = RunState(msgspec.structs.replace(info, id=run_id, interrupted=info.interrupted or not outcome))
+            state.trigger = outcome.trigger if outcome else None
+            listed = self._database.read("SELECT result, stale FROM listed WHERE run = ? ORDER BY rowid", run_id)
+            for result_id, stale in listed:
+                state.suites.append(self._load_suite(result_id, is_shard=info.selection.shard is not None))
+                state.suites[-1].stale = bool(stale)
+        except (msgspec.MsgspecError, zlib.error, IndexError) as error:
+            self._database.report(error)
+            return None
+        return state
+
+    def trend(self, suite: SuiteState, length: int = 20) -> list[dict[str, float]]:
+        """The scorers' means in the whole runs of this suite before this one, oldest first."""
+        return [_decode(means) for _, means in reversed(self._earlier(suite, length))]
+
+    def previous(self, suite: SuiteState) -> SuiteState | None:
+        """The last whole run of this suite before this one."""
+        try:
+            return next((self._load_suite(result_id) for result_id, _ in self._earlier(suite, 1)), None)
+        except (msgspec.MsgspecError, zlib.error, IndexError) as error:
+            self._database.report(error)
+            return None
+
+    def _earlier(self, suite: SuiteState, count: int) -> list[tuple[int, bytes]]:
+        query = "SELECT id, means FROM results WHERE suite = ? AND id < ? AND means NOT NULL ORDER BY id DESC LIMIT ?"
+        return self._database.read(query, suite.name, suite.history_id or 2**62, count)
+
+    def _load_suite(self, result_id: int, *, is_shard: bool = False) -> SuiteState:
+        query = "SELECT plan, trigger, spending, ending FROM results WHERE id = ?"
+        plan, trigger, spending, ending = self._database.read(query, result_id)[0]
+        suite = SuiteState(_decode(zlib.decompress(plan), type=SuitePlan), is_shard=is_shard)
+        suite.history_id, suite.trigger = result_id, trigger
+        for (batch,) in self._database.read("SELECT items FROM batches WHERE result = ? ORDER BY rowid", result_id):
+            indexes, items = _decode(zlib.decompress(batch), type=tuple[list[int], list[ItemResult]])
+            for index, item in zip(indexes, items, strict=True):
+                suite.add(index, item)
+        if spending:
+            suite.spending = _decode(spending, type=Spending)
+        suite.end(_decode(ending, type=Ending) if ending else _UNFINISHED)
+        return suite
+
+    def close(self) -> None:
+        self._database.close()

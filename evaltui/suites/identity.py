@@ -1,0 +1,65 @@
+"""Gives each case an id that survives reordering and corrections."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from hashlib import blake2b
+from typing import Any
+
+import msgspec
+
+from evaltui.base.errors import SuiteError
+from evaltui.base.secrets import redact
+from evaltui.base.values import to_data, to_text
+from evaltui.suites.case import Case
+
+_WORDS = re.compile(r"[^\W_]+")
+_ADDRESS = re.compile(rb" at 0x[0-9a-fA-F]+")
+_encode = msgspec.json.Encoder(order="deterministic").encode
+
+
+def digest(value: Any, size: int = 8) -> str:
+    """The same in every process, for the same data."""
+    encoded = _encode(to_data(value))
+    if type(value) is not str:
+        encoded = _ADDRESS.sub(b"", encoded)
+    return blake2b(encoded, digest_size=size).hexdigest()
+
+
+def case_ids(cases: Sequence[Case]) -> list[str]:
+    """The given ids, and for the other cases the input's first words with a hash of what the target receives."""
+    given: dict[str, int] = {}
+    for number, case in enumerate(cases, 1):
+        if case.id is not None and given.setdefault(case.id, number) != number:
+            problem = f'cases {given[case.id]} and {number} both have the id "{case.id}". Give each its own.'
+            raise SuiteError(problem, case.where)
+    ids = [_derived(case) if case.id is None else case.id for case in cases]
+    if len(set(ids)) < len(ids):
+        _tell_twins_apart(cases, ids)
+    return ids
+
+
+def _derived(case: Case) -> str:
+    first = case.questions[0]
+    text = redact(first if type(first) is str else _first_text(to_data(first)))
+    words = "-".join(_WORDS.findall(text[:60].lower()))[:24].rstrip("-")
+    plain = case.input is not None and case.request_context is None
+    return f"{words or 'case'}-{digest(first if plain else [case.questions, case.request_context], 4)}"
+
+
+def _first_text(data: Any) -> str:
+    if isinstance(data, dict):
+        return _first_text(data.get("content") or list(data.values()))
+    if isinstance(data, list):
+        return _first_text(data[0]) if data else ""
+    return _ADDRESS.sub(b"", to_text(data).encode()).decode()
+
+
+def _tell_twins_apart(cases: Sequence[Case], ids: list[str]) -> None:
+    """Cases with one input differ by their other fields, or failing that by their order."""
+    counts, taken = Counter(ids), Counter[str]()
+    for index, case in enumerate(cases):
+        if case.id is None and counts[ids[index]] > 1:
+            twin = f"{ids[index]}-{digest([case.context, case.metadata, case.output], 2)}"
+            taken[twin] += 1
+            ids[index] = twin if taken[twin] == 1 else f"{twin}-{taken[twin]}"

@@ -1,0 +1,132 @@
+"""Validates a suite and selects its cases, before anything is called."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from evaltui.base.errors import SuiteError
+from evaltui.base.settings import Settings
+from evaltui.base.values import to_text
+from evaltui.results.records import SuitePlan
+from evaltui.suites.assertions import Assigned, Assigner
+from evaltui.suites.case import Case
+from evaltui.suites.identity import case_ids, digest
+from evaltui.suites.suite import Suite
+from evaltui.targets import inspection
+
+MAX_ITEMS = 2_000_000
+
+
+class PlannedCase(NamedTuple):
+    id: str
+    position: int
+    case: Case
+    assigned: list[Assigned]  # the suite's, then those of its turns
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A suite that is ready to run."""
+
+    suite: Suite
+    plan: SuitePlan
+    cases: list[PlannedCase]
+    target: Callable[..., Any] | None
+    extras: frozenset[str]
+    tools_visible: bool
+    concurrency: int
+
+
+def prepare(suite: Suite, name: str, path: str, settings: Settings) -> Prepared:
+    """Raises `SuiteError` for any mistake that can be found without a call."""
+    if not suite.cases:
+        raise SuiteError(f'suite "{name}" has no cases, so nothing ran. Give it data=[…].', suite.where)
+    assigner = Assigner(settings.judge)
+    common = assigner.assign(suite.gates, suite.scorers, suite.where)
+    ids = case_ids(suite.cases)
+    everything = [
+        PlannedCase(case_id, position, case, common + _of_turns(case, assigner) if case.turns else common)
+        for position, (case_id, case) in enumerate(zip(ids, suite.cases, strict=True))
+    ]
+    if not any(planned.assigned for planned in everything):
+        raise SuiteError(f'suite "{name}" has no gates and no scorers. Add one, such as checks.includes(…).', suite.where)
+    _check_outputs(suite, everything)
+    extras = frozenset[str]()
+    if suite.target is not None:
+        extras = inspection.extras_of(suite.target, suite.where)
+        if type(suite.target).__module__.startswith("evaltui.") and hasattr(suite.target, "check"):
+            suite.target.check()
+
+    matching = _matching(everything, name, settings.filter)
+    cases = _of_shard(matching, settings.shard)
+    repeat = settings.repeat or suite.repeat
+    if len(cases) * repeat > MAX_ITEMS:
+        raise SuiteError(f"{len(cases) * repeat:,} items are over the limit of {MAX_ITEMS:,}. Use --shard.", suite.where)
+    counts = Counter(one.info.id for planned in cases if planned.case.turns for one in planned.assigned)
+    of_turns = {one.info.id: one.info for each in matching if each.case.turns for one in each.assigned[len(common) :]}
+    plan = SuitePlan(
+        name=name,
+        path=path,
+        scorers=(
+            *(one.info for one in common),
+            *(replace(info, items=counts[key] * repeat) for key, info in of_turns.items()),
+        ),
+        case_ids=tuple(planned.id for planned in cases),
+        line=suite.where.line if suite.where else None,
+        repeat=repeat,
+        max_errors=suite.max_errors if settings.max_errors is None else settings.max_errors,
+        timeout=float(settings.timeout or suite.timeout),
+        target=None if suite.target is None else inspection.label_of(suite.target),
+        total_cases=len(matching),
+        fingerprint=_fingerprint(matching) if settings.shard else "",
+    )
+    visible = suite.target is not None and inspection.records_tools(suite.target)
+    return Prepared(suite, plan, cases, suite.target, extras, visible, settings.concurrency or suite.concurrency)
+
+
+def _of_turns(case: Case, assigner: Assigner) -> list[Assigned]:
+    turns = enumerate(case.turns or ())
+    return [one for index, turn in turns for one in assigner.assign(turn.gates, turn.scorers, case.where, index)]
+
+
+def _check_outputs(suite: Suite, cases: list[PlannedCase]) -> None:
+    for case_id, _, case, _ in cases:
+        if suite.target is not None:
+            if case.messages is not None:
+                problem = "is a recorded log, but the suite has a target. Remove the target, or pass the messages as input"
+                raise SuiteError(f'case "{case_id}" {problem}.', case.where)
+        elif case.messages is None and (case.output is None or case.input is None):
+            problem = "has no recorded output, and the suite has no target. Add target=, or an input and its output"
+            raise SuiteError(f'case "{case_id}" {problem}.', case.where)
+
+
+def _matching(cases: list[PlannedCase], suite_name: str, text: str | None) -> list[PlannedCase]:
+    """`-k` matches the suite's name, a case's id, or its input."""
+    wanted = (text or "").casefold()
+    if wanted in suite_name.casefold():
+        return cases
+    return [
+        planned
+        for planned in cases
+        if any(wanted in to_text(each).casefold() for each in (planned.id, *planned.case.questions))
+    ]
+
+
+def _of_shard(cases: list[PlannedCase], shard: tuple[int, int] | None) -> list[PlannedCase]:
+    """By id alone, so that a case stays on its machine, with its cached judgements, when others come and go."""
+    if shard is None:
+        return cases
+    number, count = shard
+    return [planned for planned in cases if int(digest(planned.id), 16) % count == number - 1]
+
+
+def _fingerprint(cases: list[PlannedCase]) -> str:
+    return digest(
+        [
+            digest([case_id, case.questions, case.ground_truth, case.context, case.expected_trajectory, case.output])
+            for case_id, _, case, _ in cases
+        ]
+    )
