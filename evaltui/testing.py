@@ -34,7 +34,7 @@ def create_tool_invocation(
 
 def create_agent_test_run(*, input_messages: Any = (), output: Any = "", **run_fields: Any) -> Run:
     """A run whose tool calls can be seen, so an `output` without calls means that none was made."""
-    defaults = {"input": input_messages or None, "recorded": Recorded(tools_visible=True)}
+    defaults: dict[str, Any] = {"input": input_messages or None, "recorded": Recorded(tools_visible=True)}
     return Run(output="" if isinstance(output, list | tuple) and not output else output, **defaults | run_fields)
 
 

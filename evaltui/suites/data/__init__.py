@@ -1,29 +1,96 @@
-"""Reads cases from data files."""
+"""Reads cases from CSV, TSV, JSON, JSON Lines and YAML files."""
 
-import csv
-import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import islice
 from pathlib import Path
 
-from evaltui.base.locations import Location, caller
-from evaltui.suites.case import CASE_FIELDS, Case
+from evaltui.base.errors import SuiteError
+from evaltui.base.locations import Location, caller, display_path
+from evaltui.suites.case import Case
+from evaltui.suites.data.columns import Columns
+from evaltui.suites.data.rows import MAX_BYTES, MAX_CASES, Row, Source, build_cases
+
+__all__ = ["load_cases"]
+
+_TABLES = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t"}  # Excel saves tab-separated text as .txt
+_JSON = (".json", ".jsonl", ".ndjson")
+_YAML = (".yaml", ".yml")
 
 
-def load_cases(path: str | os.PathLike[str], columns: Mapping[str, str] | None = None) -> list[Case]:
-    """The cases in a file, whose path is relative to the calling file."""
+def load_cases(
+    path: str | os.PathLike[str],
+    columns: Mapping[str, str | None] | None = None,
+    *,
+    json_columns: Iterable[str] = (),
+    separator: str | None = None,
+    encoding: str | None = None,
+) -> list[Case]:
+    """The cases in a data file, whose path is relative to the calling file.
+
+    Columns named like `Case`'s fields fill them, whatever their case and spacing, and the rest go to `metadata`.
+    `columns={"input": "Question"}` maps other names. In a table, the cells of `json_columns` are read as JSON.
+    `separator` and `encoding` are found from the file unless given.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise SuiteError(f"load_cases takes the path of a file, not {type(path).__name__}.")
+    file = Path(os.path.abspath(_calling_folder() / os.path.expanduser(path)))
+    suffix = file.suffix.lower()
+    if suffix not in (*_TABLES, *_JSON, *_YAML):
+        advice = "Save the sheet as CSV." if suffix in (".xlsx", ".xls", ".ods", ".numbers") else ""
+        raise SuiteError(f'load_cases reads .csv, .tsv, .json, .jsonl and .yaml, not "{file.name}". {advice}'.strip())
+    names = Columns(columns or {})
+    source = Source(str(file), _read_text(file, encoding))
+    rows: Iterable[Row]
+    if suffix in _TABLES:
+        from evaltui.suites.data.tables import read_table
+
+        rows = read_table(source, names, json_columns, separator, usual=_TABLES[suffix])
+    elif json_columns or separator:
+        raise SuiteError(f'json_columns and separator are for CSV and TSV files, not for "{file.name}".')
+    else:
+        from evaltui.suites.data.documents import read_json, read_yaml
+
+        rows = (read_json if suffix in _JSON else read_yaml)(source, names)
+    found = list(islice(rows, MAX_CASES + 1))
+    if len(found) > MAX_CASES:
+        raise source.error(found[-1][0], f"the file has more than {MAX_CASES:,} cases. Split it.")
+    if not found:
+        raise source.error(1, "the file has no cases.")
+    return build_cases(source, found)
+
+
+def _calling_folder() -> Path:
     origin = caller()
-    file = (Path(origin.file).parent if origin else Path.cwd()) / path
-    names = {column: name for name, column in (columns or {}).items()}
-    with file.open(encoding="utf-8-sig", newline="") as lines:
-        if file.suffix == ".jsonl":
-            rows = [(number, json.loads(line)) for number, line in enumerate(lines, 1) if line.strip()]
-        else:
-            rows = list(enumerate(csv.DictReader(lines), 2))
-    cases = []
-    for line, row in rows:
-        values = {names.get(key, key): None if value == "" else value for key, value in row.items()}
-        fields = {name: values.pop(name) for name in CASE_FIELDS if name in values}
-        fields["metadata"] = (fields.get("metadata") or {}) | values
-        cases.append(Case(**fields, where=Location(str(file), line)))
-    return cases
+    return Path(origin.file).parent if origin and os.path.isfile(origin.file) else Path.cwd()  # a notebook has none
+
+
+def _read_text(file: Path, encoding: str | None) -> str:
+    shown = display_path(str(file))
+    try:
+        if not file.is_file():
+            raise SuiteError(f'there is no file "{shown}". The path is relative to the file that calls load_cases.')
+        if file.stat().st_size > MAX_BYTES:
+            raise SuiteError(f'"{shown}" is over the limit of {MAX_BYTES // 10**6} MB. Split it.')
+        data = file.read_bytes()
+    except OSError as error:
+        raise SuiteError(f'"{shown}" cannot be read: {error.strerror}.') from None
+    encoding = encoding or _encoding_of(data)
+    advice = "Save it as UTF-8, or pass encoding= to load_cases."
+    if encoding is None:
+        raise SuiteError(f"the file does not look like text. {advice}", Location(str(file), 1))
+    try:
+        text = data.decode(encoding)
+    except LookupError:
+        raise SuiteError(f'there is no encoding "{encoding}".') from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise SuiteError(f"the text is not valid {encoding}. {advice}", Location(str(file), line)) from None
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _encoding_of(data: bytes) -> str | None:
+    import chardet
+
+    # All of it, since the first accent may come in the last row.
+    return chardet.detect(data, max_bytes=len(data) or 1, encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"]

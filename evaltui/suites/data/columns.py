@@ -1,0 +1,88 @@
+"""Matches a file's column names to `Case`'s fields, whatever their case and spacing."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Mapping
+from functools import lru_cache
+from typing import Any
+
+from evaltui.base.errors import SuiteError
+from evaltui.base.text import did_you_mean, one_line
+from evaltui.base.values import private_copy
+from evaltui.suites.case import CASE_FIELDS
+
+INPUT_FIELDS = frozenset({"input", "inputs", "turns", "messages"})
+
+
+@lru_cache(maxsize=4096)
+def snake_case(name: str) -> str:
+    visible = unicodedata.normalize("NFKC", name).replace("\ufeff", "").replace("\u200b", "")
+    return re.sub(r"\s+", "_", visible.strip()).lower()
+
+
+def loose(name: str) -> str:
+    """What all spellings of one name share."""
+    return snake_case(name).replace("_", "").replace("-", "") or name.strip()
+
+
+class Cells(dict[str, Any]):
+    """A row's extra cells. Keys are in snake case, and any spelling of a column's name finds its cell."""
+
+    __slots__ = ()
+
+    def _key(self, name: object) -> str | None:
+        return next((key for key in self if loose(key) == loose(name)), None) if isinstance(name, str) else None
+
+    def __missing__(self, name: str) -> Any:
+        if (key := self._key(name)) is None:
+            raise KeyError(name)
+        return self[key]
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or self._key(name) is not None
+
+    def get(self, name: str, default: Any = None, /) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+    def __deepcopy__(self, memo: object) -> "Cells":
+        return Cells({key: private_copy(value) for key, value in self.items()})
+
+
+class Columns:
+    """Which of `Case`'s fields each column fills."""
+
+    def __init__(self, mapping: Mapping[str, str | None]) -> None:
+        if not isinstance(mapping, Mapping):
+            raise SuiteError('columns must be a dict, such as {"input": "Question"}.')
+        for field, column in mapping.items():
+            if field not in CASE_FIELDS:
+                hint = did_you_mean(str(field), list(CASE_FIELDS))
+                if column in CASE_FIELDS:
+                    hint = f' The field comes first: {{"{column}": "{field}"}}.'
+                raise SuiteError(f'columns has "{field}", which is no field of a case.{hint}')
+            if column is not None and not (isinstance(column, str) and column.strip()):
+                raise SuiteError(f'columns must give "{field}" the name of a column, not {column!r}.')
+        self.mapped = {field: column for field, column in mapping.items() if column is not None}
+        self._fields: dict[str, tuple[str, ...]] = {}
+        for field, column in self.mapped.items():
+            self._fields[loose(column)] = (*self._fields.get(loose(column), ()), field)
+        for field in CASE_FIELDS:
+            if field not in mapping:
+                self._fields.setdefault(loose(field), (field,))
+
+    def fields_of(self, name: str) -> tuple[str, ...]:
+        return self._fields.get(loose(name), ())
+
+    def has_input(self, names: Collection[str]) -> bool:
+        return any(len(name) < 1000 and not INPUT_FIELDS.isdisjoint(self.fields_of(name)) for name in names)
+
+    def what_is_missing(self, names: Collection[str]) -> str | None:
+        """Why these names cannot be a file's columns, if they cannot."""
+        present = {loose(name) for name in names}
+        listed = one_line(", ".join(f'"{name}"' for name in names), 200) or "none"
+        for column in self.mapped.values():
+            if loose(column) not in present:
+                return f'there is no column "{column}". The columns are {listed}.'
+        if not self.has_input(names):
+            return f'there is no input column. The columns are {listed}. Name one with columns={{"input": "…"}}.'
+        return None

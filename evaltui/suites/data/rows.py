@@ -1,0 +1,62 @@
+"""What the readers of all formats share: the limits, and the step from a row to a case."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from evaltui.base.errors import SuiteError
+from evaltui.base.locations import Location
+from evaltui.suites.case import Case
+
+MAX_BYTES = 100_000_000
+MAX_CASES = 1_000_000
+MAX_DEPTH = 50
+TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep. Flatten them."
+
+Row = tuple[int, dict[str, Any], dict[str, Any]]  # its line, `Case`'s fields, and its other columns
+
+
+class Source(NamedTuple):
+    file: str
+    text: str
+
+    def error(self, line: int, problem: str) -> SuiteError:
+        return SuiteError(problem, Location(self.file, line))
+
+
+def build_cases(source: Source, rows: Iterable[Row]) -> list[Case]:
+    cases, lines_of_ids = [], dict[str, int]()
+    for line, fields, extras in rows:
+        given = fields.get("metadata")
+        if given is None:
+            fields["metadata"] = extras
+        elif extras and isinstance(given, dict):
+            for name, value in given.items():
+                if extras.get(name) not in (None, value):
+                    raise source.error(line, f'"{name}" is both a column and a key of metadata. Keep one.')
+                extras[name] = value
+            fields["metadata"] = extras
+        if fields.get("id") is not None:
+            id = fields["id"] = _id(source, line, fields["id"])
+            if id in lines_of_ids:
+                raise source.error(line, f'the id "{id}" is already on line {lines_of_ids[id]}. Give each its own.')
+            if id is not None:
+                lines_of_ids[id] = line
+        if isinstance(fields.get("turns"), list):
+            fields["turns"] = [_turn(source, line, turn) for turn in fields["turns"]]
+        cases.append(Case(**fields, where=Location(source.file, line)))
+    return cases
+
+
+def _id(source: Source, line: int, value: Any) -> str | None:
+    if isinstance(value, list | dict):
+        raise source.error(line, f"an id must be text or a number, not a {type(value).__name__}.")
+    # pandas turns a column of whole numbers into floats once one is missing.
+    return str(int(value) if type(value) is float and value.is_integer() else value).strip() or None
+
+
+def _turn(source: Source, line: int, turn: Any) -> Any:
+    if not isinstance(turn, dict):
+        return {"input": turn}
+    if turn.keys() != {"input"}:
+        raise source.error(line, 'a turn in a file is text or {"input": …}. Give gates and scorers in the suite.')
+    return turn

@@ -1,0 +1,37 @@
+"""JSON that loses nothing: a repeated key and runaway nesting are errors."""
+
+import json
+import math
+from collections import Counter
+from typing import Any
+
+from evaltui.suites.data.rows import MAX_DEPTH, TOO_DEEP
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f'the key "{key}" is there twice. Keep one.')
+    return members
+
+
+# pandas writes NaN for a blank.
+_CONSTANTS = {"NaN": None, "Infinity": math.inf, "-Infinity": -math.inf}
+_decoder = json.JSONDecoder(object_pairs_hook=_object, parse_constant=_CONSTANTS.get)
+
+
+def decode_at(text: str, start: int) -> tuple[Any, int]:
+    """The value at `start`, and where it ends. Raises `ValueError`."""
+    try:
+        value, end = _decoder.raw_decode(text, start)
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+    if text.count("[", start, end) + text.count("{", start, end) > MAX_DEPTH:
+        level = [value]
+        for _ in range(MAX_DEPTH):
+            inner = (member for each in level for member in (each.values() if type(each) is dict else each))
+            level = [member for member in inner if type(member) in (dict, list)] if type(value) is not str else []
+        if level:
+            raise ValueError(TOO_DEEP)
+    return value, end
