@@ -23,7 +23,6 @@ _CONTROL = re.compile(rb"\xc2([\x80-\x9f])")
 
 class _Header(msgspec.Struct):
     schema: int
-    suites: msgspec.Raw
 
 
 def write_json(state: RunState, path: PathLike, comparison: Comparison | None = None, regressed: bool = False) -> None:

@@ -26,6 +26,8 @@ def run_outcome(state: RunState, comparison: Comparison | None = None, regressed
     code = state.exit_code(regressed=regressed)
     if comparison is not None:
         reasons = comparison.reasons() + reasons if regressed else reasons + comparison.reasons()
+        if not any(suite.scorers for suite in comparison.suites):
+            reasons.append("no score could be compared with the baseline")
     scope = [f'only items that match -k "{selection.filter}"'] if selection.filter else []
     if code is ExitCode.INTERRUPTED:
         return Outcome("INTERRUPTED", "warn", reasons or ["stopped before the end"])

@@ -96,8 +96,8 @@ class SuiteComparison(Struct):
 
 class Comparison(Struct):
     suites: list[SuiteComparison]
-    new_suites: list[str] = []  # noqa: RUF012 - msgspec copies it
-    removed_suites: list[str] = []  # noqa: RUF012
+    new_suites: list[str] = []
+    removed_suites: list[str] = []
     baseline_commit: str | None = None
 
     @property
@@ -138,7 +138,8 @@ def compare_runs(before: RunState, after: RunState) -> Comparison:
     """Pair suites by name. The allowance for false alarms is shared by all the scorers of all the suites."""
     old = {suite.name: suite for suite in before.suites if suite.loaded}
     new = {suite.name: suite for suite in after.suites if suite.loaded}
-    suites = [_pair(old[name], suite) for name, suite in new.items() if name in old]
+    filters = bool(before.info.selection.filter), bool(after.info.selection.filter)
+    suites = [_pair(old[name], suite, *filters) for name, suite in new.items() if name in old]
     _weigh(suites)
     return Comparison(
         suites,
@@ -149,7 +150,8 @@ def compare_runs(before: RunState, after: RunState) -> Comparison:
 
 
 def compare_suites(before: SuiteState, after: SuiteState) -> SuiteComparison:
-    comparison = _pair(before, after)
+    """For two runs of a suite, or two suites of a run, with the same -k."""
+    comparison = _pair(before, after, False, False)
     _weigh([comparison])
     return comparison
 
@@ -182,7 +184,8 @@ def _weigh(suites: list[SuiteComparison]) -> None:
             scorer.regressed = scorer.newly_missed or dropped
 
 
-def _pair(before: SuiteState, after: SuiteState) -> SuiteComparison:
+def _pair(before: SuiteState, after: SuiteState, was_filtered: bool, is_filtered: bool) -> SuiteComparison:
+    was_whole, is_whole = _lists_all_cases(before) and not was_filtered, _lists_all_cases(after) and not is_filtered
     old_ids, new_ids = set(before.plan.case_ids), set(after.plan.case_ids)
     paired = {item.id for item in before.items if item} & {item.id for item in after.items if item}
     changes: dict[str, list[ScoreChange]] = {}
@@ -192,14 +195,16 @@ def _pair(before: SuiteState, after: SuiteState) -> SuiteComparison:
     return SuiteComparison(
         name=after.name,
         before_name=before.name,
-        partial=not _lists_all_cases(after) or _is_unfinished(after),
+        partial=not is_whole or _is_unfinished(after),
         paired_items=len(paired),
         scorers=[scorer for scorer in scorers if scorer is not None],
         items=_item_changes(before, after, paired, changes),
-        new_items=added if _lists_all_cases(before) else [],
-        removed_items=removed if _lists_all_cases(after) else [],
-        new_scorers=[key for key in after.tallies if key not in before.tallies and before.loaded],
-        removed_scorers=[key for key in before.tallies if key not in after.tallies and after.loaded],
+        new_items=added if was_whole else [],
+        removed_items=removed if is_whole else [],
+        new_scorers=[key for key in after.tallies if key not in before.tallies and not was_filtered],
+        removed_scorers=[
+            key for key in before.tallies if key not in after.tallies and after.loaded and not is_filtered
+        ],
         target_before=_target_figures(before, paired),
         target_after=_target_figures(after, paired),
     )

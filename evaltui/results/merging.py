@@ -55,7 +55,7 @@ def merge(states: list[Shard]) -> RunState:
         else:
             absent = _shards_without(name, found, shards)
             _check_alike(name, found)
-            suite = _join(found, absent, whole=not merged.info.selection.filter)
+            suite = _join(found, absent)
         merged.suites.append(suite)
     return merged
 
@@ -113,7 +113,7 @@ def _check_alike(name: str, parts: list[Part]) -> None:
             _require_equal(f'the {trait} of "{key}" in suite "{name}"', values)
 
 
-def _join(parts: list[Part], absent: list[str], *, whole: bool) -> SuiteState:
+def _join(parts: list[Part], absent: list[str]) -> SuiteState:
     suites = [suite for _, suite in parts]
     plan = suites[0].plan
     owners: dict[str, str] = {}
@@ -121,7 +121,7 @@ def _join(parts: list[Part], absent: list[str], *, whole: bool) -> SuiteState:
         for case_id in suite.plan.case_ids:
             if owners.setdefault(case_id, file) != file:
                 raise UsageError(f'{owners[case_id]} and {file} both ran case "{case_id}" of "{plan.name}". {_RERUN}')
-    if whole and not absent and len(owners) < plan.total_cases:
+    if not absent and len(owners) < plan.total_cases:
         raise UsageError(
             f'The shards hold {len(owners):,} of the {plan.total_cases:,} cases of "{plan.name}". {_RERUN}'
         )

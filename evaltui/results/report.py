@@ -1,5 +1,7 @@
 """Turns state into the report's records, and a report back into state."""
 
+from msgspec.structs import replace
+
 from evaltui.results.records import (
     SCHEMA_VERSION,
     Ending,
@@ -54,9 +56,18 @@ def suite_report(suite: SuiteState) -> SuiteReport:
         judge_usage=suite.spending.judge_usage,
         target_usage=suite.spending.target_usage,
         plan=suite.plan,
-        ending=suite.ending or Ending(cut_short="still running"),
+        ending=_ending_of(suite),
         items=suite.finished_items(),
     )
+
+
+def _ending_of(suite: SuiteState) -> Ending:
+    """One that keeps a running or stale suite incomplete when it is read back."""
+    if suite.ending is None:
+        return Ending(cut_short="still running")
+    if suite.stale and not suite.ending.cut_short:
+        return replace(suite.ending, cut_short="its files have changed since it ran")
+    return suite.ending
 
 
 def _results_of_turn(suite: SuiteState, turn: int | None) -> TurnResult:
@@ -86,4 +97,6 @@ def state_from_report(report: RunReport) -> RunState:
         suite.spending = Spending(stored.judge_calls, stored.judge_usage, stored.target_usage)
         suite.end(stored.ending)
         state.suites.append(suite)
+    if state.complete and not report.complete:  # it was written while other suites had yet to start
+        state.info = replace(state.info, interrupted=True)
     return state

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import islice
+from operator import add, mul, truediv
 
 from evaltui.results.records import TOLERANCE, Estimate
 from evaltui.results.suite_state import SuiteState
@@ -11,6 +13,7 @@ Interval = tuple[float, float]
 Z = 1.959963984540054  # of a two-sided 95% interval
 ALPHA = 0.04  # the false alarms allowed in one direction: under 5%, yet five flips out of five (1 in 32) count
 UNSTABLE_SPREAD = 0.25  # of the scale, between a case's trials
+_RUBRIC_LEVELS = 11  # the most that a judge's rubric has, from 0 to 10
 _EXACT_TERMS = 40
 _WEIGHT_STEPS = 60
 
@@ -19,10 +22,14 @@ def estimate(suite: SuiteState, scorer_id: str) -> Estimate:
     """The 95% interval of a scorer's mean, and the cases whose trials disagree."""
     info = suite.tallies[scorer_id].info
     totals, sizes, unstable = [], [], []
-    for case_id, scores in scores_by_case(suite, scorer_id):
-        totals.append(sum(scores) / info.scale)
-        sizes.append(len(scores))
-        if len(scores) > 1:
+    if suite.plan.repeat == 1:  # the common case, without a list for each item
+        results = [item.results.get(scorer_id) for item in suite.items if item is not None]
+        totals = [result.score / info.scale for result in results if result is not None and result.score is not None]
+        sizes = [1] * len(totals)
+    else:
+        for case_id, scores in scores_by_case(suite, scorer_id):
+            totals.append(sum(scores) / info.scale)
+            sizes.append(len(scores))
             straddles = info.bounds is not None and len(set(map(info.bounds.hold, scores))) > 1
             if straddles or max(scores) - min(scores) >= UNSTABLE_SPREAD * info.scale - TOLERANCE:
                 unstable.append(case_id)
@@ -54,15 +61,27 @@ def scores_by_case(suite: SuiteState, scorer_id: str) -> Iterator[tuple[str, lis
 def mean_interval(totals: Sequence[float], sizes: Sequence[int]) -> Interval:
     """The 95% interval of a mean of scores from 0 to 1, given each cluster's sum and size.
 
-    It is Wilson's score interval, carried over to scores between the ends. Each limit asks how many unseen cases
-    at that end of the scale the sample could have missed, so equal scores never give a width of zero.
+    Finely graded scores show their own spread, and get Student's interval. Scores of a few levels get Wilson's,
+    which allows for unseen cases at each end of the scale, so that equal scores never give a width of zero.
     """
     count = sum(sizes)
     mean = math.fsum(totals) / count
-    clusters = count**2 / sum(size * size for size in sizes)  # fewer than there are, if their sizes differ
-    residuals = math.fsum([(total - mean * size) ** 2 for total, size in zip(totals, sizes, strict=True)])
-    variance = residuals / count**2 * clusters
-    return _lower_limit(mean, variance, clusters), 1 - _lower_limit(1 - mean, variance, clusters)
+    n = count**2 / sum(map(mul, sizes, sizes))  # fewer than there are clusters, if their sizes differ
+    residuals = [total - mean * size for total, size in zip(totals, sizes, strict=True)]
+    squares = math.fsum(map(mul, residuals, residuals))
+    variance = squares / count**2 * n
+    levels = set(map(truediv, totals, sizes))
+    if n <= _RUBRIC_LEVELS or len({round(level, 9) for level in islice(levels, 200)}) <= _RUBRIC_LEVELS:
+        return _lower_limit(mean, variance, n), 1 - _lower_limit(1 - mean, variance, n)
+    error, t = math.sqrt(variance / (n - 1)), _t_quantile(n - 1)
+    # Johnson's correction for skew, on the side of the long tail only.
+    skew = math.fsum([each * each * each for each in residuals]) / squares**1.5 * (2 * t * t + 1) / 6
+    return max(mean - (t - min(skew, 0)) * error, 0.0), min(mean + (t + max(skew, 0)) * error, 1.0)
+
+
+def _t_quantile(freedom: float) -> float:
+    """Student's counterpart of `Z`, by Fisher's series, which is within 0.003 from 10 degrees of freedom."""
+    return Z + (Z**3 + Z) / (4 * freedom) + (5 * Z**5 + 16 * Z**3 + 3 * Z) / (96 * freedom**2)
 
 
 def _lower_limit(mean: float, variance: float, n: float) -> float:
@@ -101,21 +120,17 @@ def sign_flip_p(differences: Sequence[float]) -> float:
     if not terms:
         return 1.0
     unit = abs(terms[0]) / _WEIGHT_STEPS
-    if len(terms) > _EXACT_TERMS:  # the cut must not depend on the signs, and the sort keeps ties in the cases' order
-        terms, rest = terms[:_EXACT_TERMS], [each / unit for each in terms[_EXACT_TERMS:]]
-    else:
-        rest = []
+    terms, rest = terms[:_EXACT_TERMS], [each / unit for each in terms[_EXACT_TERMS:]]
     weights = [max(round(abs(each) / unit), 1) for each in terms]
     observed = sum(weight for weight, each in zip(weights, terms, strict=True) if each > 0)
-    ways = {0: 1}  # to reach each sum of the positive terms' weights
-    for weight in weights:
-        for total, count in list(ways.items()):
-            ways[total + weight] = ways.get(total + weight, 0) + count
-    tail: float = sum(count for total, count in ways.items() if total >= observed)
+    ways = [1]  # to reach each sum of the positive terms' weights
+    for weight in reversed(weights):
+        ways = list(map(add, ways + [0] * weight, [0] * weight + ways))
+    tail: float = sum(ways[observed:])
     if rest:
         needed = 2 * observed + math.fsum(rest) - abs(rest[-1])  # less half a step, for continuity
         spread = math.sqrt(2 * math.fsum([each * each for each in rest]))
-        tail = math.fsum(count * math.erfc((needed - 2 * total) / spread) / 2 for total, count in ways.items())
+        tail = math.fsum(count * math.erfc((needed - 2 * total) / spread) / 2 for total, count in enumerate(ways))
     return math.ldexp(tail, -len(weights))
 
 

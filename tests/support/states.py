@@ -8,6 +8,7 @@ from evaltui.results.records import (
     Ending,
     ErrorDetail,
     ItemResult,
+    JudgeCalls,
     NotScorable,
     RunInfo,
     ScorerInfo,
@@ -16,6 +17,7 @@ from evaltui.results.records import (
     Spending,
     StepResult,
     SuitePlan,
+    Usage,
     total_usage,
 )
 from evaltui.results.run_state import RunState
@@ -116,3 +118,28 @@ def shard_of(whole, index, count):
         for each in whole.suites
     ]
     return RunState(replace(whole.info, selection=Selection(whole.info.selection.filter, (index, count))), parts)
+
+
+def varied_run(text="plain", **info):
+    """A failed run with one of everything, and `text` wherever a user or a model can put some."""
+    judged = step(prompt=text, reply=text, calls=JudgeCalls(1, 0), usage=(Usage("openai/x", 80, 20),), result=text)
+    tone = f"tone {text}"
+    call = {"name": text, "args": {"query": text}, "result": text}
+    items = [
+        item("good", {"gate": 1, tone: scored(0.9, text, [judged])}, reused=True),
+        item(
+            text,
+            {"gate": scored(0, text), tone: scored(0.1, text, [judged])},
+            input=text,
+            output=text,
+            logs=text,
+            messages=({"role": "assistant", "content": text, "tool_calls": [call]},),
+            trajectory=({"step_type": "workflow_step", "name": text, "output": text},),
+        ),
+        item("judge-down", {"gate": 1, tone: errored(text, "judge", reply=text)}),
+        item("raised", {}, output=None, error=f"ValueError: {text}"),
+        item("skipped", {"gate": skipped(text), tone: skipped(text)}),
+    ]
+    state = run(suite([gate(), threshold(tone, steps=JUDGED)], items), unloaded_suite(text, text), **info)
+    state.warn(text)
+    return state
