@@ -2,6 +2,9 @@
 
 from msgspec import Struct
 
+MAX_CONCURRENCY = 1024
+MAX_REPEAT = 10_000
+
 
 class Price(Struct, frozen=True, forbid_unknown_fields=True):
     """US dollars for a million tokens."""
@@ -39,5 +42,5 @@ class Settings(Struct, frozen=True, kw_only=True):
     baseline: str | None = None
     fail_on_regression: bool = False
     keep_runs: int = 100
-    prices: dict[str, Price] = {}  # noqa: RUF012 - msgspec copies it
-    providers: dict[str, ProviderLimits] = {}  # noqa: RUF012
+    prices: dict[str, Price] = {}
+    providers: dict[str, ProviderLimits] = {}

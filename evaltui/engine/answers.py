@@ -84,7 +84,9 @@ def recorded_answer(planned: PlannedCase) -> Answer:
     log = reading.read_log(case.messages)
     output = log[len(_opening(log)) :]
     if not any(message.role == "assistant" for message in output):
-        raise EvaltuiError("the log has no assistant message after its first user message, so there is nothing to score.")
+        raise EvaltuiError(
+            "the log has no assistant message after its first user message, so there is nothing to score."
+        )
     return Answer(Conversation(output), Recorded(tools_visible=True), None)
 
 

@@ -147,7 +147,9 @@ class Item:
         """The scorers that would have a score if the target's tool calls were known to be visible."""
         if self.run is None or self.run.recorded.tools_visible:
             return []
-        return [key for key, each in self.results.items() if each.not_scorable and each.not_scorable.reason == TOOLS_UNSEEN]
+        return [
+            key for key, each in self.results.items() if each.not_scorable and each.not_scorable.reason == TOOLS_UNSEEN
+        ]
 
     def accept_tool_evidence(self) -> None:
         for key in self.awaiting_tool_evidence():
@@ -159,7 +161,9 @@ class Item:
         for activity in list(self.running):
             elapsed = round((monotonic() - activity.started) * 1000) if activity.step else 0
             step = activity.step or "target"
-            return ItemProgress(self.record(), activity.scorer_id, step, elapsed, tuple(activity.steps), activity.waiting)
+            return ItemProgress(
+                self.record(), activity.scorer_id, step, elapsed, tuple(activity.steps), activity.waiting
+            )
         return None
 
     def record(self) -> ItemResult:

@@ -18,9 +18,8 @@ from evaltui.engine.item import Item
 from evaltui.engine.runner import Runner
 from evaltui.models.gateway import Gateway
 from evaltui.results.events import Progressed, SuiteEnded, SuiteStarted, as_received
-from evaltui.results.records import RunInfo, ScorerResult, SuiteReport
-from evaltui.results.report import suite_report, suite_state
-from evaltui.results.run_state import RunState
+from evaltui.results.records import SCHEMA_VERSION, RunInfo, RunReport, ScorerResult, SuiteReport
+from evaltui.results.report import state_from_report, suite_report
 from evaltui.results.suite_state import SuiteState
 from evaltui.store.judge_cache import JudgeCache
 from evaltui.suites.case import Case
@@ -54,9 +53,9 @@ class EvalResult(SuiteReport, frozen=True):
         __tracebackhide__ = True
         from evaltui.reports.terminal import suite_failure_text
 
-        suite = suite_state(self)
-        if RunState(RunInfo(strict=strict), [suite]).exit_code():
-            raise AssertionError(suite_failure_text(suite))
+        state = state_from_report(RunReport(SCHEMA_VERSION, None, False, 0, RunInfo(strict=strict), [self]))
+        if state.exit_code():
+            raise AssertionError(suite_failure_text(state.suites[0]))
         if self.verdict == "scored":
             import warnings
 
@@ -115,7 +114,9 @@ class _Evaluation:
         suite = suite or Suite(**arguments)
         path = suite.where.file if suite.where else "suite"
         secrets.register_environment()
-        prepared = prepare(suite, suite.name or os.path.splitext(os.path.basename(path))[0], display_path(path), Settings())
+        prepared = prepare(
+            suite, suite.name or os.path.splitext(os.path.basename(path))[0], display_path(path), Settings()
+        )
         self._warnings: list[str] = []
         self._cache = JudgeCache(os.getcwd(), self._warnings.append) if cache else None
         self._gateway = Gateway(cache=self._cache, max_in_flight=prepared.concurrency)

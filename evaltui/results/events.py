@@ -67,11 +67,13 @@ class WarmUp(Record, frozen=True):
 
     modules: tuple[str, ...] = ()
     imports: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()  # evaltui's own, which any suite may share
 
 
 class SuiteEnded(Event, frozen=True):
     ending: Ending
     warm_up: WarmUp | None = None
+    target_note: str | None = None
 
 
 class RestartNeeded(Event, frozen=True):
@@ -82,7 +84,6 @@ class RestartNeeded(Event, frozen=True):
 
 class WorkerExited(Event, frozen=True):
     code: int
-    output: str = ""  # the tail of what it wrote to its standard streams
 
 
 AnyEvent = (

@@ -235,7 +235,7 @@ class Selection(Record, frozen=True):
 class Spending(Record, frozen=True):
     """A suite's model calls, counted as they leave, so that those of unfinished items count too."""
 
-    judge_calls: dict[str, JudgeCalls] = {}  # noqa: RUF012 - msgspec copies it
+    judge_calls: dict[str, JudgeCalls] = {}
     judge_usage: tuple[Usage, ...] = ()
     target_usage: tuple[Usage, ...] = ()
 

@@ -71,6 +71,11 @@ class SuiteState:
         detail = self.ending and self.ending.error_detail
         return not (detail and detail.kind == "suite")
 
+    @property
+    def started(self) -> bool:
+        """False for the stand-in of a suite that did not load, or whose turn never came."""
+        return self.plan.timeout > 0
+
     def finished_items(self) -> list[ItemResult]:
         return [item for item in self.items if item is not None]
 

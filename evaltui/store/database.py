@@ -125,5 +125,5 @@ def _explain(error: Exception) -> str:
         return "was written by a newer evaltui, and is left as it is. Upgrade evaltui to use it."
     if isinstance(error, OSError | sqlite3.OperationalError):
         cause = getattr(error, "strerror", None) or error
-        return f"cannot be written ({cause}), so this run is not fully saved. Check the folder's permissions and free space."
+        return f"cannot be written ({cause}), so this run is not fully saved. Check permissions and free space."
     return f"is damaged ({error}), and is left as it is. Move it away, or run `evaltui clean`."

@@ -50,6 +50,12 @@ class PastRun(NamedTuple):
     info: RunInfo
     outcome: Outcome | None  # None if it never ended
 
+    @property
+    def label(self) -> str:
+        if self.outcome is None or self.info.interrupted:
+            return "unfinished" if self.outcome is None else "interrupted"
+        return self.outcome.verdict or ("no verdict" if self.outcome.complete else "incomplete")
+
 
 class History:
     def __init__(self, root: str, warn: Callable[[str], None]) -> None:
@@ -107,7 +113,7 @@ class History:
             ("UPDATE runs SET info = ?, outcome = ? WHERE id = ?", [(_encode(state.info), _encode(outcome), run_id)]),
             ("DELETE FROM listed WHERE run = ?", [(run_id,)]),
             (
-                "INSERT INTO listed SELECT runs.id, results.id, ? FROM runs, results WHERE runs.id = ? AND results.id = ?",
+                "INSERT INTO listed SELECT run.id, r.id, ? FROM runs run, results r WHERE run.id = ? AND r.id = ?",
                 [(suite.stale, run_id, suite.history_id) for suite in state.suites],
             ),
             ("DELETE FROM runs WHERE id <= (SELECT id FROM runs ORDER BY id DESC LIMIT 1 OFFSET ?)", [(keep_runs,)]),

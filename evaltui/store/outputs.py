@@ -60,7 +60,9 @@ class OutputStore:
         rows = [(generation, item) for item in items]
         self._database.write(("DELETE FROM outputs WHERE generation = ? AND item = ?", rows))
 
-    def add(self, generation: int, dependencies: Iterable[tuple[str, str]], outputs: Iterable[tuple[str, bytes]]) -> None:
+    def add(
+        self, generation: int, dependencies: Iterable[tuple[str, str]], outputs: Iterable[tuple[str, bytes]]
+    ) -> None:
         """Together, so that no output is ever stored without what it depends on."""
         self._database.write(
             (

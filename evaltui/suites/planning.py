@@ -52,7 +52,9 @@ def prepare(suite: Suite, name: str, path: str, settings: Settings) -> Prepared:
         for position, (case_id, case) in enumerate(zip(ids, suite.cases, strict=True))
     ]
     if not any(planned.assigned for planned in everything):
-        raise SuiteError(f'suite "{name}" has no gates and no scorers. Add one, such as checks.includes(…).', suite.where)
+        raise SuiteError(
+            f'suite "{name}" has no gates and no scorers. Add one, such as checks.includes(…).', suite.where
+        )
     _check_outputs(suite, everything)
     extras = frozenset[str]()
     if suite.target is not None:
@@ -64,7 +66,9 @@ def prepare(suite: Suite, name: str, path: str, settings: Settings) -> Prepared:
     cases = _of_shard(matching, settings.shard)
     repeat = settings.repeat or suite.repeat
     if len(cases) * repeat > MAX_ITEMS:
-        raise SuiteError(f"{len(cases) * repeat:,} items are over the limit of {MAX_ITEMS:,}. Use --shard.", suite.where)
+        raise SuiteError(
+            f"{len(cases) * repeat:,} items are over the limit of {MAX_ITEMS:,}. Use --shard.", suite.where
+        )
     counts = Counter(one.info.id for planned in cases if planned.case.turns for one in planned.assigned)
     of_turns = {one.info.id: one.info for each in matching if each.case.turns for one in each.assigned[len(common) :]}
     plan = SuitePlan(
@@ -96,7 +100,9 @@ def _check_outputs(suite: Suite, cases: list[PlannedCase]) -> None:
     for case_id, _, case, _ in cases:
         if suite.target is not None:
             if case.messages is not None:
-                problem = "is a recorded log, but the suite has a target. Remove the target, or pass the messages as input"
+                problem = (
+                    "is a recorded log, but the suite has a target. Remove the target, or pass the messages as input"
+                )
                 raise SuiteError(f'case "{case_id}" {problem}.', case.where)
         elif case.messages is None and (case.output is None or case.input is None):
             problem = "has no recorded output, and the suite has no target. Add target=, or an input and its output"

@@ -10,13 +10,12 @@ from typing import Any
 from evaltui.base.activity import DEFAULT_TIMEOUT
 from evaltui.base.errors import SuiteError
 from evaltui.base.locations import Location, Site, call_sites, caller
+from evaltui.base.settings import MAX_CONCURRENCY, MAX_REPEAT
 from evaltui.scoring.scorer import Scorer
 from evaltui.scoring.threshold import Threshold
 from evaltui.suites.case import Case, as_case
 
 Assertion = Scorer[Any, Any] | Threshold
-
-MAX_CONCURRENCY = 1024
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,7 +50,7 @@ class Suite:
                 f"target must be a function, an Agent or an HttpTarget, not {kind}. Wrap it in a function."
             )
         self._check_whole_number("concurrency", 1, MAX_CONCURRENCY)
-        self._check_whole_number("repeat", 1, 10_000)
+        self._check_whole_number("repeat", 1, MAX_REPEAT)
         self._check_whole_number("max_errors", 0, math.inf)
         if isinstance(self.timeout, bool) or not isinstance(self.timeout, int | float) or not 0 < self.timeout < 1e9:
             raise SuiteError(f"timeout must be a positive number of seconds, not {self.timeout!r}.")

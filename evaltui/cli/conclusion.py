@@ -1,0 +1,66 @@
+"""Ends a run: compares it with the baseline, writes its reports and prints its summary."""
+
+import os
+import sys
+from collections.abc import Collection
+from contextlib import suppress
+from typing import TextIO
+
+from evaltui.base.errors import UsageError
+from evaltui.base.settings import Settings
+from evaltui.reports.destinations import own_stream
+from evaltui.reports.printer import Printer
+from evaltui.reports.publish import check_destinations, publish
+from evaltui.reports.terminal import print_summary
+from evaltui.results.comparison import Comparison, check_baseline, compare_runs
+from evaltui.results.run_state import ExitCode, RunState
+
+
+class Conclusion:
+    """Made before the run, so that a wrong path or baseline costs nothing."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        check_destinations(settings)
+        self.baseline: RunState | None = None
+        if settings.baseline:
+            from evaltui.reports.json_report import read_report
+
+            self.baseline = read_report(settings.baseline)
+            check_baseline(self.baseline, f"The baseline {settings.baseline}")
+        elif settings.fail_on_regression:
+            raise UsageError("--fail-on-regression needs --baseline FILE to compare with.")
+        reports = filter(None, (settings.json, settings.junit, settings.markdown))
+        # A report on the standard output must be all that is there.
+        self.stream: TextIO = sys.stderr if any(own_stream(path) == 1 for path in reports) else sys.stdout
+
+    def publish(self, state: RunState) -> list[str]:
+        """Write the reports. Returns a message for each that could not be written."""
+        return self._publish(state, self._compare(state))
+
+    def conclude(self, state: RunState, only: Collection[str] | None = None) -> int:
+        """The exit code. A report that was asked for and is missing must not leave a job green."""
+        comparison = self._compare(state)
+        regressed = self._regressed(comparison)
+        problems = self._publish(state, comparison)
+        if self._settings.fail_on_regression and comparison and not comparison.suites and not state.is_empty:
+            problems.append(f"The baseline {self._settings.baseline} has none of this run's suites.")
+        try:
+            prices = self._settings.prices
+            print_summary(state, self.stream, comparison=comparison, prices=prices, only=only, regressed=regressed)
+        except OSError:  # a closed pipe changes no verdict
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.stream.fileno())
+        with suppress(OSError):
+            for problem in problems:
+                Printer(sys.stderr).line(("evaltui:", "bad"), f" {problem}")
+        code = state.exit_code(regressed=regressed)
+        return ExitCode.USAGE if problems and code == ExitCode.OK else code
+
+    def _compare(self, state: RunState) -> Comparison | None:
+        return compare_runs(self.baseline, state) if self.baseline else None
+
+    def _regressed(self, comparison: Comparison | None) -> bool:
+        return self._settings.fail_on_regression and comparison is not None and comparison.regressed
+
+    def _publish(self, state: RunState, comparison: Comparison | None) -> list[str]:
+        return publish(state, self._settings, comparison, self._regressed(comparison))

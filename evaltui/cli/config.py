@@ -1,0 +1,73 @@
+"""Settings: flags over `[tool.evaltui]` in the working directory's `pyproject.toml`."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from evaltui.base.errors import UsageError
+from evaltui.base.settings import MAX_CONCURRENCY, MAX_REPEAT, Settings
+from evaltui.base.text import did_you_mean
+
+_FILE = "pyproject.toml"
+_SECTION = f"[tool.evaltui] in {_FILE}"
+# Left in a file, one of these would make every later run partial or stale, unnoticed.
+_FLAGS_ONLY = frozenset({"filter", "shard", "resume", "rescore", "dry_run"})
+_RANGES = {
+    "concurrency": (1, MAX_CONCURRENCY),
+    "repeat": (1, MAX_REPEAT),
+    "timeout": (0.001, 1e9),
+    "max_errors": (0, math.inf),
+    "max_judge_calls": (0, math.inf),
+    "keep_runs": (1, 1e9),
+}
+
+
+def load_settings(flags: Mapping[str, Any]) -> Settings:
+    try:
+        settings = msgspec.convert({**_from_file(), **flags}, Settings)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{_SECTION}: {str(error).replace('$.', '')}.") from None
+    for name, (low, high) in _RANGES.items():
+        if (value := getattr(settings, name)) is not None and not low <= value <= high:
+            source = f"--{name.replace('_', '-')}" if name in flags else f"{name} under {_SECTION}"
+            span = f"{low:g} or more" if high >= 1e9 else f"from {low:g} to {high:,}"
+            raise UsageError(f"{source} must be {span}, not {value:g}.")
+    if settings.resume and settings.rescore:
+        raise UsageError("--resume calls the target for what is missing, and --rescore never calls it. Choose one.")
+    if settings.providers:
+        from evaltui.models.gateway import check_limits
+
+        check_limits(settings.providers)
+    return settings
+
+
+def _from_file() -> dict[str, Any]:
+    try:
+        with open(_FILE, "rb") as file:
+            content = file.read()
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        raise UsageError(f"{_FILE} cannot be read: {error.strerror}.") from None
+    if b"evaltui" not in content.replace(b"\0", b""):  # spares the import of a parser
+        return {}
+    import tomllib
+
+    try:
+        table = tomllib.loads(content.decode("utf-8-sig")).get("tool", {}).get("evaltui", {})
+    except UnicodeDecodeError:
+        raise UsageError(f"{_FILE} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{_FILE} is not valid TOML: {error}.") from None
+    if not isinstance(table, dict):
+        raise UsageError(f"{_SECTION} must be a table.")
+    values = {key.replace("-", "_"): value for key, value in table.items()}
+    allowed = [name for name in Settings.__struct_fields__ if name not in _FLAGS_ONLY]
+    for key in values.keys() - allowed:
+        hint = " It is a flag only." if key in _FLAGS_ONLY else did_you_mean(key, allowed)
+        raise UsageError(f'{_SECTION} has no setting "{key}".{hint or " There are: " + ", ".join(allowed) + "."}')
+    if isinstance(values.get("paths"), str):
+        values["paths"] = [values["paths"]]
+    return values

@@ -1,0 +1,118 @@
+"""`evaltui [PATH...]`: the dashboard, one headless run, or watching without the dashboard."""
+
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from subprocess import Popen
+from time import monotonic
+
+from evaltui.base.errors import UsageError
+from evaltui.base.settings import Settings
+from evaltui.cli.arguments import run_parser
+from evaltui.cli.conclusion import Conclusion
+from evaltui.cli.config import load_settings
+from evaltui.engine.requests import check_paths, first_request, suite_files
+from evaltui.engine.session import Listener, Session
+from evaltui.reports.progress import Progress
+from evaltui.reports.terminal import print_plan
+from evaltui.results.run_state import ExitCode, RunState
+from evaltui.results.suite_state import SuiteState
+
+
+def run(arguments: list[str], environment: dict[str, str], standby: "Popen[bytes]") -> int:
+    try:
+        flags = vars(run_parser().parse_intermixed_args(arguments))
+        headless, watch = flags.pop("headless", False), flags.pop("watch", False)
+        settings = load_settings({name: value for name, value in flags.items() if value != []})
+        if watch and settings.dry_run:
+            raise UsageError("--dry-run calls nothing, so there is nothing to --watch. Choose one.")
+        check_paths(settings.paths)
+        conclusion = Conclusion(settings)
+        if not (headless or settings.dry_run) and sys.stdin.isatty() and sys.stdout.isatty():
+            return _dashboard(settings, environment, standby, conclusion)
+        return (_watch if watch else _once)(settings, environment, standby, conclusion)
+    finally:
+        standby.kill()
+
+
+class _ProgressDisplay(Listener):
+    def __init__(self, state: RunState) -> None:
+        self._state = state
+        self._progress = Progress(sys.stderr)
+        self._next_update = 0.0
+
+    def changed(self) -> None:
+        if self._state.running and (now := monotonic()) >= self._next_update:
+            self._next_update = now + 0.05
+            with suppress(OSError):
+                self._progress.update(self._state)
+
+    def round_ended(self, ran: list[SuiteState]) -> None:
+        with suppress(OSError):
+            self._progress.close()
+
+
+class _AfterEachRound(Listener):
+    def __init__(self, action: Callable[[list[SuiteState]], None]) -> None:
+        self._action = action
+
+    def round_ended(self, ran: list[SuiteState]) -> None:
+        self._action(ran)
+
+
+def _on_signals(stop: Callable[[], None]) -> None:
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number is not None and (name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN):  # as under nohup
+            signal.signal(number, lambda *_: stop())
+
+
+def _once(settings: Settings, environment: dict[str, str], standby: "Popen[bytes]", conclusion: Conclusion) -> int:
+    files = suite_files(settings.paths)
+    session = Session(settings, environment, standby)
+    session.listeners.append(_ProgressDisplay(session.state))
+    _on_signals(lambda: session.post(session.interrupt))
+    try:
+        session.enqueue(first_request(path, settings) for path in files)
+        session.serve(until=lambda: session.idle)
+    finally:
+        session.close()
+    if not settings.dry_run:
+        return conclusion.conclude(session.state)
+    print_plan(session.state, sys.stdout)
+    code = session.state.exit_code()
+    return ExitCode.OK if code == ExitCode.INCOMPLETE else code
+
+
+def _watch(settings: Settings, environment: dict[str, str], standby: "Popen[bytes]", conclusion: Conclusion) -> int:
+    from evaltui.watch.watch import Watch
+
+    watch = Watch(settings, environment, standby)
+
+    def summarise(ran: list[SuiteState]) -> None:
+        conclusion.conclude(watch.state, only=[suite.name for suite in ran])
+        if not watch.state.info.interrupted:
+            print("Watching for changes. Ctrl-C stops.\n", file=conclusion.stream, flush=True)
+
+    watch.session.listeners += [_ProgressDisplay(watch.state), _AfterEachRound(summarise)]
+    _on_signals(watch.stop)
+    watch.serve()
+    return ExitCode.INTERRUPTED
+
+
+def _dashboard(settings: Settings, environment: dict[str, str], standby: "Popen[bytes]", conclusion: Conclusion) -> int:
+    from evaltui.watch.watch import Watch
+
+    watch = Watch(settings, environment, standby)
+
+    def write_reports(ran: list[SuiteState]) -> None:
+        for problem in conclusion.publish(watch.state):
+            watch.state.warn(problem)
+
+    if settings.json or settings.junit or settings.markdown:
+        watch.session.listeners.append(_AfterEachRound(write_reports))
+    from evaltui.tui.launch import run_dashboard
+
+    run_dashboard(watch, conclusion.baseline)
+    return ExitCode.OK

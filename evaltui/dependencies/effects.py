@@ -1,0 +1,268 @@
+"""Walks one top-level statement to find the globals that it names and the effects that it may have."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from evaltui.dependencies import harmless
+from evaltui.dependencies.outline import Effects, Statement, import_bindings, imported_modules
+
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_CONTAINERS = (ast.List, ast.Tuple, ast.Set, ast.Dict, ast.Starred, ast.IfExp)
+_FRESH_VALUES = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.SetComp, ast.DictComp, ast.Constant, ast.JoinedStr)
+_FRESH_CALLS = ("list", "dict", "set", "sorted", "load_cases")
+_DOTTED = re.compile(r"[A-Za-z_][\w.:]{0,200}")
+
+
+class Place(NamedTuple):
+    """Where in a statement the walk is."""
+
+    runs: Effects  # receives what evaluating code here does
+    passes: Effects  # receives what a value that is only handed on here does when it is later used
+    local: frozenset[str] = frozenset()
+    callable_local: frozenset[str] = frozenset()  # parameters and inner functions, whose sources are walked too
+    owned: frozenset[str] = frozenset()  # locals that hold only objects made here
+    top_level: bool = True
+
+    def eager(self) -> Place:
+        return self._replace(passes=self.runs)
+
+
+def is_fresh(node: ast.AST) -> bool:
+    targets = node.targets if isinstance(node, ast.Assign) else [node.target] if isinstance(node, ast.AnnAssign) else []
+    value = getattr(node, "value", None)
+    made_here = isinstance(value, _FRESH_VALUES) or (
+        isinstance(value, ast.Call) and isinstance(value.func, ast.Name) and value.func.id in _FRESH_CALLS
+    )
+    return made_here and len(targets) == 1 and isinstance(targets[0], ast.Name)
+
+
+def _chain(node: ast.AST) -> list[str] | None:
+    """`a.b.c` as its names."""
+    if isinstance(node, ast.Name):
+        return [node.id]
+    base = _chain(node.value) if isinstance(node, ast.Attribute) else None
+    return [*base, node.attr] if base and isinstance(node, ast.Attribute) else None
+
+
+def _own_nodes(nodes: Iterable[ast.AST]) -> Iterable[ast.AST]:
+    """The nodes of one scope, without the insides of the scopes within it."""
+    for node in nodes:
+        yield node
+        if not isinstance(node, (*_FUNCTIONS, *_COMPREHENSIONS, ast.ClassDef)):
+            yield from _own_nodes(ast.iter_child_nodes(node))
+
+
+def _bound_by(node: ast.AST) -> Iterable[str]:
+    if isinstance(node, ast.Name):
+        return () if isinstance(node.ctx, ast.Load) else (node.id,)
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        return [name for name, _ in import_bindings(node)]
+    name = None if isinstance(node, ast.alias) else getattr(node, "name", None) or getattr(node, "rest", None)
+    return (name,) if isinstance(name, str) else ()
+
+
+class Scanner:
+    def __init__(self, aliases: dict[str, str], cut_arguments: Callable[[ast.Call], list[ast.expr]] | None) -> None:
+        self._aliases = aliases
+        self._cut_arguments = cut_arguments
+        self.cut: list[tuple[ast.expr, frozenset[str]]] = []
+
+    def scan(self, node: ast.stmt, statement: Statement) -> None:
+        self._statement = statement
+        statement.binds.update(name for each in _own_nodes([node]) for name in _bound_by(each))
+        self._visit(node, Place(statement.on_load, statement.on_load))
+        statement.binds |= statement.on_load.grows
+        if any(mention.rpartition(".")[2] in harmless.CACHES for mention in self._qualified_mentions()):
+            statement.on_use.unknown = True
+
+    def scan_argument(self, node: ast.expr, local: frozenset[str], statement: Statement) -> None:
+        self._statement = statement
+        self._visit(node, Place(statement.on_load, Effects(), local, top_level=False))
+
+    def _qualified_mentions(self) -> Iterable[str]:
+        return (self._qualify(mention.split(".")) or "" for mention in self._statement.mentions)
+
+    def _qualify(self, chain: list[str]) -> str | None:
+        return ".".join([self._aliases[chain[0]], *chain[1:]]) if chain[0] in self._aliases else None
+
+    def _visit(self, node: ast.AST, place: Place) -> None:
+        if isinstance(node, ast.Constant):
+            if isinstance(node.value, str) and _DOTTED.fullmatch(node.value):
+                self._statement.strings.add(node.value)
+        elif isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
+            self._reference(node, place)
+        elif isinstance(node, ast.Call):
+            self._call(node, place)
+        elif isinstance(node, _FUNCTIONS):
+            self._function(node, place)
+        elif isinstance(node, _COMPREHENSIONS):
+            self._comprehension(node, place)
+        elif isinstance(node, _CONTAINERS):
+            self._visit_all(ast.iter_child_nodes(node), place)
+        elif isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
+            self._assignment(node, place)
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            self._import(node, place)
+        elif isinstance(node, ast.ClassDef):
+            self._visit_all([*node.bases, *node.keywords], place.eager())
+            self._decorate(node.decorator_list, place)
+            self._visit_all(node.body, place._replace(top_level=False))
+        else:
+            place.runs.unknown |= isinstance(node, ast.Global | ast.Nonlocal | ast.NamedExpr)
+            if isinstance(node, ast.NamedExpr) and isinstance(node.target, ast.Name):
+                self._statement.binds.add(node.target.id)
+            self._visit_all(ast.iter_child_nodes(node), place.eager())
+
+    def _visit_all(self, nodes: Iterable[ast.AST | None], place: Place) -> None:
+        for node in nodes:
+            if node is not None:
+                self._visit(node, place)
+
+    def _name(self, chain: list[str], place: Place, into: Effects, *, called: bool = False) -> None:
+        if harmless.REFLECTIVE_ATTRIBUTES.intersection(chain):
+            self._statement.mentions.add("globals")
+        if chain[0] not in place.local:
+            dotted = ".".join(chain)
+            self._statement.mentions.add(dotted)
+            self._statement.extends_path |= not place.top_level and dotted.startswith("sys.path")
+            into.uses.add(f"{dotted}()" if called else dotted)
+        elif called:
+            into.unknown |= chain[-1] not in (harmless.READING_METHODS if chain[1:] else place.callable_local)
+
+    def _reference(self, node: ast.Name | ast.Attribute | ast.Subscript, place: Place) -> None:
+        if not isinstance(node.ctx, ast.Load):
+            if not isinstance(node, ast.Name):
+                self._change(node.value, place)
+                self._visit_all([getattr(node, "slice", None)], place.eager())
+            return
+        if isinstance(node, ast.Attribute):
+            place.passes.unknown |= node.attr in harmless.CHANGING_METHODS  # handed on, to be called unseen
+            if node.attr in harmless.REFLECTIVE_ATTRIBUTES:
+                self._statement.mentions.add("globals")
+        if chain := _chain(node):
+            self._name(chain, place, place.passes)
+        else:
+            self._visit_all(ast.iter_child_nodes(node), place.eager())
+
+    def _change(self, changed: ast.expr, place: Place) -> None:
+        """An item or attribute of `changed` is set, or it is added to."""
+        if isinstance(changed, ast.Name) and changed.id in place.owned:
+            return
+        if isinstance(changed, ast.Name) and changed.id not in place.local and place.top_level:
+            place.runs.grows.add(changed.id)
+            return
+        place.runs.unknown = True
+        self._visit(changed, place.eager())
+
+    def _assignment(self, node: ast.Assign | ast.AnnAssign | ast.AugAssign, place: Place) -> None:
+        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+        if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+            self._change(node.target, place)
+        elif isinstance(node, ast.AnnAssign):
+            self._annotation(node.annotation, place)
+        self._visit_all(targets, place.eager())
+        self._visit_all([node.value], self._holding(place))
+
+    def _holding(self, place: Place) -> Place:
+        """A value that is stored at load time does nothing until the name that holds it is used."""
+        return place._replace(passes=self._statement.on_use) if place.runs is self._statement.on_load else place.eager()
+
+    def _annotation(self, node: ast.expr | None, place: Place) -> None:
+        if node is None:
+            return
+        self._visit(node, place._replace(runs=Effects(), passes=Effects()))
+        for each in ast.walk(node):
+            if isinstance(each, ast.Constant) and isinstance(each.value, str):  # a forward reference
+                self._statement.mentions.update(re.findall(r"[A-Za-z_][\w.]*", each.value))
+
+    def _call(self, node: ast.Call, place: Place) -> None:
+        chain, arguments = _chain(node.func), place.eager()
+        qualified = self._qualify(chain) if chain and chain[0] not in place.local else None
+        method = node.func.attr if isinstance(node.func, ast.Attribute) else None
+        if qualified == "evaltui.Suite" and self._cut_arguments:
+            self.cut += [(argument, place.local) for argument in self._cut_arguments(node)]
+        if method in harmless.BUILDER_METHODS or (qualified and harmless.seals_arguments(qualified)):
+            arguments = place._replace(passes=Effects())
+        elif qualified and harmless.holds_arguments(qualified):
+            arguments = place
+        if chain in (["vars"], ["locals"], ["dir"]) and not node.args:
+            self._statement.mentions.add("globals")
+        if isinstance(node.func, ast.Attribute) and method in harmless.GROWING_METHODS:
+            self._change(node.func.value, place)
+            arguments = place.eager() if method == "sort" else self._holding(place)
+        elif isinstance(node.func, ast.Attribute) and method in harmless.BUILDER_METHODS:
+            self._visit(node.func.value, place.eager())
+        elif chain:
+            self._name(chain, place, place.runs, called=True)
+        else:
+            place.runs.unknown |= method not in harmless.READING_METHODS
+            self._visit(node.func, place.eager())
+        self._visit_all([*node.args, *(keyword.value for keyword in node.keywords)], arguments)
+
+    def _decorate(self, decorators: list[ast.expr], place: Place) -> None:
+        for decorator in decorators:
+            called = decorator if isinstance(decorator, ast.Call) else ast.Call(decorator, [], [])
+            self._call(called, place.eager())
+
+    def _function(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda, place: Place) -> None:
+        signature = node.args
+        extra = filter(None, (signature.vararg, signature.kwarg))
+        parameters = [*signature.posonlyargs, *signature.args, *signature.kwonlyargs, *extra]
+        outer = place
+        if not isinstance(node, ast.Lambda):
+            outer = self._holding(place)
+            self._decorate(node.decorator_list, place)
+            for annotation in (node.returns, *(parameter.annotation for parameter in parameters)):
+                self._annotation(annotation, place)
+        self._visit_all([*signature.defaults, *signature.kw_defaults], outer)
+
+        body: list[ast.AST] = [node.body] if isinstance(node, ast.Lambda) else list(node.body)
+        nodes = list(_own_nodes(body))
+        names = {parameter.arg for parameter in parameters}
+        bound = [name for each in nodes for name in _bound_by(each)]
+        declared = {name for each in nodes if isinstance(each, ast.Global) for name in each.names}
+        self._statement.mentions |= declared
+        made = [name for each in nodes if is_fresh(each) for part in _own_nodes([each]) for name in _bound_by(part)]
+        made += [
+            each.target.id for each in nodes if isinstance(each, ast.AugAssign) and isinstance(each.target, ast.Name)
+        ]
+        owned = {name for name in made if made.count(name) == bound.count(name)} - names - declared
+        if getattr(node, "name", "") in ("__init__", "__post_init__") and parameters:
+            owned.add(parameters[0].arg)
+        inner = {each.name for each in nodes if isinstance(each, ast.FunctionDef)}
+        local = names.union(bound)
+        inside = Place(
+            outer.passes,
+            outer.passes,
+            (place.local | local) - declared,
+            (place.callable_local - local) | (names - set(bound)) | inner,
+            frozenset(owned),
+            top_level=False,
+        )
+        self._visit_all(body, inside)
+
+    def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp, place: Place) -> None:
+        self._visit(node.generators[0].iter, place.eager())
+        bound = {name for each in node.generators for part in ast.walk(each.target) for name in _bound_by(part)}
+        inside = place._replace(
+            local=place.local | bound, callable_local=place.callable_local - bound, owned=place.owned - bound
+        )
+        for index, generator in enumerate(node.generators):
+            self._visit_all([generator.target, generator.iter if index else None, *generator.ifs], inside.eager())
+        self._visit_all([node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt], inside)
+
+    def _import(self, node: ast.Import | ast.ImportFrom, place: Place) -> None:
+        self._statement.modules.update(imported_modules(node))
+        place.runs.unknown = True
+        for name, dotted in import_bindings(node):
+            if place.top_level:
+                self._statement.imports.setdefault(name, []).append(dotted)
+            else:
+                self._statement.mentions.add(f"@{dotted}")
+        if not place.top_level and isinstance(node, ast.Import):
+            self._statement.mentions.update(f"@{alias.name}" for alias in node.names)

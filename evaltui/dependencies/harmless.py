@@ -1,0 +1,74 @@
+"""What is known not to change any state that a target could see. Everything else is assumed to."""
+
+import re
+
+_BUILTINS = """
+    abs all any ascii bool bytes callable chr classmethod complex dict divmod enumerate filter float format frozenset
+    hasattr int isinstance issubclass len list map max min object open ord pow print property range repr reversed round
+    set slice sorted staticmethod str sum super tuple zip __file__ __name__ __package__ __doc__
+    Exception ValueError TypeError KeyError RuntimeError LookupError ImportError OSError NotImplementedError
+"""
+_MODULES = """
+    __future__ abc base64 collections copy csv dataclasses datetime decimal difflib enum evaltui fractions functools
+    glob hashlib itertools json math pathlib pydantic re statistics string textwrap tomllib typing typing_extensions
+    unicodedata
+"""
+_NAMES = """
+    logging.getLogger os.environ os.environ.get os.getcwd os.getenv os.listdir os.sep sys.argv sys.platform
+    sys.version_info yaml.safe_load yaml.safe_load_all
+"""
+_EXCEPT = re.compile(r"run_evals|register|getcontext|setcontext|field_size_limit|singledispatch|update_wrapper|purge")
+_HARMLESS_BUILTINS, _HARMLESS_MODULES, _HARMLESS_NAMES = (
+    frozenset(words.split()) for words in (_BUILTINS, _MODULES, _NAMES)
+)
+
+# Using a function under one of these fills a cache, which then hides the reads behind it.
+CACHES = frozenset({"cache", "lru_cache", "cached_property"})
+BUILDER_METHODS = frozenset({"preprocess", "analyze", "generate_score", "generate_reason", "on_step"})
+GROWING_METHODS = frozenset({"append", "extend", "insert", "add", "update", "setdefault", "sort", "reverse"})
+CHANGING_METHODS = GROWING_METHODS | {"pop", "popitem", "popleft", "appendleft", "remove", "discard", "clear", "send"}
+READING_METHODS = frozenset(name for kind in (str, bytes, tuple, frozenset) for name in dir(kind) if name[0] != "_") | {
+    *("copy", "get", "items", "keys", "values", "most_common"),
+    *("findall", "finditer", "fullmatch", "group", "groupdict", "groups", "match", "search", "sub"),
+    *("absolute", "exists", "glob", "is_dir", "is_file", "iterdir", "joinpath", "open", "read_bytes", "read_text"),
+    *("relative_to", "resolve", "rglob", "with_name", "with_suffix", "as_posix", "expanduser"),
+    *("read", "readline", "readlines", "close"),
+    *("model_dump", "model_dump_json", "model_json_schema", "model_validate", "model_validate_json"),
+    *("isoformat", "strftime", "hexdigest", "substitute", "safe_substitute"),
+}
+
+# These keep the functions that they are given and never call them, so what those functions do is no load-time effect.
+_SEALING = re.compile(
+    r"evaltui\.(checks\.\w+|scorers\.\w+|create_scorer|filter_run|Case|Judge|Prompt|ScriptedModel|Suite|Threshold|Turn)$"
+)
+_HOLDING = frozenset({"evaltui.Agent", "evaltui.HttpTarget", "evaltui.step", "evaltui.tool", "functools.partial"})
+
+# Code that uses one of these can reach any name.
+_REFLECTION = re.compile(
+    r"builtins\.(globals|eval|exec|__import__|compile)$|sys\.(modules|_getframe)|gc\.|runpy\.|pydoc\.|"
+    r"importlib\.(?!resources|metadata)|importlib$|pkgutil\.(?!get_data)|"
+    r"inspect\.(getmodule|currentframe|stack|getclosurevars)"
+)
+REFLECTIVE_ATTRIBUTES = frozenset({"__globals__", "f_globals", "__subclasses__"})
+
+
+def is_harmless(name: str) -> bool:
+    """`name` is the full dotted name of something outside the user's code."""
+    top, _, rest = name.partition(".")
+    if top == "builtins":
+        return rest.partition(".")[0] in _HARMLESS_BUILTINS
+    if name in _HARMLESS_NAMES or name.startswith("os.path."):
+        return True
+    return top in _HARMLESS_MODULES and not _EXCEPT.search(rest)
+
+
+def seals_arguments(name: str) -> bool:
+    return _SEALING.match(name) is not None
+
+
+def holds_arguments(name: str) -> bool:
+    return name in _HOLDING
+
+
+def is_reflection(name: str) -> bool:
+    return _REFLECTION.match(name) is not None

@@ -1,0 +1,206 @@
+"""Connects an `Observer` to everything through which Python code can see the world. There is no way back."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from functools import wraps
+from importlib.machinery import SourceFileLoader
+from types import CodeType
+from typing import Any
+
+from evaltui.base.activity import current
+from evaltui.base.locations import is_users, stack
+from evaltui.dependencies.observer import Observer
+from evaltui.dependencies.signatures import is_shell_variable
+
+_WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+_IGNORES_CONTENT = os.O_WRONLY | os.O_TRUNC | os.O_EXCL
+# Modules that look around for Python's own ends, not for the suite's.
+_SEARCHERS = ("importlib._bootstrap", "_frozen_importlib", "importlib.metadata", "importlib_metadata", "zipimport")
+_SOURCE_SHOWERS = ("traceback", "warnings", "evaltui.results.failures")
+_MACHINE_PROBES = ("platform", "ctypes.util", "uuid")
+
+
+def install(observer: Observer) -> None:
+    _watch_audit_events(observer)
+    _watch_path_tests(observer)
+    _watch_environment(observer)
+    _watch_imports(observer)
+
+
+def _called_from(modules: tuple[str, ...]) -> bool:
+    """Whether one of `modules` acts here for itself, not for code that it is running."""
+    for frame in stack(sys._getframe(2)):
+        if is_users(frame.f_code.co_filename) or frame.f_code.co_name == "<module>":
+            return False
+        name = frame.f_globals.get("__name__") or ""
+        if name.startswith(modules) and (name in modules or not name.isidentifier() or name[0] == "_"):
+            return True
+    return False
+
+
+def _watch_audit_events(observer: Observer) -> None:
+    def opened(given: object, mode: object, flags: int) -> None:
+        if (path := observer.path_of(given)) is None:
+            return
+        if not flags & _IGNORES_CONTENT and not (path.endswith(".py") and _called_from(_SOURCE_SHOWERS)):
+            observer.read(f"file:{path}")
+        if flags & _WRITES:
+            observer.wrote(path)
+
+    def listed(given: object) -> None:
+        if (path := observer.path_of("." if given is None else given)) and not _called_from(_SEARCHERS):
+            observer.read(f"list:{path}")
+
+    def changed(*arguments: object) -> None:
+        for given in arguments[:2]:
+            if path := observer.path_of(given):
+                observer.wrote(path)
+
+    def made_folder(given: object, *_: object) -> None:
+        if (path := observer.path_of(given)) and not os.path.lexists(path):
+            observer.wrote(path)
+
+    def connected_to_sqlite(given: object) -> None:
+        read_only = False
+        if isinstance(given, str) and given.startswith("file:"):
+            from urllib.parse import unquote, urlsplit
+
+            uri = urlsplit(given)
+            given, read_only = unquote(uri.path), "mode=ro" in uri.query or "immutable=1" in uri.query
+        if given in ("", ":memory:") or (path := observer.path_of(given)) is None:
+            return
+        observer.read(f"file:{path}")
+        with observer.pause():  # rows may wait in the log, which is empty or missing while there are none
+            has_log = os.path.isfile(f"{path}-wal") and os.path.getsize(f"{path}-wal")
+        observer.read(f"file:{path}-wal") if has_log else observer.note(f"file:{path}-wal")
+        observer.written.update([f"{path}-wal", f"{path}-shm", f"{path}-journal", *([] if read_only else [path])])
+
+    def started_process(*_: object) -> None:
+        if not observer.started_subprocess and not _called_from(_MACHINE_PROBES):
+            observer.started_subprocess = True
+            if observer.on_subprocess is not None:
+                observer.on_subprocess()
+
+    def connected(socket: object, address: object) -> None:
+        if activity := current.get():
+            activity.used_network = True
+
+    def set_variable(name: str | bytes, value: str | bytes | None = None) -> None:
+        importing = next((frame for frame in stack() if frame.f_code.co_name == "<module>"), None)
+        if importing is None or is_users(importing.f_code.co_filename):
+            before = observer.environment.get(os.fsdecode(name))
+            observer.changed_environment |= before != (None if value is None else os.fsdecode(value))
+
+    handlers: dict[str, Callable[..., None]] = {
+        "open": opened,
+        "os.listdir": listed,
+        "os.scandir": listed,
+        "os.rename": changed,
+        "os.remove": changed,
+        "os.rmdir": changed,
+        "os.truncate": changed,
+        "os.mkdir": made_folder,
+        "sqlite3.connect": connected_to_sqlite,
+        "socket.connect": connected,
+        "os.putenv": set_variable,
+        "os.unsetenv": set_variable,
+        **dict.fromkeys(
+            ("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.fork", "_winapi.CreateProcess"),
+            started_process,
+        ),
+    }
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event in handlers and not observer.paused:
+            handlers[event](*arguments)
+
+    sys.addaudithook(audit)
+
+
+def _watch_path_tests(observer: Observer) -> None:
+    """No audit event covers `exists()` and its kin."""
+
+    def observing(test: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(test)
+        def observed(path: Any, *args: Any, **kwargs: Any) -> Any:
+            if not observer.paused and kwargs.get("dir_fd") is None and (full := observer.path_of(path)):
+                if not full.endswith(".py"):
+                    observer.read(f"touched:{full}")  # a C library may be about to read it
+                elif not _called_from(_SOURCE_SHOWERS):
+                    observer.read(f"exists:{full}")
+            return test(path, *args, **kwargs)
+
+        for supported in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks, os.supports_effective_ids):
+            if test in supported:
+                supported.add(observed)
+        return observed
+
+    os.stat, os.access = observing(os.stat), observing(os.access)
+    if os.name == "nt":  # where these do not go through os.stat
+        for name in ("exists", "isfile", "isdir"):
+            setattr(os.path, name, observing(getattr(os.path, name)))
+
+
+def _watch_environment(observer: Observer) -> None:
+    environ: Any = type(os.environ)
+    get, iterate = environ.__getitem__, environ.__iter__
+    # httpx and others have urllib scan every variable, only to find those that name a proxy.
+    proxy_scan = ("urllib.request",)
+
+    def get_observed(self: Any, key: Any) -> Any:
+        if isinstance(key, str | bytes) and not observer.paused:
+            name = os.fsdecode(key).upper() if os.name == "nt" else os.fsdecode(key)
+            wanted = f"env:{name}" not in observer.target_reads and not is_shell_variable(name)
+            if wanted and (name.lower().endswith("_proxy") or not _called_from(proxy_scan)):
+                observer.read(f"env:{name}")
+        return get(self, key)
+
+    def iterate_observed(self: Any) -> Iterator[Any]:
+        if not observer.paused and not _called_from(proxy_scan):
+            observer.read("env:*")
+        return iterate(self)  # type: ignore[no-any-return]
+
+    environ.__getitem__, environ.__iter__ = get_observed, iterate_observed
+
+
+def _watch_imports(observer: Observer) -> None:
+    get_code = SourceFileLoader.get_code
+
+    def get_current_code(self: SourceFileLoader, fullname: str) -> CodeType | None:
+        """Never from a `.pyc`, which misses two saves of one size within a second."""
+        if not is_users(self.path):
+            return get_code(self, fullname)
+        path = os.path.abspath(self.path)
+        try:
+            with observer.pause():
+                source = self.get_data(path)
+        except OSError:
+            observer.read(f"file:{path}")
+            raise
+        observer.imported(path, source)
+        return self.source_to_code(source, path)
+
+    class CandidateFinder:
+        """Finds nothing, but notes the files that would change what an import of the user's gives."""
+
+        @staticmethod
+        def find_spec(name: str, search_path: Sequence[str] | None, target: object = None) -> None:
+            if observer.paused or not _imported_by_user():
+                return
+            for folder in filter(None, map(observer.path_of, search_path or sys.path)):
+                base = os.path.join(folder, name.rpartition(".")[2])
+                for candidate in (f"{base}.py", base, os.path.join(base, "__init__.py")):
+                    observer.read(f"exists:{candidate}")
+
+    SourceFileLoader.get_code = get_current_code  # type: ignore[method-assign,assignment]
+    sys.meta_path.insert(0, CandidateFinder)
+
+
+def _imported_by_user() -> bool:
+    for frame in stack(sys._getframe(2)):
+        if not frame.f_globals.get("__name__", "").startswith(("importlib", "_frozen_importlib")):
+            return is_users(frame.f_code.co_filename)
+    return False

@@ -1,0 +1,110 @@
+"""A module's top-level statements: what each binds, names and may do. It depends on the source text alone."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct, field
+
+from evaltui.dependencies.signatures import hash_of
+
+_KEPT_SUITE_ARGUMENTS = ("name", "target", "depends_on", None)
+_KEPT_SUITE_POSITIONS = (0, 2, 9)
+
+
+class Effects(Struct, omit_defaults=True):
+    """What running some code may do. Names are dotted, start at a global, and end in "()" where they are called."""
+
+    unknown: bool = False  # anything at all
+    uses: set[str] = field(default_factory=set)
+    grows: set[str] = field(default_factory=set)  # globals that it adds to, as by `append`
+
+
+class Statement(Struct, omit_defaults=True):
+    start: tuple[int, int]
+    end: tuple[int, int]
+    digest: str
+    kind: Literal["code", "import", "suite argument"] = "code"
+    binds: set[str] = field(default_factory=set)
+    imports: dict[str, list[str]] = field(default_factory=dict)  # bound name to dotted name, with dots if relative
+    modules: set[str] = field(default_factory=set)  # that it imports, at any depth
+    mentions: set[str] = field(default_factory=set)  # an import inside a function is "@" and its dotted name
+    strings: set[str] = field(default_factory=set)  # that look like dotted names
+    on_load: Effects = field(default_factory=Effects)
+    on_use: Effects = field(default_factory=Effects)  # of calling or touching what it binds
+    fresh: bool = False  # it binds one name to a value that nothing else refers to
+    extends_path: bool = False  # a function in it uses sys.path
+
+
+def outline(source: bytes) -> list[Statement]:
+    """The arguments of `Suite(…)` that are not the target's are cut out, as statements of their own."""
+    from evaltui.dependencies.effects import Scanner, is_fresh
+
+    body = [node for node in ast.parse(source).body if not _is_main_guard(node)]
+    aliases = {name: dotted for node in body for name, dotted in import_bindings(node)}
+    statements = []
+    for node in body:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            for name, dotted in import_bindings(node):
+                statement = _statement(node, f"{name}={dotted}", "import")
+                statement.binds, statement.imports = {name}, {name: [dotted]}
+                statement.modules = set(imported_modules(node, name))
+                statements.append(statement)
+            continue
+        scanner = Scanner(aliases, _cut_suite_arguments)
+        statement = _statement(node, "", "code")
+        scanner.scan(node, statement)
+        for argument, local_names in scanner.cut:
+            cut = _statement(argument, ast.dump(argument), "suite argument")
+            Scanner(aliases, None).scan_argument(argument, local_names, cut)
+            statements.append(cut)
+        statement.digest = hash_of(ascii(ast.dump(node)).encode())
+        statement.fresh = is_fresh(node)
+        if node is body[0] and isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            statement.binds.add("__doc__")
+        statements.append(statement)
+    return statements
+
+
+def _statement(node: ast.stmt | ast.expr, text: str, kind: Literal["code", "import", "suite argument"]) -> Statement:
+    decorators = getattr(node, "decorator_list", None)
+    start = (decorators[0].lineno, 0) if decorators else (node.lineno, node.col_offset)
+    end = (node.end_lineno or node.lineno, node.end_col_offset or 0)
+    return Statement(start, end, hash_of(ascii(text).encode()), kind)
+
+
+def _is_main_guard(node: ast.stmt) -> bool:
+    return isinstance(node, ast.If) and not node.orelse and ast.unparse(node.test) == "__name__ == '__main__'"
+
+
+def _cut_suite_arguments(call: ast.Call) -> list[ast.expr]:
+    if any(isinstance(argument, ast.Starred) for argument in call.args):
+        return []
+    cut = [argument for index, argument in enumerate(call.args) if index not in _KEPT_SUITE_POSITIONS]
+    cut += [keyword.value for keyword in call.keywords if keyword.arg not in _KEPT_SUITE_ARGUMENTS]
+    call.args = [argument for index, argument in enumerate(call.args) if index in _KEPT_SUITE_POSITIONS]
+    call.keywords = [keyword for keyword in call.keywords if keyword.arg in _KEPT_SUITE_ARGUMENTS]
+    return cut
+
+
+def import_bindings(node: ast.AST) -> Iterator[tuple[str, str]]:
+    """Each name that an import binds, with the dotted name of what it is bound to."""
+    if isinstance(node, ast.Import):
+        for alias in node.names:
+            top = alias.name.partition(".")[0]
+            yield (alias.asname, alias.name) if alias.asname else (top, top)
+    elif isinstance(node, ast.ImportFrom):
+        prefix = "." * node.level + (f"{node.module}." if node.module else "")
+        for alias in node.names:
+            yield alias.asname or alias.name, prefix + alias.name
+
+
+def imported_modules(node: ast.Import | ast.ImportFrom, binding: str | None = None) -> Iterator[str]:
+    if isinstance(node, ast.ImportFrom):
+        yield "." * node.level + (node.module or "")
+        return
+    for alias in node.names:
+        if binding in (None, alias.asname or alias.name.partition(".")[0]):
+            yield alias.name

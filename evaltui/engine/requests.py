@@ -1,0 +1,35 @@
+"""Turns the settings into the first requests of a run."""
+
+import os
+from collections.abc import Sequence
+
+from evaltui.base.errors import UsageError
+from evaltui.base.settings import Settings
+from evaltui.base.text import did_you_mean
+from evaltui.engine.job import Request
+from evaltui.suites.discovery import SUFFIX, discover
+
+
+def check_paths(paths: Sequence[str]) -> None:
+    for path in paths:
+        if not os.path.exists(path):
+            folder = os.path.dirname(path.rstrip("/" + os.sep))
+            siblings = os.listdir(folder or ".") if os.path.isdir(folder or ".") else []
+            hint = did_you_mean(path, [os.path.join(folder, name) for name in siblings])
+            raise UsageError(f"{path} does not exist, so nothing ran.{hint}")
+
+
+def suite_files(paths: Sequence[str]) -> list[str]:
+    check_paths(paths)
+    for path in paths:  # one empty folder among several is as likely a mistake as one alone
+        if not discover([path])[0]:
+            where = "here" if path == "." else f"in {path}"
+            raise UsageError(f"there is no *{SUFFIX} file {where}, so nothing ran. `evaltui init` writes one.")
+    return discover(paths)[0]
+
+
+def first_request(path: str, settings: Settings, suite: str | None = None) -> Request:
+    """The target is called afresh, since a remote model or service can change unseen, unless a flag says otherwise."""
+    if settings.rescore:
+        return Request(path=path, suite=suite, reuse="any", fresh_judge=not settings.cache)
+    return Request(path=path, suite=suite, reuse="valid" if settings.resume else "none", fresh_judge=not settings.cache)

@@ -1,0 +1,78 @@
+"""Which suites each file has, and the latest state of each."""
+
+import os
+from collections.abc import Iterator, Sequence
+
+from evaltui.base.locations import display_path
+from evaltui.results.records import Ending, SuitePlan
+from evaltui.results.run_state import RunState
+from evaltui.results.suite_state import SuiteState
+
+
+class Roster:
+    """Keeps `state.suites` in the order of the files, and of the suites in them."""
+
+    def __init__(self, state: RunState, root: str) -> None:
+        self._state = state
+        self._root = root
+        self._files: dict[str, dict[str, SuiteState | None]] = {}
+        self._broken: dict[str, SuiteState] = {}  # for a file that has never loaded
+
+    def __iter__(self) -> Iterator[tuple[str, SuiteState]]:
+        for path in sorted(self._files.keys() | self._broken.keys()):
+            for suite in (self._broken.get(path), *self._files.get(path, {}).values()):
+                if suite is not None:
+                    yield path, suite
+
+    def names(self, path: str) -> list[str]:
+        return list(self._files.get(path, ()))
+
+    def states(self, path: str, name: str | None) -> list[SuiteState]:
+        return [suite for each, suite in self if each == path and name in (None, suite.name)]
+
+    def is_broken(self, path: str) -> bool:
+        return path not in self._files or not all(suite.loaded for suite in self.states(path, None))
+
+    def taken_names(self, path: str) -> dict[str, str]:
+        return {suite.name: suite.plan.path for each, suite in self if each != path and suite.started}
+
+    def set_names(self, path: str, names: Sequence[str]) -> None:
+        before = self._files.get(path, {})
+        self._files[path] = {name: before.get(name) for name in names}
+        self._broken.pop(path, None)
+        self._publish()
+
+    def put(self, path: str, name: str, suite: SuiteState) -> None:
+        """The state that it replaces becomes its `previous`, if that one ran to its end."""
+        if (before := self._files[path].get(name)) is not None:
+            whole = before.loaded and before.items and len(before.arrivals) == len(before.items)
+            suite.previous, before.previous = before if whole else before.previous, None
+        self._files[path][name] = suite
+        self._publish()
+
+    def put_unrun(self, path: str, name: str | None, ending: Ending, trigger: str | None) -> list[SuiteState]:
+        """For a suite that never started, or with no `name`, for the whole file."""
+        suites = []
+        for each in [name] if name else self.names(path) or [None]:
+            shown = each or os.path.splitext(os.path.basename(path))[0]
+            if any(other != path and suite.name == shown for other, suite in self):
+                shown = f"{shown} ({display_path(path, self._root)})"
+            suite = SuiteState(SuitePlan(shown, display_path(path, self._root)))
+            suite.trigger = trigger
+            suite.end(ending)
+            suites.append(suite)
+            if each is None:
+                self._broken[path] = suite
+                self._publish()
+            else:
+                self.put(path, each, suite)
+        return suites
+
+    def remove(self, path: str) -> None:
+        self._files.pop(path, None)
+        self._broken.pop(path, None)
+        self._publish()
+
+    def _publish(self) -> None:
+        # A suite that -k leaves empty is no part of the run. An empty shard is, for the merge to count.
+        self._state.suites = [suite for _, suite in self if suite.plan.total_cases or not suite.started]

@@ -1,0 +1,84 @@
+"""What one suite's last run depended on."""
+
+import os
+from collections.abc import Iterable, Mapping
+
+from evaltui.dependencies.signatures import describe_change, signature, split
+
+
+class Signatures:
+    """Signatures as they are now, each worked out once however many suites share it."""
+
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._environment = environment
+        self._known: dict[str, str] = {}
+
+    def of(self, dependency: str) -> str:
+        if dependency not in self._known:
+            self._known[dependency] = signature(dependency, self._environment)
+        return self._known[dependency]
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.signatures: dict[str, str] = {}
+        self.written: set[str] = set()
+        self.running = True
+        self.folders: set[str] = set()
+        self._by_path: dict[str, set[str]] = {}
+
+    def add(self, signatures: Mapping[str, str], written: Iterable[str] = ()) -> None:
+        self.written.update(written)
+        for dependency, seen in signatures.items():
+            self.signatures.setdefault(dependency, seen)
+            kind, subject = split(dependency)
+            if kind == "env":
+                continue
+            for path in {subject, os.path.realpath(subject)}:
+                if kind in ("list", "packages"):
+                    self.folders.add(path)
+                # Follow the nearest folder that exists, and each one on the way down from it.
+                while True:
+                    self._by_path.setdefault(path, set()).add(dependency)
+                    parent = os.path.dirname(path)
+                    if os.path.isdir(parent) or parent == path:
+                        break
+                    path = parent
+                self.folders.add(parent)
+                self._by_path.setdefault(parent + os.sep, set()).add(dependency)
+
+    def concerned_by(self, paths: set[str] | None) -> set[str]:
+        """The dependencies that a change of these paths could alter. None stands for any path."""
+        if paths is None:
+            return set(self.signatures)
+        concerned: set[str] = set()
+        for path in paths:
+            folder = os.path.dirname(path)
+            concerned.update(self._by_path.get(path, ()), self._by_path.get(path + os.sep, ()))
+            concerned.update(each for each in self._by_path.get(folder, ()) if each.startswith(("list:", "packages:")))
+        return concerned
+
+    def changes(self, dependencies: Iterable[str], now: Signatures) -> dict[str, str]:
+        """Each of them that has changed, in words."""
+        return {
+            dependency: describe_change(dependency, self.signatures[dependency], now.of(dependency))
+            for dependency in sorted(dependencies)
+            if now.of(dependency) != self.signatures[dependency]
+        }
+
+    def accept(self, dependencies: Iterable[str], now: Signatures) -> None:
+        for dependency in dependencies:
+            self.signatures[dependency] = now.of(dependency)
+
+    def is_own_work(self, dependency: str) -> bool:
+        """Whether the suite itself wrote this file, or into this folder."""
+        kind, subject = split(dependency)
+        if subject in self.written:
+            return True
+        return kind == "list" and any(os.path.dirname(path) == subject for path in self.written)
+
+
+def is_certainly_an_edit(dependency: str) -> bool:
+    """A C library or a subprocess of the suite could be writing the others, unseen."""
+    kind, subject = split(dependency)
+    return kind not in ("touched", "list") or subject.endswith(".py")
