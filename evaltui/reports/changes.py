@@ -24,7 +24,7 @@ def print_comparison(
     for note in run_notes(comparison):
         out.wrapped(note)
     label, style = conclusion(comparison)
-    out.line((label, style), "  ", listing(comparison.reasons(), 6, "; ", 200))
+    out.wrapped((label, style), "  ", listing(comparison.reasons(), 6, "; ", 200))
     stream.flush()
 
 

@@ -56,8 +56,10 @@ class Progress:
         if self._drawn:
             out.stream.write(f"\r\x1b[{len(self._drawn)}A\x1b[J")
         for number, line in enumerate(lines):
-            # A line that wrapped would not be erased. The margin is for the spaces that break CI commands.
-            out.line((fit(out.shown(line), max((out.width or 80) - 4, 1)), "dim" if number else ""))
+            # A line that wrapped would not be erased. The margin is for an ellipsis and what `defuse` adds.
+            whole = out.shown(line)
+            start = fit(whole, max((out.width or 80) - 6, 1))
+            out.line((start if start == whole else f"{start}…", "dim" if number else ""))
         self._drawn = lines
         out.stream.flush()
 

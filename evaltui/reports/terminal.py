@@ -50,7 +50,7 @@ def print_summary(
     if len(state.suites) > 1 and not state.is_empty:
         out.wrapped((wording.totals_text(state), "dim"))
     label, style, reasons = wording.run_outcome(state, comparison, regressed)
-    out.line((label, style), "  ", wording.listing(reasons, 6, "; ", 200))
+    out.wrapped((label, style), "  ", wording.listing(reasons, 6, "; ", 200))
     stream.flush()
 
 
@@ -71,7 +71,7 @@ def print_plan(state: RunState, stream: TextIO) -> None:
         for info in plan.scorers:
             count = wording.applies_to(suite, info)
             planned = count * info.judge_steps
-            judges = ", ".join(info.models) + (" (scripted)" if info.scripted else "")
+            judges = ", ".join(info.models)  # a scripted model's label says so
             spend = f"up to {plural(planned, 'judge call')}" if planned else "0 judge calls"
             rows.append([one_line(info.id, 48), wording.role_text(info), plural(count, "item"), spend, (judges, "dim")])
             calls += planned
@@ -109,7 +109,8 @@ def _print_warnings(out: Printer, state: RunState) -> None:
 def _print_suite(out: Printer, suite: SuiteState, prices: Mapping[str, Price]) -> None:
     facts = [suite.plan.path]
     if suite.loaded:
-        facts += [wording.size_text(suite), wording.duration(suite.ending.duration_ms) if suite.ending else ""]
+        took = suite.ending and suite.ending.duration_ms
+        facts += [wording.size_text(suite), wording.duration(took) if took else ""]
     out.wrapped((suite.name, "bold"), "  ", wording.suite_outcome(suite), "  ", (wording.joined(facts), "dim"))
     if suite.stale:
         out.wrapped(("stale", "warn"), ": its files have changed since these results", indent=2)

@@ -88,7 +88,7 @@ class SuiteComparison(Struct):
         return [
             f"gate {each.id} newly misses"
             if each.newly_missed
-            else f"{each.id} regressed from {each.before:.3g} to {each.after:.3g}"
+            else f"{each.id} regressed by {abs(each.difference):.2g}, to {each.after:.2f}"
             for each in self.scorers
             if each.regressed
         ]
