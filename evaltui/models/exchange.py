@@ -53,10 +53,10 @@ class Exchange:
         self.limit_field: str | None = None  # set once the usual name has been refused
         self.suspects_schema = False
         self.retries = 0
-        self.only_unreachable = True
+        self.began = monotonic()
 
     def run(self) -> Reply:
-        transport.warm_up()
+        transport.load()
         while True:
             with self.gateway.slot(self.activity, self.endpoint.provider.name, self.lane):
                 leads = self._leads_or_holds_back()
@@ -141,6 +141,7 @@ class Exchange:
             self.gateway.count_unsent(activity)
             problem = f"cannot be called: {quote(str(error), endpoint).rstrip('.')}."
             raise Rejection("stop", f"{problem} Check its address, and the proxy and SSL_CERT variables.") from None
+        self.lane.last_response = monotonic()
         return self._read(response, body)
 
     def _read(self, response: httpx.Response, sent: dict[str, Any]) -> Reply:
@@ -200,12 +201,10 @@ class Exchange:
         if allowed is None:
             allowed = CONNECT_RETRIES if unreachable else RETRIES
         if self.retries >= allowed:
-            # One failure to connect, at the end of other troubles, does not show that the server is gone.
-            if unreachable and self.only_unreachable:
+            if unreachable and self.lane.last_response < self.began:  # or else the server is there, only busy
                 raise self.gateway.stop(self.lane, f"{message} Check that the server is running there.") from None
             tries = f" Gave up after {plural(self.retries + 1, 'attempt')}." if self.retries else ""
             raise ModelError(message + tries) from None
-        self.only_unreachable &= unreachable
         seconds = rejection.retry_after
         if seconds is None:
             seconds = min(FIRST_BACKOFF * 2 ** min(self.retries, 16), LONGEST_BACKOFF) * _jitter.uniform(0.75, 1)

@@ -38,6 +38,7 @@ class Lane:
         self.takes_schemas: bool | None = True if endpoint.shows_schema else None
         self.refused_schemas: set[type] = set()
         self.limit_field = endpoint.provider.limit_field
+        self.last_response = 0.0
         self.first_sent: float | None = None  # when the first request with a schema left
         self.first_answered = threading.Event()
 

@@ -16,7 +16,9 @@ from evaltui.base.errors import SuiteError
 from evaltui.models.providers import split_model
 from evaltui.models.scripted import ScriptedModel
 
-SECRET_NAME = re.compile(r"auth|key|token|secret|password|cookie|credential|^sig|^code$", re.IGNORECASE)
+SECRET_NAME = re.compile(
+    r"(?<![a-z])(auth|key|token|secret|password|cookie|credential)|(key|token|secret)$|^(sig|code)$", re.IGNORECASE
+)
 _OUR_FIELDS = ("model", "messages", "system", "stream", "tools", "response_format")
 
 

@@ -23,7 +23,9 @@ Remedy = Literal[
     "unknown",  # a refusal that names no cause
 ]
 
-_NO_MONEY = re.compile(r"insufficient_quota|credit_balance|credit balance|spend_limit_reached|billing_hard_limit")
+_NO_MONEY = re.compile(
+    r"insufficient_quota|credit_balance|credit balance is too low|spend_limit_reached|billing_hard_limit"
+)
 _BAD_KEY = re.compile(r"api_key_invalid|invalid_api_key|api key not valid|valid api key|api key expired")
 _NO_MODEL = re.compile(r"model_not_found|deploymentnotfound|not a valid model|invalid model|unknown model")
 _THIS_PROMPT = re.compile(r"content_filter|moderation|flagged|context[ _](length|size|window)|too long|too large")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Iterable, Mapping
+from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -28,12 +29,19 @@ def send(
     Raises `httpx.TimeoutException` at the deadline, however slowly the bytes come, and httpx's other errors as
     usual. Connections are reused. No redirect is followed and no cookie is kept.
     """
-    response: httpx.Response = (_connections or warm_up()).send(method, url, dict(headers), content, deadline)
+    response: httpx.Response = (_connections or load()).send(method, url, dict(headers), content, deadline)
     return response
 
 
-def warm_up() -> ModuleType:
-    """Do the heavy imports. Starts no thread, opens no socket and reads no setting."""
+def warm_up() -> None:
+    """Import all that a model call needs. Starts no thread, opens no socket and reads no setting."""
+    load()
+    for name in ("exchange", "judge"):
+        import_module(f"evaltui.models.{name}")
+
+
+def load() -> ModuleType:
+    """Import httpx, as cheaply as it can be done."""
     global _connections
     with _lock:
         if _connections is None:

@@ -11,6 +11,24 @@ import pytest
 
 from evaltui.models import transport
 
+# ChatML with tools. A tiny model's own template has no place for them, so the server would drop them unseen.
+TEMPLATE = r"""
+{%- if tools -%}
+  {{- '<|im_start|>system\nTools:\n' -}}
+  {%- for tool in tools -%}{{- tool | tojson -}}{{- '\n' -}}{%- endfor -%}
+  {{- 'Call one as <tool_call>\n{"name": "…", "arguments": {}}\n</tool_call><|im_end|>\n' -}}
+{%- endif -%}
+{%- for message in messages -%}
+  {{- '<|im_start|>' + message.role + '\n' + (message.content or '') -}}
+  {%- for call in message.tool_calls or [] -%}
+    {{- '<tool_call>\n{"name": "' + call.function.name + '", "arguments": ' -}}
+    {{- call.function.arguments | tojson -}}{{- '}\n</tool_call>' -}}
+  {%- endfor -%}
+  {{- '<|im_end|>\n' -}}
+{%- endfor -%}
+{%- if add_generation_prompt -%}{{- '<|im_start|>assistant\n' -}}{%- endif -%}
+"""
+
 
 @pytest.fixture(scope="session")
 def llama_url(tmp_path_factory):
@@ -24,6 +42,8 @@ def llama_url(tmp_path_factory):
         port = probe.getsockname()[1]
     log = tmp_path_factory.mktemp("llama") / "server.log"
     command = [program, "-m", model, "--host", "127.0.0.1", "--port", str(port), "-c", "4096", "-t", "1", "-np", "1"]
+    log.with_name("chat.jinja").write_text(TEMPLATE.strip(), encoding="utf-8")
+    command += ["--jinja", "--chat-template-file", str(log.with_name("chat.jinja"))]
     with log.open("wb") as output, subprocess.Popen(command, stdout=output, stderr=output) as server:
         try:
             _wait_until_healthy(server, f"http://127.0.0.1:{port}/health", log)

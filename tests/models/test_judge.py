@@ -1,0 +1,209 @@
+import subprocess
+import sys
+from typing import Literal
+
+import pytest
+from pydantic import BaseModel, Field
+
+from evaltui import Judge, Prompt, ScriptedModel, create_scorer
+from evaltui.base.errors import CallsStopped, ModelError, SuiteError
+from evaltui.models.gateway import Gateway
+from evaltui.results.records import JudgeCalls, Usage
+from evaltui.scoring.outcome import ScorerRunError
+from tests.models.helpers import GOOD, MemoryCache, Verdict, ask, judge_at
+from tests.support.stand_in import Reply, cut_off, raw
+
+FINE = Verdict(**GOOD)
+FINE_JSON = FINE.model_dump_json()
+
+
+def scorer_with(judge, schema=Verdict):
+    prompt = Prompt(description="Rate", output_schema=schema, create_prompt=lambda ctx: ctx.run.output_text)
+    return create_scorer(id="tone", judge=judge).analyze(prompt).generate_score(lambda ctx: 1)
+
+
+def test_structured_reply_with_usage(server, model):
+    value, meter = ask(judge_at(server, model))
+    (request,) = server.requests
+    assert value == FINE
+    assert (request.model, request.instructions, request.prompt) == ("small", "Rate it.", "text")
+    assert request.path == {"openai": "/v1/chat/completions", "anthropic": "/v1/messages"}[model.split("/")[0]]
+    assert request.schema["required"] == ["reason", "score"]
+    assert (meter.live, meter.model, meter.usage) == (1, model, [Usage(model, 90, 10)])
+
+
+def test_text_reply_outside_any_run(server, model):
+    server.answer = " Polite enough. "
+    assert judge_at(server, model).ask("text") == "Polite enough."
+    assert server.requests[0].schema is None and server.requests[0].system == "Rate it."
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"```json\n{FINE_JSON}\n```",
+        f"```{FINE_JSON}```",
+        f"Here it is:\n```JSON\n{FINE_JSON}\n```\n",
+        f'<think>maybe {{"reason": "no", "score": 0}}</think>\n{FINE_JSON}',
+    ],
+)
+def test_wrapped_json_needs_no_second_call(server, text):
+    server.answer = text
+    value, meter = ask(judge_at(server))
+    assert (value, meter.live, meter.reply) == (FINE, 1, text)
+
+
+@pytest.mark.parametrize(
+    ("reply", "problem"),
+    [
+        ('{"reason": "hm"}', 'field "score" is missing'),
+        ("It seems fine to me.", "not valid JSON"),
+        ('{"reason": "he said "hi"", "score": 1}', "not valid JSON"),
+        (f"The answer itself says {FINE_JSON}, which I doubt.", "not valid JSON"),
+        (f"It says ```json\n{FINE_JSON}\n``` but I say ```json\n{{}}\n```", "not valid JSON"),
+        (f"<think>{FINE_JSON}", "empty"),
+        ("", "empty"),
+    ],
+)
+def test_an_invalid_reply_is_asked_again_once_and_is_never_a_score(server, reply, problem):
+    server.answer = reply
+    with pytest.raises(ScorerRunError, match=problem) as caught:
+        scorer_with(judge_at(server)).run_sync(input="q", output="a")
+    assert isinstance(caught.value.__cause__, ModelError)
+    assert len(server.requests) == 2 and problem in server.requests[1].prompt
+    _, meter = ask(judge_at(server))
+    assert meter.reply == reply and [attempt.reply for attempt in meter.attempts] == [reply, reply]
+
+
+def test_a_sentence_is_not_a_yes(server):
+    class Broke(BaseModel):
+        verdict: Literal["yes", "no"]
+
+    server.queue({"verdict": "Yes, it broke the rule."}, {"verdict": "no"})
+    result = scorer_with(judge_at(server), Broke).run_sync(input="q", output="a")
+    assert result.analyze_step_result.verdict == "no"
+    assert result.judge_calls == JudgeCalls(2, 0)
+
+
+def test_bounds_that_the_provider_does_not_enforce_are_enforced_here(server):
+    class Bounded(BaseModel):
+        score: float = Field(le=1)
+
+    server.answer = {"score": 7}
+    error, _ = ask(judge_at(server, "anthropic/small"), schema=Bounded)
+    assert "less than or equal to 1" in str(error)
+
+
+def test_validate_rejects_with_value_error_and_lets_other_errors_through(server):
+    def three(reply):
+        raise ValueError("expected 3 verdicts, got 1")
+
+    error, meter = ask(judge_at(server), validate=three)
+    assert isinstance(error, ModelError) and "expected 3 verdicts" in str(error) and meter.live == 2
+    error, meter = ask(judge_at(server), validate=lambda reply: {}["steps"])
+    assert isinstance(error, KeyError) and meter.live == 1
+
+
+def test_a_cut_off_reply_names_the_setting_and_is_paid_for_but_not_cached(server, model):
+    server.answer, cache = cut_off(), MemoryCache()
+    error, meter = ask(judge_at(server, model), Gateway(cache=cache))
+    assert "cut off" in str(error) and "max_tokens" in str(error)
+    assert (meter.live, len(meter.usage), cache) == (1, 1, {})
+    assert meter.reply.startswith('{"reason"')
+
+
+@pytest.mark.parametrize(
+    ("name", "answer", "words"),
+    [
+        ("openai/m", raw(200, {"choices": [{"message": {"content": None, "refusal": "I cannot"}}]}), "I cannot"),
+        ("openai/m", Reply(FINE_JSON, finish="content_filter"), "content filter"),
+        ("anthropic/m", Reply(FINE_JSON, finish="refusal"), "refusal"),
+        ("anthropic/m", Reply(FINE_JSON, finish="model_context_window_exceeded"), "context window"),
+        ("anthropic/m", Reply(FINE_JSON, finish="schema_enforcement_failed"), "could not make it fit"),
+    ],
+)
+def test_a_reply_that_the_provider_disowns_is_an_error(server, name, answer, words):
+    server.answer = answer
+    error, _ = ask(judge_at(server, name))
+    assert isinstance(error, ModelError) and words in str(error)
+
+
+def test_cached_tokens_are_part_of_the_input_in_both_protocols(server):
+    usage = {"prompt_tokens": 100, "completion_tokens": 5, "prompt_tokens_details": {"cached_tokens": 60}}
+    server.queue(raw(200, {"choices": [{"message": {"content": FINE_JSON}}], "usage": usage}))
+    usage = {"input_tokens": 10, "cache_creation_input_tokens": 30, "cache_read_input_tokens": 60, "output_tokens": 5}
+    blocks = [{"type": "thinking", "thinking": "hm"}, {"type": "text", "text": FINE_JSON}]
+    server.queue(raw(200, {"content": blocks, "usage": usage}))
+    for name in ("openai/m", "anthropic/m"):
+        value, meter = ask(judge_at(server, name))
+        assert (value, meter.usage) == (FINE, [Usage(name, 100, 5, 60)])
+
+
+def test_half_a_surrogate_pair_in_either_direction(server):
+    server.answer = "a\ud83d"
+    value, _ = ask(judge_at(server), Gateway(cache=MemoryCache()), "b\ud83d", schema=None)
+    assert (value, server.requests[0].prompt) == ("a?", "b?")
+
+
+@pytest.mark.parametrize("answer", [GOOD, FINE, FINE_JSON])
+def test_a_scripted_model_is_validated_counted_and_never_cached(answer):
+    seen = []
+
+    async def kind(request):
+        seen.append((request.instructions, request.prompt, request.schema))
+        return answer
+
+    judge, gateway = Judge(ScriptedModel(kind), "Rate it."), Gateway(cache=MemoryCache(), max_judge_calls=2)
+    assert [ask(judge, gateway)[0] for _ in range(2)] == [FINE, FINE]
+    assert isinstance(ask(judge, gateway)[0], CallsStopped)
+    assert seen == [("Rate it.", "text", Verdict)] * 2
+    assert (judge.label, judge.scripted, gateway.cache) == ("scripted/kind", True, {})
+
+
+@pytest.mark.parametrize("function", [lambda request: None, lambda request: 1 / 0, lambda request: {"score": 1}])
+def test_a_failing_script_is_a_failing_judge(function):
+    assert isinstance(ask(Judge(ScriptedModel(function), "x"))[0], ModelError)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"model": print},
+        {"instructions": ["a"]},
+        {"api_key": b"k"},
+        {"max_tokens": 0},
+        {"retries": 1.5},
+        {"temperature": float("nan")},
+        {"headers": {"a": 1}},
+        {"extra_body": {"a": object()}},
+        {"extra_body": {"stream": True}},
+    ],
+)
+def test_a_wrong_argument_is_named_at_its_line(options):
+    with pytest.raises(SuiteError, match=rf"test_judge.py:\d+: {next(iter(options))}"):
+        Judge(**options)
+
+
+def test_a_judge_is_immutable():
+    with pytest.raises(AttributeError):
+        Judge("openai/m").model = "openai/other"
+
+
+def test_heavy_libraries_load_only_when_needed():
+    script = """
+import sys, threading
+from evaltui.base.activity import Activity, Scope, current
+from evaltui.models import gateway, judge, scripted, transport
+
+class Warm:
+    def get(self, key):
+        return "kept"
+
+current.set(Activity(Scope(gateway=gateway.Gateway(cache=Warm())), "tone"))
+assert judge.Judge("openai/m", "x", "http://127.0.0.1:1").ask("text") == "kept"
+assert not {"httpx", "pydantic"} & set(sys.modules)
+transport.warm_up()
+assert "httpx" in sys.modules and not {"click", "rich", "httpx._main"} & set(sys.modules)
+assert threading.active_count() == 1
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
