@@ -4,8 +4,8 @@ import operator
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Hashable, Iterable
+from typing import Any, cast
 
 import msgspec
 
@@ -39,14 +39,18 @@ def is_subsequence(wanted: Iterable[str], names: Iterable[str]) -> bool:
 
 
 def same_data(one: Any, other: Any) -> bool:
-    """Equality of JSON data, where the order of keys does not count and true is not 1."""
-    if isinstance(one, dict) and isinstance(other, dict):
-        return one.keys() == other.keys() and all(same_data(each, other[key]) for key, each in one.items())
-    if isinstance(one, list) and isinstance(other, list):
-        return len(one) == len(other) and all(map(same_data, one, other))
-    if isinstance(one, str) and isinstance(other, str):
-        return one == other or normal(one) == normal(other)
-    return isinstance(one, bool) == isinstance(other, bool) and bool(one == other)
+    return data_key(one) == data_key(other)
+
+
+def data_key(data: Any) -> Hashable:
+    """Equal for equal JSON data, where the order of keys does not count and true is not 1."""
+    if isinstance(data, str):
+        return normal(data)
+    if isinstance(data, dict):
+        return frozenset((key, data_key(each)) for key, each in data.items())
+    if isinstance(data, list):
+        return tuple(map(data_key, data))
+    return (bool, data) if isinstance(data, bool) else cast(Hashable, data)
 
 
 def parse_json(text: str) -> Any:

@@ -172,8 +172,8 @@ def _criteria(value: Any) -> list[dict[str, Any]]:
     parsed = []
     for each in entries if isinstance(entries, list) else [entries]:
         entry = {"required": True, **each} if isinstance(each, dict) else {"required": True, "description": each}
-        text = entry.get("description")
-        if not (isinstance(text, str) and text.strip() and isinstance(entry["required"], bool) and len(entry) == 2):
+        words = entry.get("description")
+        if not (isinstance(words, str) and words.strip() and isinstance(entry["required"], bool) and len(entry) == 2):
             raise ValueError(f'must list texts or {{"description": …, "required": False}}, not {one_line(repr(each))}.')
         parsed.append(entry)
     return parsed if any(each["required"] for each in parsed) else [each | {"required": True} for each in parsed]

@@ -1,19 +1,21 @@
 """Expected trajectories: how they are written, and how their steps pair with the real ones."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 from evaltui.base.text import did_you_mean, one_line
-from evaltui.base.values import to_data
+from evaltui.base.values import to_data, to_text
 from evaltui.messages.types import Trajectory, TrajectoryStep
 from evaltui.scorers.building import number_within, whole_number
-from evaltui.scorers.comparing import as_data, same_data
+from evaltui.scorers.comparing import as_data, data_key, same_data
 from evaltui.scorers.tool_names import tool_name, tool_names
 
 Plan = dict[str, Any]
 
 _PAYLOADS = ("tool_args", "tool_result")
 _COMPARED = ("step_type", *_PAYLOADS, "success", "status", "output")
+_CHOICES = {"step_type": ("tool_call", "workflow_step"), "success": (True, False), "status": ("success", "failed")}
 
 
 def parse_plan(value: Any) -> Plan:
@@ -50,6 +52,9 @@ def _step(given: Any) -> dict[str, Any]:
         return {"name": tool_name(given)}
     _refuse_unknown(given, ["name", *_COMPARED, "children"])
     step = {key: to_data(given[key]) for key in _COMPARED if given.get(key) is not None}
+    for key, choices in _CHOICES.items():
+        if key in step and not any(same_data(step[key], each) for each in choices):
+            raise ValueError(f"needs {key} to be {' or '.join(map(to_text, choices))}, not {step[key]!r}.")
     for key in _PAYLOADS:
         if key in step and not isinstance(step[key], dict):
             step[key] = {"value": step[key]}
@@ -99,25 +104,22 @@ _FIELDS: dict[str, Any] = {
 
 def pair_steps(expected: list[dict[str, Any]], actual: Sequence[TrajectoryStep], ordering: str) -> dict[int, int]:
     """The largest pairing that the ordering allows, from the index of an expected step to that of a real one."""
+    masks = list(_fitting(expected, actual))
     if ordering == "strict":
-        return {index: index for index, pair in enumerate(zip(expected, actual, strict=False)) if _fits(*pair)}
-    by_name: dict[str, list[int]] = {}
-    for index, step in enumerate(actual):
-        by_name.setdefault(step.name, []).append(index)
-    known: dict[str, int] = {}
-    masks = []  # bit n is set where the expected step fits real step n
-    for wanted in expected:
-        key = repr(wanted)
-        if key not in known:
-            known[key] = sum(1 << index for index in by_name.get(wanted["name"], ()) if _fits(wanted, actual[index]))
-        masks.append(known[key])
+        return {index: index for index, mask in enumerate(masks) if mask >> index & 1}
     return _in_order(masks, len(actual)) if ordering == "relaxed" else _in_any_order(masks)
 
 
-def _fits(wanted: dict[str, Any], step: TrajectoryStep) -> bool:
-    return wanted["name"] == step.name and all(
-        same_data(wanted[key], to_data(getattr(step, key))) for key in _COMPARED if key in wanted
-    )
+def _fitting(expected: list[dict[str, Any]], actual: Sequence[TrajectoryStep]) -> Iterator[int]:
+    """For each expected step, a number whose bit n is set if real step n has all that it states."""
+    indexes: dict[tuple[str, ...], Counter[Hashable]] = {}
+    for wanted in expected:
+        stated = tuple(key for key in ("name", *_COMPARED) if key in wanted)
+        if stated not in indexes:
+            indexes[stated] = Counter()
+            for position, step in enumerate(actual):
+                indexes[stated][data_key([to_data(getattr(step, key)) for key in stated])] |= 1 << position
+        yield indexes[stated][data_key([wanted[key] for key in stated])]
 
 
 def _in_order(masks: list[int], width: int) -> dict[int, int]:
@@ -144,7 +146,8 @@ def _in_any_order(masks: list[int]) -> dict[int, int]:
     owners: dict[int, int] = {}
     taken = hopeless = 0
     for start in range(len(masks)):
-        queue, reached_from, seen = [start], {}, hopeless
+        queue, seen = [start], hopeless
+        reached_from: dict[int, int] = {}
         for wanted in queue:
             if free := masks[wanted] & ~taken:
                 real: int | None = _lowest_bit(free)

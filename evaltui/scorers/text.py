@@ -9,7 +9,17 @@ from collections.abc import Callable
 from evaltui.base.errors import EvaltuiError
 from evaltui.base.values import to_text
 from evaltui.scorers import words
-from evaltui.scorers.building import AnyScorer, Findings, FromRun, code_scorer, expectation, lacking, listed, present
+from evaltui.scorers.building import (
+    AnyScorer,
+    Findings,
+    FromRun,
+    code_scorer,
+    expectation,
+    lacking,
+    listed,
+    present,
+    some_text,
+)
 from evaltui.scorers.comparing import dice, normal
 from evaltui.scorers.naming import call_id, unless
 from evaltui.scoring.run import Run
@@ -141,7 +151,7 @@ def _english_words(text: object) -> list[str]:
 def _reference(given: str | FromRun | None) -> Callable[[Run], tuple[str, str]]:
     """Reads what the reference is called, and its text."""
     if given is not None:
-        read = expectation(given, "reference", to_text)
+        read = expectation(given, "reference", some_text)
         return lambda run: ("reference", read(run))
 
     def from_case(run: Run) -> tuple[str, str]:
