@@ -72,7 +72,8 @@ def _question(messages: Sequence[Message], users: list[int], history: Sequence[M
     for wording in (question, longest):
         for index in users:
             text = messages[index].content
-            if wording in text and re.search(rf"(?<!\w){re.escape(wording)}(?!\w)", text):
+            quotes_it = wording in text and re.search(rf"(?<!\w){re.escape(wording)}(?!\w)", text)
+            if quotes_it and (index == users[0] or _opens_turn(messages, index)):
                 return _opening(messages, _exact(messages, users, text.strip()))
     return users[0]
 
@@ -86,12 +87,13 @@ def _exact(messages: Sequence[Message], users: list[int], question: str) -> list
 
 
 def _opening(messages: Sequence[Message], candidates: list[int]) -> int:
-    """The last candidate that opens a turn. One that comes amid tool calls is the agent prompting itself."""
-    for index in reversed(candidates[1:]):
-        before = next((each for each in reversed(messages[:index]) if each.role == "assistant"), None)
-        if before is None or not before.tool_calls:
-            return index
-    return candidates[0]
+    return next((index for index in reversed(candidates) if _opens_turn(messages, index)), candidates[0])
+
+
+def _opens_turn(messages: Sequence[Message], index: int) -> bool:
+    """A user message that comes amid tool calls is the agent prompting itself."""
+    before = next((each for each in reversed(messages[:index]) if each.role == "assistant"), None)
+    return before is None or not before.tool_calls
 
 
 def _wordings(question: str) -> list[str]:

@@ -30,7 +30,9 @@ def is_item(value: Any) -> bool:
     kind = word(value, "type")
     if kind in _NOTES:
         return has(value, "summary") if kind == "reasoning" else has(value, "id") or has(value, "approve")
-    return kind in (*_CALLS, *_HOSTED_CALLS, *_RESULTS) and (has(value, "call_id") or has(value, "id"))
+    if kind in _HOSTED_CALLS:
+        return has(value, "id")
+    return (kind in _CALLS or kind in _RESULTS) and (has(value, "call_id") or kind == "local_shell_call_output")
 
 
 def is_model_output(value: Any) -> bool:

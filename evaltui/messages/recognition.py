@@ -54,6 +54,8 @@ def _read_object(value: Any, history: Sequence[Message]) -> Reading | None:
     if lists.is_certain(value) or (openai_chat.is_only_message(value) and word(value, "role") == "assistant"):
         transcript = lists.read_list([value])
         transcript.drop_input()
+        if not isinstance(value, Message) and not any(draft.content or draft.calls for draft in transcript.drafts):
+            raise UnreadableMessages("it is one message, with no text and no tool call from the assistant.")
         return _checked(transcript).reading(shows_tools=False)
     return _read_state(langchain.state_of(value), history)
 

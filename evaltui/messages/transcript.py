@@ -99,8 +99,9 @@ class Transcript:
             self.begin("assistant", text)
 
     def reading(self, *, shows_tools: bool) -> Reading:
+        said = [draft for draft in self.drafts if draft.content or draft.calls or draft.reasoning]
         return Reading(
-            tuple(draft.message() for draft in self.drafts if draft.content or draft.calls or draft.reasoning),
+            tuple(draft.message() for draft in said or self.drafts[-1:]),
             shows_tools,
             next((draft.model for draft in reversed(self.drafts) if draft.model), None),
             _total([draft.input_tokens for draft in self.drafts]),

@@ -1,7 +1,10 @@
 """Reads cases from CSV, TSV, JSON, JSON Lines and YAML files."""
 
+import gc
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
 
@@ -11,7 +14,7 @@ from evaltui.suites.case import Case
 from evaltui.suites.data.columns import Columns
 from evaltui.suites.data.rows import MAX_BYTES, MAX_CASES, Row, Source, build_cases
 
-__all__ = ["load_cases"]
+__all__ = ["load_cases", "warm_up"]
 
 _TABLES = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t"}  # Excel saves tab-separated text as .txt
 _JSON = (".json", ".jsonl", ".ndjson")
@@ -52,12 +55,32 @@ def load_cases(
         from evaltui.suites.data.documents import read_json, read_yaml
 
         rows = (read_json if suffix in _JSON else read_yaml)(source, names)
-    found = list(islice(rows, MAX_CASES + 1))
-    if len(found) > MAX_CASES:
-        raise source.error(found[-1][0], f"the file has more than {MAX_CASES:,} cases. Split it.")
-    if not found:
-        raise source.error(1, "the file has no cases.")
-    return build_cases(source, found)
+    with _collector_paused():
+        found = list(islice(rows, MAX_CASES + 1))
+        if len(found) > MAX_CASES:
+            raise source.error(found[-1][0], f"the file has more than {MAX_CASES:,} cases. Split it.")
+        if not found:
+            raise source.error(1, "the file has no cases.")
+        return build_cases(source, found)
+
+
+def warm_up() -> None:
+    """Pay ahead for what the first `load_cases` of a process would: chardet's models, and the readers."""
+    _encoding_of(b"input")
+    for reader in ("tables", "documents", "strict_yaml"):
+        import_module(f"{__name__}.{reader}")
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Rows hold no cycles, and searching them again and again as they pile up would slow a large file."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _calling_folder() -> Path:

@@ -20,6 +20,12 @@ _WORDS = {
     **dict.fromkeys(("true", "True", "TRUE"), True),
     **dict.fromkeys(("false", "False", "FALSE"), False),
 }
+_ADVICE = {
+    "```": "Delete the code fence.",
+    "\t": "Indent with spaces, not tabs.",
+    ":\xa0": "A colon is followed by a no-break space: type a plain one.",
+}
+_USUAL_ADVICE = "Check the indentation, and put quotes around text that has a colon or starts with a symbol."
 _TAG = "tag:yaml.org,2002:"
 _PLAIN_TAGS = {f"{_TAG}{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")} | {"!"}
 
@@ -39,11 +45,13 @@ def read_documents(source: Source) -> Iterator[tuple[int, Any]]:
         yield from _Builder(source).documents()
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
+        line = mark.line + 1 if mark else 1
+        if "nesting depth" in str(error.problem):  # newer releases of libyaml have a limit of their own
+            raise source.error(line, TOO_DEEP) from None
         began = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
-        problem = (
-            f"this is not valid YAML: {error.problem}{began}. Indent with spaces, and quote text that has a colon."
-        )
-        raise source.error(mark.line + 1 if mark else 1, problem) from None
+        nearby = "\n".join(source.text.split("\n", line)[max(line - 2, 0) : line])
+        advice = next((text for sign, text in _ADVICE.items() if sign in nearby), _USUAL_ADVICE)
+        raise source.error(line, f"this is not valid YAML: {error.problem}{began}. {advice}") from None
     except yaml.YAMLError:
         control = yaml.reader.Reader.NON_PRINTABLE.search(source.text)
         line = source.text.count("\n", 0, control.start() if control else 0) + 1

@@ -19,8 +19,8 @@ _SEPARATORS = (",", ";", "\t", "|")
 _JSON_FIELDS = {"inputs", "turns", "messages", "expected_trajectory", "metadata"}
 # These fields hold text, unless a cell has this look. "[1] A source" is text.
 _JSON_LOOKS = {
-    "context": re.compile(r"""\[\s*(["'“{].*)?\]""", re.DOTALL),
-    "request_context": re.compile(r"""\{\s*(["'“].*)?\}""", re.DOTALL),
+    "context": re.compile(r"""\[\s*(["'“{].*|\])""", re.DOTALL),
+    "request_context": re.compile(r"""\{\s*(["'“].*|\})""", re.DOTALL),
 }
 
 
@@ -196,6 +196,5 @@ def _json_cell(source: Source, line: int, name: str, cell: str) -> Any:
         raise source.error(line, f'in "{name}", {error}') from None
     if end == len(cell):
         return value
-    raise source.error(
-        line, f'"{name}" must hold JSON, with straight double quotes as in ["a", "b"], not {one_line(cell, 60)}'
-    )
+    need = "plain spaces, where it has no-break ones" if "\xa0" in cell else 'straight double quotes, as in ["a", "b"]'
+    raise source.error(line, f'"{name}" must hold JSON, with {need}. It holds: {one_line(cell, 60)}')
