@@ -1,0 +1,164 @@
+"""Decides which files hold suites, and makes a test of each suite."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from evaltui.base.errors import UsageError
+from evaltui.base.text import one_line
+from evaltui.engine.requests import suite_files
+from evaltui.pytest_plugin import ScoredWarning
+from evaltui.pytest_plugin.runs import SuiteRuns
+from evaltui.reports.terminal import suite_failure_text
+from evaltui.results.suite_state import SuiteState
+from evaltui.suites.discovery import SUFFIX, discover
+
+_RUNS = pytest.StashKey[SuiteRuns]()
+
+
+class Collector:
+    """The hooks that are registered only when the plugin is on."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._configured_files: set[str] | None = None
+        self._seen: dict[str, Path] = {}
+
+    @pytest.hookimpl(tryfirst=True)  # before pytest-xdist starts its processes
+    def pytest_sessionstart(self) -> None:
+        config = self._config
+        worker = getattr(config, "workerinput", None)
+        share = (int(worker["workerid"].removeprefix("gw")), worker["workercount"]) if worker else (0, 1)
+        try:
+            runs = SuiteRuns(str(config.invocation_params.dir), strict=config.getoption("evaltui_strict"), share=share)
+            config.stash[_RUNS] = runs
+            self._choose_paths(runs.settings.paths)
+        except UsageError as error:
+            raise pytest.UsageError(f"evaltui: {error}") from None
+
+    def _choose_paths(self, configured: tuple[str, ...]) -> None:
+        """Paths on the command line win over `[tool.evaltui]`. A request for suites that finds none is an error."""
+        config = self._config
+        paths = [os.path.abspath(argument.partition("::")[0]) for argument in config.args]
+        if config.args_source is not pytest.Config.ArgsSource.ARGS and configured != (".",):
+            self._configured_files = set(suite_files(configured))
+            config.args += [each for each in sorted(self._configured_files) if not _is_within(each, paths)]
+            return
+        typed = {"--evaltui", "--evaltui-strict"}.intersection(config.invocation_params.args)
+        whole_project = config.args_source is pytest.Config.ArgsSource.TESTPATHS
+        if not (typed or whole_project) or config.getoption("pyargs") or not all(map(os.path.exists, paths)):
+            return
+        if not any(map(_is_suite_file, discover(paths)[0])):
+            mend = "Add their folder to testpaths, or to paths under [tool.evaltui]."
+            where = ", ".join(map(os.path.relpath, paths))
+            raise UsageError(
+                f"there is no *{SUFFIX} file in {where}. {mend if whole_project else '`evaltui init` writes one.'}"
+            )
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collect_file(
+        self, file_path: Path, parent: pytest.Collector
+    ) -> Generator[None, list[pytest.Collector], list[pytest.Collector]]:
+        others = yield
+        path = str(file_path)
+        if not (_is_suite_file(path) if self._configured_files is None else path in self._configured_files):
+            return others
+        # pytest imports any Python file that the command line names. Only a test module is its to import.
+        is_test_module = any(map(file_path.match, self._config.getini("python_files")))
+        kept = [each for each in others if is_test_module or not isinstance(each, pytest.Module)]
+        if self._seen.setdefault(os.path.realpath(path), file_path) != file_path:  # a link to a file already collected
+            return kept
+        return [*kept, SuiteFile.from_parent(parent, path=file_path, is_test_module=is_test_module)]
+
+    def pytest_unconfigure(self) -> None:
+        if _RUNS in self._config.stash:
+            self._config.stash[_RUNS].close()
+
+
+class SuiteFile(pytest.File):
+    def __init__(self, *, is_test_module: bool, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._is_test_module = is_test_module
+
+    def collect(self) -> Iterator[pytest.Item]:
+        try:
+            found = self.config.stash[_RUNS].suites_in(str(self.path))
+        except UsageError as error:
+            raise self.CollectError(f"evaltui: {error}") from None
+        if not isinstance(found, SuiteState):
+            yield from (SuiteTest.from_parent(self, name=one_line(name, 200), suite=name) for name in found)
+        elif not self._holds_only_tests(found):
+            if self._is_selected_from():  # pytest would say only that it found no such test
+                raise self.CollectError(suite_failure_text(found))
+            yield LoadFailure.from_parent(self, name="did_not_load", text=suite_failure_text(found))
+
+    def _holds_only_tests(self, unloaded: SuiteState) -> bool:
+        """A name such as test_login_suite.py fits both patterns, and most such files have nothing of ours."""
+        return self._is_test_module and (
+            "has no suite" in str(unloaded.error) or b"evaltui" not in self.path.read_bytes()
+        )
+
+    def _is_selected_from(self) -> bool:
+        selections = (argument.partition("::") for argument in self.config.args)
+        return any(
+            name not in ("", "did_not_load") and Path(path).absolute() == self.path for path, _, name in selections
+        )
+
+
+class _Test(pytest.Item):
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.add_marker("evaltui")
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
+
+
+class LoadFailure(_Test):
+    """A failing test, and not a collection error, so that the other suites still run."""
+
+    def __init__(self, *, text: str, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._text = text
+
+    def runtest(self) -> None:
+        pytest.fail(self._text, pytrace=False)
+
+
+class SuiteTest(_Test):
+    def __init__(self, *, suite: str, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._suite = suite
+
+    def runtest(self) -> None:
+        runs = self.config.stash[_RUNS]
+        suite = runs.run(str(self.path), self._suite)
+        if suite is None:
+            pytest.fail(f'the file no longer has a suite named "{self.name}". Give it a fixed name=.', pytrace=False)
+        self.user_properties.append(("verdict", suite.verdict or "none"))
+        if failure := runs.failure(suite):
+            pytest.fail(failure, pytrace=False)
+        for message in runs.new_warnings():
+            self._warn(UserWarning(one_line(message, 1000)))
+        if suite.verdict == "scored":
+            self._warn(ScoredWarning(one_line(f"{suite.name} is scored: {'; '.join(suite.reasons())}", 1000)))
+
+    def _warn(self, warning: Warning) -> None:
+        try:
+            warnings.warn_explicit(warning, type(warning), str(self.path), 0)
+        except Warning:  # a filter made it an error, whose traceback would show only pytest's own code
+            raise pytest.fail.Exception(f"{type(warning).__name__}: {warning}", pytrace=False) from None
+
+
+def _is_suite_file(path: str) -> bool:
+    return path.endswith(SUFFIX) and not os.path.basename(path).startswith(".")
+
+
+def _is_within(path: str, folders: list[str]) -> bool:
+    return any(map(Path(path).is_relative_to, folders))

@@ -1,0 +1,141 @@
+"""Runs suites one at a time, as pytest asks for them, in one session that lasts as long as the process."""
+
+from __future__ import annotations
+
+from contextlib import chdir
+
+from msgspec.structs import replace
+
+from evaltui.base.locations import display_path
+from evaltui.base.settings import ProviderLimits, Settings
+from evaltui.base.text import one_line
+from evaltui.cli.conclusion import Conclusion
+from evaltui.cli.config import load_settings
+from evaltui.engine.job import Request
+from evaltui.engine.launch import worker_environment
+from evaltui.engine.requests import first_request
+from evaltui.engine.roster import Roster
+from evaltui.engine.session import Session
+from evaltui.reports.terminal import suite_failure_text
+from evaltui.results.comparison import compare_runs
+from evaltui.results.records import RunInfo
+from evaltui.results.run_state import RunState
+from evaltui.results.suite_state import SuiteState
+
+
+class SuiteRuns:
+    """`share` is this process's number, from 0, and how many processes pytest-xdist runs."""
+
+    def __init__(self, root: str, *, strict: bool, share: tuple[int, int]) -> None:
+        self._root = root
+        with chdir(root):
+            settings = load_settings({"strict": True} if strict else {})
+            # pytest writes its own reports, and its selection of tests must not pass for a whole run.
+            self.settings = _share_limits(replace(settings, json=None, junit=None, markdown=None), *share)
+            self._baseline = Conclusion(self.settings).baseline if settings.fail_on_regression else None
+        self._session: _OneRun | None = None
+        self._names: dict[str, list[str]] = {}
+        self._warned: set[str] = set()
+
+    def suites_in(self, path: str) -> list[str] | SuiteState:
+        """The names of a file's suites, or the state that tells why it did not load."""
+        if path not in self._names:
+            roster = self._serve(Request(path=path, list_only=True)).roster
+            if unloaded := roster.states(path, None):
+                roster.remove(path)
+                return unloaded[0]
+            self._names[path] = roster.names(path)
+        return self._names[path]
+
+    def run(self, path: str, name: str) -> SuiteState | None:
+        states = self._serve(first_request(path, self.settings, name)).roster.states(path, None)
+        # The roster adds the file's path to a name that another file has too.
+        shown = (name, f"{name} ({display_path(path, self._root)})")
+        return next((suite for suite in states if suite.name in shown), None)
+
+    def failure(self, suite: SuiteState) -> str | None:
+        """Why the command line would exit with an error for this suite, if it would."""
+        state = RunState(RunInfo(strict=self.settings.strict), [suite])
+        if state.exit_code():
+            return suite_failure_text(suite)
+        if self._baseline is None:
+            return None
+        if not any(self._baseline.suite(name) for names in self._names.values() for name in names):
+            return f"The baseline {self.settings.baseline} has none of this run's suites."
+        reasons = compare_runs(self._baseline, state).reasons()
+        return one_line(f"{suite.name}: {'; '.join(reasons)}", 1000) if reasons else None
+
+    def new_warnings(self) -> list[str]:
+        new = [each for each in self._session.state.warnings if each not in self._warned] if self._session else []
+        self._warned.update(new)
+        return new
+
+    def close(self) -> None:
+        if self._session is not None:
+            self._session.close()
+
+    def _serve(self, request: Request) -> Session:
+        with chdir(self._root):  # another test may have left it
+            if self._session is None:  # only now, so that workers get the variables that conftest.py sets
+                self._session = _OneRun(self.settings, worker_environment(), self._names)
+            self._session.serve_one(request)
+        return self._session
+
+
+class _OneRun(Session):
+    """All the tests are one round: one run in the history, under one cap on judge calls. Listing is no part of it."""
+
+    def __init__(self, settings: Settings, environment: dict[str, str], names: dict[str, list[str]]) -> None:
+        super().__init__(settings, environment)
+        self.roster = _CollectedRoster(self.state, self.root, names)
+        self._records = False
+
+    def serve_one(self, request: Request) -> None:
+        self._records |= not request.list_only
+        self.queue.append(request)  # `enqueue` would run the whole file again once one of its suites had not loaded
+        try:
+            self.serve(until=lambda: self.idle)
+        except KeyboardInterrupt:
+            self.interrupt()
+            raise
+        except BaseException:  # such as pytest-timeout's, after which the next test runs
+            self.cancel("stopped by pytest")
+            raise
+
+    def _end_round(self) -> None:
+        if not self._records:
+            super()._end_round()
+
+    def close(self) -> None:
+        try:
+            if self._round is not None:
+                super()._end_round()
+        finally:
+            super().close()
+
+
+class _CollectedRoster(Roster):
+    """A name belongs to the first file that has it, whichever tests this process runs and in whatever order."""
+
+    def __init__(self, state: RunState, root: str, names: dict[str, list[str]]) -> None:
+        super().__init__(state, root)
+        self._collected = names
+
+    def taken_names(self, path: str) -> dict[str, str]:
+        earlier = sorted((each for each in self._collected if each < path), reverse=True)
+        return {name: display_path(each, self._root) for each in earlier for name in self._collected[each]}
+
+
+def _share_limits(settings: Settings, number: int, processes: int) -> Settings:
+    """Split the limits on calls, so that the processes together keep to them."""
+    calls = settings.max_judge_calls
+    if calls is not None:  # a process that replaces a crashed one cannot know what that one spent
+        calls = calls // processes + (number < calls % processes) if number < processes else 0
+    providers = {
+        name: ProviderLimits(
+            requests_per_minute=limits.requests_per_minute and limits.requests_per_minute / processes,
+            max_in_flight=limits.max_in_flight and max(limits.max_in_flight // processes, 1),
+        )
+        for name, limits in settings.providers.items()
+    }
+    return replace(settings, max_judge_calls=calls, providers=providers)
