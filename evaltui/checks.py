@@ -209,7 +209,16 @@ def _said(run: Run, ignore_case: bool) -> list[str]:
     """Each message apart, so that the end of one and the start of the next make no match."""
     if type(run.output) is str:
         return [normal(run.output, ignore_case)]
-    return [normal(message.content, ignore_case) for message in run.output_messages if message.content] or [""]
+    texts = [message.content for message in run.output_messages if message.content] or [""]
+    if "\\" in texts[-1]:  # JSON's escapes must not hide a quote or a path in a structured answer
+        texts += _strings(as_data(texts[-1]))
+    return [normal(text, ignore_case) for text in texts]
+
+
+def _strings(data: Any) -> list[str]:
+    if isinstance(data, dict | list):
+        return [text for each in (data.values() if isinstance(data, dict) else data) for text in _strings(each)]
+    return [data] if isinstance(data, str) else []
 
 
 def _found(phrases: list[str], run: Run, ignore_case: bool) -> list[str]:

@@ -64,6 +64,7 @@ def test_values_that_are_not_text():
     assert score(checks.includes(truth), "0 copies", ground_truth=0) == 1
     assert score(checks.excludes(truth), "a pin", ground_truth=["password", "pin"]) == 0
     assert score(checks.includes("Dune"), {"title": "Dune"}) == 1
+    assert score(checks.excludes("C:\\keys"), {"paths": ["C:\\keys"]}) == 0
     assert score(checks.equals(truth), {"b": 2, "a": 1}, ground_truth={"a": 1, "b": 2}) == 1
     assert score(checks.equals({"a": 1}), {"a": True}) == 0
 

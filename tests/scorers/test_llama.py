@@ -23,7 +23,7 @@ def opens_as(schema, reply):
 @pytest.mark.parametrize("name", EVERY_JUDGE)
 def test_the_server_enforces_every_schema(name, llama_url):  # noqa: F811
     replies, make, run = staged(name, EVERY_JUDGE[name])
-    scorer = make(Judge("openai/local", base_url=llama_url, max_tokens=96, temperature=0, retries=0))
+    scorer = make(Judge("openai/local", base_url=llama_url, max_tokens=32, temperature=0, retries=0))
     try:
         result = scorer.run_sync(run)
         assert 0 <= result.score <= 1
