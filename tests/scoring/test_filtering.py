@@ -1,6 +1,18 @@
 import pytest
 
-from evaltui import Message, Run, SuiteError, ToolCall, TrajectoryStep, create_scorer, filter_run
+from evaltui import (
+    Message,
+    Run,
+    SuiteError,
+    ToolCall,
+    TrajectoryStep,
+    checks,
+    create_scorer,
+    filter_run,
+    run_evals_sync,
+    step,
+    tool,
+)
 from evaltui.messages.types import Conversation, Recorded
 
 HISTORY = [Message("user", "u1"), Message("assistant", "a1", (ToolCall("log"),)), Message("user", "u2")]
@@ -97,3 +109,25 @@ def test_earlier_turns_are_history():
 def test_bad_options(options):
     with pytest.raises(SuiteError):
         filter_run(**options)
+
+
+def test_filtering_what_a_real_target_recorded():
+    @tool
+    def search(q: str):
+        return ["a hit"]
+
+    @tool(name="log")
+    def note(text: str): ...
+
+    @step
+    def find(q):
+        note("looking")
+        return search(q)
+
+    def names(ctx):
+        return [call.name for call in ctx.run.tool_calls], [each.name for each in ctx.run.trajectory.walk()]
+
+    scorer = create_scorer("names", prepare_run=filter_run(tool_names=[search])).analyze(names)
+    scorer = scorer.generate_score(lambda ctx: ctx.results.analyze_step_result == (["search"], ["find", "search"]))
+    gates = [scorer, checks.tool_order([note, search])]
+    assert run_evals_sync(data=[{"input": "q"}], target=lambda q: find(q)[0], gates=gates).verdict == "passed"
