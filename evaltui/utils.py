@@ -8,14 +8,12 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from evaltui.base.activity import current
-from evaltui.base.locations import stack
 from evaltui.messages.history import start_of_last_turn
 from evaltui.messages.reading import read_input, read_output
 from evaltui.messages.recognition import recognise_input, recognise_output
 from evaltui.messages.shapes import get, word
 from evaltui.messages.types import Conversation, Message, Trajectory, TrajectoryStep
 from evaltui.scoring.run import Run
-from evaltui.scoring.steps import Context
 
 __all__ = [
     "ExtractedToolCalls",
@@ -163,11 +161,5 @@ def _with_calls(output: Any) -> tuple[Message, ...]:
 def _run_that_returned(output: Any) -> Run | None:
     """The run behind `ctx.run.output`, from the calling step. Plain text alone would seem to have called no tool."""
     activity = current.get()
-    if activity is None or activity.scorer_id is None:
-        return None
-    for frame in stack():
-        for local in list(frame.f_locals.values()):
-            run = local.run if type(local) is Context else local
-            if type(run) is Run and run.output is output:
-                return run
-    return None
+    run: Run | None = activity.scored.run if activity and activity.scored else None
+    return run if run is not None and run.output is output else None

@@ -61,6 +61,7 @@ class Activity:
         "meter",
         "recorder",
         "scope",
+        "scored",
         "scorer_id",
         "started",
         "step",
@@ -74,6 +75,7 @@ class Activity:
         self.scorer_id = scorer_id  # None for a target call
         self.steps: list[Any] = []  # of results.records.StepResult
         self.recorder: Any = None  # a targets.recording.Recorder, during a target call
+        self.scored: Any = None  # a scorer's scoring.steps.Context
         self.abandoned = False
         self.waiting: str | None = None  # why the model client is waiting, in words
         self.step = ""

@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from evaltui.base.errors import UsageError
 from evaltui.base.text import did_you_mean, one_line, plural
 from evaltui.cli.arguments import add_commands, run_parser
-from evaltui.cli.conclusion import Conclusion
+from evaltui.cli.conclusion import Conclusion, has_pairs
 from evaltui.cli.config import load_settings
 from evaltui.reports import terminal, wording
 from evaltui.reports.json_report import read_report
 from evaltui.reports.printer import Printer, Span, Style
-from evaltui.results.comparison import Comparison, compare_runs, compare_suites
+from evaltui.results.comparison import Comparison, check_baseline, compare_runs, compare_suites
 from evaltui.results.run_state import ExitCode, RunState
 from evaltui.results.suite_state import SuiteState
 from evaltui.store import history, judge_cache, outputs
@@ -126,6 +126,8 @@ def _show(flags: argparse.Namespace) -> int:
 def _compare(flags: argparse.Namespace) -> int:
     before, after = _open_run_or_suite(flags.before), _open_run_or_suite(flags.after)
     if isinstance(before, RunState) and isinstance(after, RunState):
+        if flags.fail_on_regression:
+            check_baseline(before, flags.before)
         comparison = compare_runs(before, after)
         complete = before.complete and after.complete
     else:
@@ -137,6 +139,8 @@ def _compare(flags: argparse.Namespace) -> int:
     terminal.print_comparison(comparison, sys.stdout)
     if not flags.fail_on_regression:
         return ExitCode.OK
+    if not has_pairs(comparison):
+        raise UsageError("no score pairs up, so no regression could show. Items pair by id.")
     if not (comparison.regressed or complete):
         Printer(sys.stdout).line(("INCOMPLETE", "bad"), "  one side is incomplete, and could hide a regression")
     return ExitCode.FAILED if comparison.regressed else ExitCode.OK if complete else ExitCode.INCOMPLETE

@@ -16,6 +16,10 @@ from evaltui.results.comparison import Comparison, check_baseline, compare_runs
 from evaltui.results.run_state import ExitCode, RunState
 
 
+def has_pairs(comparison: Comparison) -> bool:
+    return any(suite.scorers for suite in comparison.suites)
+
+
 class Conclusion:
     """Made before the run, so that a wrong path or baseline costs nothing."""
 
@@ -43,8 +47,12 @@ class Conclusion:
         comparison = self._compare(state)
         regressed = self._regressed(comparison)
         problems = self._publish(state, comparison)
-        if self._settings.fail_on_regression and comparison and not comparison.suites and not state.is_empty:
-            problems.append(f"The baseline {self._settings.baseline} has none of this run's suites.")
+        if (
+            self._settings.fail_on_regression
+            and comparison
+            and not (has_pairs(comparison) or state.info.selection.shard)
+        ):
+            problems.append(f"No score pairs up with one in {self._settings.baseline}, so no regression could show.")
         try:
             prices = self._settings.prices
             print_summary(state, self.stream, comparison=comparison, prices=prices, only=only, regressed=regressed)

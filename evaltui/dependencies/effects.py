@@ -66,6 +66,10 @@ def _bound_by(node: ast.AST) -> Iterable[str]:
     return (name,) if isinstance(name, str) else ()
 
 
+def names_bound_in(nodes: Iterable[ast.AST]) -> set[str]:
+    return {name for each in _own_nodes(nodes) for name in _bound_by(each)}
+
+
 class Scanner:
     def __init__(self, aliases: dict[str, str], cut_arguments: Callable[[ast.Call], list[ast.expr]] | None) -> None:
         self._aliases = aliases
@@ -74,7 +78,7 @@ class Scanner:
 
     def scan(self, node: ast.stmt, statement: Statement) -> None:
         self._statement = statement
-        statement.binds.update(name for each in _own_nodes([node]) for name in _bound_by(each))
+        statement.binds |= names_bound_in([node])
         self._visit(node, Place(statement.on_load, statement.on_load))
         statement.binds |= statement.on_load.grows
         if any(mention.rpartition(".")[2] in harmless.CACHES for mention in self._qualified_mentions()):
@@ -227,7 +231,7 @@ class Scanner:
         bound = [name for each in nodes for name in _bound_by(each)]
         declared = {name for each in nodes if isinstance(each, ast.Global) for name in each.names}
         self._statement.mentions |= declared
-        made = [name for each in nodes if is_fresh(each) for part in _own_nodes([each]) for name in _bound_by(part)]
+        made = [name for each in nodes if is_fresh(each) for name in names_bound_in([each])]
         made += [
             each.target.id for each in nodes if isinstance(each, ast.AugAssign) and isinstance(each.target, ast.Name)
         ]

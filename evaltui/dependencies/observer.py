@@ -39,6 +39,7 @@ class Observer:
         self.changed_environment = False
         self.on_subprocess: Callable[[], None] | None = None
         self.started_subprocess = False
+        self.on_import: Callable[[], None] = lambda: None
         self.reaches_target: Callable[[Read], bool] = lambda read: True
         self._judged: set[Read] = set()
         self._local = threading.local()
@@ -109,6 +110,7 @@ class Observer:
             self.sources[path] = source
             if site := next((site for site in call_sites() if site.at_module_level), None):
                 self.import_sites[path] = site
+            self.on_import()
 
     def changed_since_read(self, kinds: tuple[str, ...]) -> list[str]:
         """Dependencies that someone else has changed under the suite."""

@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+import evaltui
 from evaltui.dependencies.signatures import hash_of
 
 _KEPT_SUITE_ARGUMENTS = ("name", "target", "depends_on", None)
@@ -43,7 +44,7 @@ def outline(source: bytes) -> list[Statement]:
     from evaltui.dependencies.effects import Scanner, is_fresh
 
     body = [node for node in ast.parse(source).body if not _is_main_guard(node)]
-    aliases = {name: dotted for node in body for name, dotted in import_bindings(node)}
+    aliases = _aliases(body)
     statements = []
     for node in body:
         if isinstance(node, ast.Import | ast.ImportFrom):
@@ -68,6 +69,16 @@ def outline(source: bytes) -> list[Statement]:
     return statements
 
 
+def _aliases(body: list[ast.stmt]) -> dict[str, str]:
+    """What each imported name stands for, unless the module binds it in some other way too."""
+    from evaltui.dependencies.effects import names_bound_in
+
+    bindings = [pair for node in body for pair in import_bindings(node)]
+    starred = {name: f"evaltui.{name}" for name in evaltui.__all__} if ("*", "evaltui.*") in bindings else {}
+    rebound = names_bound_in(node for node in body if not isinstance(node, ast.Import | ast.ImportFrom))
+    return {name: dotted for name, dotted in (starred | dict(bindings)).items() if name not in rebound}
+
+
 def _statement(node: ast.stmt | ast.expr, text: str, kind: Literal["code", "import", "suite argument"]) -> Statement:
     decorators = getattr(node, "decorator_list", None)
     start = (decorators[0].lineno, 0) if decorators else (node.lineno, node.col_offset)
@@ -86,7 +97,19 @@ def _cut_suite_arguments(call: ast.Call) -> list[ast.expr]:
     cut += [keyword.value for keyword in call.keywords if keyword.arg not in _KEPT_SUITE_ARGUMENTS]
     call.args = [argument for index, argument in enumerate(call.args) if index in _KEPT_SUITE_POSITIONS]
     call.keywords = [keyword for keyword in call.keywords if keyword.arg in _KEPT_SUITE_ARGUMENTS]
-    return cut
+    return [part for argument in cut for part in _parts(argument)]
+
+
+def _parts(node: ast.expr) -> Iterator[ast.expr]:
+    """Each entry of a list stands alone, so that one with an effect does not bring in the others."""
+    if isinstance(node, ast.List | ast.Tuple) and not all(isinstance(each, ast.Dict) for each in node.elts):
+        for entry in node.elts:
+            yield from _parts(entry)
+    elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+        yield from _parts(node.left)
+        yield from _parts(node.right)
+    else:
+        yield node
 
 
 def import_bindings(node: ast.AST) -> Iterator[tuple[str, str]]:

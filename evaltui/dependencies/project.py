@@ -91,10 +91,20 @@ class Project:
         name, *attributes = mention.split(".")
         return self._in_module(module, name, tuple(attributes), set())
 
-    def _in_module(self, module: Module, name: str, rest: tuple[str, ...], seen: set[object]) -> Iterator[Referent]:
-        if (module, name) in seen:
+    def _whole(self, module: Module, seen: set[object]) -> Iterator[Referent]:
+        """A module that is handed around leads to all its names, those that it imports too."""
+        if module in seen:
             return
-        seen.add((module, name))
+        seen.add(module)
+        yield module
+        for unit in module.units:
+            for dotted in (each for imported in unit.statement.imports.values() for each in imported):
+                yield from self._from_import(module.absolute(dotted).removesuffix(".*").split("."), seen)
+
+    def _in_module(self, module: Module, name: str, rest: tuple[str, ...], seen: set[object]) -> Iterator[Referent]:
+        if (module, name, rest) in seen or len(rest) > 20:
+            return
+        seen.add((module, name, rest))
         for unit in module.binders.get(name, ()):
             yield Binding(unit, name, rest)
             for dotted in unit.statement.imports.get(name, ()):
@@ -118,10 +128,12 @@ class Project:
             module = self.module_named(name)
             if depth < len(parts) and module is not None:
                 if parts[depth].startswith("__") and parts[depth] not in ("__file__", "__name__"):
-                    yield module
+                    yield from self._whole(module, seen)
                 yield from self._in_module(module, parts[depth], tuple(parts[depth + 1 :]), seen)
         whole = ".".join(parts)
-        yield from [each for each in self.modules.values() if each.name == whole or each.name.startswith(f"{whole}.")]
+        for module in list(self.modules.values()):
+            if module.name == whole or module.name.startswith(f"{whole}."):
+                yield from self._whole(module, seen)
 
     def is_users_package(self, name: str) -> bool:
         spec = self._spec(name)

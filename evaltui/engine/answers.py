@@ -1,5 +1,6 @@
 """Calls the target for one case, and turns its answers into the runs that scorers see."""
 
+import math
 import os
 from time import monotonic
 from typing import Any, NamedTuple
@@ -61,6 +62,7 @@ def _call_once(target: Any, question: Any, extras: dict[str, Any], activity: Act
         raise activity.timed_out()
     if output is None:
         raise EvaltuiError("the target returned None. Return its answer: text, structured data or messages.")
+    activity.deadline = math.inf  # the check may wait for another item
     recorder.check_attribution()
     if meter := activity.meter:
         ended -= meter.waited - waited

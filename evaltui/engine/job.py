@@ -8,6 +8,8 @@ from msgspec.structs import replace
 from evaltui.base.settings import Settings
 from evaltui.results.events import WarmUp
 
+LIBRARIES = ("asyncio", "chardet", "httpx", "pydantic")
+
 
 class Request(Struct, frozen=True, kw_only=True):
     """One suite to run. With no `suite`, the file's first runs, and the parent then asks for each of the others."""

@@ -53,7 +53,7 @@ class EvalResult(SuiteReport, frozen=True):
         __tracebackhide__ = True
         from evaltui.reports.terminal import suite_failure_text
 
-        state = state_from_report(RunReport(SCHEMA_VERSION, None, False, 0, RunInfo(strict=strict), [self]))
+        state = state_from_report(RunReport(SCHEMA_VERSION, None, self.complete, 0, RunInfo(strict=strict), [self]))
         if state.exit_code():
             raise AssertionError(suite_failure_text(state.suites[0]))
         if self.verdict == "scored":

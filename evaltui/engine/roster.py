@@ -53,7 +53,8 @@ class Roster:
     def put_unrun(self, path: str, name: str | None, ending: Ending, trigger: str | None) -> list[SuiteState]:
         """For a suite that never started, or with no `name`, for the whole file."""
         suites = []
-        for each in [name] if name else self.names(path) or [None]:
+        names: Sequence[str | None] = [name] if name else self.names(path)
+        for each in names or [None]:
             shown = each or os.path.splitext(os.path.basename(path))[0]
             if any(other != path and suite.name == shown for other, suite in self):
                 shown = f"{shown} ({display_path(path, self._root)})"

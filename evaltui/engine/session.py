@@ -21,7 +21,7 @@ from evaltui.base import secrets
 from evaltui.base.locations import display_path
 from evaltui.base.settings import Settings
 from evaltui.engine.commit import current_commit
-from evaltui.engine.job import Job, Request
+from evaltui.engine.job import LIBRARIES, Job, Request
 from evaltui.engine.roster import Roster
 from evaltui.engine.standbys import Standby, Standbys
 from evaltui.engine.turn import Turn
@@ -191,7 +191,7 @@ class Session:
             self.history.end_run(self.state, self.settings.keep_runs)
 
     def _prepare_standbys(self) -> None:
-        self.standbys.libraries = ("asyncio", "httpx", "pydantic")
+        self.standbys.libraries = LIBRARIES
         self.standbys.prepare_for([warm_up for warm_up in self._warm_ups.values() if warm_up is not None])
 
     def _deliver(self, standby: Standby, event: events.Event) -> None:

@@ -1,6 +1,6 @@
 """What a running suite tells its display, as lines of JSON."""
 
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 from msgspec import Struct
@@ -116,4 +116,4 @@ def encode_event(event: Event) -> bytes:
 
 def as_received(event: E) -> E:
     """The event as another process would get it, with keys masked."""
-    return decode_event(encode_event(event))  # type: ignore[no-any-return]
+    return cast(E, decode_event(encode_event(event)))

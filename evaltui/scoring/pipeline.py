@@ -72,6 +72,7 @@ def score_alone(scorer: Scorer[Any, Any], run: Run, loop: AbstractEventLoop | No
     if outer is not None and record.judge_calls != NO_CALLS:
         outer.metered().live += record.judge_calls.live
         outer.metered().cached += record.judge_calls.cached
+        outer.metered().usage += [usage for step in record.steps for usage in step.usage]
     result = ScoreResult(scoring.context, record)
     if scoring.failure is None:
         return result
@@ -90,6 +91,7 @@ class Scoring:
         self.judges = judges
         self.activity = activity
         self.context: Context[Any, Any] = Context(run if scorer.read_only else run.private())
+        activity.scored = self.context
         self.score: float | None = None
         self.prompt: str | None = None
         self.failure: BaseException | None = None

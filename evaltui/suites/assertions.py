@@ -54,7 +54,7 @@ class Assigner:
     def _assign_one(self, entry: object, is_gate: bool, where: Location | None) -> Assigned:
         bounds = None
         if isinstance(entry, Threshold):
-            entry, bounds = entry.scorer, entry.bounds
+            bounds, entry = entry.bounds, entry.scorer
         if not isinstance(entry, Scorer):
             name = getattr(entry, "__name__", None)
             hint = "Make one with create_scorer(…).generate_score(…), and bound it with Threshold(scorer, min=…)."

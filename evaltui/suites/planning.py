@@ -12,7 +12,7 @@ from evaltui.base.settings import Settings
 from evaltui.base.values import to_text
 from evaltui.results.records import SuitePlan
 from evaltui.suites.assertions import Assigned, Assigner
-from evaltui.suites.case import Case
+from evaltui.suites.case import CASE_FIELDS, Case
 from evaltui.suites.identity import case_ids, digest
 from evaltui.suites.suite import Suite
 from evaltui.targets import inspection
@@ -132,7 +132,7 @@ def _of_shard(cases: list[PlannedCase], shard: tuple[int, int] | None) -> list[P
 def _fingerprint(cases: list[PlannedCase]) -> str:
     return digest(
         [
-            digest([case_id, case.questions, case.ground_truth, case.context, case.expected_trajectory, case.output])
+            digest([case_id, case.questions, *(getattr(case, name) for name in CASE_FIELDS if name != "turns")])
             for case_id, _, case, _ in cases
         ]
     )

@@ -82,7 +82,9 @@ class Recorder:
         self.roots: list[_Call] = []
         self.tools: list[_Call] = []
         self.stray: str | None = None  # a call that may or may not be this item's
-        self.borrowed: dict[threading.Thread, str] = {}
+        self.borrowed: dict[
+            threading.Thread, tuple[str, Recorder]
+        ] = {}  # threads that made calls, and who started them
         _open.add(self)
 
     def close(self) -> Recorded:
@@ -91,7 +93,9 @@ class Recorder:
 
     def check_attribution(self) -> None:
         """Raise rather than score calls that may belong to another item."""
-        for thread, name in self.borrowed.items():
+        for thread, (name, starter) in self.borrowed.copy().items():
+            while starter in _open and thread.is_alive():
+                thread.join(0.01)
             thread.join(0.5)
             if thread.is_alive():  # it outlives the item that started it, so it may serve other items too
                 self.stray = name
@@ -109,7 +113,8 @@ def _recorder_for(name: str) -> Recorder | None:
     if recorder in _open:
         assert recorder is not None
         if inherited and len(_open) > 1:
-            recorder.borrowed[threading.current_thread()] = name
+            for each in list(_open):
+                each.borrowed[threading.current_thread()] = name, recorder
         return recorder
     if activity is not None and not (inherited and activity.scorer_id is None):
         return None  # a scorer's own call, or a task that its item left behind
@@ -131,7 +136,7 @@ def _record(kind: str, function: F, name: str | None) -> F:
 
     def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Call | None:
         recorder = _recorder_for(label)
-        return recorder and _Call(kind, label, _arguments(function, args, kwargs), recorder)
+        return _Call(kind, label, _arguments(function, args, kwargs), recorder) if recorder else None
 
     @wraps(function)
     def recording(*args: Any, **kwargs: Any) -> Any:

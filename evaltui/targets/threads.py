@@ -6,7 +6,7 @@ Tasks inherit context variables, but threads and thread pools do not.
 import threading
 from collections.abc import Callable
 from contextvars import ContextVar, copy_context
-from functools import cache, wraps
+from functools import cache
 from typing import Any
 
 from evaltui.base.activity import current
@@ -38,13 +38,11 @@ def carry_activity() -> None:
 
     start, submit = threading.Thread.start, ThreadPoolExecutor.submit
 
-    @wraps(start)
     def start_carrying(self: threading.Thread) -> None:
         if current.get() is not None:
             self.run = _carrying(self.run, whole_thread=True)  # type: ignore[method-assign]
         start(self)
 
-    @wraps(submit)
     def submit_carrying(self: ThreadPoolExecutor, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if current.get() is not None:
             function = _carrying(function, whole_thread=False)

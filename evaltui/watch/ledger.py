@@ -23,7 +23,6 @@ class Ledger:
     def __init__(self) -> None:
         self.signatures: dict[str, str] = {}
         self.written: set[str] = set()
-        self.running = True
         self.folders: set[str] = set()
         self._by_path: dict[str, set[str]] = {}
 
@@ -76,6 +75,9 @@ class Ledger:
         if subject in self.written:
             return True
         return kind == "list" and any(os.path.dirname(path) == subject for path in self.written)
+
+    def may_be_own_work(self, dependency: str) -> bool:
+        return self.is_own_work(dependency) or (dependency in self.signatures and not is_certainly_an_edit(dependency))
 
 
 def is_certainly_an_edit(dependency: str) -> bool:

@@ -19,6 +19,7 @@ from evaltui.engine.requests import first_request
 from evaltui.engine.session import Listener, Session
 from evaltui.engine.turn import Turn
 from evaltui.results.events import Observed
+from evaltui.results.suite_state import SuiteState
 from evaltui.suites.discovery import SUFFIX, discover
 from evaltui.watch.files import FolderWatcher
 from evaltui.watch.ledger import Ledger, Signatures, is_certainly_an_edit
@@ -43,7 +44,7 @@ class Watch(Listener):
         self._ledgers: dict[Key, Ledger] = {}
         self._unsteady: dict[Key, set[str]] = {}
         self._running: Ledger | None = None
-        self._prompted_by_writes: set[Key] = set()  # since the last edit
+        self._prompted_by_writes: set[Key] = set()  # each only once a round, or two suites could loop
         self._stopping = False
         self._watcher = FolderWatcher(
             lambda paths: self.session.post(lambda: self._files_changed(paths)),
@@ -91,7 +92,6 @@ class Watch(Listener):
         fresh = Request(path="", reuse="valid" if items else "none", fresh_items=items, fresh_judge=fresh_judge)
         requests = [replace(fresh, path=path, suite=name, trigger="asked for") for path, name in keys]
         self._held = [held for held in self._held if not {(held.path, None), (held.path, held.suite)} & set(keys)]
-        self._prompted_by_writes.clear()
         self.session.enqueue(requests, first=True)
 
     def _set_paused(self, paused: bool) -> None:
@@ -187,16 +187,12 @@ class Watch(Listener):
         ]:
             concerned = {each for each in ledger.concerned_by(paths) if not _is_our_output(each)}
             if self._running is not None:  # what the running suite writes is looked at when it has ended
-                concerned = {each for each in concerned if not self._running.is_own_work(each)}
-            if ledger.running:
-                concerned = set(filter(is_certainly_an_edit, concerned))
+                concerned = {each for each in concerned if not self._running.may_be_own_work(each)}
             changes = ledger.changes(concerned, now)
             ledger.accept(changes, now)
             if not changes or (written_by is not None and key in self._prompted_by_writes):
                 continue
-            if written_by is None:
-                self._prompted_by_writes.clear()
-            else:
+            if written_by is not None:
                 self._prompted_by_writes.add(key)
             if any(each.startswith("packages:") for each in changes):
                 self.session.restart_standbys(self.session.standbys.environment)
@@ -230,16 +226,18 @@ class Watch(Listener):
         key = _key(turn)
         if ledger is None or turn.request.path not in self._files:
             return
-        if not turn.reported and (before := self._ledgers.get(key)):  # it may not have told all that it reads
-            ledger.add({each: self._now().of(each) for each in before.signatures})
-        ledger.running = False
+        now = self._now()
+        if not turn.reported:  # it may not have told all that it reads
+            for before in [
+                each for other, each in self._ledgers.items() if other[0] == key[0] and key[1] in (None, other[1])
+            ]:
+                ledger.add({each: now.of(each) for each in before.signatures})
         if key[1] is None:
             self._ledgers = {other: each for other, each in self._ledgers.items() if other[0] != key[0]}
         elif key[1] not in self.session.roster.names(key[0]):
             return
         self._ledgers.pop((key[0], None), None)
         self._ledgers[key] = ledger
-        now = self._now()
         ledger.accept(filter(ledger.is_own_work, list(ledger.signatures)), now)
         # What changes during two runs in a row is the suite's own doing. The first time, it may be an edit.
         doubtful = (each for each in ledger.signatures if not is_certainly_an_edit(each) and not _is_our_output(each))
@@ -250,8 +248,10 @@ class Watch(Listener):
         if first_time:
             self._submit([self._after_edit(key, _summarise(first_time))])
         self._update_watches()
-        if ledger.written:
-            self._check(ledger.written, written_by=key)
+        self._check(ledger.written | {split(each)[1] for each in changes}, written_by=key)
+
+    def round_ended(self, ran: list[SuiteState]) -> None:
+        self._prompted_by_writes.clear()
 
 
 def _key(turn: Turn) -> Key:

@@ -108,7 +108,7 @@ class Watching:
                 self._rounds.put(Finished(report["exit_code"], "".join(self._lines), "", report))
                 self._lines = []
 
-    def next(self, timeout=60):
+    def next(self, timeout=30):
         try:
             return self._rounds.get(timeout=timeout)
         except queue.Empty:

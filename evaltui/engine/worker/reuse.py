@@ -106,7 +106,7 @@ class Reuse:
             return None  # nothing is called, and these outputs must not pass for today's target's
         change = self._what_changed(latest) if latest else None
         if latest is None or change is not None:
-            self.note = change if job.request.reuse == "valid" else None
+            self.note = f"target called again: {change}" if change and job.request.reuse == "valid" else None
             return self._store.replace(suite_key, self._reach.code())
         for dependency, _ in latest.dependencies:  # a reused call reads nothing
             if split(dependency)[0] != "state":
@@ -175,7 +175,7 @@ class Reuse:
         except Exception:
             received = None
         if received is None or secrets.holds_secret(stored):
-            self.note = self.note or f"the input or output of {planned.id} cannot be stored"
+            self.note = self.note or f"the input or output of {planned.id} cannot be stored, so it is never reused"
             return
         with self._lock:
             self._unsaved.append((f"{planned.id}/{trial}", stored))

@@ -31,6 +31,7 @@ class Standby:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         faulthandler.enable(2)
+        _allow_many_sockets()
         self._sending = threading.Lock()
         self._capture = Capture()
         self._warmth = Warmth()
@@ -91,11 +92,11 @@ class Standby:
         os.close(alive)
         # The parent sends nothing during a job, so its pipe turns readable only when the parent is gone.
         while (status := os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT)) is None:
-            readable = select.select([self._orders, ended], [], [], 0.2)[0]
+            readable = select.select([self._orders.fileno(), ended], [], [], 0.2)[0]
             if readable:
                 break
         os.close(ended)
-        if status is None and self._orders in readable:
+        if status is None and self._orders.fileno() in readable:
             os.kill(child, signal.SIGKILL)
         os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
         with suppress(OSError):
@@ -104,6 +105,17 @@ class Standby:
         with suppress(OSError):
             self._events.write(b"\n")  # ends a line that it was killed in the middle of
         self._send(WorkerExited(code))
+
+
+def _allow_many_sockets() -> None:
+    """Each item in flight may hold a connection, and some systems start with room for only 256."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            wanted = 8192 if hard == resource.RLIM_INFINITY else min(hard, 8192)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
 def _can_fork() -> bool:

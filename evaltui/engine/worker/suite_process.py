@@ -64,6 +64,7 @@ class SuiteProcess:
         for folder in sys.path:
             if is_installed(folder + os.sep):
                 observer.read_for_target(f"packages:{folder}")
+        observer.on_import = self._send_observations  # in case that module hangs, or ends the process
         hooks.install(observer)
         try:
             try:
@@ -119,7 +120,7 @@ class SuiteProcess:
             if prepared.target is not None and self._project is not None:
                 built_at = [site for suite in suites.values() for site in suite.built_at]
                 self._reuse = Reuse(job, prepared, self._project, built_at, self._observer, self._store)
-        self._send(SuiteStarted(prepared.plan, self._reuse and self._reuse.note))
+        self._send(SuiteStarted(prepared.plan, self._reuse.note if self._reuse else None))
         self._send_observations()
         gateway = Gateway(
             cache=JudgeCache(job.root, self._warn),
@@ -213,7 +214,7 @@ class SuiteProcess:
             self._send_observations()
             logs = secrets.redact("".join(self._capture.outside_items))[-MAX_LOG_CHARACTERS:]
             warm_up = self._warmth.for_next_time(self._observer, self._project) if self._project else None
-            self._send(SuiteEnded(replace(ending, logs=logs), warm_up, self._reuse and self._reuse.note))
+            self._send(SuiteEnded(replace(ending, logs=logs), warm_up, self._reuse.note if self._reuse else None))
         self._exit()
 
     def _exit(self) -> NoReturn:

@@ -8,13 +8,12 @@ from importlib import import_module
 from evaltui.base.locations import is_installed
 from evaltui.dependencies.observer import Observer
 from evaltui.dependencies.project import Project, namespace_of
-from evaltui.engine.job import Preload
+from evaltui.engine.job import LIBRARIES, Preload
 from evaltui.results.events import WarmUp
 
-LIBRARIES = ("asyncio", "httpx", "pydantic")
 # Every worker may have these, so they never call for a standby of the suite's own.
 _COMMON = frozenset(
-    {"evaltui", "msgspec", "typing_extensions"}
+    {"chardet", "evaltui", "msgspec", "typing_extensions"}
     | {"annotated_types", "pydantic", "pydantic_core", "typing_inspection"}
     | {"anyio", "certifi", "h11", "httpcore", "httpx", "idna", "sniffio"}
 )
@@ -83,6 +82,8 @@ def _preload_libraries(libraries: tuple[str, ...]) -> None:
         for name in ("checks", "Agent", "Judge", "ScriptedModel", "filter_run", "load_cases"):
             getattr(evaltui, name)
         import_module("evaltui.dependencies.effects")
+    if "chardet" in libraries:
+        import_module("evaltui.suites.data").warm_up()
     if "asyncio" in libraries:
         import_module("asyncio")
         import_module("concurrent.futures.thread")
