@@ -12,6 +12,6 @@ suite = Suite(
     gates=[tool_usage],
     scorers=[
         Threshold(required_elements, min=0.9),
-        Threshold(resolution, min=0.8),
+        Threshold(resolution, min=0.9),
     ],
 )

@@ -1,0 +1,154 @@
+import json
+import runpy
+import shutil
+from pathlib import Path
+
+import pytest
+
+from evaltui import Message, ToolCall
+from evaltui.models.request import Request, ToolSpec
+from tests.support.project import Project
+from tests.support.stand_in import Reply, StandIn
+
+SAMPLES = Path(__file__).parents[2] / "sample_suites"
+NAMES = ["conversation", "library", "retrieval", "support", "weather"]
+BAD_NEWS = "- When the news is bad, say sorry and offer a next step.\n"
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.delenv("SAMPLE_MODEL", raising=False)
+    project = Project(tmp_path)
+    ignored = shutil.ignore_patterns(".*", "__pycache__")
+    shutil.copytree(SAMPLES, project.root / "sample_suites", ignore=ignored)
+    return project
+
+
+@pytest.fixture
+def library(project):
+    project.root /= "sample_suites/library"
+    return project
+
+
+def under(suite, scorer):
+    """The ids of the items that scored under full marks."""
+    results = {item["id"]: item["results"].get(scorer, {}).get("score") for item in suite["items"]}
+    return {id for id, score in results.items() if score is not None and score < 1}
+
+
+def test_every_sample_passes_with_no_key(project):
+    run = project.run("sample_suites")
+
+    assert run.code == 0, run.text
+    suites = {suite["name"]: suite for suite in run.report["suites"]}
+    assert {name: suite["verdict"] for name, suite in suites.items()} == dict.fromkeys(NAMES, "passed")
+    assert len(suites["library"]["items"]) == 14
+    assert suites["library"]["judge_calls"]["exact_title"] == {"live": 0, "cached": 0}
+    assert suites["library"]["judge_calls"]["tone"] == {"live": 14, "cached": 0}
+    steps = suites["support"]["items"][0]["results"]["resolution"]["steps"]
+    assert [step["kind"] for step in steps] == ["prompt", "prompt", "function", "prompt"]
+
+
+def test_removing_a_tool_fails_the_library(library):
+    library.edit("librarian.py", "find_author, find_member]", "find_author]")
+
+    run = library.run()
+
+    assert (run.code, run.report["verdict"]) == (1, "failed")
+    assert under(run.suite, "right_tool") == {"one-loan", "no-loans", "no-such-member"}
+
+
+def test_loosening_the_instructions_lowers_the_tone_of_bad_news_only(library):
+    library.edit("librarian.md", BAD_NEWS, "")
+
+    run = library.run()
+
+    assert (run.code, run.report["verdict"]) == (0, "scored")
+    assert run.suite["scores"]["tone"] == pytest.approx(0.68, abs=0.005)
+    missing = {"no-such-book", "missing-sequel", "no-such-author", "no-such-member"}
+    assert under(run.suite, "tone") == {"all-on-loan", "sequel", *missing}
+
+
+def test_the_other_samples_notice_looser_instructions(project):
+    project.edit("sample_suites/conversation/host.py", ", and remember what the guest has said", "")
+    project.edit("sample_suites/retrieval/handbook_bot.py", ", from the passages alone", "")
+    project.edit("sample_suites/support/helpdesk.py", "answer every request, ", "")
+    project.edit("sample_suites/weather/forecaster.py", "the one whose region or country the user names", "any")
+
+    run = project.run(*(f"sample_suites/{name}" for name in NAMES if name != "library"))
+
+    conversation, retrieval, support, weather = run.report["suites"]
+    assert [suite["verdict"] for suite in run.report["suites"]] == ["failed", "scored", "scored", "failed"]
+    assert under(conversation, "no_repeats") == {"step-by-step"}
+    assert (retrieval["scores"]["faithfulness@write"], retrieval["scores"]["precision@retrieve"]) == (0.5, 1)
+    assert under(support, "resolution") == {"refund-too-early", "two-requests"}
+    assert under(weather, "field_match") == {"new-hampshire", "maryland"}
+
+
+def test_editing_a_threshold_or_scorer_reuses_the_agents_answers(project):
+    edits = [
+        ("library", "library_suite.py", "min=0.8", "min=0.9"),
+        ("library", "library_suite.py", "from 1 (cold)", "from 1 (rude)"),
+        ("support", "support_scorers.py", "Missing:", "Lacks:"),
+        ("retrieval", "retrieval_suite.py", "min=0.9", "min=0.7"),
+        ("conversation", "conversation_suite.py", "min=0.9", "min=0.7"),
+        ("weather", "weather_suite.py", "max_tool_calls(2)", "max_tool_calls(3)"),
+    ]
+    with project.watch("sample_suites") as watching:
+        assert watching.next().code == 0
+        for name, file, old, new in edits:
+            project.edit(f"sample_suites/{name}/{file}", old, new)
+            run = watching.next()
+            suite = run.report["suites"][NAMES.index(name)]
+            assert suite["verdict"] == "passed" and f"{file} changed" in run.text, run.text
+            assert all(item["reused"] for item in suite["items"]), run.text
+
+
+def test_one_variable_moves_every_agent_and_judge_to_a_provider(project):
+    scripts = {name: runpy.run_path(str(SAMPLES / name / "models.py")) for name in NAMES}
+    by_phrase = {
+        "Riverside Library": scripts["library"]["librarian"],
+        "library's front desk": scripts["library"]["judge"],
+        "report the weather": scripts["weather"]["forecaster"],
+        "support tickets": scripts["support"]["helpdesk"],
+        "support replies": scripts["support"]["judge"],
+        "passages alone": scripts["retrieval"]["writer"],
+        "take bookings": scripts["conversation"]["host"],
+        "<assistant_messages-": scripts["conversation"]["judge"],
+        "impartial grader": scripts["retrieval"]["judge"],
+    }
+    asked = set()
+
+    def answer(received):
+        phrase = next(each for each in by_phrase if each in received.instructions + received.prompt)
+        asked.add(phrase)
+        reply = by_phrase[phrase](as_request(received))
+        return Reply(tool_calls=[(reply.name, reply.args)]) if isinstance(reply, ToolCall) else reply
+
+    with StandIn(answer) as server:
+        project.environment |= server.environment
+        project.write(".env", "SAMPLE_MODEL=openai/gpt-5-mini\n")
+        run = project.run("sample_suites")
+
+    assert (run.code, run.report["verdict"]) == (0, "passed"), run.text
+    assert asked == set(by_phrase)
+    assert {request.model for request in server.requests} == {"gpt-5-mini"}
+    assert "scripted" not in run.text
+
+
+def as_request(received):
+    """What came over the wire, in the form that a scripted model reads."""
+    results = {
+        each["tool_call_id"]: json.loads(each["content"]) for each in received.messages if each["role"] == "tool"
+    }
+
+    def as_call(call):
+        return ToolCall(call["function"]["name"], json.loads(call["function"]["arguments"]), results[call["id"]])
+
+    messages = [
+        Message(each["role"], each.get("content") or "", tuple(map(as_call, each.get("tool_calls", ()))))
+        for each in received.messages
+        if each["role"] in ("user", "assistant")
+    ]
+    tools = [ToolSpec(each["function"]["name"], "", {}) for each in received.body.get("tools", ())]
+    return Request(received.instructions, tuple(messages), tuple(tools), received.schema)
