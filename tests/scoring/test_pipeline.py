@@ -220,7 +220,6 @@ def test_a_score_may_bring_its_reason():
     assert checks.includes("thanks").run_sync(output="Thanks.").reason is None
 
 
-@pytest.mark.xfail(reason="score_alone passes on calls, but not usage")
 def test_a_scorer_inside_a_step_adds_its_calls_and_tokens():
     with StandIn({"polite": True}) as server:
         inner = create_scorer("in", judge=Judge("openai/any", "Rate it.", base_url=server.url))
