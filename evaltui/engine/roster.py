@@ -30,9 +30,6 @@ class Roster:
     def states(self, path: str, name: str | None) -> list[SuiteState]:
         return [suite for each, suite in self if each == path and name in (None, suite.name)]
 
-    def is_broken(self, path: str) -> bool:
-        return path not in self._files or not all(suite.loaded for suite in self.states(path, None))
-
     def taken_names(self, path: str) -> dict[str, str]:
         return {suite.name: suite.plan.path for each, suite in self if each != path and suite.started}
 

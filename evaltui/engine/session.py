@@ -73,7 +73,8 @@ class Session:
         self._restarts = 0
         self._standbys_used = False
         self._calls_left = settings.max_judge_calls
-        self._records = not settings.dry_run
+        self.records = not settings.dry_run  # whether rounds go into the history
+        self.holds_round = False  # keeps one round open over requests that come one by one
         secrets.register_environment(environment)
         self.standbys = Standbys(environment, self._deliver, standby)
 
@@ -107,7 +108,7 @@ class Session:
     def enqueue(self, requests: Iterable[Request], *, first: bool = False) -> None:
         """A request for a suite that is queued or running takes that one's place."""
         for request in reversed(list(requests)) if first else requests:
-            if self.roster.is_broken(request.path):
+            if not self.roster.names(request.path):  # it has never loaded, so no suite's name is known
                 request = replace(request, suite=None)
             if self.turn is not None and not self.turn.over and self.turn.request.overlaps(request):
                 request = request.replacing(self.turn.request, begun=self.turn.suite is not None)
@@ -166,8 +167,8 @@ class Session:
             for listener in self.listeners:
                 listener.turn_began(self.turn)
             self._changed()
-        elif self._round is not None and not self.queue and (self.turn is None or self.turn.over):
-            self._end_round()
+        elif not (self.queue or self.holds_round) and (self.turn is None or self.turn.over):
+            self.end_round()
         if self._watching and self.idle and self._standbys_used:
             self._standbys_used = False
             self._prepare_standbys()
@@ -179,10 +180,12 @@ class Session:
         self.state.warnings = [each for each in self.state.warnings if each.startswith(".evaltui")]
         now = datetime.now(UTC).isoformat(timespec="seconds")
         info = replace(self.state.info, started_at=now, commit=current_commit(), interrupted=False, version=__version__)
-        self.state.info = replace(info, id=self.history.begin_run(info) if self._records else None)
+        self.state.info = replace(info, id=self.history.begin_run(info) if self.records else None)
 
-    def _end_round(self) -> None:
-        ran, self._round = self._round or [], None
+    def end_round(self) -> None:
+        if self._round is None:
+            return
+        ran, self._round = self._round, None
         self.state.info = replace(self.state.info, duration_ms=round((monotonic() - self._round_started) * 1000, 3))
         self._changed()
         for listener in self.listeners:

@@ -88,11 +88,11 @@ class _OneRun(Session):
     def __init__(self, settings: Settings, environment: dict[str, str], names: dict[str, list[str]]) -> None:
         super().__init__(settings, environment)
         self.roster = _CollectedRoster(self.state, self.root, names)
-        self._records = False
+        self.records = False
 
     def serve_one(self, request: Request) -> None:
-        self._records |= not request.list_only
-        self.queue.append(request)  # `enqueue` would run the whole file again once one of its suites had not loaded
+        self.records = self.holds_round = self.records or not request.list_only
+        self.queue.append(request)  # as it is: under pytest-xdist, this session may not have listed the file
         try:
             self.serve(until=lambda: self.idle)
         except KeyboardInterrupt:
@@ -102,14 +102,9 @@ class _OneRun(Session):
             self.cancel("stopped by pytest")
             raise
 
-    def _end_round(self) -> None:
-        if not self._records:
-            super()._end_round()
-
     def close(self) -> None:
         try:
-            if self._round is not None:
-                super()._end_round()
+            self.end_round()
         finally:
             super().close()
 

@@ -25,6 +25,7 @@ from evaltui.results.records import (
     StepResult,
     total_usage,
 )
+from evaltui.scoring.explained import Explained
 from evaltui.scoring.outcome import ScoreResult, ScorerRunError
 from evaltui.scoring.run import Run
 from evaltui.scoring.steps import Context, EvidenceMissing, Known, Prompt, Skip
@@ -135,6 +136,7 @@ class Scoring:
                 self._record(None)
                 return self._skipped(value)
             if name == "generate_score":
+                reason = value.reason if type(value) is Explained else None
                 value = self.score = context.score = _checked_score(value, scorer.scale)
             elif name == "generate_reason":
                 value = reason = None if value is None else to_text(value)
