@@ -56,7 +56,12 @@ class Run:
 
     def replace(self, **changes: Any) -> Run:
         """A copy with some fields changed, as `prepare_run` returns."""
-        return dataclasses.replace(self, **changes)
+        return self._with_same_id(dataclasses.replace(self, **changes))
+
+    def _with_same_id(self, copy: Run) -> Run:
+        if "run_id" in self.__dict__:
+            copy.__dict__["run_id"] = self.run_id
+        return copy
 
     @lazy
     def run_id(self) -> str:
@@ -163,7 +168,7 @@ class Run:
         copy.__dict__.update(
             id=self.id, trial=self.trial, latency_ms=self.latency_ms, history=self.history, recorded=recorded
         )
-        return copy
+        return self._with_same_id(copy)
 
 
 def _without_calls(step: TrajectoryStep) -> TrajectoryStep:

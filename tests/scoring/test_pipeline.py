@@ -208,13 +208,11 @@ def test_each_run_has_its_own_id():
     assert scorer.run_sync(output="a").run_id != scorer.run_sync(output="a").run_id
 
 
-@pytest.mark.xfail(reason="Run.private and Run.replace drop run_id")
 def test_a_given_run_id_reaches_the_steps():
     scorer = create_scorer("s", prepare_run=lambda run: run.replace(context="c")).generate_score(lambda ctx: 1)
     assert scorer.run_sync(output="a", run_id="mine").run_id == "mine"
 
 
-@pytest.mark.xfail(reason="the pipeline does not read Explained.reason")
 def test_a_score_may_bring_its_reason():
     assert checks.includes("thanks").run_sync(output="No.").reason == 'does not include "thanks"'
     assert checks.includes("thanks").run_sync(output="Thanks.").reason is None
