@@ -1,0 +1,203 @@
+"""The main screen: the verdict, and the suites, scorers, items and trace of one run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import msgspec
+from textual.binding import BindingType
+from textual.geometry import Region
+
+from evaltui.tui import keys
+from evaltui.tui.canvas import Canvas, Panel
+from evaltui.tui.detail_panel import DetailPanel
+from evaltui.tui.items_panel import ItemsPanel
+from evaltui.tui.keys import Key
+from evaltui.tui.listing import STATES, Query
+from evaltui.tui.outline import Place
+from evaltui.tui.page import hints_for
+from evaltui.tui.run_page import RunPage
+from evaltui.tui.suite_panels import ScorersPanel, SuitesPanel, SuiteTabs
+from evaltui.tui.trace import failing_place, place_of, scorer_key
+from evaltui.tui.view import View
+
+if TYPE_CHECKING:
+    from evaltui.tui.prompts import FilterInput
+
+NARROW, WIDE = 100, 180
+
+
+class Board(RunPage):
+    BINDINGS: ClassVar[list[BindingType]] = keys.bindings(keys.FIND + keys.COMPARE)
+    COMMANDS_OFFERED = keys.RUN + keys.FIND + keys.COMPARE + keys.USE + keys.PANELS
+    LAST_HINTS = tuple(hints_for("help", "quit"))
+
+    def __init__(self, view: View) -> None:
+        self.suites, self.scorers = SuitesPanel(view), ScorersPanel(view)
+        self.items, self.trace = ItemsPanel(view), DetailPanel(view)
+        self.tabs = SuiteTabs(view)
+        self._filter: FilterInput | None = None
+        super().__init__(view, [self.suites, self.scorers, self.items, self.trace], self.items, self.trace, [self.tabs])
+
+    def update(self) -> None:
+        super().update()
+        if self.panel is not self.trace:
+            self.trace.subject = (
+                "suite" if self.panel is self.suites else "scorer" if self.panel is self.scorers else "item"
+            )
+        if self.view.listing is not None and self.view.listing.behind:
+            self.dashboard.sync_soon(0.01)
+
+    def arrange_body(self, area: Region) -> dict[Canvas, Region]:
+        view = self.view
+        if view.suite is None:
+            return {self.panel: Region(*area.offset, 0, 0), self.trace: area}
+        if self.zoomed:
+            return {self.panel: area}
+        places: dict[Canvas, Region] = {}
+        suites_width, suites_height = self.suites.wanted_size()
+        narrow = area.width < NARROW
+        sidebar = not narrow or self.panel is self.suites
+        if narrow and len(view.suites) > 1:
+            places[self.tabs], area = area.split_horizontal(1)
+        if narrow and self.panel is self.trace:
+            return {**places, self.trace: area}
+        if area.width >= WIDE:
+            area, places[self.trace] = area.split_vertical(area.width * 62 // 100)
+        # As tall as the suite with the most scorers needs, so that nothing jumps from one suite to the next.
+        wanted = max(
+            suites_height if sidebar else 0, len(view.scorers) + 3, *(len(each.tallies) + 3 for each in view.suites)
+        )
+        top, bottom = area.split_horizontal(max(min(wanted, area.height * 2 // 5), 4))
+        if sidebar:
+            places[self.suites], top = top.split_vertical(suites_width)
+        places[self.scorers] = top
+        if self.trace not in places:
+            bottom, places[self.trace] = bottom.split_vertical(bottom.width // 2)
+        return {**places, self.items: bottom}
+
+    def hints(self) -> Sequence[Key]:
+        view, watch = self.view, self.view.watch
+        if view.suite is None:
+            return hints_for("history")
+        running = ["cancel" if view.state.running else "rerun_suite", "pause"] if watch else []
+        back = ["back"] if self.zoomed or view.query != Query() or len(self.app.screen_stack) > 1 else []
+        if self.panel is self.trace:
+            return hints_for("enter", "back", "unfold_all", "copy", "edit", "open_text", "zoom", enter="fold")
+        if self.panel is self.items:
+            others = ["diff", "failure(1)", "filter", "cycle_state", "sort", "edit", "history", "panel(1)"]
+            pause = "resume" if watch and watch.paused else "pause"
+            return hints_for(*back, "enter", *running, *others, enter="trace", pause=pause)
+        enter = "worst items" if self.panel is self.scorers else "items"
+        return hints_for("enter", *running, "edit", "diff", "compare", "history", "panel(1)", enter=enter)
+
+    def enter(self, panel: Panel) -> None:
+        view = self.view
+        if panel is self.scorers and view.scorer is not None:
+            view.select_scorer(self.scorers.cursor)
+            view.set_query(view.query._replace(sort_by=view.scorer.id, best_first=False), from_the_top=True)
+            self.items.reveal_cursor()
+        if panel is self.items and view.picked_scorer is not None:
+            self.trace.open_at((scorer_key(view.picked_scorer.id),))
+        self.show(self.trace if panel is self.items else self.items)
+
+    def place_to_edit(self) -> Place | None:
+        view, suite, subject = self.view, self.view.suite, self.trace.subject
+        if suite is None:
+            return None
+        row = self.trace.current if self.panel is self.trace else None
+        return (
+            (row.place if row else None)
+            or (place_of(view.scorer) if subject == "scorer" else None)
+            or place_of(suite.ending.error_detail if suite.ending else None)
+            or (failing_place(view.item) or place_of(view.item) if subject == "item" and view.item else None)
+            or (suite.plan.path, suite.plan.line)
+        )
+
+    def value_at_cursor(self) -> Any:
+        view = self.view
+        if self.panel is self.trace:
+            return super().value_at_cursor()
+        if self.panel is self.items and view.item is not None:
+            return msgspec.to_builtins(view.item)
+        if self.panel is self.scorers and view.scorer is not None:
+            return view.scorer.id
+        return view.suite and (view.suite.error or "\n".join(view.suite.reasons()) or view.suite.name)
+
+    def action_back(self) -> None:
+        view = self.view
+        if self._filter is not None:
+            self._set_text("")
+            self.show(self.items)
+        elif self.zoomed:
+            self.action_zoom()
+        elif self.panel is not self.items:
+            self.show(self.items)
+        elif view.query != Query():
+            self._ask(Query())
+        else:
+            super().action_back()
+
+    def show(self, panel: Panel) -> None:
+        super().show(panel)
+        if self._filter is not None:
+            self._filter.remove()
+            self._filter = None
+
+    def _ask(self, query: Query) -> None:
+        self.view.set_query(query)
+        self.items.reveal_cursor()
+        self.sync()
+
+    def _set_text(self, text: str) -> None:
+        if self._filter is not None:
+            self._ask(self.view.query._replace(text=text))
+
+    async def action_filter(self) -> None:
+        from evaltui.tui.prompts import FilterInput
+
+        self.show(self.items)
+        self._filter = FilterInput(self.view.query.text, self._set_text, lambda: self.show(self.items))
+        await self.mount(self._filter)
+        self.set_focus(self._filter)
+
+    def action_cycle_state(self) -> None:
+        view = self.view
+        states = [each for each in STATES if each != "unstable" or (view.shown and view.shown.plan.repeat > 1)]
+        at = states.index(view.query.state) if view.query.state in states else -1
+        self._ask(view.query._replace(state=states[(at + 1) % len(states)]))
+
+    def action_sort(self) -> None:
+        self.items.sort()
+        self.sync()
+
+    def action_failure(self, by: int) -> None:
+        if not self.view.jump_to_failure(by):
+            self.dashboard.say("No listed item is failing.")
+        self.items.reveal_cursor()
+        self.suites.reveal_cursor()
+        self.trace.subject = "item"
+        self.show(self.trace if self.panel is self.trace else self.items)
+
+    async def action_diff(self) -> None:
+        await self.compare_with("the last run", self.view.insights.previous)
+
+    async def action_baseline(self) -> None:
+        if (baseline := self.dashboard.baseline) is None:
+            self.dashboard.say("There is no baseline. Start evaltui with --baseline FILE.", "warning")
+        else:
+            await self.compare_with("the baseline", lambda suite: baseline.suite(suite.name))
+
+    async def action_compare(self) -> None:
+        from evaltui.tui.pickers import SuitePicker
+
+        if len(self.view.suites) < 2:
+            self.dashboard.say("There is no other suite to compare with.", "warning")
+        else:
+            await self.app.push_screen(SuitePicker(self))
+
+    async def action_history(self) -> None:
+        from evaltui.tui.pickers import HistoryPage
+
+        await self.app.push_screen(HistoryPage(self))

@@ -1,0 +1,147 @@
+"""The panel that follows the cursor: an item's trace, or all there is to say of a scorer or a suite."""
+
+from itertools import chain
+from typing import Literal
+
+from evaltui.base.text import one_line, plural
+from evaltui.reports import wording
+from evaltui.results.records import ScorerInfo
+from evaltui.results.suite_state import SuiteState
+from evaltui.tui import marks
+from evaltui.tui.insights import NO_ESTIMATE
+from evaltui.tui.outline import Node, field, note
+from evaltui.tui.outline_panel import OutlinePanel
+from evaltui.tui.suite_panels import STALE
+from evaltui.tui.trace import Nodes, error_nodes, item_nodes, place_of
+from evaltui.tui.view import View
+
+_FIRST_SUITE = """\
+from evaltui import Suite, checks
+
+suite = Suite(
+    data=[{"input": "Say hello"}],
+    target=lambda question: "hello",
+    gates=[checks.includes("hello")],
+)"""
+_BAR = 20
+
+
+class DetailPanel(OutlinePanel):
+    def __init__(self, view: View) -> None:
+        super().__init__("trace")
+        self.view = view
+        self.subject: Literal["suite", "scorer", "item"] = "item"
+
+    def prepare(self, width: int) -> None:
+        view = self.view
+        suite, shown, scorer = view.suite, view.shown, view.scorer
+        self.corner = ()
+        if suite is None or shown is None:
+            loading = view.watch is not None and (view.state.running or not view.state.version)
+            self.heading = [("Loading" if loading else "No suites", "")]
+            self.set_source((loading,), tuple if loading else self._welcome)
+        elif self.subject == "scorer" and scorer is not None:
+            self.heading = [("Scorer", ""), (f" · {one_line(scorer.id)}", "dim")]
+            source = shown, scorer, len(shown.arrivals), shown.spending, view.noise, view.insights.past(shown)
+            self.set_source(source, lambda: self._scorer_nodes(shown, scorer))
+        elif self.subject == "suite" or view.index is None:
+            self.heading = [("Suite", ""), (f" · {one_line(suite.name)}", "dim")]
+            self.set_source((suite, view.state.version), lambda: _suite_nodes(suite))
+        else:
+            self._show_item(suite, shown, view.index)
+        super().prepare(width)
+
+    def _show_item(self, suite: SuiteState, shown: SuiteState, index: int) -> None:
+        view = self.view
+        item, progress = view.item_at(index)
+        before = view.before.twin(item) if view.before and item else None
+        case_id = shown.case_id(index)
+        self.heading = [("Trace", ""), (f" · {wording.trial_name(shown, case_id, index % shown.plan.repeat)}", "dim")]
+        unstable = case_id in view.noise.unstable
+        if view.stale:
+            self.corner = [STALE]
+        elif item is not None and progress is None:
+            status = shown.status_of(item)
+            self.corner = [(f"{marks.STATUS[status][0]} {status}", marks.STATUS[status][1])]
+
+        def nodes() -> Nodes:
+            if suite.ending is not None and suite.error is not None:
+                for node in filter(None, error_nodes(suite.error, suite.ending.error_detail)):
+                    node.key = f"suite {node.key}"
+                    yield node
+            if suite is not shown:
+                yield note("stale", "\nBelow is the last run that loaded. It is stale.\n ", "warn")
+            if unstable:
+                yield note("unstable", "± unstable: this case's trials disagree", "warn")
+            if item is None:
+                yield note("waiting", "Waiting for its turn." if shown.running else "The run ended before this item.")
+            else:
+                yield from item_nodes(shown, item, progress, before)
+
+        # By identity: comparing two large items would take as long as drawing one.
+        self.set_source((suite, shown, suite.ending, index, id(item), id(before), progress, unstable), nodes)
+
+    def _welcome(self) -> Nodes:
+        view = self.view
+        if view.watch is None:
+            yield note("none", "This run has no suites.", "")
+        elif text := view.watch.settings.filter:
+            yield note("none", f'No suite or item matches -k "{text}".', "")
+        else:
+            paths = ", ".join(view.watch.settings.paths)
+            yield note("none", f'\nThere is no file named *_suite.py in "{paths}".\n ', "bold")
+            yield note("init", "Run `evaltui init` for a small suite, or save this as hello_suite.py:\n ", "")
+            yield note("example", _FIRST_SUITE, "note")
+            yield note("then", "\nThe dashboard is watching, and runs it as soon as it is saved.", "")
+
+    def _scorer_nodes(self, suite: SuiteState, info: ScorerInfo) -> Nodes:
+        tally = suite.tallies[info.id]
+        estimate = self.view.noise.estimates.get(info.id, NO_ESTIMATE)
+        interval = wording.interval_text(info, estimate)
+        past = self.view.insights.past(suite)
+        means = [each[info.id] for each in past.trend if info.id in each] if past else []
+        mean = f"{wording.mean_text(tally)} over {wording.coverage_text(suite, tally)}"
+        yield note("description", info.description, "") if info.description else None
+        yield field("role ", wording.role_text(info))
+        yield field("mean ", wording.joined([mean, interval and f"95% interval {interval}"]))
+        yield field("notes", wording.joined(wording.scorer_notes(tally, estimate)) or None, "warn")
+        yield field("judge", wording.joined([wording.judge_text(suite, info), *info.models]))
+        yield field("steps", " → ".join(f"{name} ({kind})" for name, kind in info.steps.items()))
+        yield field("past ", " ".join(f"{each:.2f}" for each in means[-10:]) or None)
+        yield field("unstable", wording.listing(estimate.unstable_items, 20) or None)
+        yield field("at   ", wording.place(info.file, info.line) or None, place=place_of(info))
+        counts = list(tally.histogram)
+        if most := max(counts):
+            step = info.scale / len(counts)
+            bars = [
+                Node(
+                    str(n),
+                    [
+                        (f"{n * step:.3g}–{(n + 1) * step:.3g}".ljust(8), "dim"),
+                        *marks.bar(count / most, _BAR, "note"),
+                        (f" {count:,}", ""),
+                    ],
+                )
+                for n, count in enumerate(counts)
+            ]
+            yield Node("spread", [("spread", "dim")], counts, children=lambda: reversed(bars))
+
+
+def _suite_nodes(suite: SuiteState) -> Nodes:
+    plan, ending, spending = suite.plan, suite.ending, suite.spending
+    label, ink = wording.suite_outcome(suite)
+    reasons = [note(f"reason {number}", each, ink) for number, each in enumerate(suite.reasons())]
+    yield from chain([field("verdict", label, ink)], reasons)
+    if ending is not None:
+        yield from error_nodes(ending.error, ending.error_detail)
+    yield field("file   ", wording.place(plan.path, plan.line), place=(plan.path, plan.line))
+    if suite.started:
+        took = wording.duration(ending.duration_ms) if ending and ending.duration_ms else None
+        reused = f"{plural(suite.reused, 'output')} reused" if suite.reused else None
+        tokens = [wording.tokens_text(each) if each else None for each in (spending.target_usage, spending.judge_usage)]
+        yield field("size   ", wording.joined([wording.size_text(suite), took]))
+        yield field("target ", wording.joined([plan.target or "recorded outputs", reused, tokens[0]]))
+        yield field("judge  ", wording.joined([wording.calls_text(suite.judge_calls()), tokens[1]]))
+    yield field("reran  ", suite.trigger)
+    yield field("target called again", suite.target_note)
+    yield field("printed", (ending.logs or None) if ending else None)

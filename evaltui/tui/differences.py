@@ -1,0 +1,126 @@
+"""What differs between two runs of a suite, or two suites: the cases, and the outline of one."""
+
+from typing import NamedTuple
+
+from evaltui.base.text import one_line
+from evaltui.base.values import to_text
+from evaltui.reports import changes, wording
+from evaltui.results.comparison import SuiteComparison, compare_suites
+from evaltui.results.records import ItemResult, ScorerInfo, ScorerResult
+from evaltui.results.suite_state import SuiteState
+from evaltui.tui import marks
+from evaltui.tui.insights import Finder, differs, shown_output
+from evaltui.tui.lines import GAP, Line, Span
+from evaltui.tui.outline import Node, field
+from evaltui.tui.trace import Nodes, place_of
+from evaltui.tui.values import whole_text
+from evaltui.tui.word_diff import word_diff
+
+KINDS: dict[str, Span] = {
+    "worse": ("▼", "bad"),
+    "better": ("▲", "good"),
+    "changed": ("~", "note"),
+    "new": ("+", "good"),
+    "removed": ("−", "dim"),
+}
+
+
+class Entry(NamedTuple):
+    kind: str
+    id: str
+    summary: str
+
+
+class Differences(NamedTuple):
+    comparison: SuiteComparison
+    entries: list[Entry]
+    rows: dict[str, int]  # of each case in `entries`
+    before: Finder
+    after: Finder
+
+
+def find_differences(before: SuiteState, after: SuiteState) -> Differences:
+    comparison, old = compare_suites(before, after), Finder(before)
+    found = {
+        item.id: Entry(item.direction, item.id, changes.item_text(item))
+        for item in (*comparison.regressions, *comparison.improvements)
+    }
+    for item in after.items:
+        if item is not None and item.id not in found and (twin := old.twin(item)) and differs(twin, item):
+            what = "output changed" if shown_output(twin) != shown_output(item) else "scored differently"
+            found[item.id] = Entry("changed", item.id, what)
+    found |= {each: Entry("new", each, "new case") for each in comparison.new_items}
+    found |= {each: Entry("removed", each, "removed") for each in comparison.removed_items}
+    return Differences(comparison, list(found.values()), {key: n for n, key in enumerate(found)}, old, Finder(after))
+
+
+def case_nodes(found: Differences, case_id: str, *, brackets: bool) -> Nodes:
+    def trial_of(side: Finder, trial: int) -> ItemResult | None:
+        index = side.index(case_id, trial)
+        return None if index is None else side.suite.items[index]
+
+    suite = found.after.suite
+    pairs = [(trial_of(found.before, trial), trial_of(found.after, trial)) for trial in range(suite.plan.repeat)]
+    if len(pairs) == 1:
+        yield from _pair_nodes(suite, *pairs[0], brackets)
+        return
+    for trial, (was, now) in enumerate(pairs, 1):
+        nodes = list(_pair_nodes(suite, was, now, brackets))
+        changed = now is None or differs(was, now)
+        head = [(f"trial {trial}", "bold"), ("" if changed else "  unchanged", "dim")]
+        yield Node(f"trial {trial}", head, children=nodes.copy, open=changed)
+
+
+def _pair_nodes(suite: SuiteState, was: ItemResult | None, now: ItemResult | None, brackets: bool) -> Nodes:
+    def compared(label: str, old: object, new: object) -> Node | None:
+        if old == new:
+            return field(label, new, open=False)
+        texts = ["" if each is None else whole_text(each) for each in (old, new)]
+        return Node(label, [(label, "dim")], new, text=word_diff(*texts, brackets=brackets))
+
+    if was is None or now is None:
+        if (only := was or now) is not None:
+            yield from (field("input ", only.input, open=False), field("output", shown_output(only), open=False))
+            yield field("error", only.error, "error")
+            for key, result in only.results.items():
+                yield field(key, _explained(result, f"{result.score:.2f}" if result.score is not None else ""))
+        return
+    yield compared("input ", was.input, now.input)
+    yield compared("output", shown_output(was), shown_output(now))
+    if was.ground_truth != now.ground_truth:
+        yield compared("ground truth", was.ground_truth, now.ground_truth)
+    if _tools(was) != _tools(now):
+        yield compared("tools ", _tools(was), _tools(now))
+    yield from (field("error before", was.error, "error"), field("error now", now.error, "error"))
+    scorers = [_scorer(info, was.results.get(info.id), now.results.get(info.id)) for info in suite.plan.scorers]
+    yield from sorted(filter(None, scorers), key=lambda node: not node.open)
+
+
+def _tools(item: ItemResult) -> str:
+    calls = [call for message in item.messages for call in message.get("tool_calls", ())]
+    return ", ".join(f"{call.get('name')}({to_text(call.get('args', {}))})" for call in calls) or "none"
+
+
+def _explained(result: ScorerResult, score: str = "") -> str:
+    skip = result.not_scorable
+    return wording.joined([score, result.error, skip.reason if skip else result.reason]) or "no reason given"
+
+
+def _scorer(info: ScorerInfo, was: ScorerResult | None, now: ScorerResult | None) -> Node | None:
+    def outcome(result: ScorerResult | None) -> str:
+        if result is None or result.score is None:
+            return "none" if result is None else "error" if result.error else "not scorable"
+        return wording.score_text(result.score, info)
+
+    if was is None and now is None:
+        return None
+    changed = was is None or now is None or (was.score, was.error) != (now.score, now.error)
+    scores: Line = [(outcome(now), "dim")]
+    if changed:
+        both = was is not None and now is not None and was.score is not None and now.score is not None
+        glyph, ink = marks.arrow(info, now.score - was.score) if both else ("", "warn")  # type: ignore[operator,union-attr]
+        scores = [(f"{outcome(was)} → ", "dim"), (f"{outcome(now)} {glyph}", f"{ink} bold")]
+    reasons = [field(label, _explained(each)) for label, each in (("before", was), ("now   ", now)) if each]
+    head = [(one_line(info.id, 60), "bold" if changed else ""), GAP, *scores]
+    value = "\n".join(node.value for node in reasons if node)
+    return Node(f"scorer {info.id}", head, value, children=reasons.copy, open=changed, place=place_of(info))

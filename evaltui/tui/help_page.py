@@ -1,0 +1,56 @@
+"""The screen that lists every key and mark."""
+
+from collections.abc import Iterable
+from itertools import zip_longest
+
+from evaltui.tui import keys, marks
+from evaltui.tui.canvas import ListPanel
+from evaltui.tui.lines import Line, Span, fit, wrap
+from evaltui.tui.page import Page, hints_for
+
+_KEY_WIDTH = 17
+_TWO_COLUMNS = 112
+
+
+class _Keys(ListPanel):
+    shows_cursor = False
+
+    def prepare(self, width: int) -> None:
+        self.heading = [("Keys", "")]
+        column = width // 2 if width >= _TWO_COLUMNS else width
+        groups = {
+            title: [((" ".join(key.shown), "focus bold"), key.description) for key in group]
+            for title, group in keys.GROUPS.items()
+        }
+        sections = [_section(title, rows, column) for title, rows in {**groups, "Marks": list(marks.LEGEND)}.items()]
+        left, right = ([line for each in part for line in each] for part in (sections[:6], sections[6:]))
+        if column == width:
+            self.set_rows([*left, *right])
+        else:
+            self.set_rows([[*fit(one, column), *other] for one, other in zip_longest(left, right, fillvalue=())])
+
+    def go_to(self, number: int) -> None:
+        """There is nothing to select, so the keys scroll."""
+        self.scroll_rows(self.top + number - self.cursor)
+
+    def action_page(self, by: int) -> None:
+        self.scroll_rows(self.top + by * (self.size.height - 2))
+
+    def action_edge(self, last: int) -> None:
+        self.scroll_rows(self.count * last)
+
+
+def _section(title: str, rows: Iterable[tuple[Span, str]], width: int) -> list[Line]:
+    lines: list[Line] = [[(title, "bold")]]
+    for key, description in rows:
+        for number, line in enumerate(wrap([(description, "")], width - _KEY_WIDTH - 3)):
+            lines.append([(" ", ""), *fit([] if number else [key], _KEY_WIDTH), *line])
+    return [*lines, ()]
+
+
+class HelpPage(Page):
+    LAST_HINTS = tuple(hints_for("step(1)", "command_palette", "back"))
+
+    def __init__(self) -> None:
+        panel = _Keys("keys")
+        super().__init__([panel], panel)

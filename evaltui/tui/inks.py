@@ -1,0 +1,96 @@
+"""The themes, and the style that each named ink has in a theme."""
+
+from rich.style import Style
+from textual.color import Color
+from textual.theme import Theme
+
+DARK = Theme(
+    name="evaltui-dark",
+    primary="#6cb0ff",
+    secondary="#5fd0d0",
+    accent="#d59bf6",
+    success="#68d391",
+    warning="#f2c261",
+    error="#ff7b83",
+    foreground="#dde3ec",
+    background="#12161d",
+    surface="#1a202a",
+    panel="#252d3a",
+)
+LIGHT = Theme(
+    name="evaltui-light",
+    primary="#0b5fc4",
+    secondary="#08727a",
+    accent="#8a36c4",
+    success="#17753a",
+    warning="#946000",
+    error="#c4222f",
+    foreground="#1f2630",
+    background="#fcfcfa",
+    surface="#f0f1f2",
+    panel="#e2e5e9",
+    dark=False,
+)
+
+
+class Inks:
+    """Ink names combine, as in "bad bold". The later one wins."""
+
+    def __init__(self, theme: Theme) -> None:
+        self._styles = _terminal_styles(theme) if theme.ansi else _blended_styles(theme)
+        self._styles |= {"bold": Style(bold=True), "italic": Style(italic=True), "underline": Style(underline=True)}
+        self._combined: dict[str, Style] = {}
+
+    def __getitem__(self, names: str) -> Style:
+        if (style := self._combined.get(names)) is None:
+            style = self._combined[names] = Style.combine([self._styles[name] for name in ("text", *names.split())])
+        return style
+
+
+def _hues(theme: Theme) -> dict[str, Color]:
+    hues = {"good": theme.success, "warn": theme.warning, "bad": theme.error, "note": theme.secondary}
+    hues |= {"error": theme.accent, "focus": theme.primary}
+    return {name: Color.parse(hue or theme.primary) for name, hue in hues.items()}
+
+
+def _blended_styles(theme: Theme) -> dict[str, Style]:
+    variables = theme.to_color_system().generate()
+    text, paper = Color.parse(variables["foreground"]), Color.parse(variables["background"])
+    hues = {name: _legible(hue, paper, text) for name, hue in _hues(theme).items()}
+    styles = {name: Style(color=hue.rich_color) for name, hue in hues.items()}
+    for name, hue, mark in (("added", "good", Style(bold=True)), ("removed", "bad", Style(strike=True))):
+        styles[name] = styles[hue] + mark + Style(bgcolor=paper.blend(hues[hue], 0.16).rich_color)
+    return styles | {
+        "text": Style(color=text.rich_color, bgcolor=paper.rich_color),
+        "dim": Style(color=paper.blend(text, 0.6 if theme.dark else 0.68).rich_color),
+        "faint": Style(color=paper.blend(text, 0.28).rich_color),
+        "track": Style(bgcolor=paper.blend(text, 0.07).rich_color),
+        "cursor": Style(bgcolor=paper.blend(hues["focus"], 0.22 if theme.dark else 0.16).rich_color),
+        "resting": Style(bgcolor=paper.blend(text, 0.08).rich_color),
+        **{
+            f"on-{name}": Style(color=paper.rich_color, bgcolor=hue.rich_color, bold=True) for name, hue in hues.items()
+        },
+    }
+
+
+def _legible(hue: Color, paper: Color, text: Color) -> Color:
+    """Some themes mean a colour for backgrounds, and it is too near the paper for text."""
+    return hue if abs(hue.brightness - paper.brightness) > 0.35 else hue.blend(text, 0.4)
+
+
+def _terminal_styles(theme: Theme) -> dict[str, Style]:
+    """With the terminal's own colours, or with none, attributes do the work of backgrounds."""
+    styles = {name: Style(color=hue.rich_color) for name, hue in _hues(theme).items()} | {
+        "error": Style(color="magenta")
+    }
+    return styles | {
+        **{f"on-{name}": style + Style(reverse=True, bold=True) for name, style in styles.items()},
+        "text": Style(color="default", bgcolor="default"),
+        "dim": Style(dim=True),
+        "faint": Style(dim=True),
+        "track": Style(),
+        "cursor": Style(color="default", reverse=True, dim=False),
+        "resting": Style(bold=True),
+        "added": styles["good"] + Style(bold=True),
+        "removed": styles["bad"],
+    }

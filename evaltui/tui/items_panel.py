@@ -1,0 +1,161 @@
+"""The matrix of items by scorers."""
+
+from evaltui.base.text import one_line
+from evaltui.reports import wording
+from evaltui.results.events import ItemProgress
+from evaltui.results.records import ItemResult, ScorerInfo
+from evaltui.tui import marks
+from evaltui.tui.canvas import Panel
+from evaltui.tui.insights import shown_output
+from evaltui.tui.lines import Line, Span, cells, fit, inked, join
+from evaltui.tui.suite_panels import STALE
+from evaltui.tui.values import preview
+from evaltui.tui.view import View
+
+_MARKS_WIDTH = 4
+_LEAST = 8  # of a scorer's column, with its gap
+_STEP_NAMES = {"prepare_run": "prepare", "generate_score": "score", "generate_reason": "reason"}
+
+
+class ItemsPanel(Panel):
+    def __init__(self, view: View) -> None:
+        super().__init__("items")
+        self.view = view
+        self._first = 0  # of the scorers in sight
+        self._name_width = 0
+        self._columns: list[tuple[ScorerInfo, int]] = []
+        self._output_width = 0
+
+    def select(self, number: int) -> None:
+        if self.view.listing:
+            self.view.select_item(self.view.listing[min(number, len(self.view.listing) - 1)])
+
+    def action_sideways(self, by: int) -> None:
+        view = self.view
+        view.select_scorer(view.scorers.index(view.scorer) + by if view.scorer else 0)
+        self.page.sync()
+
+    def clicked(self, x: int, number: int | None, *, twice: bool) -> None:
+        x -= _MARKS_WIDTH + self._name_width
+        for info, width in self._columns:
+            if 0 <= x < width and info in self.view.scorers:
+                self.view.select_scorer(self.view.scorers.index(info))
+                if number is None:
+                    self.sort()
+            x -= width
+        super().clicked(x, number, twice=twice)
+
+    def sort(self) -> None:
+        query, scorer = self.view.query, self.view.scorer
+        if scorer is None:
+            return
+        if query.sort_by != scorer.id:
+            query = query._replace(sort_by=scorer.id, best_first=False)
+        else:
+            query = query._replace(sort_by=None if query.best_first else scorer.id, best_first=not query.best_first)
+        self.view.set_query(query, from_the_top=query.sort_by is not None)
+        self.reveal_cursor()
+
+    def prepare(self, width: int) -> None:
+        view = self.view
+        suite, listing, query = view.shown, view.listing, view.query
+        self.count = len(listing or ())
+        row = listing.row_of(view.index) if listing and view.index is not None else None
+        self.cursor = -1 if row is None else row
+        self.heading, self.corner, self.caption, self.header, self.placeholder = [("Items", "")], (), (), (), ()
+        if suite is None or listing is None:
+            return
+        total = f"{len(suite.items):,}"
+        size = f"{listing.matches:,}{'+' * listing.behind} of {total}" if query.narrows else total
+        self.heading = [("Items", ""), (f" · {size}", "dim")]
+        order = f"{'best' if query.best_first else 'worst'} {one_line(query.sort_by or '', 24)} first"
+        narrowed = [query.state != "all" and query.state, query.text and f"/{one_line(query.text, 30)}"]
+        settings = [*narrowed, query.sort_by in suite.tallies and order]
+        self.caption = join([(each, "focus")] for each in settings if each)
+        if query.narrows:
+            self.placeholder = [("No item matches. Esc shows them all.", "dim")]
+        if suite.items:
+            self._lay_out(width)
+        if view.stale:
+            self.corner = [STALE]
+
+    def _lay_out(self, width: int) -> None:
+        view = self.view
+        assert view.shown is not None
+        scorers, plan = view.scorers, view.shown.plan
+        sample = plan.case_ids[:: len(plan.case_ids) // 40 + 1] + plan.case_ids[-1:]
+        longest = max(cells(each[:40]) for each in sample) + (len(f" #{plan.repeat}") if plan.repeat > 1 else 0)
+        room = width - _MARKS_WIDTH
+        self._name_width = min(max(longest, 4) + 2, max(room - _LEAST * len(scorers), room * 2 // 5, 8))
+        room -= self._name_width
+        fitting = min(max(room // _LEAST, 1), len(scorers))
+        at = scorers.index(view.scorer) if view.scorer else 0
+        self._first = min(max(self._first, at - fitting + 1), at, len(scorers) - fitting)
+        visible = scorers[self._first : self._first + fitting]
+        wanted = [min(max(cells(info.id) + 2, 12 if info.judge_steps else _LEAST), 22) for info in visible]
+        cap = next((cap for cap in range(22, _LEAST, -1) if sum(min(each, cap) for each in wanted) <= room), _LEAST)
+        self._columns = [(info, min(each, cap)) for info, each in zip(visible, wanted, strict=True)]
+        room -= sum(each for _, each in self._columns)
+        self._output_width = room if room >= 12 else 0
+        header = [(" " * _MARKS_WIDTH, ""), *fit([("item", "dim")], self._name_width)]
+        for info, size in self._columns:
+            ink = "focus bold" if info is view.scorer else "dim"
+            header += [*fit([(one_line(info.id), ink)], size - 1), (" ", "")]
+        self.header = [*header, ("output" if self._output_width else "", "dim")]
+        if fitting < len(scorers):
+            last = self._first + fitting
+            left, right = "‹ " * (self._first > 0), " ›" * (last < len(scorers))
+            self.corner = [(f"{left}scorers {self._first + 1}–{last} of {len(scorers)}{right}", "dim")]
+
+    def row(self, number: int, width: int) -> Line:
+        view = self.view
+        suite = view.shown
+        assert suite is not None and view.listing is not None
+        index = view.listing[number]
+        item, progress = view.item_at(index)
+        case_id = suite.case_id(index)
+        status = marks.spinner() if progress else marks.STATUS[suite.status_of(item)] if item else marks.WAITING
+        line = [
+            status,
+            marks.UNSTABLE if case_id in view.noise.unstable else (" ", ""),
+            marks.REUSED if item and item.reused else (" ", ""),
+            (" ", ""),
+        ]
+        trial = f" #{index % suite.plan.repeat + 1}" if suite.plan.repeat > 1 else ""
+        name = fit([(one_line(case_id), "" if item else "dim")], self._name_width - 1 - len(trial))
+        line += [*name, (f"{trial} ", "dim")]
+        if item is not None:
+            line += self._cells(item, progress, width - _MARKS_WIDTH - self._name_width)
+        return inked(line, "dim") if view.stale else line
+
+    def _cells(self, item: ItemResult, progress: ItemProgress | None, room: int) -> list[Span]:
+        if item.error is not None and not item.results:
+            return [(one_line(item.error, room), "error")]
+        if progress is not None and progress.scorer_id is None:
+            return [(f"target… {_elapsed(progress)}", "focus"), (f" {one_line(progress.waiting or '')}", "warn")]
+        before = self.view.before.twin(item) if self.view.before else None
+        line: list[Span] = []
+        for info, width in self._columns:
+            line += [*fit(_cell(info, item, before, progress), width - 1), (" ", "")]
+        if self._output_width:
+            line += inked(preview(shown_output(item), self._output_width, quoted=False), "dim")
+        return line
+
+
+def _elapsed(progress: ItemProgress) -> str:
+    return wording.duration(progress.elapsed_ms) if progress.elapsed_ms >= 1000 else ""
+
+
+def _cell(info: ScorerInfo, item: ItemResult, before: ItemResult | None, progress: ItemProgress | None) -> Line:
+    result = item.results.get(info.id)
+    if result is None:
+        if progress is None or progress.scorer_id != info.id:
+            return [marks.WAITING] if progress else ()
+        return [(f"{_STEP_NAMES.get(progress.step, progress.step)}…", "warn" if progress.waiting else "focus")]
+    cell = marks.result_cell(info, result)
+    was = before.results.get(info.id) if before else None
+    if was is not None and was.score is not None and result.score is not None:
+        cell.append(marks.arrow(info, result.score - was.score))
+    if info.judge_steps and (calls := result.judge_calls).cached and not calls.live:
+        cell.append(marks.REUSED)
+    return cell

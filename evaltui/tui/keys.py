@@ -1,0 +1,108 @@
+"""Every key, once. The bindings, the help, the command palette and the manual's table all come from here."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from textual.binding import Binding, BindingType
+
+_SHOWN = {
+    "question_mark": "?",
+    "slash": "/",
+    "plus": "+",
+    "asterisk": "*",
+    "left_square_bracket": "[",
+    "right_square_bracket": "]",
+    "up": "↑",
+    "down": "↓",
+    "left": "←",
+    "right": "→",
+    "escape": "esc",
+}
+
+
+class Key(NamedTuple):
+    keys: str
+    action: str
+    hint: str  # for the footer
+    description: str
+
+    @property
+    def shown(self) -> list[str]:
+        return [_SHOWN.get(key, key) for key in self.keys.split(",")]
+
+
+RUN = (
+    Key("r", "rerun_suite", "rerun", "Rerun the suite, with fresh target calls"),
+    Key("R", "rerun_afresh", "fresh judge", "Rerun the suite, with fresh target and judge calls"),
+    Key("a", "rerun_all", "all", "Rerun all suites"),
+    Key("f", "rerun_failed", "failed", "Rerun the suite's failing and errored items"),
+    Key("i", "rerun_item", "rerun item", "Rerun the selected item"),
+    Key("x", "cancel", "cancel", "Cancel the run"),
+    Key("space", "pause", "pause", "Pause or resume watching"),
+)
+FIND = (
+    Key("n", "failure(1)", "next failure", "Jump to the next failure"),
+    Key("N", "failure(-1)", "previous failure", "Jump to the previous failure"),
+    Key("slash", "filter", "filter", "Filter items by text; a leading ! inverts"),
+    Key("v", "cycle_state", "view", "View all, failing, errored, changed or unstable items"),
+    Key("s", "sort", "sort", "Sort by the selected scorer: worst first, best first, off"),
+    Key("right_square_bracket", "suite(1)", "suite", "Next suite"),
+    Key("left_square_bracket", "suite(-1)", "previous suite", "Previous suite"),
+)
+COMPARE = (
+    Key("d", "diff", "diff", "Diff: what the last edit did"),
+    Key("b", "baseline", "baseline", "Compare with the baseline"),
+    Key("c", "compare", "compare", "Compare with another suite"),
+    Key("H", "history", "history", "History: open a past run or a JSON report"),
+)
+USE = (
+    Key("e", "edit", "edit", "Edit the suite, scorer, case or failing line"),
+    Key("o", "open_text", "open", "Open the whole value under the cursor in the editor"),
+    Key("y", "copy", "copy", "Copy the value under the cursor"),
+    Key("w", "append_case", "write case", "Append the item as a case to a JSONL file"),
+)
+MOVE = (
+    Key("down,j", "step(1)", "down", "Down"),
+    Key("up,k", "step(-1)", "up", "Up"),
+    Key("right,l", "sideways(1)", "unfold", "Next scorer; in a trace, unfold"),
+    Key("left,h", "sideways(-1)", "fold", "Previous scorer; in a trace, fold"),
+    Key("pagedown,ctrl+d", "page(1)", "page down", "Page down"),
+    Key("pageup,ctrl+u", "page(-1)", "page up", "Page up"),
+    Key("home,g", "edge(0)", "first", "First row"),
+    Key("end,G", "edge(1)", "last", "Last row"),
+    Key("enter", "enter", "open", "Open the row; in a trace, fold or unfold"),
+)
+PANELS = (
+    Key("escape", "back", "back", "Back: leave the zoom, the trace, the filter or the screen"),
+    Key("tab", "panel(1)", "panel", "Next panel"),
+    Key("shift+tab", "panel(-1)", "previous panel", "Previous panel"),
+    Key("plus,z", "zoom", "zoom", "Zoom the panel"),
+    Key("asterisk", "unfold_all", "unfold all", "Unfold the whole trace, or fold it back"),
+)
+HISTORY = (
+    Key("d", "compare_run", "diff with now", "Compare the selected suite with that run"),
+    Key("o", "open_report", "open a report", "Open a JSON report"),
+)
+GENERAL = (
+    Key("question_mark", "help", "help", "Show the keys and marks"),
+    Key("ctrl+p", "command_palette", "commands", "Open the command palette"),
+    Key("t", "toggle_light", "theme", "Switch between dark and light"),
+    Key("ctrl+c", "interrupt", "cancel", "Cancel the run; pressed twice, quit"),
+    Key("q", "quit", "quit", "Quit"),
+)
+
+GROUPS = {
+    "Run": RUN,
+    "Find": FIND,
+    "Compare": COMPARE,
+    "In the history": HISTORY,
+    "Use": USE,
+    "General": GENERAL,
+    "Move": MOVE + PANELS,
+}
+BY_ACTION = {key.action: key for group in GROUPS.values() for key in group}
+
+
+def bindings(keys: Iterable[Key]) -> list[BindingType]:
+    """With priority, each key is done before the next is routed. So text typed right after `/` never runs a suite."""
+    return [Binding(key.keys, key.action, key.description, show=False, priority=True, id=key.action) for key in keys]

@@ -1,0 +1,139 @@
+"""Styled lines as plain data. Nothing here is ever parsed as markup."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from rich.cells import cell_len, chop_cells
+
+from evaltui.base.text import clean
+
+Span = tuple[str, str]  # text, and the names of its inks
+Line = Sequence[Span]
+
+GAP: Span = ("  ", "")
+
+
+def cells(text: str) -> int:
+    return len(text) if text.isascii() else cell_len(text)
+
+
+def width_of(line: Line) -> int:
+    return sum([cells(text) for text, _ in line])
+
+
+def text_of(line: Line) -> str:
+    return "".join([text for text, _ in line])
+
+
+def _fitting(text: str, width: int) -> str:
+    """The longest start of `text` that takes at most `width` cells."""
+    head = text[:width]
+    if head.isascii() and text[width : width + 1].isascii():
+        return head
+    head = chop_cells(text[: width * 2 + 8], max(width, 2))[0]
+    return head if cells(head) <= width else ""
+
+
+def clip(line: Line, width: int) -> list[Span]:
+    """At most `width` cells, ending in an ellipsis if it was cut."""
+    if width_of(line) <= width:
+        return list(line)
+    kept, room = [], width - 1
+    for text, ink in line if width > 0 else ():
+        if cells(text) > room:
+            kept.append((_fitting(text, room) + "…", ink))
+            break
+        kept.append((text, ink))
+        room -= cells(text)
+    return kept
+
+
+def fit(line: Line, width: int, *, right: bool = False) -> list[Span]:
+    """Exactly `width` cells."""
+    spare = width - width_of(line)
+    if spare < 0:
+        line = clip(line, width)
+        spare = width - width_of(line)
+    if spare <= 0:
+        return list(line)
+    return [(" " * spare, ""), *line] if right else [*line, (" " * spare, "")]
+
+
+def spread(left: Line, right: Line, width: int) -> list[Span]:
+    """One part at each end. The right one gives way first, down to a third of the width."""
+    right = clip(right, max(width - width_of(left) - 2, width // 3))
+    return [*fit(left, width - width_of(right) - 2), GAP, *right] if right else fit(left, width)
+
+
+def join(parts: Iterable[Line], separator: Span = (" · ", "faint")) -> list[Span]:
+    line: list[Span] = []
+    for part in parts:
+        if any(text for text, _ in part):
+            line += [separator, *part] if line else part
+    return line
+
+
+def inked(line: Line, ink: str) -> list[Span]:
+    return [(text, f"{own} {ink}") for text, own in line]
+
+
+def wrap(line: Line, width: int, first_width: int | None = None) -> Iterator[list[Span]]:
+    """Clean outside text, and break it at newlines and between words."""
+    spans = [(clean(text).replace("\t", "    "), ink) for text, ink in line]
+    at = offset = 0  # the span that the next row starts in, and where that span starts
+    for start, end in _rows(text_of(spans), max(width, 2), max(first_width or width, 2)):
+        row = []
+        while at < len(spans):
+            text, ink = spans[at]
+            if piece := text[max(start - offset, 0) : max(end - offset, 0)]:
+                row.append((piece, ink))
+            if offset + len(text) > end:
+                break
+            at, offset = at + 1, offset + len(text)
+        yield row
+
+
+def _rows(text: str, width: int, room: int) -> Iterator[tuple[int, int]]:
+    start = 0
+    for paragraph in text.split("\n"):
+        end = start + len(paragraph)
+        while (stop := start + max(len(_fitting(text[start : min(end, start + room * 3)], room)), 1)) < end:
+            space = text.rfind(" ", start + room // 3, stop + 1)
+            yield start, (space if space > start else stop)
+            start, room = (space + 1 if space > start else stop), width
+        yield start, end
+        start, room = end + 1, width
+
+
+class Column(NamedTuple):
+    title: str
+    cells: Sequence[Line]
+    drop: int = 0  # where room is short, the highest goes first; 0 stays
+    shrink_to: int | None = None  # it is cut down to this before any column goes
+    right: bool = False
+
+
+def table(columns: Sequence[Column], width: int) -> tuple[Line, list[Line]]:
+    """The header and the rows. Empty columns are left out."""
+    filled = [each for each in columns if any(text for cell in each.cells for text, _ in cell)]
+    sized = [(each, max(cells(each.title), *map(width_of, each.cells))) for each in filled]
+    gap = GAP if width >= 90 else (" ", "")
+
+    def least(column: Column, natural: int) -> int:
+        return min(natural, column.shrink_to or natural)
+
+    shown: dict[int, int] = {}
+    spare = width + len(gap[0])
+    for number in sorted(range(len(sized)), key=lambda number: sized[number][0].drop):
+        needed = least(*sized[number])
+        if needed + len(gap[0]) <= spare or not sized[number][0].drop:
+            shown[number] = needed
+            spare -= needed + len(gap[0])
+    for number in shown:
+        extra = max(min(sized[number][1] - shown[number], spare), 0)
+        shown[number] += extra
+        spare -= extra
+    kept = [(sized[number][0], shown[number]) for number in sorted(shown)]
+    header = join((fit([(each.title, "dim")], size, right=each.right) for each, size in kept), gap)
+    count = len(filled[0].cells) if filled else 0
+    return header, [join((fit(c.cells[n], size, right=c.right) for c, size in kept), gap) for n in range(count)]

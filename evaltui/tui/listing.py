@@ -1,0 +1,125 @@
+"""Which of a suite's items are listed, and in what order. It keeps up with a run a slice at a time."""
+
+import math
+from bisect import bisect_left
+from itertools import islice
+from time import perf_counter
+from typing import Literal, NamedTuple
+
+from evaltui.base.values import to_text
+from evaltui.results.comparison import lower_is_better
+from evaltui.results.records import ItemResult
+from evaltui.results.suite_state import SuiteState
+from evaltui.tui.insights import Finder, differs, shown_output
+
+State = Literal["all", "failing", "errored", "changed", "unstable"]
+STATES: tuple[State, ...] = ("all", "failing", "errored", "changed", "unstable")
+
+_SLICE_SECONDS = 0.008
+_BATCH = 100
+_UNSCORED = 1e300  # after every score, and before the unfinished
+
+
+class Query(NamedTuple):
+    text: str = ""
+    state: State = "all"
+    sort_by: str | None = None
+    best_first: bool = False
+
+    @property
+    def narrows(self) -> bool:
+        return bool(self.text.removeprefix("!").strip()) or self.state != "all"
+
+
+class Listing:
+    def __init__(
+        self, suite: SuiteState, query: Query, before: Finder | None, unstable: frozenset[str], kept: int | None
+    ) -> None:
+        """`kept` is listed whether it matches or not, so that a rerun cannot take the selection away."""
+        self._suite, self._query, self._before, self._unstable, self._kept = suite, query, before, unstable, kept
+        self._words = query.text.removeprefix("!").casefold().split()
+        self._inverted = query.text.startswith("!")
+        tally = suite.tallies.get(query.sort_by or "")
+        self._sign = 0 if tally is None else -1 if lower_is_better(tally.info) != query.best_first else 1
+        self._plain = not (query.narrows or self._sign)
+        self._rows: list[tuple[float, int]] = []
+        self._ranks: dict[int, float] = {}
+        self._kept_matches = True
+        self._seen = len(suite.arrivals)
+        self._scanned = 0
+        if kept is not None and not self._plain:
+            self._examine([kept])
+
+    def __len__(self) -> int:
+        return len(self._suite.items) if self._plain else len(self._rows)
+
+    def __getitem__(self, row: int) -> int:
+        return row if self._plain else self._rows[row][1]
+
+    @property
+    def matches(self) -> int:
+        return len(self) - (not self._kept_matches)
+
+    @property
+    def behind(self) -> bool:
+        return not self._plain and (self._scanned < len(self._suite.items) or self._seen < len(self._suite.arrivals))
+
+    def row_of(self, index: int) -> int | None:
+        if self._plain:
+            return index
+        return bisect_left(self._rows, (self._ranks[index], index)) if index in self._ranks else None
+
+    def catch_up(self) -> None:
+        deadline, suite = perf_counter() + _SLICE_SECONDS, self._suite
+        while self.behind and perf_counter() < deadline:
+            if self._scanned < len(suite.items):
+                batch = list(islice(range(self._scanned, len(suite.items)), _BATCH))
+                self._scanned += len(batch)
+            else:
+                batch = suite.arrivals[self._seen : self._seen + _BATCH]
+                self._seen += len(batch)
+            self._examine(batch)
+
+    def _examine(self, indexes: list[int]) -> None:
+        rows, ranks, items = self._rows, self._ranks, self._suite.items
+        for index in indexes:
+            item = items[index]
+            if index in ranks:
+                del rows[bisect_left(rows, (ranks.pop(index), index))]
+            matches = self._in_state(item) and self._has_text(index, item)
+            if index == self._kept:
+                self._kept_matches = matches
+            elif not matches:
+                continue
+            ranks[index] = self._rank(item)
+            rows.insert(bisect_left(rows, (ranks[index], index)), (ranks[index], index))
+
+    def _rank(self, item: ItemResult | None) -> float:
+        if not self._sign:
+            return 0.0
+        if item is None:
+            return math.inf
+        result = item.results.get(self._query.sort_by or "")
+        return _UNSCORED if result is None or result.score is None else result.score * self._sign
+
+    def _in_state(self, item: ItemResult | None) -> bool:
+        state = self._query.state
+        if state == "all" or item is None:
+            return state == "all"
+        if state == "failing":
+            return self._suite.status_of(item) != "passed"
+        if state == "errored":
+            return item.has_error or self._suite.status_of(item) == "error"
+        if state == "changed":
+            return self._before is not None and differs(self._before.twin(item), item)
+        return item.id in self._unstable
+
+    def _has_text(self, index: int, item: ItemResult | None) -> bool:
+        if not self._words:
+            return True
+        parts: list[object] = [self._suite.case_id(index)]
+        if item is not None:
+            parts += [item.input, shown_output(item), item.ground_truth, item.metadata, item.error]
+            parts += [text for result in item.results.values() for text in (result.reason, result.error)]
+        text = "\n".join([part if type(part) is str else to_text(part) for part in parts if part]).casefold()
+        return all(word in text for word in self._words) != self._inverted

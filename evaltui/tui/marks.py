@@ -1,0 +1,115 @@
+"""The glyphs and small charts. Each state has a glyph of its own, so that none depends on colour."""
+
+import math
+from collections.abc import Sequence
+from time import monotonic
+
+from evaltui.reports import wording
+from evaltui.results.comparison import lower_is_better
+from evaltui.results.records import TOLERANCE, JudgeCalls, ScorerInfo, ScorerResult
+from evaltui.results.suite_state import SuiteState
+from evaltui.tui.lines import Line, Span
+
+STATUS: dict[str, Span] = {
+    "passed": ("✓", "good"),
+    "low": ("◐", "warn"),
+    "failed": ("✗", "bad"),
+    "error": ("!", "error bold"),
+}
+WAITING: Span = ("·", "faint")
+REUSED: Span = ("↺", "note")
+UNSTABLE: Span = ("±", "warn")
+LEGEND: tuple[tuple[Span, str], ...] = (
+    (STATUS["passed"], "passed"),
+    (STATUS["low"], "scored outside a threshold"),
+    (STATUS["failed"], "missed a gate"),
+    (STATUS["error"], "an error, which is never a score"),
+    (("n/a", "dim"), "not scorable"),
+    (("?", "warn"), "no evidence, or not decided yet"),
+    (("▲", "good"), "higher than in the last run; green is better, red is worse"),
+    (("▼", "bad"), "lower than in the last run"),
+    (REUSED, "a reused output, or a cached judgement"),
+    (UNSTABLE, "unstable: the case's trials disagree"),
+    (("≈", "warn"), "too close to call: the threshold is inside the 95% interval"),
+    (("◌", "dim"), "stale: files have changed since it ran"),
+)
+_LEVELS = "▁▂▃▄▅▆▇█"
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+
+
+def spinner() -> Span:
+    return _SPINNER[int(monotonic() * 10) % len(_SPINNER)], "focus"
+
+
+def suite_mark(suite: SuiteState) -> Span:
+    if suite.running:
+        return STATUS["failed"] if suite.verdict == "failed" else spinner()
+    if suite.stale:
+        return "◌", "dim"
+    if suite.verdict == "failed":
+        return STATUS["failed"]
+    if not suite.complete:
+        return STATUS["error"]
+    return {"passed": STATUS["passed"], "scored": STATUS["low"]}.get(suite.verdict or "", ("·", "dim"))
+
+
+def miss_ink(info: ScorerInfo) -> str:
+    return "bad" if info.role == "gate" else "warn"
+
+
+def result_mark(info: ScorerInfo, result: ScorerResult) -> Span:
+    if info.role == "gate" and info.misses(result):
+        return STATUS["failed"]
+    if result.error is not None:
+        return STATUS["error"]
+    if result.not_scorable is not None:
+        return ("?", "warn") if result.not_scorable.lacks_evidence else ("–", "dim")
+    if info.role == "tracked":
+        return "·", "dim"
+    return STATUS["low" if info.misses(result) else "passed"]
+
+
+def result_cell(info: ScorerInfo, result: ScorerResult) -> list[Span]:
+    if result.score is None:
+        if result.not_scorable is None:
+            return [("! error", "error")]
+        return [("? n/a", "warn") if result.not_scorable.lacks_evidence else ("n/a", "dim")]
+    missed = info.misses(result)
+    if info.role == "gate" and (result.raised or result.score in (0, info.scale)):
+        cell = [STATUS["failed" if missed else "passed"]]
+    else:
+        cell = [(wording.score_text(result.score, info), miss_ink(info) if missed else "")]
+        if missed:
+            cell.append(STATUS["failed" if info.role == "gate" else "low"])
+    return cell if result.error is None else [*cell, STATUS["error"]]
+
+
+def arrow(info: ScorerInfo, difference: float) -> Span:
+    if abs(difference) <= TOLERANCE:
+        return "", ""
+    return "▲" if difference > 0 else "▼", "good" if (difference < 0) == lower_is_better(info) else "bad"
+
+
+def calls(count: JudgeCalls) -> list[Span]:
+    if not (count.live or count.cached):
+        return [("0", "bold")]
+    live: list[Span] = [(f"{count.live:,}", "bold" if count.live else ""), (" live", "dim")]
+    return [*live, (f" {count.cached:,}", "note"), (" cached", "dim")] if count.cached else live
+
+
+def bar(share: float, width: int, ink: str, ticks: Sequence[float] = ()) -> Line:
+    """`ticks` are shares too, such as a threshold's."""
+    filled = width if share >= 1 else min(round(share * width), width - 1)
+    glyphs = ["━"] * width
+    for tick in ticks:
+        glyphs[min(max(math.ceil(tick * width) - 1, 0), width - 1)] = "╋"
+    return [("".join(glyphs[:filled]), ink), ("".join(glyphs[filled:]).replace("━", "─").replace("╋", "┼"), "faint")]
+
+
+def sparkline(shares: Sequence[float]) -> str:
+    return "".join(_LEVELS[min(max(round(share * 6), 0), 6)] for share in shares)
+
+
+def histogram(counts: Sequence[int]) -> str:
+    most = max(counts)
+    return "".join(_LEVELS[math.ceil(count / most * 7) - 1] if count else " " for count in counts) if most else ""

@@ -1,0 +1,72 @@
+"""The two places where the user types: the filter, and the name of a file."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.content import Content
+from textual.screen import ModalScreen
+from textual.widget import Widget
+from textual.widgets import Input, Static
+
+from evaltui.base.errors import UsageError
+from evaltui.base.text import one_line
+
+
+class FilterInput(Input):
+    """Takes the footer's place, and narrows the items while the user types."""
+
+    DEFAULT_CSS = "FilterInput { dock: bottom; width: 100%; padding: 0 1 !important; }"
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("down,up", "submit", show=False)]
+
+    def __init__(self, text: str, changed: Callable[[str], None], done: Callable[[], None]) -> None:
+        hint = "Filter by id, input, output or reason. ! inverts, Enter keeps, Esc clears."
+        super().__init__(text, placeholder=hint, compact=True, select_on_focus=False)
+        self.cursor_blink = False
+        self._changed, self._done = changed, done
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self._changed(event.value)
+
+    async def action_submit(self) -> None:
+        self._changed(self.value)
+        self._done()
+
+
+class PathPrompt(ModalScreen[None]):
+    """It stays open, with the message, while `accept` raises `UsageError`."""
+
+    DEFAULT_CSS = """
+    PathPrompt { align: center middle; }
+    PathPrompt > Vertical { width: 76; max-width: 100%; height: auto; padding: 1 2; }
+    PathPrompt > Vertical { border: round $primary; background: $background; }
+    PathPrompt Input { margin: 1 0; }
+    PathPrompt .problem { color: $error; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", show=False)]
+
+    def __init__(self, question: str, suggested: str, accept: Callable[[str], Awaitable[None]]) -> None:
+        super().__init__()
+        self._question, self._accept = question, accept
+        self._input = Input(suggested, compact=True)
+        self._input.cursor_blink = False
+        self._message = Static(Content("Enter confirms, Esc cancels."))
+
+    def compose(self) -> Iterator[Widget]:
+        yield Vertical(Static(Content(one_line(self._question, 200))), self._input, self._message)
+
+    def on_mount(self) -> None:
+        self.set_focus(self._input)
+
+    async def on_input_submitted(self, event: Input.Submitted) -> None:
+        if not (path := event.value.strip().strip("\"'")) or not self.is_active:
+            return
+        try:
+            await self._accept(path)
+        except UsageError as error:
+            self._message.update(Content(one_line(str(error), 400)))
+            self._message.add_class("problem")
+        else:
+            if self.is_active:
+                self.dismiss()

@@ -1,0 +1,149 @@
+"""A screen about one run: the verdict on top, and the actions on the selected suite and item."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from textual.binding import BindingType
+from textual.geometry import Region
+
+from evaltui.base.errors import UsageError
+from evaltui.base.text import plural
+from evaltui.results.suite_state import SuiteState
+from evaltui.tui import keys
+from evaltui.tui.canvas import Canvas, Panel
+from evaltui.tui.outline import Place
+from evaltui.tui.outline_panel import OutlinePanel
+from evaltui.tui.page import Page
+from evaltui.tui.values import whole_text
+from evaltui.tui.verdict_bar import VerdictBar
+from evaltui.tui.view import View
+
+_RUN_ACTIONS = {key.action for key in keys.RUN}
+
+
+class RunPage(Page):
+    BINDINGS: ClassVar[list[BindingType]] = keys.bindings(keys.RUN + keys.USE)
+    COMMANDS_OFFERED: ClassVar[tuple[keys.Key, ...]] = keys.RUN + keys.USE + keys.PANELS
+
+    def __init__(
+        self, view: View, panels: Sequence[Panel], active: Panel, outline: OutlinePanel, bars: Sequence[Canvas] = ()
+    ) -> None:
+        self.view, self.outline = view, outline
+        self.verdict = VerdictBar(view)
+        super().__init__(panels, active, [self.verdict, *bars])
+
+    def update(self) -> None:
+        self.view.update()
+
+    def arrange_panels(self, area: Region) -> dict[Canvas, Region]:
+        top, body = area.split_horizontal(self.verdict.height_at(area.width))
+        return {self.verdict: top, **self.arrange_body(body)}
+
+    def arrange_body(self, area: Region) -> dict[Canvas, Region]:
+        raise NotImplementedError
+
+    def place_to_edit(self) -> Place | None:
+        raise NotImplementedError
+
+    def value_at_cursor(self) -> Any:
+        row = self.outline.current
+        return None if row is None else row.node.value
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return self.view.watch is not None or action not in _RUN_ACTIONS
+
+    async def compare_with(self, label: str, find: Callable[[SuiteState], SuiteState | None]) -> None:
+        """`find` gives the other side for the selected suite, anew after each rerun."""
+        from evaltui.tui.diff_page import DiffPage
+
+        if self.view.suite is not None:
+            await self.app.push_screen(DiffPage(self.view, label, find))
+
+    def _rerun(self, items: Sequence[str] = (), *, fresh_judge: bool = False) -> None:
+        if self.view.watch is not None and self.view.suite is not None:
+            self.view.watch.rerun([self.view.suite.name], items, fresh_judge=fresh_judge)
+
+    def action_rerun_suite(self) -> None:
+        self._rerun()
+
+    def action_rerun_afresh(self) -> None:
+        self._rerun(fresh_judge=True)
+
+    def action_rerun_all(self) -> None:
+        if self.view.watch is not None:
+            self.view.watch.rerun()
+
+    def action_rerun_failed(self) -> None:
+        suite = self.view.suite
+        failed = [item.id for item in suite.items if item and suite.status_of(item) != "passed"] if suite else []
+        if failed:
+            self._rerun(list(dict.fromkeys(failed)))
+        else:
+            self.dashboard.say("No item of this suite is failing.")
+
+    def action_rerun_item(self) -> None:
+        if self.view.shown is not None and self.view.index is not None:
+            self._rerun([self.view.shown.case_id(self.view.index)])
+
+    def action_cancel(self) -> None:
+        if self.view.watch is not None:
+            self.view.watch.cancel()
+
+    def action_pause(self) -> None:
+        self.dashboard.toggle_pause()
+
+    def action_suite(self, by: int) -> None:
+        view = self.view
+        if view.suite is not None:
+            view.select_suite(view.suites[(view.suites.index(view.suite) + by) % len(view.suites)].name)
+            for panel in self.panels:
+                panel.reveal_cursor()
+            self.sync()
+
+    def action_unfold_all(self) -> None:
+        self.outline.toggle_all()
+        self.sync()
+
+    def action_edit(self) -> None:
+        from evaltui.tui.desktop import edit
+
+        if (place := self.place_to_edit()) is not None:
+            edit(self.dashboard, *place)
+
+    def action_open_text(self) -> None:
+        from evaltui.tui.desktop import open_text
+
+        if (value := self.value_at_cursor()) is not None:
+            open_text(self.dashboard, whole_text(value), ".txt" if isinstance(value, str) else ".json")
+
+    def action_copy(self) -> None:
+        from evaltui.tui.desktop import copy
+
+        if (value := self.value_at_cursor()) is not None:
+            text = whole_text(value)
+            copy(self.dashboard, text)
+            self.dashboard.say(f"Copied {plural(len(text), 'character')}.")
+
+    async def action_append_case(self) -> None:
+        from evaltui.tui.case_file import append_case
+        from evaltui.tui.prompts import PathPrompt
+
+        suite, item, app = self.view.shown, self.view.item, self.dashboard
+        if suite is None or item is None:
+            app.say("Select an item that has run.", "warning")
+            return
+
+        async def append(path: str) -> None:
+            try:
+                case_id = append_case(path, suite, item)
+            except OSError as error:
+                raise UsageError(f"{path} cannot be written: {error.strerror}.") from None
+            app.case_file = path
+            app.say(f'Added "{case_id}" to {path}.')
+
+        folder = os.path.dirname(suite.plan.path)
+        suggested = app.case_file or os.path.join(folder if os.path.isdir(folder) else "", "regressions.jsonl")
+        await app.push_screen(PathPrompt(f'Append "{item.id}" as a case to', suggested, append))

@@ -1,0 +1,63 @@
+"""Shows JSON data and text, highlighted, without ever reading more of a large value than fits."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from evaltui.base.text import one_line
+from evaltui.tui.lines import Line, Span, cells, clip
+
+_TOKENS = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)(\s*:)?|(-?\d[\d.eE+-]*|\btrue\b|\bfalse\b|\bnull\b)')
+_JSON_START = re.compile(r'\s*(?:```\w*\s*)?(?:\{\s*["}]|\[\s*[\[{"])')
+KEY, STRING, LITERAL = "focus", "good", "warn"
+
+
+def preview(value: Any, width: int, *, quoted: bool = True) -> list[Span]:
+    """On one line. It ends in an ellipsis if anything is left out."""
+    if isinstance(value, str) and not quoted:
+        return clip([(one_line(value, width + 1), "")], width)
+    line, used = [], 0
+    for span in _compact(value, width + 1):
+        line.append(span)
+        used += cells(span[0])
+        if used > width:
+            break
+    return clip(line, width)
+
+
+def _compact(value: Any, limit: int) -> Iterator[Span]:
+    if isinstance(value, dict):
+        yield "{", "dim"
+        for number, (key, member) in enumerate(value.items()):
+            yield from ((", " if number else "", "dim"), (one_line(str(key), limit), KEY), (": ", "dim"))
+            yield from _compact(member, limit)
+        yield "}", "dim"
+    elif isinstance(value, list | tuple):
+        yield "[", "dim"
+        for number, member in enumerate(value):
+            yield ", " if number else "", "dim"
+            yield from _compact(member, limit)
+        yield "]", "dim"
+    elif isinstance(value, str):
+        yield '"' + one_line(value[:limit].replace("\n", "\\n"), limit * 2) + '"', STRING
+    else:
+        yield msgspec.json.encode(value).decode(), LITERAL
+
+
+def highlighted(text: str, ink: str = "") -> Line:
+    """Text that looks like JSON, such as a raw reply, gets colours and is otherwise left as it is."""
+    if ink or not _JSON_START.match(text):
+        return [(text, ink)]
+    line, at = [], 0
+    for token in _TOKENS.finditer(text):
+        word = token[1] or token[3]
+        line += [(text[at : token.start()], "dim"), (word, KEY if token[2] else STRING if token[1] else LITERAL)]
+        at = token.start() + len(word)
+    return [*line, (text[at:], "dim")]
+
+
+def whole_text(value: Any) -> str:
+    """For the clipboard and the editor."""
+    return value if isinstance(value, str) else msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
