@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 TICK = 0.04
 GRACE = 0.25  # lets code that watches the deadline itself report first, with its better message
 _BATCH = 500
-_QUICK = 0.002
+_QUICK = 0.001  # an item that takes less has waited for nothing
+_STREAK = 30
 
 
 class Runner:
@@ -57,6 +58,7 @@ class Runner:
         self._active: dict[int, Item] = {}  # by thread
         self._lanes = 0
         self._items_are_quick = False
+        self._quick_lane = (0, 0.0)  # the last thread with a streak of quick items, and when
         self._finished: deque[tuple[int, ItemResult]] = deque()
         self._reported_usage: list[Usage] = []
         self._idle = threading.Event()
@@ -88,7 +90,7 @@ class Runner:
         started = monotonic()
         while not self._idle.wait(TICK):
             self._give_up_on_late_items()
-            if len(self._finished) < len(self._active):
+            if len(self._finished) < _STREAK:
                 self._items_are_quick = False
             self._add_lane()
             self._send_progress()
@@ -102,15 +104,15 @@ class Runner:
     def work(self) -> None:
         """Take items until none is left, or until the watchdog gives up on this thread."""
         lane = threading.get_ident()
-        item = None
+        item, streak = None, 0
         try:
-            while item := self._take(lane):
-                if self._lanes < self._prepared.concurrency:
+            while item := self._take(lane, needed=streak < _STREAK or self._keeps_quick_items(lane)):
+                if not self._items_are_quick and self._lanes < self._prepared.concurrency:
                     self._add_lane()
                 started = monotonic()
                 if not item.advance(tools_visible=self._tools_visible):
                     return
-                self._items_are_quick = monotonic() - started < _QUICK and "asyncio" not in sys.modules
+                streak = streak % _STREAK + 1 if monotonic() - started < _QUICK else 0
                 if not self._park(item):
                     self._finish(item)
         except BaseException as error:
@@ -118,10 +120,19 @@ class Runner:
                 self._crash = error
                 self._idle.set()
 
-    def _take(self, lane: int) -> Item | None:
+    def _keeps_quick_items(self, lane: int) -> bool:
+        """Items that never wait go fastest on one thread. The supervisor adds threads again when they slow down."""
+        other, since = self._quick_lane
+        self._items_are_quick = True
+        if other != lane and other in self._active and monotonic() - since < TICK:
+            return False
+        self._quick_lane = lane, monotonic()
+        return True
+
+    def _take(self, lane: int, *, needed: bool) -> Item | None:
         with self._lock:
             item = None
-            if self._cancelled:
+            if self._cancelled or (not needed and self._lanes > 1):
                 pass
             elif self._resumable:
                 item = self._resumable.popleft()
@@ -149,7 +160,6 @@ class Runner:
         return Item(self._prepared, index, scope, self._outputs)
 
     def _add_lane(self) -> None:
-        """More threads only slow down items that never wait."""
         if self._items_are_quick:
             return
         with self._lock:

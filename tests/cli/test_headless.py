@@ -194,8 +194,8 @@ def test_objects_made_at_import_stay_on_their_thread_with_concurrency_one(greeti
 
 
 def test_the_users_open_files_and_exit_handlers_are_finished(greeting):
-    setup = "import atexit\nlog = open('log.txt', 'w')\natexit.register(log.write, 'end')\ndef answer(text):\n    log.write('x')"
-    greeting.edit("greeting_suite.py", "def answer(text):", setup)
+    setup = "import atexit\nlog = open('log.txt', 'w')\natexit.register(log.write, 'end')\n"
+    greeting.edit("greeting_suite.py", "def answer(text):", setup + "def answer(text):\n    log.write('x')")
     greeting.run()
     assert (greeting.root / "log.txt").read_text() == "xxxend"
 

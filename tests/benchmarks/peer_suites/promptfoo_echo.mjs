@@ -1,0 +1,4 @@
+export default class Echo {
+  id = () => "echo";
+  callApi = async (output) => ({ output });
+}
