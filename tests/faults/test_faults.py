@@ -1,0 +1,27 @@
+"""A 1,000-item run meets a faulty judge and a signal, and is then resumed.
+
+    FAULT_ROUNDS=200 pytest tests/faults -n 2 -rP    # -rP shows what each round saw
+    FAULT_SEED=57 FAULT_ROUNDS=1 pytest tests/faults  # one round again
+
+A seed fixes the faults and the signal. How the processes interleave still varies.
+"""
+
+import json
+import os
+
+import pytest
+
+pytest.importorskip("termios", reason="needs POSIX signals and terminals")
+
+from tests.faults.plan import draw
+from tests.faults.rounds import Round
+
+FIRST = int(os.environ.get("FAULT_SEED", 1))
+ROUNDS = int(os.environ.get("FAULT_ROUNDS", 3))
+
+
+@pytest.mark.parametrize("seed", range(FIRST, FIRST + ROUNDS))
+def test_promises_hold_through_faults_and_a_signal(seed, tmp_path):
+    plan = draw(seed)
+    print(plan)
+    print(json.dumps(Round(plan, tmp_path).play()))
