@@ -65,16 +65,13 @@ class Board(RunPage):
             return {**places, self.trace: area}
         if area.width >= WIDE:
             area, places[self.trace] = area.split_vertical(area.width * 62 // 100)
-        # As tall as the suite with the most scorers needs, so that nothing jumps from one suite to the next.
-        wanted = max(
-            suites_height if sidebar else 0, len(view.scorers) + 3, *(len(each.tallies) + 3 for each in view.suites)
-        )
+        wanted = max(suites_height if sidebar else 0, len(view.scorers) + 3)
         top, bottom = area.split_horizontal(max(min(wanted, area.height * 2 // 5), 4))
         if sidebar:
             places[self.suites], top = top.split_vertical(suites_width)
         places[self.scorers] = top
         if self.trace not in places:
-            bottom, places[self.trace] = bottom.split_vertical(bottom.width // 2)
+            bottom, places[self.trace] = bottom.split_vertical(bottom.width * (55 if narrow else 50) // 100)
         return {**places, self.items: bottom}
 
     def hints(self) -> Sequence[Key]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar, cast
 
 from rich.segment import Segment
@@ -70,7 +71,7 @@ class Panel(Canvas, can_focus=True):
         self.heading: Line = ()
         self.corner: Line = ()  # at the top right
         self.caption: Line = ()  # in the bottom edge
-        self.header: Line = ()
+        self.headers: Sequence[Line] = ()
         self.placeholder: Line = ()  # while there are no rows
         self._room = 1
         self._followed = 0  # the cursor's row when it was last drawn
@@ -101,7 +102,7 @@ class Panel(Canvas, can_focus=True):
     def paint(self, width: int, height: int) -> list[Line]:
         inner = max(width - 4, 1)
         self.prepare(inner)
-        body: list[Line] = [[(" ", ""), *fit(self.header, inner + 1)]] if self.header and height > 3 else []
+        body: list[Line] = [[(" ", ""), *fit(each, inner + 1)] for each in self.headers[: max(height - 3, 0)]]
         self._room = max(height - 2 - len(body), 1)
         self._scroll_to_cursor()
         active = self.is_active
@@ -200,7 +201,7 @@ class Panel(Canvas, can_focus=True):
                 self.select(self.top + y)
                 self._followed = self.top + y
                 self.clicked(event.x - 2, self.top + y, twice=event.chain == 2)
-            elif y == -1 and self.header:
+            elif y < 0 < event.y:
                 self.clicked(event.x - 2, None, twice=False)
         self.page.show(self.page.panel)
 

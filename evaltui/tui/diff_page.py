@@ -38,7 +38,7 @@ class _Means(ListPanel):
 
     def prepare(self, width: int) -> None:
         if self.found is None:
-            self.header = self.caption = self.corner = ()
+            self.headers = self.caption = self.corner = ()
             self.set_rows([])
             return
         comparison = self.found.comparison
@@ -53,7 +53,8 @@ class _Means(ListPanel):
             Column("cases changed", [[(f"{each.changed:,} of {each.pairs:,}", "dim")] for each in scorers], drop=2),
             Column("", [[changes.scorer_finding(each)] for each in scorers]),
         ]
-        self.header, rows = table(columns, width)
+        header, rows = table(columns, width)
+        self.headers = [header] if rows else []
         self.set_rows(rows)
         self.placeholder = [changes.conclusion(Comparison([comparison]))]
         self.corner = [STALE] if self.found.after.suite.stale else self.placeholder if scorers else ()

@@ -61,10 +61,11 @@ def _blended_styles(theme: Theme) -> dict[str, Style]:
     for name, hue, mark in (("added", "good", Style(bold=True)), ("removed", "bad", Style(strike=True))):
         styles[name] = styles[hue] + mark + Style(bgcolor=paper.blend(hues[hue], 0.16).rich_color)
     return styles | {
+        **{f"{name}-soft": Style(color=paper.blend(hue, 0.42).rich_color) for name, hue in hues.items()},
+        "ghost": Style(color=paper.blend(text, 0.13).rich_color),
         "text": Style(color=text.rich_color, bgcolor=paper.rich_color),
         "dim": Style(color=paper.blend(text, 0.6 if theme.dark else 0.68).rich_color),
         "faint": Style(color=paper.blend(text, 0.28).rich_color),
-        "track": Style(bgcolor=paper.blend(text, 0.07).rich_color),
         "cursor": Style(bgcolor=paper.blend(hues["focus"], 0.22 if theme.dark else 0.16).rich_color),
         "resting": Style(bgcolor=paper.blend(text, 0.08).rich_color),
         **{
@@ -88,7 +89,8 @@ def _terminal_styles(theme: Theme) -> dict[str, Style]:
         "text": Style(color="default", bgcolor="default"),
         "dim": Style(dim=True),
         "faint": Style(dim=True),
-        "track": Style(),
+        "ghost": Style(dim=True),
+        **{f"{name}-soft": style + Style(dim=True) for name, style in styles.items()},
         "cursor": Style(color="default", reverse=True, dim=False),
         "resting": Style(bold=True),
         "added": styles["good"] + Style(bold=True),

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from evaltui.base.settings import Price
+from evaltui.base.values import to_text
 from evaltui.results.comparison import compare_suites
 from evaltui.results.pricing import cost
 from evaltui.results.records import TOLERANCE, Estimate, ItemResult, Usage
@@ -64,7 +65,8 @@ def differs(before: ItemResult | None, after: ItemResult) -> bool:
 
 def shown_output(item: ItemResult) -> object:
     """The final answer of a transcript, and any other output as it is."""
-    return item.output_text if item.messages and item.output_text is not None else item.output
+    text = item.output_text
+    return item.output if text is None or (text.startswith(("{", "[")) and text == to_text(item.output)) else text
 
 
 class Insights:

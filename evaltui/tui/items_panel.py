@@ -1,5 +1,7 @@
 """The matrix of items by scorers."""
 
+import re
+
 from evaltui.base.text import one_line
 from evaltui.reports import wording
 from evaltui.results.events import ItemProgress
@@ -10,8 +12,10 @@ from evaltui.tui.insights import shown_output
 from evaltui.tui.lines import Line, Span, cells, fit, inked, join
 from evaltui.tui.suite_panels import STALE
 from evaltui.tui.values import preview
+from evaltui.tui.verdict_bar import without_folders
 from evaltui.tui.view import View
 
+_WORD_BREAK = re.compile(r"[ _(.-]")
 _MARKS_WIDTH = 4
 _LEAST = 8  # of a scorer's column, with its gap
 _STEP_NAMES = {"prepare_run": "prepare", "generate_score": "score", "generate_reason": "reason"}
@@ -62,7 +66,7 @@ class ItemsPanel(Panel):
         self.count = len(listing or ())
         row = listing.row_of(view.index) if listing and view.index is not None else None
         self.cursor = -1 if row is None else row
-        self.heading, self.corner, self.caption, self.header, self.placeholder = [("Items", "")], (), (), (), ()
+        self.heading, self.corner, self.caption, self.headers, self.placeholder = [("Items", "")], (), (), (), ()
         if suite is None or listing is None:
             return
         total = f"{len(suite.items):,}"
@@ -72,6 +76,8 @@ class ItemsPanel(Panel):
         narrowed = [query.state != "all" and query.state, query.text and f"/{one_line(query.text, 30)}"]
         settings = [*narrowed, query.sort_by in suite.tallies and order]
         self.caption = join([(each, "focus")] for each in settings if each)
+        if not self.caption and (why := view.suite and view.suite.target_note):
+            self.caption = [(without_folders(one_line(f"↻ {why}", 300)), "dim")]
         if query.narrows:
             self.placeholder = [("No item matches. Esc shows them all.", "dim")]
         if suite.items:
@@ -97,15 +103,22 @@ class ItemsPanel(Panel):
         self._columns = [(info, min(each, cap)) for info, each in zip(visible, wanted, strict=True)]
         room -= sum(each for _, each in self._columns)
         self._output_width = room if room >= 12 else 0
-        header = [(" " * _MARKS_WIDTH, ""), *fit([("item", "dim")], self._name_width)]
-        for info, size in self._columns:
-            ink = "focus bold" if info is view.scorer else "dim"
-            header += [*fit([(one_line(info.id), ink)], size - 1), (" ", "")]
-        self.header = [*header, ("output" if self._output_width else "", "dim")]
+        titles = [_title(info.id, size - 1) for info, size in self._columns]
+        depth = max(map(len, titles), default=1)
+        self.headers = [
+            self._header([each[line] if len(each) >= -line else "" for each in titles], last=line == -1)
+            for line in range(-depth, 0)
+        ]
         if fitting < len(scorers):
             last = self._first + fitting
             left, right = "‹ " * (self._first > 0), " ›" * (last < len(scorers))
             self.corner = [(f"{left}scorers {self._first + 1}–{last} of {len(scorers)}{right}", "dim")]
+
+    def _header(self, titles: list[str], *, last: bool) -> Line:
+        line = [(" " * _MARKS_WIDTH, ""), *fit([("item" * last, "dim")], self._name_width)]
+        for (info, size), title in zip(self._columns, titles, strict=True):
+            line += [*fit([(title, "focus" if info is self.view.scorer else "dim")], size - 1), (" ", "")]
+        return [*line, ("output" if last and self._output_width else "", "dim")]
 
     def row(self, number: int, width: int) -> Line:
         view = self.view
@@ -134,25 +147,40 @@ class ItemsPanel(Panel):
         if progress is not None and progress.scorer_id is None:
             return [(f"target… {_elapsed(progress)}", "focus"), (f" {one_line(progress.waiting or '')}", "warn")]
         before = self.view.before.twin(item) if self.view.before else None
+        colourless = self.app.no_color
         line: list[Span] = []
         for info, width in self._columns:
-            line += [*fit(_cell(info, item, before, progress), width - 1), (" ", "")]
+            line += [*fit(_cell(info, item, before, progress, colourless), width - 1), (" ", "")]
         if self._output_width:
             line += inked(preview(shown_output(item), self._output_width, quoted=False), "dim")
         return line
+
+
+def _title(scorer_id: str, width: int) -> list[str]:
+    """On two lines if it is too long for one, broken between its words where that helps."""
+    name = one_line(scorer_id)
+    if cells(name) <= width:
+        return [name]
+    breaks = [
+        found.end() for found in _WORD_BREAK.finditer(name, 2, width + 1) if found.end() <= width or found[0] == " "
+    ]
+    at = breaks[-1] if breaks else width
+    return [name[:at].strip(), name[at:].strip()]
 
 
 def _elapsed(progress: ItemProgress) -> str:
     return wording.duration(progress.elapsed_ms) if progress.elapsed_ms >= 1000 else ""
 
 
-def _cell(info: ScorerInfo, item: ItemResult, before: ItemResult | None, progress: ItemProgress | None) -> Line:
+def _cell(
+    info: ScorerInfo, item: ItemResult, before: ItemResult | None, progress: ItemProgress | None, colourless: bool
+) -> Line:
     result = item.results.get(info.id)
     if result is None:
         if progress is None or progress.scorer_id != info.id:
             return [marks.WAITING] if progress else ()
         return [(f"{_STEP_NAMES.get(progress.step, progress.step)}…", "warn" if progress.waiting else "focus")]
-    cell = marks.result_cell(info, result)
+    cell = [*marks.result_cell(info, result, colourless=colourless), ("" if colourless else " ", "")]
     was = before.results.get(info.id) if before else None
     if was is not None and was.score is not None and result.score is not None:
         cell.append(marks.arrow(info, result.score - was.score))

@@ -33,7 +33,7 @@ LEGEND: tuple[tuple[Span, str], ...] = (
     (("≈", "warn"), "too close to call: the threshold is inside the 95% interval"),
     (("◌", "dim"), "stale: files have changed since it ran"),
 )
-_LEVELS = "▁▂▃▄▅▆▇█"
+_LEVELS = "▁▂▃▄▅▆"
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
@@ -69,7 +69,7 @@ def result_mark(info: ScorerInfo, result: ScorerResult) -> Span:
     return STATUS["low" if info.misses(result) else "passed"]
 
 
-def result_cell(info: ScorerInfo, result: ScorerResult) -> list[Span]:
+def result_cell(info: ScorerInfo, result: ScorerResult, *, colourless: bool) -> list[Span]:
     if result.score is None:
         if result.not_scorable is None:
             return [("! error", "error")]
@@ -78,8 +78,8 @@ def result_cell(info: ScorerInfo, result: ScorerResult) -> list[Span]:
     if info.role == "gate" and (result.raised or result.score in (0, info.scale)):
         cell = [STATUS["failed" if missed else "passed"]]
     else:
-        cell = [(wording.score_text(result.score, info), miss_ink(info) if missed else "")]
-        if missed:
+        cell = [(wording.score_text(result.score, info), f"{miss_ink(info)} bold" if missed else "")]
+        if missed and (colourless or info.role == "gate"):
             cell.append(STATUS["failed" if info.role == "gate" else "low"])
     return cell if result.error is None else [*cell, STATUS["error"]]
 
@@ -106,10 +106,10 @@ def bar(share: float, width: int, ink: str, ticks: Sequence[float] = ()) -> Line
     return [("".join(glyphs[:filled]), ink), ("".join(glyphs[filled:]).replace("━", "─").replace("╋", "┼"), "faint")]
 
 
-def sparkline(shares: Sequence[float]) -> str:
-    return "".join(_LEVELS[min(max(round(share * 6), 0), 6)] for share in shares)
+def level(share: float) -> str:
+    """One column of a chart. It stays low, so that the charts of neighbouring rows stay apart."""
+    return _LEVELS[min(max(round(share * (len(_LEVELS) - 1)), 0), len(_LEVELS) - 1)]
 
 
-def histogram(counts: Sequence[int]) -> str:
-    most = max(counts)
-    return "".join(_LEVELS[math.ceil(count / most * 7) - 1] if count else " " for count in counts) if most else ""
+def score_ink(info: ScorerInfo, score: float) -> str:
+    return "note" if info.bounds is None else "good" if info.bounds.hold(score) else miss_ink(info)

@@ -50,7 +50,7 @@ def field(label: str, value: Any, ink: str = "", *, open: bool = True, place: Pl
     """Nothing for None. Long text starts clipped unless `open`."""
     if value is None:
         return None
-    node = _value_node(label, [(one_line(label), "dim")], value, ink, open)
+    node = _value_node(label, [(one_line(label).ljust(min(len(label), 12)), "dim")], value, ink, open)
     node.place = place
     return node
 
@@ -116,7 +116,7 @@ def _head(node: Node, room: int, wanted: bool) -> tuple[list[Line], bool | None]
             return [[*node.head, GAP, *summary]], None
         if wanted:
             size = plural(len(node.value), "key" if isinstance(node.value, dict) else "item")
-            return [[*node.head, GAP, (size, "faint")]], True
+            return [[*node.head, GAP, (size, "dim")]], True
     if node.children is not None and not wanted:
         return [clip([*node.head, GAP, *summary] if summary else node.head, room)], False
     lines: list[Line] = [node.head]
@@ -135,7 +135,7 @@ def _text_lines(node: Node, room: int, wanted: bool) -> tuple[list[Line], bool |
     if node.head and (width_of(lead) > room // 2 or any("\n" in text for text, _ in node.text)):
         lines = [node.head, *([*gutter, *line] for line in islice(wrap(node.text, room - 2), limit))]
     else:
-        hang = width_of(lead) if width_of(lead) <= room // 5 else 2
+        hang = width_of(lead) if width_of(lead) <= room // 4 else 2
         first, *rest = islice(wrap(node.text, room - hang, room - width_of(lead)), limit)
         lines = [[*lead, *first], *([(" " * hang, ""), *line] for line in rest)]
     if len(lines) <= _FOLDED_ROWS:

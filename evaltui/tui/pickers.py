@@ -30,7 +30,8 @@ class _Table(ListPanel):
         self.columns: list[Column] = []
 
     def prepare(self, width: int) -> None:
-        self.header, rows = table(self.columns, width)
+        header, rows = table(self.columns, width)
+        self.headers = [header] if rows else []
         self.set_rows(rows)
 
 

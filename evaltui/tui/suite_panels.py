@@ -4,13 +4,13 @@ from textual import events
 
 from evaltui.base.text import one_line
 from evaltui.reports import wording
-from evaltui.results.records import TOLERANCE
+from evaltui.results.records import TOLERANCE, Estimate
 from evaltui.results.suite_state import SuiteState
 from evaltui.results.tally import Tally
 from evaltui.tui import marks
 from evaltui.tui.canvas import Canvas, ListPanel
 from evaltui.tui.insights import NO_ESTIMATE
-from evaltui.tui.lines import Column, Line, Span, cells, fit, inked, table, width_of
+from evaltui.tui.lines import Column, Line, Span, cells, fit, inked, join, table, width_of
 from evaltui.tui.view import View
 
 STALE: Span = (" STALE ", "on-warn")
@@ -90,21 +90,25 @@ class ScorersPanel(ListPanel):
         suite, shown = view.suite, view.shown
         self.heading = [("Scorers", "")]
         if suite is None or shown is None:
-            self.header = self.corner = self.caption = ()
+            self.headers = self.corner = self.caption = ()
+            self._drawn = None
             self.set_rows([])
             return
         self.heading = [("Scorers", ""), (f" · {one_line(suite.name)}", "dim")]
         label, ink = wording.suite_outcome(suite)
         self.corner = [STALE] if view.stale else [(label, "focus" if label == "running" else ink)]
-        why = [suite.trigger, suite.target_note and f"target called again: {suite.target_note}"]
-        self.caption = [(one_line(f"↻ {wording.joined(why)}", 300), "dim")] if any(why) else ()
         self.placeholder = [(one_line(suite.error or "", 300), "error")]
         past, changes = view.insights.past(shown), view.insights.changes(shown) if shown is suite else {}
         trend = past.trend if past and shown is suite else []
         inputs = shown, len(shown.arrivals), shown.ending, shown.spending, view.noise, view.stale, trend, changes, width
         if inputs != self._drawn:
             self._drawn = inputs
-            self.header, rows = table(self._columns(shown, trend, changes, width), width)
+            header, rows = table(self._columns(shown, trend, changes, width), width)
+            self.headers = [header] if rows else []
+            remarks = (
+                _remarks(each, view.noise.estimates.get(key, NO_ESTIMATE)) for key, each in shown.tallies.items()
+            )
+            self.caption = join(remarks)
             self.set_rows([inked(row, "dim") for row in rows] if view.stale else rows)
         self.cursor = view.scorers.index(view.scorer) if view.scorer else -1
 
@@ -119,7 +123,6 @@ class ScorersPanel(ListPanel):
         names = [[wording.scorer_mark(suite, each), (f" {one_line(each.info.id, 48)}", "")] for each in tallies]
         means = [[_mean(each), ("≈" if estimate.too_close else "", "warn")] for each, estimate in pairs]
         covered = [[(f"{each.scored:,}/{wording.applies_to(suite, each.info):,}", "dim")] for each in tallies]
-        notes = [[(wording.joined(wording.scorer_notes(*pair)), "dim")] for pair in pairs]
         return [
             Column("  scorer", names, shrink_to=24 if width >= 90 else 16),
             Column("role", [[(wording.role_text(each.info).removeprefix("mean "), "dim")] for each in tallies]),
@@ -131,7 +134,6 @@ class ScorersPanel(ListPanel):
             Column("trend", [_trend(suite, each, trend[-11 if roomy else -6 :]) for each in tallies], drop=3),
             Column("spread", [_spread(each, halved=width < 90) for each in tallies], drop=4),
             Column("judge calls", [_judge_calls(suite, each) for each in tallies]),
-            Column("", notes, drop=7, shrink_to=17),
         ]
 
 
@@ -157,16 +159,33 @@ def _change(tally: Tally, difference: float | None) -> Line:
 
 def _trend(suite: SuiteState, tally: Tally, trend: list[dict[str, float]]) -> Line:
     info = tally.info
-    past = [means[info.id] / info.scale for means in trend if info.id in means]
-    now = [] if tally.mean is None or suite.running else [tally.mean / info.scale]
-    return [(marks.sparkline(past), "faint"), (marks.sparkline(now), "note")] if past else ()
+    past = [means[info.id] for means in trend if info.id in means]
+    now = [] if tally.mean is None or suite.running or not past else [tally.mean]
+    return [
+        (marks.level(mean / info.scale), f"{marks.score_ink(info, mean)}{'-soft' * (n < len(past))}")
+        for n, mean in enumerate(past + now)
+    ]
 
 
 def _spread(tally: Tally, *, halved: bool) -> Line:
     counts = tally.histogram
     if halved:
         counts = [low + high for low, high in zip(counts[::2], counts[1::2], strict=True)]
-    return [(marks.histogram(counts).replace(" ", "_"), "dim")]
+    if not (most := max(counts)):
+        return ()
+    return [(marks.level(max(count / most, 0.2)), "dim") if count else ("▁", "ghost") for count in counts]
+
+
+def _remarks(tally: Tally, estimate: Estimate) -> Line:
+    """The notes that bear on how far a mean can be trusted."""
+    notes = [each for each in wording.scorer_notes(tally, estimate) if not each.endswith(("not scorable", "better"))]
+    if estimate.too_close:
+        notes[notes.index("too close to call")] += f" {wording.interval_text(tally.info, estimate)}"
+    return (
+        [(f"{'≈ ' * estimate.too_close}{one_line(tally.info.id, 24)}: ", "dim"), (", ".join(notes), "dim")]
+        if notes
+        else ()
+    )
 
 
 def _judge_calls(suite: SuiteState, tally: Tally) -> Line:

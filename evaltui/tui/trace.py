@@ -35,7 +35,7 @@ def scorer_key(scorer_id: str) -> str:
 
 def item_nodes(suite: SuiteState, item: ItemResult, progress: ItemProgress | None, before: ItemResult | None) -> Nodes:
     case = place_of(item)
-    yield field("input ", item.input, open=not isinstance(item.input, str), place=case)
+    yield field("input ", item.input, open=isinstance(item.input, dict), place=case)
     output = shown_output(item)
     yield field("output", output, open=not isinstance(output, str))
     yield field("ground truth", item.ground_truth, open=False, place=case)
@@ -86,22 +86,29 @@ def _target(suite: SuiteState, item: ItemResult) -> Node:
 
     def children() -> Nodes:
         calls = [call for message in item.messages for call in message.get("tool_calls", ())]
-        yield from _trajectory(item.trajectory) if item.trajectory else _calls(calls)
+        # A trajectory wraps plain results in an object, so the messages are better where they say as much.
+        plain = len(calls) >= len(item.trajectory) and all(
+            each.get("step_type") == "tool_call" and not each.get("children") for each in item.trajectory
+        )
+        yield from _calls(calls) if plain else _trajectory(item.trajectory)
         if item.messages:
             turns = sum(message.get("role") == "user" for message in item.messages)
-            title = [("conversation", "dim"), GAP, (plural(len(item.messages), "message"), "faint")]
+            title = [("conversation", "dim"), GAP, (plural(len(item.messages), "message"), "dim")]
             yield Node("conversation", title, item.messages, children=lambda: _messages(item.messages), open=turns > 1)
-        if shown_output(item) is not item.output:
-            yield _folded("returned", item.output)
+        elif shown_output(item) is not item.output:
+            yield field("returned", item.output, open=False)
         yield field("usage", wording.joined(_costs(item)) if item.usage or item.waited_ms else None, "dim")
         yield field("printed", item.logs or None, open=False)
 
-    has_more = item.trajectory or item.messages or item.usage or item.waited_ms or item.logs
+    has_more = (
+        shown_output(item) is not item.output
+        or item.trajectory
+        or item.messages
+        or item.usage
+        or item.waited_ms
+        or item.logs
+    )
     return Node("target", head, item.output, children=children if has_more else None)
-
-
-def _folded(label: str, value: Any) -> Node:
-    return Node(label, [(label, "dim")], value, children=lambda: [field("value", value)], open=False)
 
 
 def _messages(messages: Iterable[dict[str, Any]]) -> Nodes:

@@ -1,5 +1,7 @@
 """The lines at the top: the verdict, what decides it, and what the run has cost."""
 
+import re
+
 from evaltui.base.text import one_line, plural
 from evaltui.reports import wording
 from evaltui.results.records import total_usage
@@ -9,6 +11,12 @@ from evaltui.tui.lines import GAP, Line, Span, clip, join, spread, width_of, wra
 from evaltui.tui.view import View
 
 _MAX_WARNING_ROWS = 3
+_FOLDERS = re.compile(r"\S*/(?=\S)")
+
+
+def without_folders(text: str) -> str:
+    """Where room is short, a file's name says more than the start of its path."""
+    return _FOLDERS.sub("", text)
 
 
 class VerdictBar(Canvas):
@@ -25,7 +33,7 @@ class VerdictBar(Canvas):
         if width_of(verdict) + width_of(trigger) + 2 <= room:
             lines = [spread(verdict, trigger, room), self._figures(room)]
         else:
-            trigger = clip(trigger, room // 2 - 2)
+            trigger = clip([(without_folders(text), ink) for text, ink in trigger], room // 2 - 2)
             lines = [clip(verdict, room), spread(self._figures(room - width_of(trigger) - 2), trigger, room)]
         return [[(" ", ""), *line] for line in (*lines, *self._alerts(room))]
 
