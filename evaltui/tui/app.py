@@ -10,6 +10,7 @@ from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from textual import events
 from textual.app import App, SystemCommand
 from textual.binding import BindingType
 from textual.notifications import SeverityLevel
@@ -23,6 +24,7 @@ from evaltui.store.history import History
 from evaltui.tui import keys
 from evaltui.tui.background import Answers, Background
 from evaltui.tui.board import Board
+from evaltui.tui.canvas import Panel
 from evaltui.tui.inks import DARK, LIGHT, Inks
 from evaltui.tui.insights import Insights
 from evaltui.tui.page import Page
@@ -77,13 +79,13 @@ class Dashboard(App[None]):
         elif not os.environ.get("TEXTUAL_THEME"):
             self.theme = DARK.name
         self._inks = self.theme, Inks(self.current_theme)
-        self.board = self.board_for(state, title, watch)
         self._event_loop: asyncio.AbstractEventLoop | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._drawn_version = -1
         self._interrupted_at = -float("inf")
         self._pause_asked = False
         self._must_close = False
+        self.board = self.board_for(state, title, watch)
 
     def board_for(self, state: RunState, title: str, watch: Watch | None = None) -> Board:
         insights = Insights(Answers(self.background), self.history, self.settings.prices)
@@ -109,6 +111,16 @@ class Dashboard(App[None]):
             self.watcher.session.listeners.append(_Waker(self))
             self.set_interval(1, self._look_for_warnings)
         self.sync()
+
+    async def on_event(self, event: events.Event) -> None:
+        """A text field takes its characters through its own queue. The next key must not overtake them."""
+        field = self.focused if isinstance(event, events.Key) and not event.is_forwarded else None
+        if field is not None and not isinstance(field, Panel):
+            caught_up = asyncio.Event()
+            if field.call_later(caught_up.set):
+                with suppress(TimeoutError):  # it was removed meanwhile
+                    await asyncio.wait_for(caught_up.wait(), 1)
+        await super().on_event(event)
 
     def on_unmount(self) -> None:
         self._event_loop = None

@@ -9,13 +9,13 @@ from evaltui.results.records import ItemResult, ScorerInfo
 from evaltui.tui import marks
 from evaltui.tui.canvas import Panel
 from evaltui.tui.insights import shown_output
-from evaltui.tui.lines import Line, Span, cells, fit, inked, join
+from evaltui.tui.lines import Line, Span, cells, clip, fit, inked, join
 from evaltui.tui.suite_panels import STALE
 from evaltui.tui.values import preview
 from evaltui.tui.verdict_bar import without_folders
 from evaltui.tui.view import View
 
-_WORD_BREAK = re.compile(r"[ _(.-]")
+_WORD_BREAK = re.compile(r"[ _.-]")
 _MARKS_WIDTH = 4
 _LEAST = 8  # of a scorer's column, with its gap
 _STEP_NAMES = {"prepare_run": "prepare", "generate_score": "score", "generate_reason": "reason"}
@@ -135,8 +135,8 @@ class ItemsPanel(Panel):
             (" ", ""),
         ]
         trial = f" #{index % suite.plan.repeat + 1}" if suite.plan.repeat > 1 else ""
-        name = fit([(one_line(case_id), "" if item else "dim")], self._name_width - 1 - len(trial))
-        line += [*name, (f"{trial} ", "dim")]
+        name = clip([(one_line(case_id), "" if item else "dim")], self._name_width - 1 - len(trial))
+        line += fit([*name, (trial, "dim")], self._name_width)
         if item is not None:
             line += self._cells(item, progress, width - _MARKS_WIDTH - self._name_width)
         return inked(line, "dim") if view.stale else line
@@ -161,6 +161,8 @@ def _title(scorer_id: str, width: int) -> list[str]:
     name = one_line(scorer_id)
     if cells(name) <= width:
         return [name]
+    if (call := name.partition("("))[2]:  # its argument is what tells it from its neighbours
+        return [call[0], call[2].removesuffix(")")]
     breaks = [
         found.end() for found in _WORD_BREAK.finditer(name, 2, width + 1) if found.end() <= width or found[0] == " "
     ]

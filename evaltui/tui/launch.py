@@ -38,13 +38,16 @@ def run_dashboard(watch: Watch, baseline: RunState | None = None) -> None:
         finally:
             host.close()
 
+    def build(make: type[Dashboard]) -> Dashboard:
+        # A search that finds no suite changes nothing, and the display must learn that it is over.
+        watch.session.post(lambda: watch.session.enqueue([]))
+        return make(watch.state, watch.settings, watch=watch, history=watch.history, baseline=baseline)
+
     thread = threading.Thread(target=serve, name="evaltui-watch", daemon=True)
     with host.handling_signals():
         thread.start()
         try:
-            host.run(
-                lambda make: make(watch.state, watch.settings, watch=watch, history=watch.history, baseline=baseline)
-            )
+            host.run(build)
         finally:
             watch.stop()
             thread.join()

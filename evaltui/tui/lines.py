@@ -117,7 +117,7 @@ def table(columns: Sequence[Column], width: int) -> tuple[Line, list[Line]]:
     """The header and the rows. Empty columns are left out."""
     filled = [each for each in columns if any(text for cell in each.cells for text, _ in cell)]
     sized = [(each, max(cells(each.title), *map(width_of, each.cells))) for each in filled]
-    gap = GAP if width >= 90 else (" ", "")
+    gap = GAP if sum(natural + 2 for _, natural in sized) - 2 <= width else (" ", "")
 
     def least(column: Column, natural: int) -> int:
         return min(natural, column.shrink_to or natural)

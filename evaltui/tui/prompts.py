@@ -1,6 +1,7 @@
 """The two places where the user types: the filter, and the name of a file."""
 
 from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import replace
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
@@ -14,11 +15,19 @@ from evaltui.base.errors import UsageError
 from evaltui.base.text import one_line
 
 
-class FilterInput(Input):
+class _LineInput(Input):
+    """Its editing keys have priority like all others, so that they keep their order among the typed ones."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        replace(each, priority=True) for each in Binding.make_bindings(Input.BINDINGS)
+    ]
+
+
+class FilterInput(_LineInput):
     """Takes the footer's place, and narrows the items while the user types."""
 
     DEFAULT_CSS = "FilterInput { dock: bottom; width: 100%; padding: 0 1 !important; }"
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("down,up", "submit", show=False)]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter,down,up", "submit", show=False, priority=True)]
 
     def __init__(self, text: str, changed: Callable[[str], None], done: Callable[[], None]) -> None:
         hint = "Filter by id, input, output or reason. ! inverts, Enter keeps, Esc clears."
@@ -44,12 +53,12 @@ class PathPrompt(ModalScreen[None]):
     PathPrompt Input { margin: 1 0; }
     PathPrompt .problem { color: $error; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", show=False)]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", show=False, priority=True)]
 
     def __init__(self, question: str, suggested: str, accept: Callable[[str], Awaitable[None]]) -> None:
         super().__init__()
         self._question, self._accept = question, accept
-        self._input = Input(suggested, compact=True)
+        self._input = _LineInput(suggested, compact=True)
         self._input.cursor_blink = False
         self._message = Static(Content("Enter confirms, Esc cancels."))
 

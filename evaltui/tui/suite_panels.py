@@ -1,5 +1,7 @@
 """The suites, and the scorers of the selected one."""
 
+import re
+
 from textual import events
 
 from evaltui.base.text import one_line
@@ -13,6 +15,7 @@ from evaltui.tui.insights import NO_ESTIMATE
 from evaltui.tui.lines import Column, Line, Span, cells, fit, inked, join, table, width_of
 from evaltui.tui.view import View
 
+_SHOWN_ELSEWHERE = re.compile("^missed on|not scorable$|better$")
 STALE: Span = (" STALE ", "on-warn")
 
 
@@ -178,7 +181,7 @@ def _spread(tally: Tally, *, halved: bool) -> Line:
 
 def _remarks(tally: Tally, estimate: Estimate) -> Line:
     """The notes that bear on how far a mean can be trusted."""
-    notes = [each for each in wording.scorer_notes(tally, estimate) if not each.endswith(("not scorable", "better"))]
+    notes = [each for each in wording.scorer_notes(tally, estimate) if not _SHOWN_ELSEWHERE.search(each)]
     if estimate.too_close:
         notes[notes.index("too close to call")] += f" {wording.interval_text(tally.info, estimate)}"
     return (
