@@ -8,6 +8,7 @@ A seed fixes the faults and the signal. How the processes interleave still varie
 
 import json
 import os
+import signal
 
 import pytest
 
@@ -18,6 +19,14 @@ from tests.faults.rounds import Round
 
 FIRST = int(os.environ.get("FAULT_SEED", 1))
 ROUNDS = int(os.environ.get("FAULT_ROUNDS", 3))
+
+
+@pytest.fixture(autouse=True)
+def ctrl_c_is_not_ignored():
+    """A shell's background job ignores SIGINT, and the command would inherit that."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.mark.parametrize("seed", range(FIRST, FIRST + ROUNDS))
