@@ -5,17 +5,17 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
-from evaltui.dependencies import harmless
+from evaltui.dependencies import harmless, scopes
 from evaltui.dependencies.outline import Effects, Statement, import_bindings, imported_modules
+from evaltui.dependencies.scopes import COMPREHENSIONS, FUNCTIONS, bound_by, chain_of, own_nodes
 
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _CONTAINERS = (ast.List, ast.Tuple, ast.Set, ast.Dict, ast.Starred, ast.IfExp)
-_FRESH_VALUES = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.SetComp, ast.DictComp, ast.Constant, ast.JoinedStr)
-_FRESH_CALLS = ("list", "dict", "set", "sorted", "load_cases")
 _DOTTED = re.compile(r"[A-Za-z_][\w.:]{0,200}")
+_TOOL_CHECK = re.compile(r"evaltui\.checks\.(called_tool|did_not_call|tool_order)")
+_GENERIC = re.compile(r"[A-Z][a-z]\w*|list|dict|set|tuple|type")
 
 
 class Place(NamedTuple):
@@ -27,47 +27,11 @@ class Place(NamedTuple):
     callable_local: frozenset[str] = frozenset()  # parameters and inner functions, whose sources are walked too
     owned: frozenset[str] = frozenset()  # locals that hold only objects made here
     top_level: bool = True
+    sealed: frozenset[str] = frozenset()  # inner functions that are only handed to a scorer's builder
+    in_check: bool = False
 
     def eager(self) -> Place:
-        return self._replace(passes=self.runs)
-
-
-def is_fresh(node: ast.AST) -> bool:
-    targets = node.targets if isinstance(node, ast.Assign) else [node.target] if isinstance(node, ast.AnnAssign) else []
-    value = getattr(node, "value", None)
-    made_here = isinstance(value, _FRESH_VALUES) or (
-        isinstance(value, ast.Call) and isinstance(value.func, ast.Name) and value.func.id in _FRESH_CALLS
-    )
-    return made_here and len(targets) == 1 and isinstance(targets[0], ast.Name)
-
-
-def _chain(node: ast.AST) -> list[str] | None:
-    """`a.b.c` as its names."""
-    if isinstance(node, ast.Name):
-        return [node.id]
-    base = _chain(node.value) if isinstance(node, ast.Attribute) else None
-    return [*base, node.attr] if base and isinstance(node, ast.Attribute) else None
-
-
-def _own_nodes(nodes: Iterable[ast.AST]) -> Iterable[ast.AST]:
-    """The nodes of one scope, without the insides of the scopes within it."""
-    for node in nodes:
-        yield node
-        if not isinstance(node, (*_FUNCTIONS, *_COMPREHENSIONS, ast.ClassDef)):
-            yield from _own_nodes(ast.iter_child_nodes(node))
-
-
-def _bound_by(node: ast.AST) -> Iterable[str]:
-    if isinstance(node, ast.Name):
-        return () if isinstance(node.ctx, ast.Load) else (node.id,)
-    if isinstance(node, ast.Import | ast.ImportFrom):
-        return [name for name, _ in import_bindings(node)]
-    name = None if isinstance(node, ast.alias) else getattr(node, "name", None) or getattr(node, "rest", None)
-    return (name,) if isinstance(name, str) else ()
-
-
-def names_bound_in(nodes: Iterable[ast.AST]) -> set[str]:
-    return {name for each in _own_nodes(nodes) for name in _bound_by(each)}
+        return self if self.passes is self.runs else self._replace(passes=self.runs)
 
 
 class Scanner:
@@ -78,7 +42,8 @@ class Scanner:
 
     def scan(self, node: ast.stmt, statement: Statement) -> None:
         self._statement = statement
-        statement.binds |= names_bound_in([node])
+        statement.binds |= set(bound_by(own_nodes([node])))
+        statement.fresh = not isinstance(node, ast.For) and scopes.fresh_name(node, self._qualify) is not None
         self._visit(node, Place(statement.on_load, statement.on_load))
         statement.binds |= statement.on_load.grows
         if any(mention.rpartition(".")[2] in harmless.CACHES for mention in self._qualified_mentions()):
@@ -102,9 +67,9 @@ class Scanner:
             self._reference(node, place)
         elif isinstance(node, ast.Call):
             self._call(node, place)
-        elif isinstance(node, _FUNCTIONS):
+        elif isinstance(node, FUNCTIONS):
             self._function(node, place)
-        elif isinstance(node, _COMPREHENSIONS):
+        elif isinstance(node, COMPREHENSIONS):
             self._comprehension(node, place)
         elif isinstance(node, _CONTAINERS):
             self._visit_all(ast.iter_child_nodes(node), place)
@@ -115,12 +80,22 @@ class Scanner:
         elif isinstance(node, ast.ClassDef):
             self._visit_all([*node.bases, *node.keywords], place.eager())
             self._decorate(node.decorator_list, place)
-            self._visit_all(node.body, place._replace(top_level=False))
+            self._statement.methods.update(bound_by(each for each in node.body if isinstance(each, FUNCTIONS)))
+            self._visit_all(node.body, place._replace(top_level=False, sealed=frozenset()))
+        elif isinstance(node, ast.With | ast.For) and place.top_level:
+            self._block(node, place.eager())
         else:
             place.runs.unknown |= isinstance(node, ast.Global | ast.Nonlocal | ast.NamedExpr)
             if isinstance(node, ast.NamedExpr) and isinstance(node.target, ast.Name):
                 self._statement.binds.add(node.target.id)
             self._visit_all(ast.iter_child_nodes(node), place.eager())
+
+    def _block(self, node: ast.With | ast.For, place: Place) -> None:
+        body = set(node.body)
+        self._visit_all((each for each in ast.iter_child_nodes(node) if each not in body), place)
+        names, nodes = scopes.passing_names(node), own_nodes([node])
+        owned = scopes.owned_names(nodes, bound_by(nodes), self._qualify) & names
+        self._visit_all(node.body, place._replace(local=place.local | names, owned=(place.owned - names) | owned))
 
     def _visit_all(self, nodes: Iterable[ast.AST | None], place: Place) -> None:
         for node in nodes:
@@ -132,11 +107,18 @@ class Scanner:
             self._statement.mentions.add("globals")
         if chain[0] not in place.local:
             dotted = ".".join(chain)
+            if place.in_check and not called and dotted not in self._statement.mentions:
+                self._statement.checked.add(dotted)
+            elif called or not place.in_check:
+                self._statement.checked.discard(dotted)
             self._statement.mentions.add(dotted)
             self._statement.extends_path |= not place.top_level and dotted.startswith("sys.path")
             into.uses.add(f"{dotted}()" if called else dotted)
+        elif called and chain[1:]:
+            if len(chain) > 2 or chain[0] not in place.owned or chain[1] not in harmless.CHANGING_METHODS:
+                into.call_method(chain[-1])
         elif called:
-            into.unknown |= chain[-1] not in (harmless.READING_METHODS if chain[1:] else place.callable_local)
+            into.unknown |= chain[0] not in place.callable_local
 
     def _reference(self, node: ast.Name | ast.Attribute | ast.Subscript, place: Place) -> None:
         if not isinstance(node.ctx, ast.Load):
@@ -148,7 +130,9 @@ class Scanner:
             place.passes.unknown |= node.attr in harmless.CHANGING_METHODS  # handed on, to be called unseen
             if node.attr in harmless.REFLECTIVE_ATTRIBUTES:
                 self._statement.mentions.add("globals")
-        if chain := _chain(node):
+        elif isinstance(node, ast.Subscript) and _GENERIC.fullmatch((chain_of(node.value) or [""])[-1]):
+            self._forward_references(node.slice)
+        if chain := chain_of(node):
             self._name(chain, place, place.passes)
         else:
             self._visit_all(ast.iter_child_nodes(node), place.eager())
@@ -157,16 +141,25 @@ class Scanner:
         """An item or attribute of `changed` is set, or it is added to."""
         if isinstance(changed, ast.Name) and changed.id in place.owned:
             return
+        self._note_change(changed, place)
         if isinstance(changed, ast.Name) and changed.id not in place.local and place.top_level:
             place.runs.grows.add(changed.id)
             return
         place.runs.unknown = True
         self._visit(changed, place.eager())
 
+    def _note_change(self, changed: ast.expr, place: Place) -> None:
+        while isinstance(changed, ast.Subscript):
+            changed = changed.value
+        if (chain := chain_of(changed)) and chain[0] not in place.local:
+            self._statement.changes.add(".".join(chain))
+
     def _assignment(self, node: ast.Assign | ast.AnnAssign | ast.AugAssign, place: Place) -> None:
         targets = node.targets if isinstance(node, ast.Assign) else [node.target]
         if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
             self._change(node.target, place)
+        elif isinstance(node, ast.AugAssign):  # `table[key] += [x]` changes the member, which may be shared
+            place.runs.unknown |= not isinstance(node.value, ast.Constant)
         elif isinstance(node, ast.AnnAssign):
             self._annotation(node.annotation, place)
         self._visit_all(targets, place.eager())
@@ -180,22 +173,30 @@ class Scanner:
         if node is None:
             return
         self._visit(node, place._replace(runs=Effects(), passes=Effects()))
+        self._forward_references(node)
+
+    def _forward_references(self, node: ast.expr) -> None:
         for each in ast.walk(node):
-            if isinstance(each, ast.Constant) and isinstance(each.value, str):  # a forward reference
+            if isinstance(each, ast.Constant) and isinstance(each.value, str):
                 self._statement.mentions.update(re.findall(r"[A-Za-z_][\w.]*", each.value))
 
     def _call(self, node: ast.Call, place: Place) -> None:
-        chain, arguments = _chain(node.func), place.eager()
+        chain, arguments = chain_of(node.func), place.eager()
         qualified = self._qualify(chain) if chain and chain[0] not in place.local else None
         method = node.func.attr if isinstance(node.func, ast.Attribute) else None
         if qualified == "evaltui.Suite" and self._cut_arguments:
             self.cut += [(argument, place.local) for argument in self._cut_arguments(node)]
-        if method in harmless.BUILDER_METHODS or (qualified and harmless.seals_arguments(qualified)):
+        if self._seals(node, place.local):
             arguments = place._replace(passes=Effects())
         elif qualified and harmless.holds_arguments(qualified):
             arguments = place
         if chain in (["vars"], ["locals"], ["dir"]) and not node.args:
             self._statement.mentions.add("globals")
+        place.runs.unknown |= any(keyword.arg == "inplace" for keyword in node.keywords)
+        if method in ("query", "eval") and node.args:  # pandas looks up "@name" in its caller
+            self._statement.mentions.update(re.findall(r"@([A-Za-z_]\w*)", ast.unparse(node.args[0])))
+        if isinstance(node.func, ast.Attribute) and method in harmless.CHANGING_METHODS:
+            self._note_change(node.func.value, place)
         if isinstance(node.func, ast.Attribute) and method in harmless.GROWING_METHODS:
             self._change(node.func.value, place)
             arguments = place.eager() if method == "sort" else self._holding(place)
@@ -204,9 +205,20 @@ class Scanner:
         elif chain:
             self._name(chain, place, place.runs, called=True)
         else:
-            place.runs.unknown |= method not in harmless.READING_METHODS
+            place.runs.call_method(method or "")
             self._visit(node.func, place.eager())
-        self._visit_all([*node.args, *(keyword.value for keyword in node.keywords)], arguments)
+        names_tools = _TOOL_CHECK.fullmatch(qualified or "") is not None
+        for argument in (*node.args, *(keyword.value for keyword in node.keywords)):
+            plain = (
+                names_tools and argument in node.args[:1] and all(map(chain_of, getattr(argument, "elts", [argument])))
+            )
+            self._visit(argument, arguments._replace(in_check=True) if plain else arguments)
+
+    def _seals(self, node: ast.Call, local: frozenset[str]) -> bool:
+        if isinstance(node.func, ast.Attribute) and node.func.attr in harmless.BUILDER_METHODS:
+            return True
+        chain = chain_of(node.func)
+        return bool(chain and chain[0] not in local and harmless.seals_arguments(self._qualify(chain) or ""))
 
     def _decorate(self, decorators: list[ast.expr], place: Place) -> None:
         for decorator in decorators:
@@ -219,27 +231,33 @@ class Scanner:
         parameters = [*signature.posonlyargs, *signature.args, *signature.kwonlyargs, *extra]
         outer = place
         if not isinstance(node, ast.Lambda):
-            outer = self._holding(place)
+            outer = place._replace(passes=Effects()) if node.name in place.sealed else self._holding(place)
             self._decorate(node.decorator_list, place)
             for annotation in (node.returns, *(parameter.annotation for parameter in parameters)):
                 self._annotation(annotation, place)
         self._visit_all([*signature.defaults, *signature.kw_defaults], outer)
 
         body: list[ast.AST] = [node.body] if isinstance(node, ast.Lambda) else list(node.body)
-        nodes = list(_own_nodes(body))
+        nodes = own_nodes(body)
         names = {parameter.arg for parameter in parameters}
-        bound = [name for each in nodes for name in _bound_by(each)]
+        bound = bound_by(nodes)
         declared = {name for each in nodes if isinstance(each, ast.Global) for name in each.names}
         self._statement.mentions |= declared
-        made = [name for each in nodes if is_fresh(each) for name in names_bound_in([each])]
-        made += [
-            each.target.id for each in nodes if isinstance(each, ast.AugAssign) and isinstance(each.target, ast.Name)
-        ]
-        owned = {name for name in made if made.count(name) == bound.count(name)} - names - declared
+        self._statement.changes |= declared
+        owned = scopes.owned_names(nodes, bound, self._qualify) - names - declared
         if getattr(node, "name", "") in ("__init__", "__post_init__") and parameters:
             owned.add(parameters[0].arg)
         inner = {each.name for each in nodes if isinstance(each, ast.FunctionDef)}
-        local = names.union(bound)
+        local = frozenset(names.union(bound))
+        seals = partial(self._seals, local=place.local | local)
+        sealed = frozenset(
+            each.name
+            for each in body
+            if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef)
+            and not each.decorator_list
+            and bound.count(each.name) == 1
+            and scopes.only_sealed(each.name, body, seals)
+        )
         inside = Place(
             outer.passes,
             outer.passes,
@@ -247,12 +265,13 @@ class Scanner:
             (place.callable_local - local) | (names - set(bound)) | inner,
             frozenset(owned),
             top_level=False,
+            sealed=sealed,
         )
         self._visit_all(body, inside)
 
     def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp, place: Place) -> None:
         self._visit(node.generators[0].iter, place.eager())
-        bound = {name for each in node.generators for part in ast.walk(each.target) for name in _bound_by(part)}
+        bound = set(bound_by(own_nodes(each.target for each in node.generators)))
         inside = place._replace(
             local=place.local | bound, callable_local=place.callable_local - bound, owned=place.owned - bound
         )

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import os
+import stat
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import wraps
-from importlib.machinery import SourceFileLoader
-from types import CodeType
 from typing import Any
 
 from evaltui.base.activity import current
 from evaltui.base.locations import is_users, stack
+from evaltui.dependencies.importing import watch_imports
 from evaltui.dependencies.observer import Observer
+from evaltui.dependencies.project import namespace_of
 from evaltui.dependencies.signatures import is_shell_variable
 
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
@@ -23,11 +24,21 @@ _SOURCE_SHOWERS = ("traceback", "warnings", "evaltui.results.failures")
 _MACHINE_PROBES = ("platform", "ctypes.util", "uuid")
 
 
-def install(observer: Observer) -> None:
-    _watch_audit_events(observer)
-    _watch_path_tests(observer)
-    _watch_environment(observer)
-    _watch_imports(observer)
+observer: Observer  # the one that the hooks report to
+
+
+def install(new: Observer) -> None:
+    """A second observer takes over from the first, with what that one saw."""
+    global observer
+    if "observer" in globals():
+        earlier, observer = observer, new
+        new.inherit(earlier)
+        return
+    observer = new
+    _watch_audit_events()
+    _watch_path_tests()
+    _watch_environment()
+    watch_imports(lambda: observer)
 
 
 def _called_from(modules: tuple[str, ...]) -> bool:
@@ -41,7 +52,7 @@ def _called_from(modules: tuple[str, ...]) -> bool:
     return False
 
 
-def _watch_audit_events(observer: Observer) -> None:
+def _watch_audit_events() -> None:
     def opened(given: object, mode: object, flags: int) -> None:
         if (path := observer.path_of(given)) is None:
             return
@@ -88,6 +99,16 @@ def _watch_audit_events(observer: Observer) -> None:
         if activity := current.get():
             activity.used_network = True
 
+    def made_temporary(given: object) -> None:
+        if path := observer.path_of(given):
+            observer.wrote(path)
+            observer.temporary.add(path)
+
+    def unpickled(module: str, name: str) -> None:
+        """As the suite loads, this lookup would pass for one that the user's own source shows."""
+        if observer.loading and (path := observer.path_of(namespace_of(sys.modules.get(module)).get("__file__"))):
+            observer.on_lookup(path, name.partition(".")[0])
+
     def set_variable(name: str | bytes, value: str | bytes | None = None) -> None:
         importing = next((frame for frame in stack() if frame.f_code.co_name == "<module>"), None)
         if importing is None or is_users(importing.f_code.co_filename):
@@ -103,6 +124,9 @@ def _watch_audit_events(observer: Observer) -> None:
         "os.rmdir": changed,
         "os.truncate": changed,
         "os.mkdir": made_folder,
+        "tempfile.mkstemp": made_temporary,
+        "tempfile.mkdtemp": made_temporary,
+        "pickle.find_class": unpickled,
         "sqlite3.connect": connected_to_sqlite,
         "socket.connect": connected,
         "os.putenv": set_variable,
@@ -120,17 +144,29 @@ def _watch_audit_events(observer: Observer) -> None:
     sys.addaudithook(audit)
 
 
-def _watch_path_tests(observer: Observer) -> None:
+def _watch_path_tests() -> None:
     """No audit event covers `exists()` and its kin."""
 
-    def observing(test: Callable[..., Any]) -> Callable[..., Any]:
+    def tested(path: str) -> None:
+        if not path.endswith(".py"):
+            observer.read(f"touched:{path}")  # a C library may be about to read it
+        elif not _called_from(_SOURCE_SHOWERS):
+            observer.read(f"exists:{path}")
+
+    def tested_without_following(path: str) -> None:
+        """`resolve()` does so for every folder on the way, and `glob()` for a plain name."""
+        try:
+            mode = lstat(path).st_mode
+        except (OSError, ValueError):
+            mode = 0
+        if not stat.S_ISDIR(mode) and not _called_from(_SOURCE_SHOWERS):
+            observer.read(f"link:{path}" if stat.S_ISLNK(mode) else f"exists:{path}")
+
+    def observing(test: Callable[..., Any], note: Callable[[str], None] = tested) -> Callable[..., Any]:
         @wraps(test)
         def observed(path: Any, *args: Any, **kwargs: Any) -> Any:
             if not observer.paused and kwargs.get("dir_fd") is None and (full := observer.path_of(path)):
-                if not full.endswith(".py"):
-                    observer.read(f"touched:{full}")  # a C library may be about to read it
-                elif not _called_from(_SOURCE_SHOWERS):
-                    observer.read(f"exists:{full}")
+                note(full)
             return test(path, *args, **kwargs)
 
         for supported in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks, os.supports_effective_ids):
@@ -138,13 +174,17 @@ def _watch_path_tests(observer: Observer) -> None:
                 supported.add(observed)
         return observed
 
-    os.stat, os.access = observing(os.stat), observing(os.access)
+    lstat = os.lstat
+    os.stat, os.access, os.lstat = observing(os.stat), observing(os.access), observing(lstat, tested_without_following)
+    globber = getattr(sys.modules.get("glob"), "_StringGlobber", None)
+    if globber is not None and hasattr(globber, "lstat"):  # Python 3.13's Path.glob holds the original
+        globber.lstat = staticmethod(os.lstat)
     if os.name == "nt":  # where these do not go through os.stat
         for name in ("exists", "isfile", "isdir"):
             setattr(os.path, name, observing(getattr(os.path, name)))
 
 
-def _watch_environment(observer: Observer) -> None:
+def _watch_environment() -> None:
     environ: Any = type(os.environ)
     get, iterate = environ.__getitem__, environ.__iter__
     # httpx and others have urllib scan every variable, only to find those that name a proxy.
@@ -164,43 +204,3 @@ def _watch_environment(observer: Observer) -> None:
         return iterate(self)  # type: ignore[no-any-return]
 
     environ.__getitem__, environ.__iter__ = get_observed, iterate_observed
-
-
-def _watch_imports(observer: Observer) -> None:
-    get_code = SourceFileLoader.get_code
-
-    def get_current_code(self: SourceFileLoader, fullname: str) -> CodeType | None:
-        """Never from a `.pyc`, which misses two saves of one size within a second."""
-        if not is_users(self.path):
-            return get_code(self, fullname)
-        path = os.path.abspath(self.path)
-        try:
-            with observer.pause():
-                source = self.get_data(path)
-        except OSError:
-            observer.read(f"file:{path}")
-            raise
-        observer.imported(path, source)
-        return self.source_to_code(source, path)
-
-    class CandidateFinder:
-        """Finds nothing, but notes the files that would change what an import of the user's gives."""
-
-        @staticmethod
-        def find_spec(name: str, search_path: Sequence[str] | None, target: object = None) -> None:
-            if observer.paused or not _imported_by_user():
-                return
-            for folder in filter(None, map(observer.path_of, search_path or sys.path)):
-                base = os.path.join(folder, name.rpartition(".")[2])
-                for candidate in (f"{base}.py", base, os.path.join(base, "__init__.py")):
-                    observer.read(f"exists:{candidate}")
-
-    SourceFileLoader.get_code = get_current_code  # type: ignore[method-assign,assignment]
-    sys.meta_path.insert(0, CandidateFinder)
-
-
-def _imported_by_user() -> bool:
-    for frame in stack(sys._getframe(2)):
-        if not frame.f_globals.get("__name__", "").startswith(("importlib", "_frozen_importlib")):
-            return is_users(frame.f_code.co_filename)
-    return False

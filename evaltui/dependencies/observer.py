@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 from evaltui.base.activity import current
 from evaltui.base.locations import Site, call_sites, is_installed, is_users, stack
-from evaltui.dependencies.signatures import hash_of, signature, split
+from evaltui.dependencies.signatures import code_signature, hash_of, signature, split
 from evaltui.store.database import FOLDER
 
 _SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
+_FORGETFUL = ("evaltui", "jinja2", "yaml")  # they keep a file's content only in an object that their caller holds
 
 
 class Read(NamedTuple):
@@ -35,6 +36,10 @@ class Observer:
         self.import_sites: dict[str, Site] = {}  # where each was first imported
         self.load_reads: list[Read] = []
         self.load_writes: list[Site] = []
+        self.load_lookups: set[tuple[str, str]] = set()  # a module's file, and a name that a library took from it
+        self.on_lookup: Callable[[str, str], None] = lambda path, name: self.load_lookups.add((path, name))
+        self.temporary: set[str] = set()  # files and folders that `tempfile` made for this process
+        self.library_imports_users_code = False
         self.target_reads: set[str] = set()
         self.changed_environment = False
         self.on_subprocess: Callable[[], None] | None = None
@@ -44,9 +49,21 @@ class Observer:
         self._judged: set[Read] = set()
         self._local = threading.local()
 
+    def inherit(self, earlier: Observer) -> None:
+        """What libraries read as a standby imported them, the suite's own import would have read."""
+        self.environment = earlier.environment
+        for dependency in list(earlier.signatures):  # as it is now; `Warmth` notices one that has changed since
+            self.read_for_target(dependency)
+        self.written |= earlier.written
+        self.started_subprocess |= earlier.started_subprocess
+
     @property
     def paused(self) -> bool:
         return getattr(self._local, "paused", False)
+
+    @paused.setter
+    def paused(self, paused: bool) -> None:
+        self._local.paused = paused
 
     @contextmanager
     def pause(self) -> Iterator[None]:
@@ -66,7 +83,15 @@ class Observer:
         except (TypeError, OSError):
             return None
         foreign = path.startswith(_SYSTEM_FOLDERS) or f"{os.sep}{FOLDER}" in path or "__pycache__" in path
+        foreign = foreign or (bool(self.temporary) and self._is_temporary(path))
         return path if not foreign and is_users(path + os.sep) else None
+
+    def _is_temporary(self, path: str) -> bool:
+        while path not in self.temporary:
+            path, name = os.path.split(path)
+            if not name:
+                return False
+        return True
 
     def note(self, dependency: str) -> None:
         """Rerun the suite when this changes. It says nothing about the target."""
@@ -104,13 +129,20 @@ class Observer:
     def imported(self, path: str, source: bytes) -> None:
         """`source` is the very text that will run, so a save in between cannot go unnoticed."""
         self.signatures.setdefault(f"file:{path}", hash_of(source))
+        importer = next((frame for frame in stack() if frame.f_code.co_name == "<module>"), None)
+        self.library_imports_users_code |= importer is not None and is_installed(importer.f_code.co_filename)
         if not self.loading:
-            self.read_for_target(f"code:{path}")
+            self.runs_for_target(path, source)
         elif path not in self.sources:
             self.sources[path] = source
             if site := next((site for site in call_sites() if site.at_module_level), None):
                 self.import_sites[path] = site
             self.on_import()
+
+    def runs_for_target(self, path: str, source: bytes) -> None:
+        if f"code:{path}" not in self.target_reads:
+            self.signatures.setdefault(f"code:{path}", code_signature(source))
+            self.target_reads.add(f"code:{path}")
 
     def changed_since_read(self, kinds: tuple[str, ...]) -> list[str]:
         """Dependencies that someone else has changed under the suite."""
@@ -131,5 +163,5 @@ def _inside_library() -> bool:
         path = frame.f_code.co_filename
         if is_users(path):
             return found
-        found = found or (is_installed(path) and not frame.f_globals.get("__name__", "").startswith("evaltui"))
+        found = found or (is_installed(path) and not frame.f_globals.get("__name__", "").startswith(_FORGETFUL))
     return False

@@ -9,8 +9,10 @@ from typing import Literal
 from msgspec import Struct, field
 
 import evaltui
+from evaltui.dependencies import harmless
 from evaltui.dependencies.signatures import hash_of
 
+FORMAT = 2  # of stored outlines; raise it when the same source gives another outline
 _KEPT_SUITE_ARGUMENTS = ("name", "target", "depends_on", None)
 _KEPT_SUITE_POSITIONS = (0, 2, 9)
 
@@ -21,6 +23,11 @@ class Effects(Struct, omit_defaults=True):
     unknown: bool = False  # anything at all
     uses: set[str] = field(default_factory=set)
     grows: set[str] = field(default_factory=set)  # globals that it adds to, as by `append`
+    methods: set[str] = field(default_factory=set)  # that it calls on objects of unknown type
+
+    def call_method(self, name: str) -> None:
+        if name not in harmless.READING_METHODS:
+            self.methods.add(name)
 
 
 class Statement(Struct, omit_defaults=True):
@@ -33,6 +40,9 @@ class Statement(Struct, omit_defaults=True):
     modules: set[str] = field(default_factory=set)  # that it imports, at any depth
     mentions: set[str] = field(default_factory=set)  # an import inside a function is "@" and its dotted name
     strings: set[str] = field(default_factory=set)  # that look like dotted names
+    methods: set[str] = field(default_factory=set)  # that its classes define
+    checked: set[str] = field(default_factory=set)  # mentioned only as an argument of a tool check
+    changes: set[str] = field(default_factory=set)  # globals that it plainly changes, in its functions too
     on_load: Effects = field(default_factory=Effects)
     on_use: Effects = field(default_factory=Effects)  # of calling or touching what it binds
     fresh: bool = False  # it binds one name to a value that nothing else refers to
@@ -41,7 +51,16 @@ class Statement(Struct, omit_defaults=True):
 
 def outline(source: bytes) -> list[Statement]:
     """The arguments of `Suite(…)` that are not the target's are cut out, as statements of their own."""
-    from evaltui.dependencies.effects import Scanner, is_fresh
+    try:
+        return _outline(source)
+    except RecursionError:  # too deeply nested to follow, so it may do anything
+        whole = Statement((1, 0), (source.count(b"\n") + 2, 0), hash_of(source), mentions={"globals"})
+        whole.on_load.unknown = True
+        return [whole]
+
+
+def _outline(source: bytes) -> list[Statement]:
+    from evaltui.dependencies.effects import Scanner
 
     body = [node for node in ast.parse(source).body if not _is_main_guard(node)]
     aliases = _aliases(body)
@@ -62,7 +81,6 @@ def outline(source: bytes) -> list[Statement]:
             Scanner(aliases, None).scan_argument(argument, local_names, cut)
             statements.append(cut)
         statement.digest = hash_of(ascii(ast.dump(node)).encode())
-        statement.fresh = is_fresh(node)
         if node is body[0] and isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
             statement.binds.add("__doc__")
         statements.append(statement)
@@ -71,11 +89,11 @@ def outline(source: bytes) -> list[Statement]:
 
 def _aliases(body: list[ast.stmt]) -> dict[str, str]:
     """What each imported name stands for, unless the module binds it in some other way too."""
-    from evaltui.dependencies.effects import names_bound_in
+    from evaltui.dependencies.scopes import bound_by, own_nodes
 
     bindings = [pair for node in body for pair in import_bindings(node)]
     starred = {name: f"evaltui.{name}" for name in evaltui.__all__} if ("*", "evaltui.*") in bindings else {}
-    rebound = names_bound_in(node for node in body if not isinstance(node, ast.Import | ast.ImportFrom))
+    rebound = set(bound_by(own_nodes(node for node in body if not isinstance(node, ast.Import | ast.ImportFrom))))
     return {name: dotted for name, dotted in (starred | dict(bindings)).items() if name not in rebound}
 
 

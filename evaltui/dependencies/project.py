@@ -70,22 +70,41 @@ class Project:
         self._on_read = on_read
         names: dict[str, str] = {}
         for name, loaded in list(sys.modules.items()):
-            names.setdefault(namespace_of(loaded).get("__file__") or "", name)
+            if isinstance(file := namespace_of(loaded).get("__file__"), str) and is_users(file):
+                names.setdefault(os.path.abspath(file), name)  # sys.path may hold "evals/../src"
         self.modules = {
             path: Module(path, names.get(path, ""), outliner(path, source)) for path, source in sources.items()
         }
         self._specs: dict[str, ModuleSpec | None] = {}
+        self._named: dict[str, Module | None] = {}
+        self._users_packages: dict[str, bool] = {}
+        self._resolved: dict[tuple[Module, str], list[Referent]] = {}
+        self._units_at: dict[Site, Unit | None] = {}
 
     def unit_at(self, site: Site) -> Unit | None:
         """The innermost statement: a `Suite` argument comes before the statement that it was cut from."""
-        module, position = self.modules.get(site.file), (site.line, site.column)
-        units = module.units if module else ()
-        return next((unit for unit in units if unit.statement.start <= position < unit.statement.end), None)
+        if site not in self._units_at:
+            module, position = self.modules.get(site.file), (site.line, site.column)
+            units = module.units if module else ()
+            found = (unit for unit in units if unit.statement.start <= position < unit.statement.end)
+            self._units_at[site] = next(found, None)
+        return self._units_at[site]
+
+    def units(self) -> list[Unit]:
+        return [unit for module in self.modules.values() for unit in module.units]
 
     def namespace(self, module: Module) -> dict[str, object]:
         return namespace_of(sys.modules.get(module.name))
 
-    def resolve(self, module: Module, mention: str) -> Iterator[Referent]:
+    def value_of(self, binding: Binding) -> object:
+        return self.namespace(binding.unit.module).get(binding.name)
+
+    def resolve(self, module: Module, mention: str) -> list[Referent]:
+        if (found := self._resolved.get((module, mention))) is None:
+            found = self._resolved[module, mention] = list(self._resolve(module, mention))
+        return found
+
+    def _resolve(self, module: Module, mention: str) -> Iterator[Referent]:
         if mention.startswith("@"):
             return self._from_import(module.absolute(mention[1:]).split("."), set())
         name, *attributes = mention.split(".")
@@ -131,23 +150,34 @@ class Project:
                     yield from self._whole(module, seen)
                 yield from self._in_module(module, parts[depth], tuple(parts[depth + 1 :]), seen)
         whole = ".".join(parts)
-        for module in list(self.modules.values()):
-            if module.name == whole or module.name.startswith(f"{whole}."):
-                yield from self._whole(module, seen)
+        if module is not None:  # under whichever name it was first imported
+            yield from self._whole(module, seen)
+        if (spec := self._spec(whole)) and spec.submodule_search_locations is not None:
+            for inner in [each for each in self.modules.values() if each.name.startswith(f"{whole}.")]:
+                yield from self._whole(inner, seen)
 
     def is_users_package(self, name: str) -> bool:
-        spec = self._spec(name)
-        if spec is None:
-            return False
-        places = [spec.origin] if spec.has_location else list(spec.submodule_search_locations or ())
-        return any(place and is_users(place) for place in places)
+        if name not in self._users_packages:
+            places: list[str | None] = []
+            if (spec := self._spec(name)) is not None:
+                places = [spec.origin] if spec.has_location else list(spec.submodule_search_locations or ())
+            self._users_packages[name] = any(place and is_users(place) for place in places)
+        return self._users_packages[name]
 
     def module_named(self, name: str) -> Module | None:
         """Reads a module that is not imported yet, since a function may import it later."""
+        if name not in self._named:
+            try:
+                self._named[name] = self._read_module(name)
+            except OSError:  # the import will fail in the same way
+                self._named[name] = None
+        return self._named[name]
+
+    def _read_module(self, name: str) -> Module | None:
         spec = self._spec(name)
-        path = spec.origin if spec else None
-        if not path or not path.endswith(".py") or not is_users(path):
+        if spec is None or not spec.origin or not spec.origin.endswith(".py") or not is_users(spec.origin):
             return None
+        path = os.path.abspath(spec.origin)
         if path not in self.modules:
             with open(path, "rb") as file:
                 source = file.read()

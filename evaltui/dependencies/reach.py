@@ -5,17 +5,14 @@ A statement is kept if it builds the suite, if running it may change shared stat
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable, Sequence
 from types import BuiltinFunctionType, FunctionType, ModuleType
 
 from evaltui.base.locations import Location, Site, display_path
 from evaltui.dependencies import harmless
 from evaltui.dependencies.observer import Observer, Read
-from evaltui.dependencies.outline import Effects
-from evaltui.dependencies.project import Binding, Module, Project, Unit
-
-_QUIET_IMPORTS = frozenset({"evaltui", "pydantic", "typing_extensions", *sys.stdlib_module_names})
+from evaltui.dependencies.project import Binding, Module, Project, Referent, Unit, namespace_of
+from evaltui.dependencies.purity import Purity
 
 
 class Reach:
@@ -25,16 +22,31 @@ class Reach:
         self.project = project
         self._observer = observer
         self.kept: dict[Unit, str] = {}  # with the cause, in words; "" where the target itself leads to it
-        self._harmless: set[tuple[Unit, bool]] = set()
         self._builders = {project.unit_at(site) for site in all_built_at if site.at_module_level}
         self._effects_checked: set[Module] = set()
-        self._writers = {project.unit_at(site) for site in observer.load_writes}
+        self._purity = Purity(project, {project.unit_at(site) for site in observer.load_writes})
+        self._by_name = {module.name: module for module in project.modules.values() if module.name}
         self._everything: str | None = None
         builders = [project.unit_at(site) for site in built_at]
         if not builders or None in builders or not built_at[-1].at_module_level:
             self._keep(self._units(), "it is not known where the suite is built")
         self._keep(filter(None, builders), "")
         self._keep_effects()
+        for path, name in list(observer.load_lookups):
+            self.keep_lookup(path, name)
+        self._scorers_names: set[tuple[Module, str]] = set()
+        self._keep_meddling_scorers()
+
+    def keep_lookup(self, path: str, name: str) -> set[str]:
+        """For a name that was seen to be looked up in a module. Returns the files that more code is kept from."""
+        module = self.project.modules.get(path)
+        if module is None or all(unit in self.kept for unit in module.binders.get(name) or module.binders.get("*", [])):
+            return set()
+        before = set(self.kept)
+        for referent in self.project.resolve(module, name):
+            self._keep(_units_of(referent), f"{name} is looked up by name in {display_path(path)}")
+        self._keep_effects()
+        return {unit.module.path for unit in self.kept.keys() - before}
 
     def keep_definition(self, module_name: str, name: str) -> None:
         """For a class or function that reaches the target inside a case."""
@@ -69,11 +81,13 @@ class Reach:
                 wanted.add(site.file)
                 loads.setdefault(importer, []).append(display_path(path))
         entries = []
-        for unit in sorted(self._units(), key=lambda unit: unit.module.path):
-            prefix = display_path(unit.module.path)
-            entries += [(f"{prefix}#loads {path}", unit) for path in loads.get(unit, ())]
-            if unit in self.kept:
-                entries.append((f"{prefix}#{unit.statement.digest}", unit))
+        for file in sorted(wanted & self.project.modules.keys()):
+            prefix = display_path(file)
+            for unit in self.project.modules[file].units:
+                if unit in loads:
+                    entries += [(f"{prefix}#loads {path}", unit) for path in loads[unit]]
+                if unit in self.kept:
+                    entries.append((f"{prefix}#{unit.statement.digest}", unit))
         return entries
 
     def load_read_matters(self, read: Read) -> bool:
@@ -93,26 +107,53 @@ class Reach:
 
     def names_used_by_scorers(self) -> set[tuple[Module, str]]:
         """The globals that the suite's other arguments lead to."""
-        names: set[tuple[Module, str]] = set()
-        seen = {unit for unit in self._units() if unit.statement.kind == "suite argument"}
-        queue = list(seen)
-        while queue:
-            unit = queue.pop()
-            for mention in unit.statement.mentions:
+        return self._scorers_names
+
+    def _keep_meddling_scorers(self) -> None:
+        """A scorer that changes what the target uses, as by resetting a store, shapes the outputs that follow."""
+        queue = [unit for unit in self._units() if unit.statement.kind == "suite argument"]
+        named_by: dict[Unit, list[Unit]] = {unit: [] for unit in queue}
+        for unit in queue:
+            for mention in unit.statement.mentions - self._tools_only_named(unit):
                 for referent in self.project.resolve(unit.module, mention):
-                    found: list[Unit] = []
                     if isinstance(referent, Binding):
-                        names.add((referent.unit.module, referent.name))
-                        found = [referent.unit]
+                        self._scorers_names.add((referent.unit.module, referent.name))
                     elif isinstance(referent, Module):
-                        names.update((referent, name) for name in referent.binders)
-                        found = referent.units
-                    queue += [each for each in found if each not in seen]
-                    seen.update(found)
-        return names
+                        self._scorers_names.update((referent, name) for name in referent.binders)
+                    for found in _units_of(referent):
+                        if found not in named_by:
+                            queue.append(found)
+                        named_by.setdefault(found, []).append(unit)
+        meddlers = {unit: name for unit in named_by if (name := self._changes_kept_state(unit))}
+        queue = list(meddlers)
+        for unit in queue:
+            for caller in named_by[unit]:
+                if caller not in meddlers:
+                    meddlers[caller] = meddlers[unit]
+                    queue.append(caller)
+        for unit, name in meddlers.items():
+            self._keep([unit], f"it can change {name}, which the target uses")
+        self._keep_effects()
+
+    def _tools_only_named(self, unit: Unit) -> set[str]:
+        """`checks.called_tool(book)` takes a tool's name, and never calls it."""
+        referents = {name: self.project.resolve(unit.module, name) for name in unit.statement.checked}
+        return {
+            name
+            for name, found in referents.items()
+            if any(isinstance(each, Binding) and _is_tool(self.project.value_of(each)) for each in found)
+        }
+
+    def _changes_kept_state(self, unit: Unit) -> str | None:
+        """Later, that is: what a statement adds to as it loads is among the names that it binds."""
+        for name in sorted(unit.statement.changes - unit.statement.on_load.grows):
+            for referent in self.project.resolve(unit.module, name):
+                if referent == "os.environ" or any(each in self.kept for each in _units_of(referent)):
+                    return name
+        return None
 
     def _units(self) -> list[Unit]:
-        return [unit for module in self.project.modules.values() for unit in module.units]
+        return self.project.units()
 
     def _shares_state(self, unit: Unit) -> bool:
         for mention in unit.statement.mentions:
@@ -120,7 +161,7 @@ class Reach:
                 if isinstance(referent, Module):
                     return True
                 if isinstance(referent, Binding) and referent.unit in self.kept:
-                    value = self.project.namespace(referent.unit.module).get(referent.name)
+                    value = self.project.value_of(referent)
                     if not _is_stateless(value) or referent.unit.statement.on_use.unknown:
                         return True
         return False
@@ -132,7 +173,7 @@ class Reach:
                 special = any(name.startswith("__") and name != "__doc__" for name in unit.statement.binds)
                 if self._everything and unit.statement.kind != "suite argument":
                     self._keep([unit], self._everything)
-                elif unit not in self.kept and (special or not self._is_harmless(unit)):
+                elif unit not in self.kept and (special or not self._purity.is_harmless(unit)):
                     where = Location(unit.module.path, unit.statement.start[0])
                     self._keep([unit], f"{where} may affect the target when it is loaded")
 
@@ -157,68 +198,36 @@ class Reach:
                 if isinstance(referent, str):
                     reflects = reflects or harmless.is_reflection(referent)
                     continue
-                for found in referent.units if isinstance(referent, Module) else [referent.unit]:
+                for found in _units_of(referent):
                     if found in self._builders and found is not unit:  # through a Suite, all its arguments
                         yield from self._units()
                     yield found
         for text in statement.strings:  # as in mock.patch("agent.MODEL")
-            if "." in text or ":" in text:
-                for each in list(self.project.modules.values()):
-                    if each.name and text.startswith((f"{each.name}.", f"{each.name}:")):
-                        name = text[len(each.name) + 1 :].partition(".")[0]
-                        yield from each.binders.get(name, ())
+            parts = text.replace(":", ".").split(".")
+            for depth in range(1, len(parts)):
+                if named := self._by_name.get(".".join(parts[:depth])):
+                    yield from named.binders.get(parts[depth], ())
         if reflects and self._everything is None:
             self._everything = f"{Location(module.path, statement.start[0])} can reach any name"
             self._effects_checked.clear()
 
-    def _is_harmless(self, unit: Unit) -> bool:
-        """Whether loading `unit` leaves all state but its own names as it was."""
-        seen = {(unit, False)}
-        queue = [(unit, False)]
-        while queue:
-            node = queue.pop()
-            if node in self._harmless:
-                continue
-            needed = self._needs(*node)
-            if needed is None:
-                return False
-            queue += [each for each in needed if each not in seen]
-            seen.update(needed)
-        self._harmless |= seen
-        return True
 
-    def _needs(self, unit: Unit, used: bool) -> set[tuple[Unit, bool]] | None:
-        """What must be harmless for loading or using `unit` to be so. None if it is not."""
-        statement, module = unit.statement, unit.module
-        if statement.kind == "import":
-            tops = {module.absolute(name).partition(".")[0] for name in statement.modules}
-            quiet = all(top in _QUIET_IMPORTS or self.project.is_users_package(top) for top in tops)
-            return set() if used or quiet else None
-        effects: Effects = statement.on_use if used else statement.on_load
-        if (
-            effects.unknown
-            or unit in self._writers
-            or not all(self._is_private(module, name) for name in effects.grows)
-        ):
-            return None
-        needed = {(unit, False)} if used else set()
-        for use in effects.uses:
-            for referent in self.project.resolve(module, use.removesuffix("()")):
-                if isinstance(referent, Module) or (isinstance(referent, str) and not harmless.is_harmless(referent)):
-                    return None
-                if isinstance(referent, Binding):
-                    is_method = use.endswith("()") and referent.attributes and not referent.unit.statement.imports
-                    if is_method and referent.attributes[-1] not in harmless.READING_METHODS:
-                        return None
-                    needed.add((referent.unit, True))
-        return needed
+def _units_of(referent: Referent) -> list[Unit]:
+    return [] if isinstance(referent, str) else referent.units if isinstance(referent, Module) else [referent.unit]
 
-    def _is_private(self, module: Module, name: str) -> bool:
-        """Whether only this name leads to its value, so that adding to the value is like binding the name."""
-        makers = [unit.statement for unit in module.binders[name] if name not in unit.statement.on_load.grows]
-        return bool(makers) and all(statement.fresh for statement in makers)
+
+def _is_tool(value: object) -> bool:
+    """Not a function of the run, which a check takes too and does call."""
+    from evaltui.scorers.tool_names import _reads_run
+
+    try:
+        return value is not None and not (callable(value) and _reads_run(value))
+    except Exception:
+        return False
 
 
 def _is_stateless(value: object) -> bool:
     plain = isinstance(value, str | bytes | int | float | FunctionType | BuiltinFunctionType | ModuleType | type | None)
-    return plain or type(value).__module__.partition(".")[0] in ("pathlib", "re")
+    package = type(value).__module__.partition(".")[0]
+    rereads = package == "jinja2" and namespace_of(value).get("auto_reload") is True
+    return plain or rereads or package in ("logging", "pathlib", "re")

@@ -3,10 +3,11 @@
 file      a file that was read, by content
 touched   a file that was only tested for, or named by `depends_on`, by content; Python cannot see who writes it
 exists    a path, by whether it is a file, a folder or missing
+link      a symbolic link, by where it points
 list      a folder, by its names
 code      a module imported during the run, by its syntax tree
 env       an environment variable, by a hash of its value; "env:*" is all of them
-packages  a folder of installed packages, by their names and versions
+packages  a folder of installed packages, by their names, versions and times of installation
 """
 
 import os
@@ -40,7 +41,13 @@ def signature(dependency: str, environment: Mapping[str, str]) -> str:
     if kind == "env":
         return _of_variable(subject, environment)
     try:
-        if kind in ("list", "packages"):
+        if kind == "link":
+            return hash_of(os.fsencode(os.readlink(subject)))
+        if kind == "packages":  # a package can be installed again under the same version
+            with os.scandir(subject) as entries:
+                found = [(each.name, _installed_at(each)) for each in entries if each.name != "__pycache__"]
+            return hash_of(ascii(sorted(found)).encode())
+        if kind == "list":
             wanted = (name for name in os.listdir(subject) if not _EDITOR_LITTER.search(name))
             return hash_of(os.fsencode("/".join(sorted(wanted))))
         status = os.stat(subject)
@@ -56,7 +63,11 @@ def signature(dependency: str, environment: Mapping[str, str]) -> str:
         return MISSING
     except (OSError, ValueError):
         return "unreadable"
-    return _of_code(content) if kind == "code" else hash_of(content)
+    return code_signature(content) if kind == "code" else hash_of(content)
+
+
+def _installed_at(entry: os.DirEntry[str]) -> int:
+    return entry.stat(follow_symlinks=False).st_mtime_ns if entry.name.endswith((".dist-info", ".pth")) else 0
 
 
 def _of_variable(name: str, environment: Mapping[str, str]) -> str:
@@ -65,7 +76,7 @@ def _of_variable(name: str, environment: Mapping[str, str]) -> str:
     return hash_of(ascii(environment[name]).encode()) if name in environment else MISSING
 
 
-def _of_code(source: bytes) -> str:
+def code_signature(source: bytes) -> str:
     import ast
 
     try:
@@ -80,7 +91,7 @@ def describe_change(dependency: str, before: str, after: str) -> str:
 
     kind, subject = split(dependency)
     if kind == "env":
-        return "the environment changed" if subject == "*" else f"${subject} changed"
+        return f"${subject} changed" if subject != "*" else "the environment changed, and all of it is read"
     if kind == "packages":
         return "the installed packages changed"
     shown = "the working directory" if subject == os.getcwd() else display_path(subject)

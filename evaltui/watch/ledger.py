@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 from evaltui.dependencies.signatures import describe_change, signature, split
 
@@ -20,7 +21,8 @@ class Signatures:
 
 
 class Ledger:
-    def __init__(self) -> None:
+    def __init__(self, root: str) -> None:
+        self._root = root.rstrip(os.sep) + os.sep
         self.signatures: dict[str, str] = {}
         self.written: set[str] = set()
         self.folders: set[str] = set()
@@ -29,7 +31,9 @@ class Ledger:
     def add(self, signatures: Mapping[str, str], written: Iterable[str] = ()) -> None:
         self.written.update(written)
         for dependency, seen in signatures.items():
-            self.signatures.setdefault(dependency, seen)
+            if dependency in self.signatures:
+                continue
+            self.signatures[dependency] = seen
             kind, subject = split(dependency)
             if kind == "env":
                 continue
@@ -43,8 +47,16 @@ class Ledger:
                     if os.path.isdir(parent) or parent == path:
                         break
                     path = parent
-                self.folders.add(parent)
-                self._by_path.setdefault(parent + os.sep, set()).add(dependency)
+                self._follow_folder(parent, dependency)
+
+    def _follow_folder(self, folder: str, dependency: str) -> None:
+        """With those above it in the project, since one of them can be renamed or be a link that is pointed anew."""
+        while True:
+            self.folders.add(folder)
+            self._by_path.setdefault(folder + os.sep, set()).add(dependency)
+            folder = os.path.dirname(folder)
+            if not folder.startswith(self._root) or folder == os.path.dirname(folder):
+                return
 
     def concerned_by(self, paths: set[str] | None) -> set[str]:
         """The dependencies that a change of these paths could alter. None stands for any path."""
@@ -84,3 +96,19 @@ def is_certainly_an_edit(dependency: str) -> bool:
     """A C library or a subprocess of the suite could be writing the others, unseen."""
     kind, subject = split(dependency)
     return kind not in ("touched", "list") or subject.endswith(".py")
+
+
+def summarise(changes: dict[str, str]) -> str:
+    """A file's own change says more than its folder's."""
+    ordered = sorted(changes, key=lambda each: (each.startswith(("list:", "exists:")), each))
+    words = list(dict.fromkeys(changes[each] for each in ordered))
+    return words[0] if len(words) == 1 else f"{words[0]}, and {len(words) - 1} more"
+
+
+def is_our_output(dependency: str) -> bool:
+    """A log that evaltui's own output is redirected to."""
+    if dependency.startswith("touched:"):
+        with suppress(OSError):
+            status = os.stat(split(dependency)[1])
+            return any(os.path.samestat(status, os.fstat(descriptor)) for descriptor in (1, 2))
+    return False

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection
-from contextlib import suppress
 from subprocess import Popen
 
 from msgspec.structs import replace
@@ -22,7 +21,7 @@ from evaltui.results.events import Observed
 from evaltui.results.suite_state import SuiteState
 from evaltui.suites.discovery import SUFFIX, discover
 from evaltui.watch.files import FolderWatcher
-from evaltui.watch.ledger import Ledger, Signatures, is_certainly_an_edit
+from evaltui.watch.ledger import Ledger, Signatures, is_certainly_an_edit, is_our_output, summarise
 
 Key = tuple[str, str | None]  # a file, and its suite once that is known
 
@@ -40,9 +39,11 @@ class Watch(Listener):
         self.paused = False
         self._held: list[Request] = []  # until the pause ends
         self._files: set[str] = set()
+        self._deleted: set[str] = set()
         self._searched_folders: set[str] = set()
         self._ledgers: dict[Key, Ledger] = {}
         self._unsteady: dict[Key, set[str]] = {}
+        self._excused: set[str] = set()  # unsteady dependencies that the user has been told of
         self._running: Ledger | None = None
         self._prompted_by_writes: set[Key] = set()  # each only once a round, or two suites could loop
         self._stopping = False
@@ -128,7 +129,12 @@ class Watch(Listener):
             self._ledgers = {key: ledger for key, ledger in self._ledgers.items() if key[0] != path}
             self.session.forget(path)
             self.state.trigger = f"{self._shown(path)} was deleted"
-        requests = [first_request(path, self.settings) for path in new]
+        self._deleted |= gone
+        # Some editors, and git, delete a file before they write it. Its outputs are as good as after any save.
+        requests = [
+            self._after_edit((path, None), "") if path in self._deleted else first_request(path, self.settings)
+            for path in new
+        ]
         self._submit(
             [each if first else replace(each, trigger=f"{self._shown(each.path)} appeared") for each in requests]
         )
@@ -185,7 +191,7 @@ class Watch(Listener):
             *(each for each in self._ledgers.items() if not running or each[0] != running[0][0]),
             *running,
         ]:
-            concerned = {each for each in ledger.concerned_by(paths) if not _is_our_output(each)}
+            concerned = {each for each in ledger.concerned_by(paths) if not is_our_output(each)}
             if self._running is not None:  # what the running suite writes is looked at when it has ended
                 concerned = {each for each in concerned if not self._running.may_be_own_work(each)}
             changes = ledger.changes(concerned, now)
@@ -196,14 +202,14 @@ class Watch(Listener):
                 self._prompted_by_writes.add(key)
             if any(each.startswith("packages:") for each in changes):
                 self.session.restart_standbys(self.session.standbys.environment)
-            requests.append(self._after_edit(key, _summarise(changes)))
+            requests.append(self._after_edit(key, summarise(changes)))
         self._submit(requests)
 
     def _now(self) -> Signatures:
         return Signatures(self.session.standbys.environment)
 
     def turn_began(self, turn: Turn) -> None:
-        self._running = Ledger()
+        self._running = Ledger(self.session.root)
         now, own_file = self._now(), f"file:{turn.request.path}"
         self._running.add({own_file: now.of(own_file)})
 
@@ -227,6 +233,8 @@ class Watch(Listener):
         if ledger is None or turn.request.path not in self._files:
             return
         now = self._now()
+        if not (turn.reported or turn.superseded or turn.suite) and turn.standby.preloaded.warm_up.modules:
+            self.session.restart_standbys(self.session.standbys.environment)  # its early imports may be out of date
         if not turn.reported:  # it may not have told all that it reads
             for before in [
                 each for other, each in self._ledgers.items() if other[0] == key[0] and key[1] in (None, other[1])
@@ -240,13 +248,19 @@ class Watch(Listener):
         self._ledgers[key] = ledger
         ledger.accept(filter(ledger.is_own_work, list(ledger.signatures)), now)
         # What changes during two runs in a row is the suite's own doing. The first time, it may be an edit.
-        doubtful = (each for each in ledger.signatures if not is_certainly_an_edit(each) and not _is_our_output(each))
+        doubtful = (each for each in ledger.signatures if not is_certainly_an_edit(each) and not is_our_output(each))
         changes = ledger.changes(doubtful, now)
         ledger.accept(changes, now)
         first_time = {each: words for each, words in changes.items() if each not in self._unsteady.get(key, ())}
         self._unsteady[key] = set(changes)
         if first_time:
-            self._submit([self._after_edit(key, _summarise(first_time))])
+            self._submit([self._after_edit(key, summarise(first_time))])
+        elif unexplained := {each: words for each, words in changes.items() if each not in self._excused}:
+            self._excused.update(unexplained)
+            self.state.warn(
+                f"{summarise(unexplained)} during two runs in a row, which is taken as the suite's own writing. "
+                "If that was your edit, rerun the suite."
+            )
         self._update_watches()
         self._check(ledger.written | {split(each)[1] for each in changes}, written_by=key)
 
@@ -256,19 +270,3 @@ class Watch(Listener):
 
 def _key(turn: Turn) -> Key:
     return turn.request.path, turn.name
-
-
-def _summarise(changes: dict[str, str]) -> str:
-    """A file's own change says more than its folder's."""
-    ordered = sorted(changes, key=lambda each: (each.startswith(("list:", "exists:")), each))
-    words = list(dict.fromkeys(changes[each] for each in ordered))
-    return words[0] if len(words) == 1 else f"{words[0]}, and {len(words) - 1} more"
-
-
-def _is_our_output(dependency: str) -> bool:
-    """A log that evaltui's own output is redirected to."""
-    if dependency.startswith("touched:"):
-        with suppress(OSError):
-            status = os.stat(split(dependency)[1])
-            return any(os.path.samestat(status, os.fstat(descriptor)) for descriptor in (1, 2))
-    return False

@@ -1,5 +1,7 @@
 """Reads what a round of watch mode cost and gave."""
 
+import textwrap
+
 
 def target_calls(finished, suite=0):
     return sum(not item["reused"] for item in finished.report["suites"][suite]["items"])
@@ -24,3 +26,29 @@ def outcome(finished):
         )
         for suite in finished.report["suites"]
     ]
+
+
+_HEAD = """import functools, json, logging, os, sys
+from pathlib import Path
+from evaltui import *
+HERE = Path(__file__).parent
+fine = create_scorer('fine').generate_score(lambda ctx: 1)
+"""
+
+
+def suite_text(body="", *, data="[{'input': 'a'}]", scorers="[fine]", target="answer"):
+    body = textwrap.dedent(body)
+    return f"{_HEAD}{body}\nsuite = Suite(HERE.name, data={data}, target={target}, scorers={scorers}, concurrency=1)\n"
+
+
+def before_and_after(project, folders):
+    """Runs many small projects at once, one in each folder, and resumes them after OLD in them has become "new"."""
+    results = []
+    for word in ("old", "new"):
+        for folder, files in folders.items():
+            for file, text in files.items():
+                if word == "old" or "OLD" in text:
+                    project.write(f"{folder}/{file}", text.replace("OLD", word))
+        finished = project.run("--resume")
+        results.append({suite["name"]: suite for suite in finished.report["suites"]})
+    return results

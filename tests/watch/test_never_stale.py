@@ -7,7 +7,10 @@ import pytest
 
 from tests.support.reruns import outcome, target_calls
 
-HEAD = "import functools, os, pathlib, sys\nfrom evaltui import *\nfine = create_scorer('fine').generate_score(lambda ctx: 1)\n"
+HEAD = """import functools, os, pathlib, sys
+from evaltui import *
+fine = create_scorer('fine').generate_score(lambda ctx: 1)
+"""
 
 
 def suite(body="", target="answer", data='[{"input": "a"}]', gates="[fine]"):
@@ -136,14 +139,16 @@ SIDE_DOORS = {
     },
     "a suite from a factory": {
         "x_suite.py": HEAD
-        + "def make(word):\n    return Suite(data=[{'input': 'a'}], target=lambda _: word, gates=[fine])\ns = make('OLD')"
+        + "def make(word):\n    return Suite(data=[{'input': 'a'}], target=lambda _: word, gates=[fine])\n"
+        + "s = make('OLD')"
     },
     "a comment that the target reads": {
         "x_suite.py": suite("import inspect\ndef answer(_):\n    return inspect.getsource(answer)[-4:-1]  # OLD")
     },
     "a subprocess": {
         "x_suite.py": suite(
-            "import subprocess\nanswer = lambda _: subprocess.check_output([sys.executable, '-S', 'bin/t.py'], text=True)"
+            "import subprocess\n"
+            "answer = lambda _: subprocess.check_output([sys.executable, '-S', 'bin/t.py'], text=True)"
         ),
         "bin/t.py": "print('OLD', end='')",
     },
@@ -265,7 +270,8 @@ GENERATED = {
         cases.append({"input": <3>})
         def target(number):
             return [*agent.answer(number), <4>]
-        suite = Suite(data=cases + grading.seed(<5>), target=target, scorers=[Threshold(own, min=0.<6>), grading.graded])
+        tracked = grading.graded
+        suite = Suite(data=cases + grading.seed(<5>), target=target, scorers=[Threshold(own, min=0.<6>), tracked])
     """,
     "agent.py": """
         import functools, os
@@ -305,7 +311,14 @@ GENERATED = {
         def only_for_scorers():
             return <15>
     """,
-    "settings.py": "TABLE = {'own': <16>}\nSEEDS = []\nfor n in range(2):\n    TABLE[n] = <17>\nLATE = <18>\nWEIGHT = <19>",
+    "settings.py": """
+        TABLE = {'own': <16>}
+        SEEDS = []
+        for n in range(2):
+            TABLE[n] = <17>
+        LATE = <18>
+        WEIGHT = <19>
+    """,
     "lazy.py": "from settings import LATE\ndef late():\n    return LATE + <20>",
     "grading.py": """
         import os

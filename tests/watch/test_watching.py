@@ -15,7 +15,10 @@ def suite(name, body="answer = str", scorer="checks.includes('a')", cases="'a'")
     return f"from evaltui import *\n{body}\nsuite = Suite('{name}', {data}, answer, [{scorer}])\n"
 
 
-JUDGED = "create_scorer('j', judge=Judge('openai/m', 'Rate.')).generate_score(Prompt(create_prompt=lambda ctx: ctx.run.output_text))"
+JUDGED = (
+    "create_scorer('j', judge=Judge('openai/m', 'Rate.'))"
+    ".generate_score(Prompt(create_prompt=lambda ctx: ctx.run.output_text))"
+)
 
 
 def names(finished):
@@ -58,6 +61,40 @@ def test_suite_files_come_and_go(project):
         watching.until(lambda finished: names(finished) == ["one"])
         project.write("first_suite.py", suite("uno") + "more = Suite('dos', suite.data, str, suite.gates)")
         watching.until(lambda finished: names(finished) == ["uno", "dos"])
+
+
+def test_a_suite_file_that_is_deleted_and_written_again_keeps_its_outputs(project):
+    project.write("one_suite.py", suite("one"))
+    with project.watch() as watching:
+        watching.next()
+        (project.root / "one_suite.py").unlink()
+        watching.until(lambda finished: not names(finished))
+        project.write("one_suite.py", suite("one"))
+        assert target_calls(watching.until(names)) == 0
+
+
+def test_links_and_folders_above_a_file_are_followed_when_they_are_replaced(project):
+    def saved(version):
+        watching.until(lambda finished: finished.suite["items"][0]["output"] == version)
+
+    def link(name, target):
+        (project.outside / "link").symlink_to(target)
+        (project.outside / "link").replace(project.root / name)
+
+    for version in "123":
+        project.write(f"v{version}/a/b/p.txt", version)
+    link("current", "v1")
+    body = "from pathlib import Path\nanswer = lambda _: Path('current/a/b/p.txt').resolve().read_text()"
+    project.write("evals/one_suite.py", suite("one", body))
+    with project.watch("evals") as watching:
+        saved("1")
+        link("current", "v2")
+        saved("2")
+        (project.root / "v2/a").rename(project.outside / "away")
+        (project.root / "v3/a").rename(project.root / "v2/a")
+        saved("3")
+        project.write("v2/a/b/p.txt", "4")
+        saved("4")
 
 
 def test_a_name_clash_ends_when_either_suite_is_renamed(project):
@@ -108,23 +145,25 @@ def test_a_folder_that_is_replaced_as_in_a_branch_switch_is_still_followed(proje
 
 
 WRITERS = {
-    "a counter": "import os\ndef answer(text):\n    os.listdir('.'); open('n.txt', 'a+').write('x'); open(os.urandom(4).hex(), 'w')\n    return text",
-    "a database": "import sqlite3\ndef answer(text):\n    sqlite3.connect('n.db').executescript('create table if not exists t(n); insert into t values (1)')\n    return text",
-    "a subprocess": "import os\ndef answer(text):\n    os.system('echo x >> n.txt')\n    return text",
+    "a counter": "os.listdir('.'); open('n.txt', 'a+').write('x'); open(os.urandom(4).hex(), 'w')",
+    "a database": "sqlite3.connect('n.db').executescript('create table if not exists t(n); insert into t values (1)')",
+    "a subprocess": "os.system('echo x >> n.txt')",
 }
 
 
 @pytest.mark.parametrize("name", WRITERS)
 def test_files_that_suites_write_cause_no_loop(project, name):
     project.write("n.txt", "")
-    project.write("one_suite.py", suite("one", WRITERS[name]))
-    project.write("two_suite.py", suite("two", WRITERS[name]))
+    body = f"import os, sqlite3\ndef answer(text):\n    {WRITERS[name]}\n    return text"
+    project.write("one_suite.py", suite("one", body))
+    project.write("two_suite.py", suite("two", body))
     with project.watch() as watching:
         assert watching.next().code == 0  # a round ends only when nothing is left to rerun
 
 
 def test_a_function_step_that_opens_a_connection_is_flagged(project, server):
-    step = f"create_scorer('sly').generate_score(lambda ctx: bool(__import__('httpx').post('{server.url}/chat/completions')))"
+    post = f"__import__('httpx').post('{server.url}/chat/completions')"
+    step = f"create_scorer('sly').generate_score(lambda ctx: bool({post}))"
     project.write("one_suite.py", suite("one", scorer=step))
     finished = project.run()
     assert finished.suite["items"][0]["results"]["sly"]["steps"][0]["used_network"]

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import io
-import pickle
+import gc
+import sys
 import threading
-from collections.abc import Collection, Iterable
-from types import FunctionType
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
@@ -15,8 +15,9 @@ from evaltui import __version__
 from evaltui.base import secrets
 from evaltui.base.errors import EvaltuiError
 from evaltui.base.locations import Site
+from evaltui.dependencies import pickling
 from evaltui.dependencies.observer import Observer
-from evaltui.dependencies.outline import Statement, outline
+from evaltui.dependencies.outline import FORMAT, Statement, outline
 from evaltui.dependencies.project import Project
 from evaltui.dependencies.reach import Reach
 from evaltui.dependencies.shared_state import SharedState, state_name
@@ -29,13 +30,27 @@ from evaltui.suites.planning import PlannedCase, Prepared
 _WORTH_SAVING_AT_ONCE_MS = 5
 _WORTH_CACHING_BYTES = 2000  # a smaller module is outlined faster than it is looked up and saved
 _UNSTEADY = "changed during the run"
+_SHARED = "seen by a scorer"  # which may be what changed it, so taking that scorer away matters too
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """The analysis makes many objects and no garbage, so collecting would take a third of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collecting()
 def outline_project(observer: Observer, store: OutputStore) -> Project:
     def outline_cached(path: str, source: bytes) -> list[Statement]:
         if len(source) < _WORTH_CACHING_BYTES:
             return outline(source)
-        key = f"{__version__} {hash_of(source)}"
+        key = f"{__version__} {FORMAT} {sys.version_info.minor} {hash_of(source)}"
         if stored := store.outline(path, key):
             return msgspec.json.decode(stored, type=list[Statement])
         statements = outline(source)
@@ -50,23 +65,10 @@ def outline_project(observer: Observer, store: OutputStore) -> Project:
     return Project(observer.sources, outline_cached, note_source)
 
 
-class _Pickler(pickle.Pickler):
-    """Notes the classes and functions that a value needs."""
-
-    def __init__(self, file: io.BytesIO, definitions: set[tuple[str, str]]) -> None:
-        super().__init__(file, protocol=5)
-        self.fast = True  # no memo, so that equal values give equal bytes
-        self._definitions = definitions
-
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, type | FunctionType):
-            self._definitions.add((value.__module__, value.__qualname__.partition(".")[0]))
-        return NotImplemented
-
-
 class Reuse:
     """The runner's `Outputs`. Make it, and call `flush` and `finish`, while the observer is paused."""
 
+    @_without_collecting()
     def __init__(
         self,
         job: Job,
@@ -77,7 +79,7 @@ class Reuse:
         store: OutputStore,
     ) -> None:
         self._job, self._prepared, self._observer, self._store = job, prepared, observer, store
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._unsaved: list[tuple[str, bytes]] = []
         self._saved_dependencies: set[str] = set()
         self._stored: dict[str, bytes] = {}
@@ -86,15 +88,31 @@ class Reuse:
         self._reach = reach = Reach(project, observer, prepared.suite.built_at, all_built_at)
         definitions: set[tuple[str, str]] = set()
         self._received = {planned.id: self._hash_received(planned, definitions) for planned in prepared.cases}
-        if len(prepared.cases) < len(prepared.suite.cases):
-            for case in prepared.suite.cases:  # the kept code must not depend on the selection
-                self._hash_received(PlannedCase("", 0, case, []), definitions)
+        received = list(self._received.values())
+        if len(prepared.cases) < len(prepared.suite.cases):  # the kept code must not depend on the selection
+            received = [self._hash_received(PlannedCase("", 0, case, []), definitions) for case in prepared.suite.cases]
         for module_name, name in definitions:
             reach.keep_definition(module_name, name)
-        observer.target_reads.update(read.dependency for read in observer.load_reads if reach.load_read_matters(read))
+        self._cases = hash_of(ascii(received).encode())
+        self._depend_on_load_reads()
         observer.reaches_target = reach.scorer_read_matters
         self._shared_state = SharedState(reach)
+        self._seen_by_scorers = {state_name(*key) for key in reach.names_used_by_scorers()}
         self._generation = self._choose_generation()
+        observer.on_lookup = self._looked_up
+
+    def _depend_on_load_reads(self) -> None:
+        reads = set(self._observer.load_reads)
+        self._observer.target_reads.update(read.dependency for read in reads if self._reach.load_read_matters(read))
+
+    def _looked_up(self, path: str, name: str) -> None:
+        """The target took a name from a module. If that was subtracted, its files count as a whole from here on."""
+        with self._lock:
+            files = self._reach.keep_lookup(path, name)
+            for file in files & self._observer.sources.keys():
+                self._observer.runs_for_target(file, self._observer.sources[file])
+            if files:
+                self._depend_on_load_reads()
 
     def _choose_generation(self) -> int | None:
         job, plan = self._job, self._prepared.plan
@@ -123,18 +141,19 @@ class Reuse:
             self._store.forget(generation, keys)
 
     def _what_changed(self, latest: Generation) -> str | None:
-        changed_state = set()
+        states = []
         for dependency, before in latest.dependencies:
             if split(dependency)[0] == "state":
-                changed_state.add(dependency)
+                states.append((dependency, before))
             elif (now := signature(dependency, self._observer.environment)) != before:
                 return describe_change(dependency, before, now)
         if change := self._reach.explain(latest.code):
             return change
-        if changed_state and (
-            shared := changed_state.intersection(state_name(*key) for key in self._reach.names_used_by_scorers())
-        ):
-            return f"it changes {split(min(shared))[1]}, which a scorer can see"
+        for dependency, before in states:
+            if before == _SHARED or dependency in self._seen_by_scorers:
+                return f"it changes {split(dependency)[1]}, which a scorer can see"
+            if before not in ("", self._cases):
+                return f"the cases changed, and one can affect the next through {split(dependency)[1]}"
         return None
 
     def _hash_received(self, planned: PlannedCase, definitions: set[tuple[str, str]]) -> str | None:
@@ -146,20 +165,19 @@ class Reuse:
             received = (received, case.id, dict(case.metadata), fields)
         elif type(case.input) is str:
             return hash_of(case.input.encode(errors="surrogatepass"))
-        buffer = io.BytesIO()
         try:
-            _Pickler(buffer, definitions).dump(received)
+            return hash_of(pickling.canonical(received, definitions))
         except Exception:
             return None
-        return hash_of(buffer.getvalue())
 
     def recall(self, planned: PlannedCase, trial: int) -> tuple[list[Answer], str] | None:
         stored = self._stored.pop(f"{planned.id}/{trial}", None)
         rescoring = self._job.request.reuse == "any"
         try:
-            received, rows, logs = pickle.loads(stored) if stored else (None, [], "")
+            received, rows, logs = pickling.load(stored) if stored else (None, [], "")
         except Exception:  # its class has changed, or is gone
             received, rows, logs = None, [], ""
+            self.note = self.note or f"target called again: the stored output of {planned.id} cannot be read back"
         answers = [Answer(*row) for row in rows]
         in_time = all((answer.duration_ms or 0) <= self._prepared.plan.timeout * 1000 for answer in answers)
         if received is not None and received == self._received[planned.id] and (in_time or rescoring):
@@ -169,13 +187,14 @@ class Reuse:
         return None
 
     def keep(self, planned: PlannedCase, trial: int, answers: list[Answer], logs: str) -> None:
-        received = self._received[planned.id]
+        received, stored = self._received[planned.id], b""
+        obstacle = "its input cannot be pickled" if received is None else None
         try:
-            stored = pickle.dumps((received, [tuple(answer) for answer in answers], logs), protocol=5)
-        except Exception:
-            received = None
-        if received is None or secrets.holds_secret(stored):
-            self.note = self.note or f"the input or output of {planned.id} cannot be stored, so it is never reused"
+            stored = pickling.dump((received, [tuple(answer) for answer in answers], logs), self._reach)
+        except Exception as error:
+            obstacle = secrets.redact(str(error))[:200] or type(error).__name__
+        if obstacle := obstacle or (secrets.holds_secret(stored) and "it holds an API key") or None:
+            self.note = self.note or f"the output of {planned.id} cannot be stored, so it is never reused ({obstacle})"
             return
         with self._lock:
             self._unsaved.append((f"{planned.id}/{trial}", stored))
@@ -194,12 +213,18 @@ class Reuse:
             dependencies = [(name, observer.signatures[name]) for name in new - logs] + list(extra)
             if outputs and not self._state_checked:  # also now, in case the run is killed
                 self._state_checked = True
-                dependencies += [(name, "") for name in self._shared_state.changed()]
+                dependencies += self._changed_state()
             if self._generation is not None and (outputs or dependencies):
                 self._store.add(self._generation, dependencies, outputs)
 
     def finish(self) -> None:
         unsteady = self._observer.target_reads.intersection(self._observer.changed_since_read(("file", "touched")))
-        changed_state = self._shared_state.changed()
         self._state_checked = True
-        self.flush([*((name, _UNSTEADY) for name in unsteady), *((name, "") for name in changed_state)])
+        self.flush([*((name, _UNSTEADY) for name in unsteady), *self._changed_state()])
+
+    def _changed_state(self) -> list[tuple[str, str]]:
+        """State that builds up ties the outputs to this very list of cases."""
+        return [
+            (name, _SHARED if name in self._seen_by_scorers else self._cases if builds_up else "")
+            for name, builds_up in self._shared_state.changed().items()
+        ]

@@ -6,8 +6,10 @@ from contextlib import suppress
 from importlib import import_module
 
 from evaltui.base.locations import is_installed
+from evaltui.dependencies import hooks
 from evaltui.dependencies.observer import Observer
 from evaltui.dependencies.project import Project, namespace_of
+from evaltui.dependencies.signatures import split
 from evaltui.engine.job import LIBRARIES, Preload
 from evaltui.results.events import WarmUp
 
@@ -17,6 +19,9 @@ _COMMON = frozenset(
     | {"annotated_types", "pydantic", "pydantic_core", "typing_inspection"}
     | {"anyio", "certifi", "h11", "httpcore", "httpx", "idna", "sniffio"}
 )
+# Code that uses one of these may be setting the stage for an import, as in `sys.modules["sqlite3"] = pysqlite3`.
+_STAGING = ("sys.modules", "sys.meta_path", "os.chdir", "site.", "gevent.", "eventlet.", "truststore.")
+_PATH_AT_START = frozenset(sys.path)
 
 
 class Warmth:
@@ -24,16 +29,26 @@ class Warmth:
         self._at_start = set(sys.modules)
         self._warm_up = WarmUp()
         self._preloaded: set[str] = set()
+        self._early: Observer | None = None  # what the suite's own libraries read as they were imported ahead
 
     def preload(self, order: Preload) -> None:
         with suppress(Exception):  # the suite will meet the same fault, and report it in its place
             _preload_libraries(order.libraries)
-        for name in order.warm_up.modules:
-            with suppress(Exception, SystemExit):
-                import_module(name)
         if order.warm_up.modules:
             self._warm_up = order.warm_up
+            self._import_observed(order.warm_up.modules)
         self._preloaded = {name for name in sys.modules if "." not in name} - self._at_start
+
+    def _import_observed(self, modules: tuple[str, ...]) -> None:
+        if self._early is None:
+            self._early = Observer(dict(os.environ))
+            self._early.loading = False
+            hooks.install(self._early)
+        self._early.paused = False
+        for name in modules:
+            with suppress(Exception, SystemExit):
+                import_module(name)
+        self._early.paused = True  # what the standby does next, such as forking, is no act of the suite's
 
     def changed_the_result(self, observer: Observer, project: Project | None) -> bool:
         """Whether the suite could have loaded differently with nothing imported ahead."""
@@ -44,14 +59,19 @@ class Warmth:
                 names = (name for name in os.listdir(folder) if name.removesuffix(".py") in self._preloaded)
                 if any(name.endswith(".py") or os.path.isfile(f"{folder}/{name}/__init__.py") for name in names):
                     return True
-        if not self._warm_up.modules:
+        if self._early is None:
             return False
-        return observer.changed_environment or bool(project and set(self._warm_up.imports) - _imports(project))
+        imported_users_code = any(split(each)[0] == "code" for each in self._early.signatures)
+        if imported_users_code or self._early.changed_since_read(("file", "touched", "exists", "list", "link")):
+            return True
+        if project is None:
+            return observer.changed_environment
+        return _sets_the_stage(observer, project) or bool(set(self._warm_up.imports) - _imports(project))
 
     def for_next_time(self, observer: Observer, project: Project) -> WarmUp:
         loaded = list(sys.modules.items())
         libraries = tuple(name for name in LIBRARIES if name in sys.modules)
-        if observer.changed_environment:  # a module may read the variable as it is imported
+        if observer.library_imports_users_code or _sets_the_stage(observer, project):
             return WarmUp(libraries=libraries)
         modules = tuple(
             name
@@ -64,9 +84,22 @@ class Warmth:
         return WarmUp(modules, tuple(sorted(_imports(project))) if modules else (), libraries)
 
 
+def _sets_the_stage(observer: Observer, project: Project) -> bool:
+    """Whether the user's code changes something that a library may look at as it is imported."""
+    if observer.changed_environment or any(is_installed(each + os.sep) for each in set(sys.path) - _PATH_AT_START):
+        return True
+    return any(
+        isinstance(referent, str) and referent.startswith(_STAGING)
+        for unit in project.units()
+        if unit.statement.kind == "code"
+        for name in unit.statement.on_load.uses
+        for referent in project.resolve(unit.module, name.removesuffix("()"))
+    )
+
+
 def _imports(project: Project) -> set[str]:
     """The installed modules that the user's code names in its imports."""
-    names = {name for module in project.modules.values() for unit in module.units for name in unit.statement.modules}
+    names = {name for unit in project.units() for name in unit.statement.modules}
     quiet = _COMMON | sys.stdlib_module_names
     return {
         name

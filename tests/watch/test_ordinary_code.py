@@ -1,0 +1,175 @@
+"""Scorers and cases as people write them. An edit of OLD cannot reach the target, and so calls it for no old case."""
+
+import importlib.util
+
+import pytest
+
+from tests.support.project import Project
+from tests.support.reruns import before_and_after, suite_text
+from tests.support.stand_in import StandIn
+
+ANSWER = "answer = lambda text: text\n"
+
+
+def cases(body, data="CASES", **files):
+    return {"x_suite.py": suite_text(ANSWER + body, data=data), **{k.replace("_", "."): v for k, v in files.items()}}
+
+
+def scorers(text, agent=ANSWER, **files):
+    return {
+        "x_suite.py": suite_text("from agent import answer\nfrom grading import s", scorers="[s]"),
+        "grading.py": f"from pathlib import Path\nfrom evaltui import *\nHERE = Path(__file__).parent\n{text}",
+        "agent.py": agent,
+        **{name.replace("_", "."): content for name, content in files.items()},
+    }
+
+
+def judged(head, instructions, **options):
+    judge = f"Judge('openai/m', {instructions})"
+    prompt = "Prompt(create_prompt=lambda ctx: ctx.run.output_text)"
+    return scorers(f"{head}\ns = create_scorer('s', judge={judge}).generate_score({prompt})", **options)
+
+
+def framework(agent):
+    return scorers("s = checks.includes('OLD')", agent)
+
+
+SETTINGS = """
+from pydantic_settings import BaseSettings
+class Settings(BaseSettings):
+    tone: str = 'calm'
+settings = Settings()
+answer = lambda text: text + settings.tone
+"""
+JINJA = """
+import os, jinja2
+env = jinja2.Environment(loader=jinja2.FileSystemLoader(os.path.dirname(__file__)))
+answer = lambda text: env.get_template('agent.j2').render(text=text)
+"""
+FOLDERS = {
+    "file_handle_name_used_twice": {
+        "x_suite.py": suite_text(
+            "with open(HERE / 'p.txt') as f:\n    P = f.read()\n"
+            "with open(HERE / 'c.json') as f:\n    CASES = json.load(f)\nanswer = lambda text: P",
+            data="CASES",
+        ),
+        "p.txt": "p",
+        "c.json": '[{"input": "a"}, {"input": "OLD"}]',
+    },
+    "case_builder_that_logs": cases(
+        "log = logging.getLogger(__name__)\n"
+        "def build():\n    rows = []\n    for line in (HERE / 'c.jsonl').read_text().splitlines():\n"
+        "        row = json.loads(line)\n        row['input'] = row.pop('q')\n        rows.append(row)\n"
+        "    log.info('%d cases', len(rows))\n    return rows",
+        "build()",
+        c_jsonl='{"q": "a"}\n{"q": "OLD"}',
+    ),
+    "csv_reader": cases(
+        "import csv\ndef build():\n    with open(HERE / 'c.csv') as f:\n        rows = csv.reader(f)\n"
+        "        next(rows)\n        return [Case(input=row[0]) for row in rows]",
+        "build()",
+        c_csv="q\na\nOLD",
+    ),
+    "dataclasses_and_enums": cases(
+        "import dataclasses, enum\nclass Kind(enum.Enum):\n    EASY = 1\n"
+        "@dataclasses.dataclass\nclass Example:\n    text: str\n    kind: Kind = Kind.EASY\n"
+        "    def as_case(self):\n        return Case(input=self.text, metadata={'kind': self.kind.name})\n"
+        "CASES = [each.as_case() for each in (Example('a'), Example('OLD'))]"
+    ),
+    "scorer_factory": scorers(
+        "import random\ndef near(word):\n    def grade(ctx):\n        return random.Random(word).random()\n"
+        "    return create_scorer('s').generate_score(grade)\ns = near('OLD')"
+    ),
+    "package_resources": judged(
+        "from importlib import resources", "resources.files('pkg').joinpath('r.txt').read_text()"
+    )
+    | {"pkg/__init__.py": "", "pkg/r.txt": "OLD"},
+    "shared_settings": judged("from agent import settings", "f'Be {settings.tone}. OLD'", agent=SETTINGS),
+    "shared_templates_on_load": judged(
+        "from agent import env", "env.get_template('j.j2').render()", agent=JINJA, agent_j2="{{text}}", j_j2="OLD"
+    ),
+    "shared_templates_in_a_step": scorers(
+        "from agent import env\n"
+        "s = create_scorer('s').generate_score(lambda c: bool(env.get_template('j.j2').render()))",
+        JINJA,
+        agent_j2="{{text}}",
+        j_j2="OLD",
+    ),
+    "dotenv_logging_and_sys_path": framework(
+        "import logging, sys, pathlib, dotenv\nHERE = pathlib.Path(__file__).resolve().parent\n"
+        "sys.path.insert(0, str(HERE / 'src'))\ndotenv.load_dotenv()\n"
+        "logging.basicConfig(filename=HERE / 'agent.log', level='INFO')\n"
+        "def answer(text):\n    logging.info(text)\n    return text"
+    ),
+    "temporary_files": framework(
+        "import pathlib, tempfile\ndef answer(text):\n    with tempfile.TemporaryDirectory() as folder:\n"
+        "        file = pathlib.Path(folder, 'f')\n        file.write_text(text)\n        return file.read_text()"
+    ),
+    "client_made_on_first_use": cases(
+        "import io\n_client = None\ndef answer(text):\n    global _client\n"
+        "    _client = _client or io.StringIO()\n    return text",
+        "[{'input': 'a'}, {'input': 'OLD'}]",
+    ),
+    "check_names_a_tool_with_state": {
+        "x_suite.py": suite_text(
+            "BOOKED = []\n@tool\ndef book(text):\n    BOOKED.append(text)\n    return text\nanswer = lambda t: book(t)",
+            scorers="[checks.called_tool(book), checks.includes('OLD')]",
+        )
+    },
+}
+FRAMEWORKS = {
+    "anthropic_sdk": framework(
+        "import anthropic\nclient = anthropic.Anthropic()\nanswer = lambda text: client.messages.create(\n"
+        "    model='m', max_tokens=9, messages=[{'role': 'user', 'content': text}])"
+    ),
+    "pydantic_ai_agent": framework(
+        "from pydantic_ai import Agent\nagent = Agent('anthropic:m')\n"
+        "@agent.tool_plain\ndef find(title: str) -> str:\n    return title\n"
+        "async def answer(text):\n    return await agent.run(text)"
+    ),
+    "langgraph_agent": framework(
+        "from langgraph.graph import START, MessagesState, StateGraph\nfrom langchain_core.messages import AIMessage\n"
+        "graph = StateGraph(MessagesState)\ngraph.add_node('n', lambda state: {'messages': [AIMessage('hi')]})\n"
+        "graph.add_edge(START, 'n')\napp = graph.compile()\n"
+        "answer = lambda text: app.invoke({'messages': [('user', text)]})"
+    ),
+    "openai_agents": framework(
+        "import agents\nagents.set_tracing_disabled(True)\nagents.set_default_openai_api('chat_completions')\n"
+        "@agents.function_tool\ndef find(title: str) -> str:\n    return title\n"
+        "agent = agents.Agent(name='a', model='m', tools=[find])\n"
+        "async def answer(text):\n    return await agents.Runner.run(agent, text)"
+    ),
+}
+
+
+def resumed(tmp_path_factory, folders, *packages):
+    for package in packages:
+        if not importlib.util.find_spec(package):
+            pytest.skip(f"{package} is not installed")
+    with StandIn({"score": 1}) as server:
+        return before_and_after(Project(tmp_path_factory.mktemp("ordinary"), server.environment), folders)[1]
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    return resumed(tmp_path_factory, FOLDERS, "jinja2", "pydantic_settings")
+
+
+@pytest.fixture(scope="module")
+def agents(tmp_path_factory):
+    return resumed(tmp_path_factory, FRAMEWORKS, "anthropic", "pydantic_ai", "langgraph", "agents")
+
+
+def assert_reused(suite):
+    assert suite["complete"], suite["items"]
+    assert suite["items"][0]["reused"]
+
+
+@pytest.mark.parametrize("name", FOLDERS)
+def test_the_output_is_reused(plain, name):
+    assert_reused(plain[name])
+
+
+@pytest.mark.parametrize("name", FRAMEWORKS)
+def test_a_frameworks_result_is_reused(agents, name):
+    assert_reused(agents[name])
