@@ -14,7 +14,7 @@ import threading
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-SIZE = (124, 30)
+SIZE = (132, 30)
 _SVG_CHANGES = {
     "<svg ": '<svg xml:space="preserve" ',
     "font-family: Fira Code": "font-family: DejaVu Sans Mono",
@@ -29,7 +29,7 @@ def save_png(app, path):
         svg = svg.replace(old, new)
     svg = re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL)
     svg = svg.replace('fill="#292929"', f'fill="{app.current_theme.background}"')
-    subprocess.run(["rsvg-convert", "--zoom", "1.25", "--output", path], input=svg.encode(), check=True)
+    subprocess.run(["rsvg-convert", "--zoom", "1", "--output", path], input=svg.encode(), check=True)
 
 
 async def tour(watch):

@@ -105,12 +105,15 @@ class Dashboard(App[None]):
 
     def on_load(self) -> None:
         self._event_loop = asyncio.get_running_loop()
+        self._drawn_version = self.state.version  # the first frame is yet to be drawn
+        if self.watcher is not None:
+            self.watcher.session.listeners.append(_Waker(self))
 
     def on_mount(self) -> None:
         if self.watcher is not None:
-            self.watcher.session.listeners.append(_Waker(self))
             self.set_interval(1, self._look_for_warnings)
-        self.sync()
+        if self._must_close or self.state.running:
+            self.sync_soon(_FRAME_SECONDS)
 
     async def on_event(self, event: events.Event) -> None:
         """A text field takes its characters through its own queue. The next key must not overtake them."""

@@ -64,7 +64,7 @@ class Board(RunPage):
         if narrow and self.panel is self.trace:
             return {**places, self.trace: area}
         if area.width >= WIDE:
-            area, places[self.trace] = area.split_vertical(area.width * 65 // 100)
+            area, places[self.trace] = area.split_vertical(area.width * 68 // 100)
         wanted = max(suites_height if sidebar else 0, len(view.scorers) + 3)
         top, bottom = area.split_horizontal(max(min(wanted, area.height * 2 // 5), 4))
         if sidebar:

@@ -117,8 +117,8 @@ def _scorer(info: ScorerInfo, was: ScorerResult | None, now: ScorerResult | None
     changed = was is None or now is None or (was.score, was.error) != (now.score, now.error)
     scores: Line = [(outcome(now), "dim")]
     if changed:
-        both = was is not None and now is not None and was.score is not None and now.score is not None
-        glyph, ink = marks.arrow(info, now.score - was.score) if both else ("", "warn")  # type: ignore[operator,union-attr]
+        old, new = was.score if was else None, now.score if now else None
+        glyph, ink = ("", "warn") if old is None or new is None else marks.arrow(info, new - old)
         scores = [(f"{outcome(was)} → ", "dim"), (f"{outcome(now)} {glyph}", f"{ink} bold")]
     reasons = [field(label, _explained(each)) for label, each in (("before", was), ("now   ", now)) if each]
     head = [(one_line(info.id, 60), "bold" if changed else ""), GAP, *scores]

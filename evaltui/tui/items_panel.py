@@ -9,10 +9,9 @@ from evaltui.results.records import ItemResult, ScorerInfo
 from evaltui.tui import marks
 from evaltui.tui.canvas import Panel
 from evaltui.tui.insights import shown_output
-from evaltui.tui.lines import Line, Span, cells, clip, fit, inked, join
+from evaltui.tui.lines import Line, Span, cells, clip, fit, inked, join, without_folders
 from evaltui.tui.suite_panels import STALE
 from evaltui.tui.values import preview
-from evaltui.tui.verdict_bar import without_folders
 from evaltui.tui.view import View
 
 _WORD_BREAK = re.compile(r"[ _.-]")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 __all__ = ["run_dashboard", "show_run"]
 
+_SWITCH_SECONDS = 0.001  # a key press needs the interpreter many times, and a busy thread keeps it this long at each
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
@@ -84,8 +86,13 @@ class _Host:
         finally:
             gc.freeze()
             gc.enable()
-        if not self._closed:
-            self._app.run()
+        interval = sys.getswitchinterval()
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        try:
+            if not self._closed:
+                self._app.run()
+        finally:
+            sys.setswitchinterval(interval)
 
     def close(self) -> None:
         self._closed = True

@@ -1,5 +1,6 @@
 """Styled lines as plain data. Nothing here is ever parsed as markup."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ Span = tuple[str, str]  # text, and the names of its inks
 Line = Sequence[Span]
 
 GAP: Span = ("  ", "")
+_FOLDERS = re.compile(r"\S*/(?=\S)")
 
 
 def cells(text: str) -> int:
@@ -23,6 +25,11 @@ def width_of(line: Line) -> int:
 
 def text_of(line: Line) -> str:
     return "".join([text for text, _ in line])
+
+
+def without_folders(text: str) -> str:
+    """Where room is short, a file's name says more than the start of its path."""
+    return _FOLDERS.sub("", text)
 
 
 def _fitting(text: str, width: int) -> str:
@@ -117,7 +124,7 @@ def table(columns: Sequence[Column], width: int) -> tuple[Line, list[Line]]:
     """The header and the rows. Empty columns are left out."""
     filled = [each for each in columns if any(text for cell in each.cells for text, _ in cell)]
     sized = [(each, max(cells(each.title), *map(width_of, each.cells))) for each in filled]
-    gap = GAP if sum(natural + 2 for _, natural in sized) - 2 <= width else (" ", "")
+    gap = GAP if width >= 90 or sum(natural + 2 for _, natural in sized) - 2 <= width else (" ", "")
 
     def least(column: Column, natural: int) -> int:
         return min(natural, column.shrink_to or natural)

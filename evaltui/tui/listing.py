@@ -1,8 +1,8 @@
 """Which of a suite's items are listed, and in what order. It keeps up with a run a slice at a time."""
 
 import math
-from bisect import bisect_left
-from itertools import islice
+from bisect import bisect_left, insort
+from operator import itemgetter
 from time import perf_counter
 from typing import Literal, NamedTuple
 
@@ -17,6 +17,7 @@ STATES: tuple[State, ...] = ("all", "failing", "errored", "changed", "unstable")
 
 _SLICE_SECONDS = 0.008
 _BATCH = 100
+_PLACED_ONE_BY_ONE = 200  # in a first pass; sorting the others at its end is far quicker
 _UNSCORED = 1e300  # after every score, and before the unfinished
 
 
@@ -44,6 +45,7 @@ class Listing:
         self._plain = not (query.narrows or self._sign)
         self._rows: list[tuple[float, int]] = []
         self._ranks: dict[int, float] = {}
+        self._unplaced: list[tuple[float, int]] = []
         self._kept_matches = True
         self._seen = len(suite.arrivals)
         self._scanned = 0
@@ -73,15 +75,25 @@ class Listing:
         deadline, suite = perf_counter() + _SLICE_SECONDS, self._suite
         while self.behind and perf_counter() < deadline:
             if self._scanned < len(suite.items):
-                batch = list(islice(range(self._scanned, len(suite.items)), _BATCH))
+                batch = list(range(self._scanned, len(suite.items))[:_BATCH])
                 self._scanned += len(batch)
             else:
                 batch = suite.arrivals[self._seen : self._seen + _BATCH]
                 self._seen += len(batch)
             self._examine(batch)
+            if self._unplaced and self._scanned == len(suite.items):
+                self._place_the_rest()
+
+    def _place_the_rest(self) -> None:
+        self._unplaced.sort(key=itemgetter(0))
+        self._ranks.update({index: rank for rank, index in self._unplaced})
+        self._rows += self._unplaced
+        self._rows.sort()  # two sorted runs, which are only merged
+        self._unplaced = []
 
     def _examine(self, indexes: list[int]) -> None:
         rows, ranks, items = self._rows, self._ranks, self._suite.items
+        defers = self._sign and len(rows) > _PLACED_ONE_BY_ONE and self._scanned < len(items)
         for index in indexes:
             item = items[index]
             if index in ranks:
@@ -91,8 +103,12 @@ class Listing:
                 self._kept_matches = matches
             elif not matches:
                 continue
-            ranks[index] = self._rank(item)
-            rows.insert(bisect_left(rows, (ranks[index], index)), (ranks[index], index))
+            rank = self._rank(item)
+            if defers and index != self._kept:
+                self._unplaced.append((rank, index))
+            else:
+                ranks[index] = rank
+                insort(rows, (rank, index))
 
     def _rank(self, item: ItemResult | None) -> float:
         if not self._sign:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, cast
 
 from textual import events
 from textual.binding import BindingType
-from textual.geometry import Region
+from textual.geometry import Region, Size
 from textual.screen import Screen
 from textual.widget import Widget
 
@@ -63,6 +63,7 @@ class Page(Screen[None]):
         self._canvases = [*bars, *panels, self.footer]
         self._places: dict[Canvas, Region] = {}
         self._ready = False
+        self._synced_at: Size | None = None
 
     @property
     def dashboard(self) -> Dashboard:
@@ -76,10 +77,14 @@ class Page(Screen[None]):
         self.show(self.panel)
 
     def on_resize(self) -> None:
-        self.sync()
+        if self._synced_at != self.app.size:
+            self.sync()
+
+    def on_screen_suspend(self) -> None:
+        self._synced_at = None
 
     def on_screen_resume(self) -> None:
-        self.sync()
+        self.on_resize()
 
     def update(self) -> None:
         """Catch up with the state, before anything is drawn."""
@@ -97,6 +102,7 @@ class Page(Screen[None]):
         if not self._ready or not self.is_attached:
             return
         self.update()
+        self._synced_at = self.app.size if self.is_active else None
         area, footer = self.app.size.region.split_horizontal(max(self.app.size.height - 1, 0))
         places = {**self.arrange_panels(area), self.footer: footer}
         for canvas in self._canvases:

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import ClassVar
 
@@ -18,7 +18,7 @@ from evaltui.tui.background import Answers
 from evaltui.tui.board import Board
 from evaltui.tui.canvas import ListPanel, Panel
 from evaltui.tui.keys import Key
-from evaltui.tui.lines import Column, Line, table
+from evaltui.tui.lines import Column, Line, table, without_folders
 from evaltui.tui.page import Page, hints_for
 from evaltui.tui.prompts import PathPrompt
 
@@ -132,19 +132,23 @@ class HistoryPage(Page):
 
 
 def _columns(runs: list[PastRun]) -> list[Column]:
-    def column(title: str, texts: list[str], ink: str = "dim", **fitting: int) -> Column:
-        return Column(title, [[(one_line(text, 80), ink)] for text in texts], **fitting)  # type: ignore[arg-type]
+    def cells(texts: Iterable[str], ink: str = "dim") -> list[Line]:
+        return [[(one_line(text, 80), ink)] for text in texts]
 
     outcomes = [run.outcome for run in runs]
+    took = [wording.duration(run.info.duration_ms) if run.outcome else "" for run in runs]
+    why = [without_folders(one_line(each.trigger or "", 300)) if each else "" for each in outcomes]
     return [
-        column("run", [str(run.id) for run in runs], "", right=True),
+        Column("run", cells((str(run.id) for run in runs), ""), right=True),
         Column("verdict", [_verdict(run) for run in runs]),
-        column("started", [_local_time(run.info.started_at) for run in runs], ""),
-        column("took", [wording.duration(r.info.duration_ms) if r.outcome else "" for r in runs], drop=3, right=True),
-        column("items", [f"{each.items:,}" if each else "" for each in outcomes], drop=2, right=True),
-        column("commit", [(run.info.commit or "")[:8] for run in runs], drop=4),
-        column("why", [(each.trigger or "") if each else "" for each in outcomes], "note", drop=1, shrink_to=24),
-        column("suites", [wording.listing(each.suites) if each else "" for each in outcomes], drop=5, shrink_to=12),
+        Column("started", cells((_local_time(run.info.started_at) for run in runs), "")),
+        Column("took", cells(took), drop=3, right=True),
+        Column("items", cells(f"{each.items:,}" if each else "" for each in outcomes), drop=2, right=True),
+        Column("commit", cells((run.info.commit or "")[:8] for run in runs), drop=4),
+        Column("why", cells(why, "note"), drop=1, shrink_to=24),
+        Column(
+            "suites", cells(wording.listing(each.suites) if each else "" for each in outcomes), drop=5, shrink_to=12
+        ),
     ]
 
 

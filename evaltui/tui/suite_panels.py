@@ -121,7 +121,7 @@ class ScorersPanel(ListPanel):
         tallies = list(suite.tallies.values())
         estimates = [self.view.noise.estimates.get(each.info.id, NO_ESTIMATE) for each in tallies]
         pairs = list(zip(tallies, estimates, strict=True))
-        roomy = width >= 110
+        roomy = width >= 125
         partial = not suite.running and any(each.scored != len(suite.items) for each in tallies)
         names = [[wording.scorer_mark(suite, each), (f" {one_line(each.info.id, 48)}", "")] for each in tallies]
         means = [[_mean(each), ("≈" if estimate.too_close else "", "warn")] for each, estimate in pairs]
@@ -131,7 +131,7 @@ class ScorersPanel(ListPanel):
             Column("role", [[(wording.role_text(each.info).removeprefix("mean "), "dim")] for each in tallies]),
             Column("mean", means),
             Column("", [_bar(each, 12 if roomy else 8) for each in tallies], drop=5),
-            Column("of", covered if partial else [], drop=1, right=True),
+            Column("items", covered if partial else [], drop=1, right=True),
             Column("95%", [[(wording.interval_text(each.info, estimate), "dim")] for each, estimate in pairs], drop=6),
             Column("change", [_change(each, changes.get(each.info.id)) for each in tallies], drop=2),
             Column("trend", [_trend(suite, each, trend[-11 if roomy else -6 :]) for each in tallies], drop=3),

@@ -13,7 +13,7 @@ from evaltui.results.records import ErrorDetail, ItemResult, ScorerInfo, ScorerR
 from evaltui.results.suite_state import SuiteState
 from evaltui.tui import marks
 from evaltui.tui.insights import shown_output
-from evaltui.tui.lines import GAP, Line, Span, inked, join
+from evaltui.tui.lines import GAP, Line, Span, inked, join, without_folders
 from evaltui.tui.outline import MAX_MEMBERS, Node, Place, field, note
 from evaltui.tui.values import preview
 
@@ -63,7 +63,9 @@ def error_nodes(error: str | None, detail: ErrorDetail | None) -> Nodes:
     yield field(label, error, "error", place=place)
     if error is not None and detail is not None:
         where = wording.place(detail.file, detail.line)
-        yield field(where, detail.excerpt, place=place) or field("at", where or None, place=place)
+        yield field(without_folders(one_line(where, 300)), detail.excerpt, place=place) or field(
+            "at", where or None, place=place
+        )
         yield field("traceback", detail.traceback, place=place)
 
 

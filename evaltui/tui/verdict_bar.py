@@ -1,22 +1,14 @@
 """The lines at the top: the verdict, what decides it, and what the run has cost."""
 
-import re
-
 from evaltui.base.text import one_line, plural
 from evaltui.reports import wording
 from evaltui.results.records import total_usage
 from evaltui.tui import marks
 from evaltui.tui.canvas import Canvas
-from evaltui.tui.lines import GAP, Line, Span, clip, join, spread, width_of, wrap
+from evaltui.tui.lines import GAP, Line, Span, clip, join, spread, width_of, without_folders, wrap
 from evaltui.tui.view import View
 
 _MAX_WARNING_ROWS = 3
-_FOLDERS = re.compile(r"\S*/(?=\S)")
-
-
-def without_folders(text: str) -> str:
-    """Where room is short, a file's name says more than the start of its path."""
-    return _FOLDERS.sub("", text)
 
 
 class VerdictBar(Canvas):
@@ -107,4 +99,15 @@ class VerdictBar(Canvas):
         rows = [
             row for alert in (*alerts, *state.warnings) for row in wrap([(f"⚠ {one_line(alert, 400)}", "warn")], room)
         ]
-        return list(rows[:_MAX_WARNING_ROWS])
+        return [*self._unseen_error(room), *rows][:_MAX_WARNING_ROWS]
+
+    def _unseen_error(self, room: int) -> list[Line]:
+        """A save can break a suite other than the selected one."""
+        for suite in self.view.suites:
+            if suite is not self.view.suite and suite.ending is not None and suite.error is not None:
+                detail = suite.ending.error_detail
+                where = (detail and wording.place(detail.file, detail.line)) or suite.plan.path
+                return [
+                    clip([(f"! {without_folders(one_line(where, 300))}: {one_line(suite.error, 300)}", "error")], room)
+                ]
+        return []

@@ -137,7 +137,7 @@ def test_a_listing_that_follows_a_run_equals_one_made_at_its_end():
         listing = Listing(suite, Query(text, state, "tone"), None, frozenset(), None)
         for index in chance.sample(range(500), 500):
             suite.add(index, whole.items[index])
-            if chance.random() < 0.05:
+            if chance.random() < 0.02:
                 listing.catch_up()
         while listing.behind:
             listing.catch_up()

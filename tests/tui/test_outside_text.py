@@ -33,7 +33,7 @@ async def test_markup_is_literal_in_tables_traces_prompts_and_notifications(tmp_
         await user.sees(f'Added "{MARKUP}"')
 
 
-@pytest.mark.parametrize("text", [NASTY, NASTY * 20_000], ids=["escapes", "megabyte"])
+@pytest.mark.parametrize("text", [NASTY, NASTY + "図 word [b] " * 100_000], ids=["escapes", "megabyte"])
 async def test_every_screen_stays_in_its_cells_and_sends_no_control_character(text):
     async with using(varied(text)) as user:
         for keys in (["j", "*"], ["j", "j"], ["enter", "G"], ["escape", "d"], ["escape", "c"], ["escape", "]"]):

@@ -98,7 +98,7 @@ async def test_unstable_cases_are_flagged_and_each_trial_opens():
     suite = states.suite_of_scores(states.threshold(), [[1, 1, 1, 1], [1, 0, 1, 0]])
     async with using(states.run(suite)) as user:
         assert user.row("c1 #2").startswith("◐± c1 #2") and "±" not in user.row("c0 #1")
-        await user.press("v", "v", "v", "v", "j")
+        await user.press("v", "v", "v", "v", "g", "j")
         assert "4 of 8" in user.panel("items") and "Trace · c1 (trial 2)" in user.screen
         assert "tone  0.00" in user.panel("trace")
 
@@ -166,6 +166,13 @@ async def test_a_broken_suite_shows_its_error_above_its_stale_results():
         assert "INCOMPLETE" in user.lines[0] and "did not load" in user.lines[0]
         assert "SyntaxError: invalid syntax" in user.panel("trace") and "2 | def (" in user.panel("trace")
         assert "STALE" in user.panel("items") and "STALE" in user.panel("scorers") and "missing" in user.panel("items")
+
+
+async def test_an_error_in_another_suite_shows_at_the_top_and_n_leads_to_it():
+    async with using(RecordingWatch(states.run(desk((1, 1, 1)), states.unloaded_suite()))) as user:
+        assert user.lines[2].strip() == "! broken_suite.py:2: SyntaxError: invalid syntax"
+        await user.press("n")
+        assert "2 | def (" in user.panel("trace")
 
 
 async def test_a_pass_is_not_shown_as_current_after_an_edit_during_a_pause():

@@ -85,6 +85,6 @@ def test_show_opens_a_report_and_runs_no_user_code(project):
     project.run()
     project.write("hello_suite.py", "open('ran', 'w')")
     with dashboard(project, "show", str(project.outside / "report.json")) as terminal:
-        terminal.expect(f"{PASSED}.*read-only")
+        terminal.expect(f"(?s){PASSED}.*report.json read-only")
         terminal.type("raq")
         assert terminal.wait() == 0 and terminal.restored and not (project.root / "ran").exists()
