@@ -1,5 +1,7 @@
 """The command line."""
 
+import os
+import signal
 import sys
 
 COMMANDS = ("init", "runs", "show", "compare", "merge", "clean", "completion")
@@ -21,6 +23,8 @@ def main() -> None:
             run_parser().parse_args(arguments)
             code = 2
         else:
+            # Until the run takes over. An import can swallow a KeyboardInterrupt, and the run would then go ahead.
+            signal.signal(signal.SIGINT, lambda *_: os._exit(130))
             from evaltui.engine.launch import launch, worker_environment
 
             environment = worker_environment()
@@ -43,7 +47,5 @@ def main() -> None:
 
 def _exit_at_once(code: int) -> None:
     """All is saved by now, and freeing a large run object by object would only keep the user waiting."""
-    import os
-
     sys.stderr.flush()
     os._exit(code)

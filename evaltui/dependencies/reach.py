@@ -218,10 +218,10 @@ def _units_of(referent: Referent) -> list[Unit]:
 
 def _is_tool(value: object) -> bool:
     """Not a function of the run, which a check takes too and does call."""
-    from evaltui.scorers.tool_names import _reads_run
+    from evaltui.scorers.tool_names import reads_run
 
     try:
-        return value is not None and not (callable(value) and _reads_run(value))
+        return value is not None and not (callable(value) and reads_run(value))
     except Exception:
         return False
 

@@ -12,7 +12,7 @@ from evaltui.base.awaiting import call
 from evaltui.base.errors import EvaltuiError
 from evaltui.base.values import private_copy
 from evaltui.messages import reading
-from evaltui.messages.types import Conversation, Message, Recorded
+from evaltui.messages.types import NOTHING_RECORDED, Conversation, Message, Recorded
 from evaltui.scoring.run import Run
 from evaltui.suites.planning import PlannedCase, Prepared
 from evaltui.targets.recording import Recorder
@@ -22,8 +22,12 @@ class Answer(NamedTuple):
     """The outcome of one target call. A conversation has one for each turn."""
 
     output: Any
-    recorded: Recorded
     duration_ms: float | None  # None for an output that came with the case
+    recorded: Recorded = NOTHING_RECORDED
+
+    def as_row(self) -> tuple[Any, ...]:
+        """The arguments that make it again. Most answers record nothing, and are then much quicker to store."""
+        return self[:2] if self.recorded is NOTHING_RECORDED else self[:]
 
 
 def call_target(prepared: Prepared, planned: PlannedCase, activity: Activity, answers: list[Answer]) -> None:
@@ -69,7 +73,7 @@ def _call_once(target: Any, question: Any, extras: dict[str, Any], activity: Act
         if usages := meter.usage[used:]:
             recorded = replace(recorded, total_tokens=sum(each.input_tokens + each.output_tokens for each in usages))
     # The target may return an object that it goes on to change, such as its own message list.
-    return Answer(private_copy(output), recorded, round(max(ended - activity.started, 0) * 1000, 3))
+    return Answer(private_copy(output), round(max(ended - activity.started, 0) * 1000, 3), recorded)
 
 
 def _new_thread_id() -> str:
@@ -82,14 +86,14 @@ def recorded_answer(planned: PlannedCase) -> Answer:
     """The answer that a case carries. A log shows every call, and all of it after the first question is output."""
     case = planned.case
     if case.messages is None:
-        return Answer(case.output, Recorded(), None)
+        return Answer(case.output, None)
     log = reading.read_log(case.messages)
     output = log[len(_opening(log)) :]
     if not any(message.role == "assistant" for message in output):
         raise EvaltuiError(
             "the log has no assistant message after its first user message, so there is nothing to score."
         )
-    return Answer(Conversation(output), Recorded(tools_visible=True), None)
+    return Answer(Conversation(output), None, Recorded(tools_visible=True))
 
 
 def _opening(log: tuple[Message, ...]) -> tuple[Message, ...]:

@@ -21,6 +21,7 @@ class Request(Struct, frozen=True, kw_only=True):
     fresh_judge: bool = False  # for `fresh_items` if there are any, and else for all
     trigger: str | None = None
     list_only: bool = False  # load the file and name its suites
+    follows: bool = False  # an earlier load of the file named this suite, and this load must agree with it
 
     def overlaps(self, other: "Request") -> bool:
         return self.path == other.path and (self.suite == other.suite or None in (self.suite, other.suite))

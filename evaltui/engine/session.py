@@ -9,29 +9,31 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
 from queue import Empty, SimpleQueue
 from subprocess import Popen
-from time import monotonic
 
 from msgspec.structs import replace
 
-from evaltui import __version__
 from evaltui.base import secrets
 from evaltui.base.locations import display_path
 from evaltui.base.settings import Settings
-from evaltui.engine.commit import current_commit
 from evaltui.engine.job import LIBRARIES, Job, Request
 from evaltui.engine.roster import Roster
+from evaltui.engine.round import Round
 from evaltui.engine.standbys import Standby, Standbys
 from evaltui.engine.turn import Turn
 from evaltui.results import events
-from evaltui.results.records import Ending, RunInfo, Selection
+from evaltui.results.records import Ending, ErrorDetail, RunInfo, Selection
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
 from evaltui.store.history import History
 
 _MAX_RESTARTS = 5
+_UNSTEADY_NAMES = Ending(
+    error="this file's suites changed between two loads. It is loaded once for each suite, so keep their names fixed.",
+    error_detail=ErrorDetail("suite"),
+)
+_NOT_HEARD = Ending(error="the worker's messages about it could not be read.", error_detail=ErrorDetail("suite"))
 
 
 class Listener:
@@ -68,11 +70,9 @@ class Session:
         self._watching = watching
         self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._warm_ups: dict[str, events.WarmUp | None] = {}  # None: nothing may be imported ahead of this file
-        self._round: list[SuiteState] | None = None  # the suites that have run in the round under way
-        self._round_started = 0.0
+        self._round: Round | None = None
         self._restarts = 0
         self._standbys_used = False
-        self._calls_left = settings.max_judge_calls
         self.records = not settings.dry_run  # whether rounds go into the history
         self.holds_round = False  # keeps one round open over requests that come one by one
         secrets.register_environment(environment)
@@ -87,7 +87,7 @@ class Session:
         while True:
             action = None
             with suppress(Empty):
-                action = self._inbox.get(timeout=0.25 if self.turn else None)
+                action = self._inbox.get(timeout=0.25)  # an endless wait can sleep through Ctrl-C
             with self.lock:
                 if action is not None:
                     action()
@@ -108,6 +108,7 @@ class Session:
     def enqueue(self, requests: Iterable[Request], *, first: bool = False) -> None:
         """A request for a suite that is queued or running takes that one's place."""
         for request in reversed(list(requests)) if first else requests:
+            request = replace(request, follows=False)  # the file may have been edited since
             if not self.roster.names(request.path):  # it has never loaded, so no suite's name is known
                 request = replace(request, suite=None)
             if self.turn is not None and not self.turn.over and self.turn.request.overlaps(request):
@@ -128,7 +129,7 @@ class Session:
             undone.insert(0, replace(self.turn.request, reuse="valid", fresh_items=()) if begun else self.turn.request)
             self.turn.stop()
             if self.turn.suite is not None:
-                self._end_suite(self.turn.suite, Ending(cut_short=reason))
+                self._current_round().end_suite(self.turn.suite, Ending(cut_short=reason))
         for request in undone:
             if not self.roster.states(request.path, request.suite):
                 self._add_unrun(request.path, request.suite, Ending(cut_short=reason), request.trigger)
@@ -146,7 +147,7 @@ class Session:
         if self.turn is not None and self.turn.request.path == path and not self.turn.over:
             self.turn.stop(superseded=True)
         self.roster.remove(path)
-        self._begin_round()
+        self._current_round()
         self._changed()
 
     def restart_standbys(self, environment: dict[str, str]) -> None:
@@ -158,40 +159,34 @@ class Session:
         if self.turn is None and self.queue:
             request = self.queue.pop(0)
             settings = (
-                self.settings if self._round is None else replace(self.settings, max_judge_calls=self._calls_left)
+                self.settings if self._round is None else replace(self.settings, max_judge_calls=self._round.calls_left)
             )
             standby = self.standbys.take(self._warm_ups.get(request.path, events.WarmUp()))
             standby.send(Job(request, settings, self.root, self.roster.taken_names(request.path), self._watching))
             self.turn = Turn(request, standby, self.settings.timeout)
-            self._begin_round()
+            self._current_round()
             for listener in self.listeners:
                 listener.turn_began(self.turn)
             self._changed()
-        elif not (self.queue or self.holds_round) and (self.turn is None or self.turn.over):
+        elif not (self.queue or self.holds_round) and (self.turn is None or self.turn.settled):
             self.end_round()
         if self._watching and self.idle and self._standbys_used:
             self._standbys_used = False
             self._prepare_standbys()
 
-    def _begin_round(self) -> None:
-        if self._round is not None:
-            return
-        self._round, self._round_started, self._calls_left = [], monotonic(), self.settings.max_judge_calls
-        self.state.warnings = [each for each in self.state.warnings if each.startswith(".evaltui")]
-        now = datetime.now(UTC).isoformat(timespec="seconds")
-        info = replace(self.state.info, started_at=now, commit=current_commit(), interrupted=False, version=__version__)
-        self.state.info = replace(info, id=self.history.begin_run(info) if self.records else None)
+    def _current_round(self) -> Round:
+        if self._round is None:
+            self._round = Round(self.state, self.settings, self.history, recorded=self.records)
+        return self._round
 
     def end_round(self) -> None:
-        if self._round is None:
-            return
-        ran, self._round = self._round, None
-        self.state.info = replace(self.state.info, duration_ms=round((monotonic() - self._round_started) * 1000, 3))
-        self._changed()
-        for listener in self.listeners:
-            listener.round_ended([suite for suite in ran if suite in self.state.suites])
-        if self.state.info.id is not None:
-            self.history.end_run(self.state, self.settings.keep_runs)
+        ended, self._round = self._round, None
+        if ended is not None:
+            ended.stop_clock()
+            self._changed()
+            for listener in self.listeners:
+                listener.round_ended([suite for suite in ended.ran if suite in self.state.suites])
+            ended.save()
 
     def _prepare_standbys(self) -> None:
         self.standbys.libraries = LIBRARIES
@@ -219,9 +214,7 @@ class Session:
         elif isinstance(event, events.SuiteStarted):
             self._suite_started(turn, event)
         elif isinstance(event, events.Progressed) and turn.suite is not None:
-            turn.suite.apply(event)
-            if event.items and turn.suite.history_id is not None:
-                self.history.add_items(turn.suite, event.indexes, event.items)
+            self._current_round().apply(turn.suite, event)
         elif isinstance(event, events.SuiteEnded):
             self._suite_ended(turn, event)
         elif isinstance(event, events.RestartNeeded):
@@ -231,28 +224,30 @@ class Session:
     def _file_loaded(self, turn: Turn, names: tuple[str, ...]) -> None:
         request = turn.request
         known = self.roster.names(request.path)
+        if request.follows and set(known) != set(names):
+            turn.name = request.suite
+            turn.stop()
+            self._add_unrun(request.path, turn.name, _UNSTEADY_NAMES, request.trigger)
+            return
         self.roster.set_names(request.path, names)
         turn.name = request.suite or names[0]
         turn.request = replace(request, suite=turn.name)
-        others = [name for name in names if name != turn.name and (request.suite is None or name not in known)]
+        # An edit between two loads also changes the names, and the run that it prompts takes up what was refused.
+        refused = [each.name for each in self.roster.states(request.path, None) if each.ending is _UNSTEADY_NAMES]
+        settled = set(known) if request.follows else set(known) - set(refused)
+        others = [name for name in names if name != turn.name and (request.suite is None or name not in settled)]
         self.queue = [each for each in self.queue if each.path != request.path or each.suite in (None, *names)]
         if not request.list_only:
-            self.queue[:0] = [replace(request, suite=name) for name in others]
+            self.queue[:0] = [replace(request, suite=name, follows=True) for name in others]
         for listener in self.listeners:
             listener.file_loaded(turn, names_changed=known != list(names))
 
     def _suite_started(self, turn: Turn, event: events.SuiteStarted) -> None:
-        assert turn.name is not None and self._round is not None
+        assert turn.name is not None
         suite = turn.suite = SuiteState(event.plan, is_shard=self.settings.shard is not None)
         suite.trigger, suite.target_note = turn.request.trigger, event.target_note
         self.roster.put(turn.request.path, turn.name, suite)
-        self._record_start(suite)
-
-    def _record_start(self, suite: SuiteState) -> None:
-        if self._round is not None:
-            self._round.append(suite)
-        if self.state.info.id is not None and suite in self.state.suites:
-            suite.history_id = self.history.begin_suite(self.state.info.id, suite)
+        self._current_round().begin_suite(suite)
 
     def _suite_ended(self, turn: Turn, event: events.SuiteEnded) -> None:
         turn.finish(reported=True)
@@ -264,27 +259,18 @@ class Session:
             self.standbys.libraries = tuple(sorted({*self.standbys.libraries, *event.warm_up.libraries}))
         if turn.suite is not None:
             turn.suite.target_note = event.target_note
-            self._end_suite(turn.suite, event.ending)
+            self._current_round().end_suite(turn.suite, event.ending)
         elif event.ending.error is not None:
             self._add_unrun(path, turn.name, event.ending, turn.request.trigger)
+        elif not turn.request.list_only and turn.name in (None, *self.roster.names(path)):  # it must not just vanish
+            self._add_unrun(path, turn.name, _NOT_HEARD, turn.request.trigger)
 
     def _add_unrun(self, path: str, name: str | None, ending: Ending, trigger: str | None) -> None:
         if name is None:  # all of the file's suites fail alike
             self.queue = [each for each in self.queue if each.path != path]
         for suite in self.roster.put_unrun(path, name, ending, trigger):
-            self._record_start(suite)
-            self._end_suite(suite, ending)
-
-    def _end_suite(self, suite: SuiteState, ending: Ending) -> None:
-        suite.end(ending)
-        if self._calls_left is not None:
-            crashed = ending.error_detail is not None and ending.error_detail.kind == "crash"
-            self._calls_left = 0 if crashed else max(self._calls_left - suite.judge_calls().live, 0)
-        if suite.history_id is not None:
-            whole = (
-                suite.started and len(suite.arrivals) == len(suite.items) and self.state.info.selection == Selection()
-            )
-            self.history.end_suite(suite, whole=whole)
+            self._current_round().begin_suite(suite)
+            self._current_round().end_suite(suite, ending)
 
     def _restart(self, turn: Turn, *, cold: bool) -> None:
         self._restarts += 1
@@ -304,12 +290,11 @@ class Session:
         if not turn.over:
             ending = turn.crash(code)
             if turn.suite is not None:
-                self._end_suite(turn.suite, ending)
+                self._current_round().end_suite(turn.suite, ending)
             else:
                 self._add_unrun(turn.request.path, turn.name, ending, turn.request.trigger)
         elif turn.superseded and turn.suite is not None:
-            self._end_suite(turn.suite, Ending(cut_short="superseded"))
-            self.history.drop_suite(turn.suite)
+            self._current_round().drop_suite(turn.suite)
         for listener in self.listeners:
             listener.turn_ended(turn)
 

@@ -70,6 +70,8 @@ class Standby:
                     continue
                 if isinstance(event, WorkerStarted | WorkerExited):
                     self._worker = event.pid if isinstance(event, WorkerStarted) else None
+                    if self.gone:  # it was killed just after forking, before the worker was known
+                        self.kill()
                 self._deliver(self, event)
         self.gone = True
         code = self._process.wait()

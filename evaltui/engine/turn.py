@@ -26,8 +26,13 @@ class Turn:
         self.superseded = False
         self.reported = False  # the worker came to an end by itself, and told all that it saw
         self._load_limit = max(timeout or DEFAULT_TIMEOUT, _MIN_LOAD_SECONDS)
-        self._last_heard = monotonic()
+        self._last_heard = self._last_check = monotonic()
         self._failure: str | None = None
+
+    @property
+    def settled(self) -> bool:
+        """Nothing more will change the state. A superseded suite is dropped only when its worker is gone."""
+        return self.over and not self.superseded
 
     def heard(self) -> None:
         self._last_heard = monotonic()
@@ -45,7 +50,10 @@ class Turn:
 
     def check_signs_of_life(self) -> None:
         """A worker enforces its own time-outs, unless C code, such as a runaway regex, stops all its threads."""
-        silence = monotonic() - self._last_heard
+        if monotonic() - self._last_check > _SILENCE_SECONDS / 2:  # this process was away, as after Ctrl-Z
+            self.heard()
+        self._last_check = monotonic()
+        silence = self._last_check - self._last_heard
         if self.over:
             if silence > _EXIT_SECONDS:
                 self.standby.kill_worker()

@@ -114,3 +114,6 @@ class Recorded(Struct, frozen=True):
     steps: tuple[TrajectoryStep, ...] = ()  # by `@tool` and `@step`, nested
     tools_visible: bool = False
     total_tokens: int | None = None
+
+
+NOTHING_RECORDED = Recorded()

@@ -30,7 +30,7 @@ def tool_names(tools: Any) -> list[str]:
 
 def expected_tools(given: Any, what: str) -> tuple[Callable[[Run], list[str]], Any]:
     """A reader of the names, and what stands for them in an id."""
-    if callable(given) and _reads_run(given):
+    if callable(given) and reads_run(given):
         return expectation(given, what, tool_names), given
     read = expectation([given] if callable(given) else given, what, tool_names)
     names = tool_names(given)
@@ -41,7 +41,7 @@ def calls_made(names: list[str]) -> str:
     return f"called {listed(names, 8)}" if names else "called no tool"
 
 
-def _reads_run(function: Callable[..., Any]) -> bool:
+def reads_run(function: Callable[..., Any]) -> bool:
     """Taking one kind for the other could pass `did_not_call` for ever, so a doubtful function is refused."""
     name = getattr(function, "__name__", None)
     if hasattr(function, "__evaltui_records__") or isinstance(getattr(function, "name", None), str):

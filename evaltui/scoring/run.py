@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from evaltui.base.activity import current
 from evaltui.base.values import private_copy
 from evaltui.messages.reading import read_input, read_output
-from evaltui.messages.types import Message, Reading, Recorded, ToolCall, Trajectory, TrajectoryStep
+from evaltui.messages.types import NOTHING_RECORDED, Message, Reading, Recorded, ToolCall, Trajectory, TrajectoryStep
 from evaltui.scoring.steps import EvidenceMissing
 
 if TYPE_CHECKING:
@@ -33,7 +33,6 @@ else:
 
 
 TOOLS_UNSEEN = "the target's tool calls cannot be seen: mark its tools with @tool, or return its messages"
-_NOTHING_RECORDED = Recorded()
 _CHANGEABLE = ("input", "output", "ground_truth", "context", "expected_trajectory", "request_context", "metadata")
 
 
@@ -52,7 +51,7 @@ class Run:
     trial: int = 0
     latency_ms: float | None = None
     history: tuple[Message, ...] = ()  # the earlier turns, for a turn's own scorers
-    recorded: Recorded = field(default=_NOTHING_RECORDED, repr=False)
+    recorded: Recorded = field(default=NOTHING_RECORDED, repr=False)
 
     def replace(self, **changes: Any) -> Run:
         """A copy with some fields changed, as `prepare_run` returns."""

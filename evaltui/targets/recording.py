@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from evaltui.base.activity import current
 from evaltui.base.errors import EvaltuiError, SuiteError
 from evaltui.base.values import snapshot
-from evaltui.messages.types import Recorded, ToolCall, TrajectoryStep
+from evaltui.messages.types import NOTHING_RECORDED, Recorded, ToolCall, TrajectoryStep
 from evaltui.targets import threads
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -89,6 +89,8 @@ class Recorder:
 
     def close(self) -> Recorded:
         _open.discard(self)
+        if not self.roots:
+            return NOTHING_RECORDED
         return Recorded(tuple(call.as_tool_call() for call in self.tools), tuple(call.as_step() for call in self.roots))
 
     def check_attribution(self) -> None:

@@ -100,6 +100,7 @@ class Reply:
             ]
         choice = {"index": 0, "message": message, "finish_reason": self.finish or ("tool_calls" if calls else "stop")}
         usage = {"prompt_tokens": self.input_tokens, "completion_tokens": self.output_tokens}
+        usage["total_tokens"] = self.input_tokens + self.output_tokens
         return {
             "id": "stand-in",
             "object": "chat.completion",

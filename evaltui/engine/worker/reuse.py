@@ -190,7 +190,7 @@ class Reuse:
         received, stored = self._received[planned.id], b""
         obstacle = "its input cannot be pickled" if received is None else None
         try:
-            stored = pickling.dump((received, [tuple(answer) for answer in answers], logs), self._reach)
+            stored = pickling.dump((received, [answer.as_row() for answer in answers], logs), self._reach)
         except Exception as error:
             obstacle = secrets.redact(str(error))[:200] or type(error).__name__
         if obstacle := obstacle or (secrets.holds_secret(stored) and "it holds an API key") or None:

@@ -31,6 +31,7 @@ class Standby:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         faulthandler.enable(2)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a KeyboardInterrupt would pass for a fault of the user's code
         _allow_many_sockets()
         self._sending = threading.Lock()
         self._capture = Capture()
@@ -64,6 +65,8 @@ class Standby:
         self._send(WorkerStarted(os.getpid()))
         if sys.platform == "linux":
             _end_when_readable(self._orders.fileno())
+        if sys.platform != "win32":  # a fork of the user's own must not hold the pipe whose end tells of ours
+            os.register_at_fork(after_in_child=lambda: os.dup2(0, self._events.fileno(), inheritable=False))
         if not forked:
             threading.Thread(target=self._end_with_parent, name="evaltui-lifeline", daemon=True).start()
         self._capture.outside_items.clear()

@@ -89,14 +89,15 @@ class SuiteProcess:
         with self._observer.pause(), suppress(RecursionError):  # too deep to analyse: nothing is reused
             self._project = outline_project(self._observer, self._store)
         self._restart_if_needed()
-        self._send(FileLoaded(tuple(suites)))
-        name = request.suite or next(iter(suites))
-        if request.list_only or name not in suites:
+        names = {secrets.redact(name): name for name in suites}  # the parent knows them only as masked
+        if len(names) < len(suites):
+            raise SuiteError("two suites have one name once keys are masked. Give each its own name=.")
+        self._send(FileLoaded(tuple(names)))
+        masked = request.suite or next(iter(names))
+        if request.list_only or (name := names.get(masked)) is None:
             return None
-        if name in job.taken_names:
-            problem = (
-                f'two suites are named "{name}"; the other is in {job.taken_names[name]}. Give each its own name=.'
-            )
+        if other := job.taken_names.get(masked):
+            problem = f'two suites are named "{name}"; the other is in {other}. Give each its own name=.'
             raise SuiteError(problem, suites[name].where)
         return prepare(suites[name], name, display_path(request.path), job.settings)
 

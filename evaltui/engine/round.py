@@ -1,0 +1,59 @@
+"""One round of suite runs: a run in the history, under one cap on judge calls."""
+
+from datetime import UTC, datetime
+from time import monotonic
+
+from msgspec.structs import replace
+
+from evaltui import __version__
+from evaltui.base.settings import Settings
+from evaltui.engine.commit import current_commit
+from evaltui.results.events import Progressed
+from evaltui.results.records import Ending, Selection
+from evaltui.results.run_state import RunState
+from evaltui.results.suite_state import SuiteState
+from evaltui.store.database import FOLDER
+from evaltui.store.history import History
+
+
+class Round:
+    def __init__(self, state: RunState, settings: Settings, history: History, *, recorded: bool) -> None:
+        self._state, self._settings, self._history = state, settings, history
+        self._started = monotonic()
+        self.ran: list[SuiteState] = []
+        self.calls_left = settings.max_judge_calls
+        state.warnings = [each for each in state.warnings if each.startswith(FOLDER)]  # the store warns only once
+        now = datetime.now(UTC).isoformat(timespec="seconds")
+        info = replace(state.info, started_at=now, commit=current_commit(), interrupted=False, version=__version__)
+        state.info = replace(info, id=history.begin_run(info) if recorded else None)
+
+    def begin_suite(self, suite: SuiteState) -> None:
+        self.ran.append(suite)
+        if self._state.info.id is not None and suite in self._state.suites:
+            suite.history_id = self._history.begin_suite(self._state.info.id, suite)
+
+    def apply(self, suite: SuiteState, event: Progressed) -> None:
+        suite.apply(event)
+        if event.items and suite.history_id is not None:
+            self._history.add_items(suite, event.indexes, event.items)
+
+    def end_suite(self, suite: SuiteState, ending: Ending) -> None:
+        suite.end(ending)
+        if self.calls_left is not None:  # a worker that crashed may have sent more than it told of
+            crashed = ending.error_detail is not None and ending.error_detail.kind == "crash"
+            self.calls_left = 0 if crashed else max(self.calls_left - suite.judge_calls().live, 0)
+        if suite.history_id is not None:
+            whole = suite.started and len(suite.arrivals) == len(suite.items)
+            self._history.end_suite(suite, whole=whole and self._state.info.selection == Selection())
+
+    def drop_suite(self, suite: SuiteState) -> None:
+        """A newer run of it takes its place."""
+        self.end_suite(suite, Ending(cut_short="superseded"))
+        self._history.drop_suite(suite)
+
+    def stop_clock(self) -> None:
+        self._state.info = replace(self._state.info, duration_ms=round((monotonic() - self._started) * 1000, 3))
+
+    def save(self) -> None:
+        if self._state.info.id is not None:
+            self._history.end_run(self._state, self._settings.keep_runs)

@@ -1,0 +1,65 @@
+"""No suite vanishes, and no worker runs on, whatever happens between the processes."""
+
+import pytest
+
+from evaltui.base.settings import Settings
+from evaltui.engine import standbys
+from evaltui.engine.job import Request
+from evaltui.engine.session import Session
+
+HEAD = "import os, threading\nfrom evaltui import Suite, checks\n"
+
+
+def suite(name, word, target="str"):
+    return f"Suite({name}, [dict(input='hi')], {target}, [checks.includes('{word}')])\n"
+
+
+def test_a_suite_whose_name_looks_like_a_key_still_runs(project):
+    project.environment["SONAR_PROJECT_KEY"] = "support-bot"
+    project.write("a_suite.py", HEAD + "a = " + suite("'ok'", "hi") + "b = " + suite("'support-bot'", "nope"))
+    assert project.run().code == 1
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        "b = " + suite("f'b{os.getpid()}'", "hi"),
+        "if not os.path.exists('../seen'):\n    open('../seen', 'w').close()\n    b = " + suite("'b'", "hi"),
+    ],
+)
+def test_a_file_whose_suites_differ_between_loads_is_an_error(project, second):
+    project.write("a_suite.py", HEAD + "a = " + suite("'a'", "hi") + second)
+    finished = project.run()
+    assert finished.code == 2
+    assert "changed between two loads" in finished.stdout
+
+
+def serve(project, monkeypatch, intercept):
+    monkeypatch.chdir(project.root)
+    session, decode = Session(Settings(), project.environment), standbys.decode_event
+    monkeypatch.setattr(standbys, "decode_event", lambda line: decode(intercept(session, line)))
+    session.enqueue(Request(path=str(path)) for path in sorted(project.root.glob("*_suite.py")))
+    try:
+        session.serve(until=lambda: session.idle)
+    finally:
+        session.close()
+    return session.state
+
+
+def test_a_suite_whose_start_is_unreadable_is_an_error(project, monkeypatch):
+    for name in "ab":
+        project.write(f"{name}_suite.py", HEAD + "s = " + suite(f"'{name}'", "hi"))
+    state = serve(project, monkeypatch, lambda _, line: b"" if b"SuiteStarted" in line and b"b_suite" in line else line)
+    assert (state.verdict, state.exit_code()) == (None, 2)
+
+
+def test_an_interrupt_just_after_the_fork_still_ends_the_worker(project, monkeypatch):
+    project.write("a_suite.py", HEAD + "s = " + suite("'a'", "hi", "lambda _: threading.Event().wait()"))
+
+    def interrupt_first(session, line):
+        if b"WorkerStarted" in line:
+            with session.lock:
+                session.interrupt()
+        return line
+
+    assert serve(project, monkeypatch, interrupt_first).exit_code() == 130
