@@ -68,7 +68,6 @@ async def tour(watch):
         await edit("librarian.md", "- When the news is bad, say sorry and offer a next step.\n", "", "scored")
         await shoot("scored", "g", "n")
         await shoot("diff", "d")
-        await shoot("history", "escape", "H")
         await shoot("light", "escape", "t")
         await shoot("trace", "t", "l", "l", "enter", "+", "j", "j", "enter")
 

@@ -71,7 +71,7 @@ class Board(RunPage):
             places[self.suites], top = top.split_vertical(suites_width)
         places[self.scorers] = top
         if self.trace not in places:
-            bottom, places[self.trace] = bottom.split_vertical(bottom.width * (55 if narrow else 50) // 100)
+            bottom, places[self.trace] = bottom.split_vertical(bottom.width * (60 if narrow else 50) // 100)
         return {**places, self.items: bottom}
 
     def hints(self) -> Sequence[Key]:

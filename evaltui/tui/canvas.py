@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, ClassVar, cast
 
 from rich.segment import Segment
+from rich.style import Style
 from textual import events
 from textual.binding import BindingType
 from textual.geometry import Region, Size
@@ -14,6 +16,7 @@ from textual.widget import Widget
 
 from evaltui.base.text import clean
 from evaltui.tui import keys
+from evaltui.tui.inks import Inks
 from evaltui.tui.lines import Line, Span, clip, fit, inked, width_of
 
 if TYPE_CHECKING:
@@ -47,11 +50,36 @@ class Canvas(Widget):
         elif changed := [Region(0, y, size.width, 1) for y, line in enumerate(self._lines) if line != before[y]]:
             self.refresh(*changed)
 
-    def render_line(self, y: int) -> Strip:
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """It has no border or padding of Textual's, so the general path would only cost time."""
         inks, width = cast("Dashboard", self.app).inks, self.size.width
-        line = self._lines[y] if y < len(self._lines) else ()
-        segments = [Segment(text if text.isprintable() else _harmless(text), inks[ink]) for text, ink in line if text]
-        return Strip(segments).adjust_cell_length(width, inks[""])
+        filters, background = self.get_line_filters(), self.background_colors[1]
+        strips = []
+        for y in crop.line_range:
+            strip = _strip(tuple(self._lines[y]) if y < len(self._lines) else (), width, inks)
+            for each in filters:
+                strip = strip.apply_filter(each, background)
+            strips.append(strip.crop(*crop.column_span))
+        return strips
+
+
+@lru_cache(maxsize=1024)
+def _strip(line: tuple[Span, ...], width: int, inks: Inks) -> Strip:
+    """Cached, since scrolling shows the same lines again. Each segment costs an escape sequence, so they are joined."""
+    segments: list[Segment] = []
+    for text, ink in line:
+        text, style = text if text.isprintable() else _harmless(text), inks[ink]
+        if segments and (style is segments[-1].style or (not ink and text.isspace() and _is_flat(segments[-1], style))):
+            segments[-1] = Segment(segments[-1].text + text, segments[-1].style)
+        elif text:
+            segments.append(Segment(text, style))
+    return Strip(segments).adjust_cell_length(width, inks[""])
+
+
+def _is_flat(segment: Segment, plain: Style) -> bool:
+    """Whether a space in its style looks like a plain one."""
+    style = segment.style
+    return style is not None and style.bgcolor == plain.bgcolor and not (style.reverse or style.strike)
 
 
 def _harmless(text: str) -> str:

@@ -38,7 +38,7 @@ class Inks:
 
     def __init__(self, theme: Theme) -> None:
         self._styles = _terminal_styles(theme) if theme.ansi else _blended_styles(theme)
-        self._styles |= {"bold": Style(bold=True), "italic": Style(italic=True), "underline": Style(underline=True)}
+        self._styles |= {"bold": Style(bold=True), "italic": Style(italic=True)}
         self._combined: dict[str, Style] = {}
 
     def __getitem__(self, names: str) -> Style:

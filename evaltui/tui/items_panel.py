@@ -16,7 +16,7 @@ from evaltui.tui.view import View
 
 _WORD_BREAK = re.compile(r"[ _.-]")
 _MARKS_WIDTH = 4
-_LEAST = 8  # of a scorer's column, with its gap
+_WIDEST = 22  # of a scorer's column
 _STEP_NAMES = {"prepare_run": "prepare", "generate_score": "score", "generate_reason": "reason"}
 
 
@@ -91,15 +91,16 @@ class ItemsPanel(Panel):
         sample = plan.case_ids[:: len(plan.case_ids) // 40 + 1] + plan.case_ids[-1:]
         longest = max(cells(each[:40]) for each in sample) + (len(f" #{plan.repeat}") if plan.repeat > 1 else 0)
         room = width - _MARKS_WIDTH
-        self._name_width = min(max(longest, 4) + 2, max(room - _LEAST * len(scorers), room * 2 // 5, 8))
+        least = [_least_width(info) for info in scorers]
+        name_floor = room // 3 if sum(least) <= room - room // 3 else room * 2 // 5
+        self._name_width = min(max(longest, 4) + 2, max(room - sum(least), name_floor, 8))
         room -= self._name_width
-        fitting = min(max(room // _LEAST, 1), len(scorers))
-        at = scorers.index(view.scorer) if view.scorer else 0
-        self._first = min(max(self._first, at - fitting + 1), at, len(scorers) - fitting)
-        visible = scorers[self._first : self._first + fitting]
-        wanted = [min(max(cells(info.id) + 2, 12 if info.judge_steps else _LEAST), 22) for info in visible]
-        cap = next((cap for cap in range(22, _LEAST, -1) if sum(min(each, cap) for each in wanted) <= room), _LEAST)
-        self._columns = [(info, min(each, cap)) for info, each in zip(visible, wanted, strict=True)]
+        in_sight = self._in_sight(least, room)
+        sizes = [(scorers[n], least[n], max(cells(scorers[n].id) + 2, least[n] + 3)) for n in in_sight]
+        for cap in range(_WIDEST, 0, -1):
+            self._columns = [(info, max(min(wanted, cap), floor)) for info, floor, wanted in sizes]
+            if sum(each for _, each in self._columns) <= room:
+                break
         room -= sum(each for _, each in self._columns)
         self._output_width = room if room >= 12 else 0
         titles = [_title(info.id, size - 1) for info, size in self._columns]
@@ -108,10 +109,22 @@ class ItemsPanel(Panel):
             self._header([each[line] if len(each) >= -line else "" for each in titles], last=line == -1)
             for line in range(-depth, 0)
         ]
-        if fitting < len(scorers):
-            last = self._first + fitting
-            left, right = "‹ " * (self._first > 0), " ›" * (last < len(scorers))
-            self.corner = [(f"{left}scorers {self._first + 1}–{last} of {len(scorers)}{right}", "dim")]
+        if len(in_sight) < len(scorers):
+            left, right = "‹ " * (in_sight.start > 0), " ›" * (in_sight.stop < len(scorers))
+            self.corner = [(f"{left}scorers {in_sight.start + 1}–{in_sight.stop} of {len(scorers)}{right}", "dim")]
+
+    def _in_sight(self, widths: list[int], room: int) -> range:
+        """The columns that fit, scrolled no further than it takes to show the selected scorer."""
+        at = self.view.scorers.index(self.view.scorer) if self.view.scorer else 0
+        first = min(self._first, at)
+        while first < at and sum(widths[first : at + 1]) > room:
+            first += 1
+        while first > 0 and sum(widths[first - 1 :]) <= room:
+            first -= 1
+        self._first, stop = first, min(at + 1, len(widths))
+        while stop < len(widths) and sum(widths[first : stop + 1]) <= room:
+            stop += 1
+        return range(first, stop)
 
     def _header(self, titles: list[str], *, last: bool) -> Line:
         line = [(" " * _MARKS_WIDTH, ""), *fit([("item" * last, "dim")], self._name_width)]
@@ -153,6 +166,11 @@ class ItemsPanel(Panel):
         if self._output_width:
             line += inked(preview(shown_output(item), self._output_width, quoted=False), "dim")
         return line
+
+
+def _least_width(info: ScorerInfo) -> int:
+    """With its gap. A gate mostly shows one glyph, and a judged score has the most marks."""
+    return 8 if info.judge_steps else 6 if info.role == "gate" else 7
 
 
 def _title(scorer_id: str, width: int) -> list[str]:
