@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 DEFAULT_TIMEOUT = 300.0
 
 
+def milliseconds(seconds: float) -> float:
+    """To the microsecond, which keeps reports short."""
+    return int(seconds * 1_000_000) / 1000
+
+
 class Meter:
     """What the model client did during one step or target call. The client writes it as requests leave."""
 

@@ -24,7 +24,7 @@ _shared: tuple[AbstractEventLoop, threading.Thread] | None = None
 def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a sync or async function and return its result."""
     result = function(*args, **kwargs)
-    return wait_for(result) if hasattr(type(result), "__await__") else result
+    return wait_for(result) if hasattr(result, "__await__") and isinstance(result, Awaitable) else result
 
 
 def wait_for(awaitable: Awaitable[Any]) -> Any:

@@ -50,4 +50,4 @@ def redact_json(encoded: bytes) -> bytes:
 
 
 def holds_secret(data: bytes) -> bool:
-    return any(secret.encode() in data for secret in _known)
+    return bool(_known) and any(secret.encode() in data for secret in _known)

@@ -15,10 +15,12 @@ _MAX_DEPTH = 60
 
 def to_data(value: Any, depth: int = 0) -> Any:
     """A snapshot made of JSON types. Never raises: what has no such form becomes its `repr`."""
+    if value is None:
+        return None
     kind = type(value)
     if kind is str:
         return value if value.isascii() else value.encode(errors="replace").decode()
-    if value is None or kind is bool or (kind is int and value.bit_length() < 64):
+    if kind is bool or (kind is int and value.bit_length() < 64):
         return value
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else repr(value)

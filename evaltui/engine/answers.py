@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from evaltui.base.activity import Activity, current
+from evaltui.base.activity import Activity, current, milliseconds
 from evaltui.base.awaiting import call
 from evaltui.base.errors import EvaltuiError
 from evaltui.base.values import private_copy
@@ -73,7 +73,7 @@ def _call_once(target: Any, question: Any, extras: dict[str, Any], activity: Act
         if usages := meter.usage[used:]:
             recorded = replace(recorded, total_tokens=sum(each.input_tokens + each.output_tokens for each in usages))
     # The target may return an object that it goes on to change, such as its own message list.
-    return Answer(private_copy(output), round(max(ended - activity.started, 0) * 1000, 3), recorded)
+    return Answer(private_copy(output), milliseconds(max(ended - activity.started, 0)), recorded)
 
 
 def _new_thread_id() -> str:

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from msgspec.structs import replace
 
-from evaltui.base.activity import Activity, Scope
+from evaltui.base.activity import Activity, Scope, milliseconds
 from evaltui.base.errors import TimedOut
 from evaltui.base.locations import Location, display_path
 from evaltui.base.secrets import redact
@@ -204,7 +204,7 @@ class Item:
         fields: dict[str, Any] = {}
         activity = self._target_activity
         if activity and activity.meter:
-            fields.update(waited_ms=round(activity.meter.waited * 1000, 3), usage=total_usage(activity.meter.usage))
+            fields.update(waited_ms=milliseconds(activity.meter.waited), usage=total_usage(activity.meter.usage))
         if self.scope.logs:
             fields["logs"] = self._logs()
         if run is None:

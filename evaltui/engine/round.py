@@ -6,6 +6,7 @@ from time import monotonic
 from msgspec.structs import replace
 
 from evaltui import __version__
+from evaltui.base.activity import milliseconds
 from evaltui.base.settings import Settings
 from evaltui.engine.commit import current_commit
 from evaltui.results.events import Progressed
@@ -52,7 +53,7 @@ class Round:
         self._history.drop_suite(suite)
 
     def stop_clock(self) -> None:
-        self._state.info = replace(self._state.info, duration_ms=round((monotonic() - self._started) * 1000, 3))
+        self._state.info = replace(self._state.info, duration_ms=milliseconds(monotonic() - self._started))
 
     def save(self) -> None:
         if self._state.info.id is not None:

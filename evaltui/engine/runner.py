@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from evaltui.base.activity import Scope
+from evaltui.base.activity import Scope, milliseconds
 from evaltui.base.locations import caller
 from evaltui.engine.item import Item, Outputs
 from evaltui.models.gateway import Gateway
@@ -99,7 +99,7 @@ class Runner:
         while self._parked and not self._cancelled:
             self._finish(self._parked.pop())
         self._send_progress(last=True)
-        return Ending(round((monotonic() - started) * 1000, 3), cut_short=self._cancelled or self._gateway.stopped)
+        return Ending(milliseconds(monotonic() - started), cut_short=self._cancelled or self._gateway.stopped)
 
     def work(self) -> None:
         """Take items until none is left, or until the watchdog gives up on this thread."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from evaltui.base.activity import milliseconds
 from evaltui.base.awaiting import call
 from evaltui.base.errors import ModelError
 from evaltui.base.secrets import redact
@@ -97,7 +98,7 @@ class Question:
     def _note_hit(self, text: str, started: float) -> None:
         meter = self.activity.metered()
         meter.model, meter.reply = self.client.options.label, redact(text)
-        meter.attempts.append(Attempt(round((monotonic() - started) * 1000, 3), cached=True))
+        meter.attempts.append(Attempt(milliseconds(monotonic() - started), cached=True))
 
     def _ask(self, endpoint: Endpoint | None) -> tuple[str, Any]:
         prompt = self.prompt

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from evaltui.base.activity import Activity, Scope, current
+from evaltui.base.activity import Activity, Scope, current, milliseconds
 from evaltui.base.errors import ModelError, SuiteError
 from evaltui.base.locations import Location
 from evaltui.base.secrets import redact
@@ -91,7 +91,7 @@ class Client:
             problem = str(error)
             raise
         finally:
-            activity.metered().attempts.append(Attempt(round((monotonic() - started) * 1000, 3), problem))
+            activity.metered().attempts.append(Attempt(milliseconds(monotonic() - started), problem))
         if monotonic() > activity.deadline:
             raise activity.timed_out()
         return reply

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from evaltui.base.activity import Activity
+from evaltui.base.activity import Activity, milliseconds
 from evaltui.base.errors import ModelError, TimedOut
 from evaltui.base.text import plural
 from evaltui.base.values import to_data
@@ -163,7 +163,7 @@ class Exchange:
         return reply
 
     def _note(self, started: float, error: str | None) -> None:
-        self.activity.metered().attempts.append(Attempt(round((monotonic() - started) * 1000, 3), error))
+        self.activity.metered().attempts.append(Attempt(milliseconds(monotonic() - started), error))
 
     def _learn_from_success(self) -> None:
         if self.limit_field:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from pydantic import ConfigDict, Field, ValidationError, create_model
 from pydantic.fields import FieldInfo
 
+from evaltui.base.activity import milliseconds
 from evaltui.base.awaiting import call
 from evaltui.base.errors import ModelError, TimedOut
 from evaltui.base.secrets import redact
@@ -74,4 +75,4 @@ class Tool:
             raise
         except Exception as error:
             problem = redact(f"{type(error).__name__}: {error}")
-        return replace(asked, result=result, error=problem, duration_ms=round((perf_counter() - started) * 1000, 3))
+        return replace(asked, result=result, error=problem, duration_ms=milliseconds(perf_counter() - started))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from evaltui.base.activity import Activity, Scope, current
+from evaltui.base.activity import Activity, Scope, current, milliseconds
 from evaltui.base.awaiting import call
 from evaltui.base.errors import EvaltuiError, ModelError, SuiteError, TimedOut
 from evaltui.base.locations import Location
@@ -208,7 +208,7 @@ class Scoring:
         activity = self.activity
         name: Any = activity.step
         judge, meter = self.judges.get(name), activity.meter
-        elapsed = round((monotonic() - activity.started) * 1000, 3)
+        elapsed = milliseconds(monotonic() - activity.started)
         result = StepResult(
             name, "prompt" if judge else "function", to_data(value), self.prompt, None, NO_CALLS, elapsed
         )
@@ -221,7 +221,7 @@ class Scoring:
                 model=meter.model,
                 usage=total_usage(meter.usage),
                 attempts=tuple(meter.attempts),
-                waited_ms=round(meter.waited * 1000, 3),
+                waited_ms=milliseconds(meter.waited),
             )
         return replace(result, used_network=True) if activity.used_network else result
 

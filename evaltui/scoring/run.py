@@ -126,7 +126,9 @@ class Run:
     @property
     def tools_visible(self) -> bool:
         """Whether the absence of a tool call means that none was made."""
-        return self.recorded.tools_visible or bool(self.seen_tool_calls) or self.reading.shows_tools
+        if self.recorded.tools_visible or self.recorded.tool_calls:
+            return True
+        return type(self.output) is not str and (self.reading.shows_tools or bool(self.seen_tool_calls))
 
     @property
     def tool_calls(self) -> tuple[ToolCall, ...]:

@@ -1,6 +1,7 @@
 """Each suite's latest target outputs, with what they depend on."""
 
 from collections.abc import Callable, Iterable
+from itertools import chain
 from typing import NamedTuple
 
 import msgspec
@@ -8,6 +9,7 @@ import msgspec
 from evaltui.store.database import Database
 
 NAME = "outputs.db"
+_ROWS_AT_ONCE = 400
 _MIGRATIONS = (
     """
     CREATE TABLE generations (id INTEGER PRIMARY KEY AUTOINCREMENT, suite TEXT NOT NULL UNIQUE, code BLOB NOT NULL);
@@ -36,6 +38,11 @@ def _bytes(name: str) -> bytes:
     return name.encode(errors="surrogatepass")  # file names need not be valid text
 
 
+def _insert_outputs(count: int) -> str:
+    rows = ", ".join(["(?, ?)"] * count)
+    return f"INSERT OR REPLACE INTO outputs SELECT id, column1, column2 FROM (VALUES {rows}), generations WHERE id = ?"
+
+
 class OutputStore:
     """A write to a generation that another process has replaced does nothing."""
 
@@ -60,19 +67,16 @@ class OutputStore:
         rows = [(generation, item) for item in items]
         self._database.write(("DELETE FROM outputs WHERE generation = ? AND item = ?", rows))
 
-    def add(
-        self, generation: int, dependencies: Iterable[tuple[str, str]], outputs: Iterable[tuple[str, bytes]]
-    ) -> None:
+    def add(self, generation: int, dependencies: Iterable[tuple[str, str]], outputs: list[tuple[str, bytes]]) -> None:
         """Together, so that no output is ever stored without what it depends on."""
+        # Many rows to a statement: SQLite lets go of the interpreter for each, and a busy run is slow to hand it back.
+        parts = (outputs[start : start + _ROWS_AT_ONCE] for start in range(0, len(outputs), _ROWS_AT_ONCE))
         self._database.write(
             (
                 "INSERT OR IGNORE INTO dependencies SELECT id, ?, ? FROM generations WHERE id = ?",
                 [(_bytes(name), signature, generation) for name, signature in dependencies],
             ),
-            (
-                "INSERT OR REPLACE INTO outputs SELECT id, ?, ? FROM generations WHERE id = ?",
-                [(item, answers, generation) for item, answers in outputs],
-            ),
+            *((_insert_outputs(len(part)), [(*chain.from_iterable(part), generation)]) for part in parts),
         )
 
     def outline(self, path: str, source_hash: str) -> bytes | None:

@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast, overload
 
 from msgspec.structs import replace
 
-from evaltui.base.activity import current
+from evaltui.base.activity import current, milliseconds
 from evaltui.base.errors import EvaltuiError, SuiteError
 from evaltui.base.values import snapshot
 from evaltui.messages.types import NOTHING_RECORDED, Recorded, ToolCall, TrajectoryStep
@@ -52,7 +52,7 @@ class _Call:
         _enclosing.reset(self._token)
         if error is not None:
             self.error = f"{type(error).__name__}: {error}"
-        self.duration_ms = round((perf_counter() - self._started) * 1000, 3)
+        self.duration_ms = milliseconds(perf_counter() - self._started)
 
     def returning(self, result: Any) -> Any:
         self.result = snapshot(result)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import sys
 import threading
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -80,7 +81,7 @@ class Reuse:
     ) -> None:
         self._job, self._prepared, self._observer, self._store = job, prepared, observer, store
         self._lock = threading.RLock()
-        self._unsaved: list[tuple[str, bytes]] = []
+        self._unsaved: deque[tuple[str, bytes]] = deque()
         self._saved_dependencies: set[str] = set()
         self._stored: dict[str, bytes] = {}
         self._state_checked = False
@@ -173,6 +174,8 @@ class Reuse:
     def recall(self, planned: PlannedCase, trial: int) -> tuple[list[Answer], str] | None:
         stored = self._stored.pop(f"{planned.id}/{trial}", None)
         rescoring = self._job.request.reuse == "any"
+        if stored is None and not rescoring:
+            return None
         try:
             received, rows, logs = pickling.load(stored) if stored else (None, [], "")
         except Exception:  # its class has changed, or is gone
@@ -196,15 +199,14 @@ class Reuse:
         if obstacle := obstacle or (secrets.holds_secret(stored) and "it holds an API key") or None:
             self.note = self.note or f"the output of {planned.id} cannot be stored, so it is never reused ({obstacle})"
             return
-        with self._lock:
-            self._unsaved.append((f"{planned.id}/{trial}", stored))
+        self._unsaved.append((f"{planned.id}/{trial}", stored))
         if (answers[-1].duration_ms or 0) >= _WORTH_SAVING_AT_ONCE_MS:
             with self._observer.pause():
                 self.flush()
 
     def flush(self, extra: Iterable[tuple[str, str]] = ()) -> None:
         with self._lock:
-            outputs, self._unsaved = self._unsaved, []
+            outputs = [self._unsaved.popleft() for _ in range(len(self._unsaved))]
             observer = self._observer
             new = observer.target_reads.copy() - self._saved_dependencies
             self._saved_dependencies |= new
