@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -29,6 +29,7 @@ class Place(NamedTuple):
     top_level: bool = True
     sealed: frozenset[str] = frozenset()  # inner functions that are only handed to a scorer's builder
     in_check: bool = False
+    imported: Mapping[str, str] = {}  # locals that stand for something in a well-known module
 
     def eager(self) -> Place:
         return self if self.passes is self.runs else self._replace(passes=self.runs)
@@ -54,10 +55,18 @@ class Scanner:
         self._visit(node, Place(statement.on_load, Effects(), local, top_level=False))
 
     def _qualified_mentions(self) -> Iterable[str]:
-        return (self._qualify(mention.split(".")) or "" for mention in self._statement.mentions)
+        return (
+            self._qualify(mention.split(".")) or (mention if mention[0] == "@" else "")
+            for mention in self._statement.mentions
+        )
 
     def _qualify(self, chain: list[str]) -> str | None:
         return ".".join([self._aliases[chain[0]], *chain[1:]]) if chain[0] in self._aliases else None
+
+    def _qualify_at(self, chain: list[str] | None, place: Place) -> str | None:
+        if chain and chain[0] in place.imported:
+            return ".".join([place.imported[chain[0]], *chain[1:]])
+        return self._qualify(chain) if chain and chain[0] not in place.local else None
 
     def _visit(self, node: ast.AST, place: Place) -> None:
         if isinstance(node, ast.Constant):
@@ -105,14 +114,14 @@ class Scanner:
     def _name(self, chain: list[str], place: Place, into: Effects, *, called: bool = False) -> None:
         if harmless.REFLECTIVE_ATTRIBUTES.intersection(chain):
             self._statement.mentions.add("globals")
-        if chain[0] not in place.local:
-            dotted = ".".join(chain)
+        if chain[0] not in place.local or chain[0] in place.imported:
+            dotted = f"@{self._qualify_at(chain, place)}" if chain[0] in place.imported else ".".join(chain)
             if place.in_check and not called and dotted not in self._statement.mentions:
                 self._statement.checked.add(dotted)
             elif called or not place.in_check:
                 self._statement.checked.discard(dotted)
             self._statement.mentions.add(dotted)
-            self._statement.extends_path |= not place.top_level and dotted.startswith("sys.path")
+            self._statement.extends_path |= not place.top_level and dotted.startswith(("sys.path", "@sys.path"))
             into.uses.add(f"{dotted}()" if called else dotted)
         elif called and chain[1:]:
             if len(chain) > 2 or chain[0] not in place.owned or chain[1] not in harmless.CHANGING_METHODS:
@@ -182,11 +191,11 @@ class Scanner:
 
     def _call(self, node: ast.Call, place: Place) -> None:
         chain, arguments = chain_of(node.func), place.eager()
-        qualified = self._qualify(chain) if chain and chain[0] not in place.local else None
+        qualified = self._qualify_at(chain, place)
         method = node.func.attr if isinstance(node.func, ast.Attribute) else None
-        if qualified == "evaltui.Suite" and self._cut_arguments:
+        if qualified == "evaltui.Suite" and self._cut_arguments and not place.imported:
             self.cut += [(argument, place.local) for argument in self._cut_arguments(node)]
-        if self._seals(node, place.local):
+        if self._seals(node, place):
             arguments = place._replace(passes=Effects())
         elif qualified and harmless.holds_arguments(qualified):
             arguments = place
@@ -214,11 +223,10 @@ class Scanner:
             )
             self._visit(argument, arguments._replace(in_check=True) if plain else arguments)
 
-    def _seals(self, node: ast.Call, local: frozenset[str]) -> bool:
+    def _seals(self, node: ast.Call, place: Place) -> bool:
         if isinstance(node.func, ast.Attribute) and node.func.attr in harmless.BUILDER_METHODS:
             return True
-        chain = chain_of(node.func)
-        return bool(chain and chain[0] not in local and harmless.seals_arguments(self._qualify(chain) or ""))
+        return harmless.seals_arguments(self._qualify_at(chain_of(node.func), place) or "")
 
     def _decorate(self, decorators: list[ast.expr], place: Place) -> None:
         for decorator in decorators:
@@ -249,7 +257,9 @@ class Scanner:
             owned.add(parameters[0].arg)
         inner = {each.name for each in nodes if isinstance(each, ast.FunctionDef)}
         local = frozenset(names.union(bound))
-        seals = partial(self._seals, local=place.local | local)
+        imported = {name: dotted for name, dotted in place.imported.items() if name not in local | declared}
+        imported |= scopes.quiet_imports(nodes, [*bound, *names, *declared])
+        seals = partial(self._seals, place=place._replace(local=place.local | local, imported=imported))
         sealed = frozenset(
             each.name
             for each in body
@@ -266,6 +276,7 @@ class Scanner:
             frozenset(owned),
             top_level=False,
             sealed=sealed,
+            imported=imported,
         )
         self._visit_all(body, inside)
 
@@ -273,7 +284,10 @@ class Scanner:
         self._visit(node.generators[0].iter, place.eager())
         bound = set(bound_by(own_nodes(each.target for each in node.generators)))
         inside = place._replace(
-            local=place.local | bound, callable_local=place.callable_local - bound, owned=place.owned - bound
+            local=place.local | bound,
+            callable_local=place.callable_local - bound,
+            owned=place.owned - bound,
+            imported={name: dotted for name, dotted in place.imported.items() if name not in bound},
         )
         for index, generator in enumerate(node.generators):
             self._visit_all([generator.target, generator.iter if index else None, *generator.ifs], inside.eager())
@@ -281,8 +295,8 @@ class Scanner:
 
     def _import(self, node: ast.Import | ast.ImportFrom, place: Place) -> None:
         self._statement.modules.update(imported_modules(node))
-        place.runs.unknown = True
         for name, dotted in import_bindings(node):
+            place.runs.unknown |= name not in place.imported
             if place.top_level:
                 self._statement.imports.setdefault(name, []).append(dotted)
             else:

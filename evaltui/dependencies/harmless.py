@@ -2,6 +2,7 @@
 
 import io
 import re
+import sys
 from collections import Counter, OrderedDict, deque
 
 _BUILTINS = """
@@ -58,6 +59,7 @@ STANDARD_METHODS = frozenset(
 PARSERS = frozenset({"json.load", "json.loads", "csv.DictReader", "csv.reader", "yaml.safe_load", "tomllib.load"})
 MAKERS = PARSERS | {"copy.copy", "copy.deepcopy", "collections.Counter", "evaltui.load_cases"}
 QUIET_PACKAGES = frozenset({"evaltui", "jinja2", "pydantic", "pydantic_settings", "typing_extensions", "yaml"})
+QUIET_IMPORTS = QUIET_PACKAGES | sys.stdlib_module_names
 
 # These keep the functions that they are given and never call them, so what those functions do is no load-time effect.
 _SEALING = re.compile(

@@ -12,7 +12,7 @@ import evaltui
 from evaltui.dependencies import harmless
 from evaltui.dependencies.signatures import hash_of
 
-FORMAT = 2  # of stored outlines; raise it when the same source gives another outline
+FORMAT = 3  # of stored outlines; raise it when the same source gives another outline
 _KEPT_SUITE_ARGUMENTS = ("name", "target", "depends_on", None)
 _KEPT_SUITE_POSITIONS = (0, 2, 9)
 

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from collections import defaultdict
 from collections.abc import Collection
 from pathlib import PurePath
 
 from evaltui.dependencies import harmless
 from evaltui.dependencies.project import Binding, Module, Project, Referent, Unit, namespace_of
-
-_QUIET_IMPORTS = harmless.QUIET_PACKAGES | sys.stdlib_module_names
 
 Need = tuple[Unit, bool]  # a statement, and whether what it binds is used too
 
@@ -46,7 +43,7 @@ class Purity:
         statement, module = unit.statement, unit.module
         if statement.kind == "import":
             tops = {module.absolute(name).partition(".")[0] for name in statement.modules}
-            quiet = all(top in _QUIET_IMPORTS or self._project.is_users_package(top) for top in tops)
+            quiet = all(top in harmless.QUIET_IMPORTS or self._project.is_users_package(top) for top in tops)
             return set() if used or quiet else None
         effects = statement.on_use if used else statement.on_load
         if effects.unknown or unit in self._writers or not effects.methods <= self._safe_methods:

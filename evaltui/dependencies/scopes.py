@@ -71,6 +71,13 @@ def owned_names(nodes: list[ast.AST], bound: list[str], qualify: Qualify) -> set
     return {name for name, count in made.items() if count == bound.count(name)}
 
 
+def quiet_imports(nodes: list[ast.AST], bound: list[str]) -> dict[str, str]:
+    """The locals that only an import of a well-known module binds, with what they stand for."""
+    pairs = (pair for node in nodes for pair in import_bindings(node))
+    quiet = harmless.QUIET_IMPORTS
+    return {name: dotted for name, dotted in pairs if bound.count(name) == 1 and dotted.partition(".")[0] in quiet}
+
+
 def passing_names(node: ast.With | ast.For) -> set[str]:
     """The `f` of `with … as f` and the `row` of `for row in …`: within the block, no other statement's value shows."""
     if any(isinstance(each, (*FUNCTIONS, ast.GeneratorExp, ast.ClassDef)) for each in _walk(node.body)):

@@ -34,6 +34,13 @@ SIDE_DOORS = {
             data="make('OLD')",
         )
     },
+    "making the data imports os to set a variable": {
+        "x_suite.py": suite(
+            "def make(v):\n    import os as o\n    o.environ.update(W=v)\n    return [{'input': 'a'}]\n"
+            "answer = lambda k: os.environ['W']",
+            data="make('OLD')",
+        )
+    },
     "a generator of data seeds the store": {
         "x_suite.py": suite(
             "STORE = []\ndef make():\n    STORE.append('OLD')\n    yield {'input': 'a'}\nanswer = lambda k: STORE[0]",

@@ -55,6 +55,14 @@ suite = Suite(
     scorers=[Threshold(tone, min=0.7), polite],
 )
 """
+FACTORY = """
+def starting_with(letter):
+    import re
+    from evaltui import create_scorer as create
+    pattern = re.compile(letter)
+    return create(letter).generate_score(lambda ctx: bool(pattern.match(ctx.run.output_text)))
+spare = starting_with("H")
+"""
 SUITE_FILE, AGENT_FILE = "main_suite.py", None
 
 # file, old text, new text, target calls, live judge calls
@@ -69,6 +77,7 @@ SAVES = [
     ("my_scorers.py", "import re", "import math, re\ndef unused(ctx):\n    return math.pi", 0, 0),
     (SUITE_FILE, "class Tone", 'draft = create_scorer("draft").generate_score(lambda ctx: 1)\nclass Tone', 0, 0),
     (SUITE_FILE, "Tone of: ", "The tone of: ", 0, 3),
+    (SUITE_FILE, "suite = Suite(", FACTORY + "suite = Suite(", 0, 0),
     ("rubric.txt", "Be", "Do be", 0, 3),
     ("question.txt", "Polite", "Very polite", 0, 3),
     (SUITE_FILE, '{"input": "ann"}', '{"input": "ann", "ground_truth": "x"}', 0, 0),
