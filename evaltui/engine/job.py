@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from evaltui.base.settings import Settings
 from evaltui.results.events import WarmUp
 
-LIBRARIES = ("asyncio", "chardet", "httpx", "pydantic")
+LIBRARIES = ("asyncio", "chardet", "evaltui", "httpx", "pydantic")
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -49,3 +49,4 @@ class Preload(Struct, frozen=True, tag=True):
 
     libraries: tuple[str, ...] = ()
     warm_up: WarmUp = WarmUp()
+    watching: bool = False

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from evaltui.base import secrets
 from evaltui.base.locations import display_path
 from evaltui.base.settings import Settings
-from evaltui.engine.job import LIBRARIES, Job, Request
+from evaltui.engine.job import Job, Request
 from evaltui.engine.roster import Roster
 from evaltui.engine.round import Round
 from evaltui.engine.standbys import Standby, Standbys
@@ -189,7 +189,6 @@ class Session:
             ended.save()
 
     def _prepare_standbys(self) -> None:
-        self.standbys.libraries = LIBRARIES
         self.standbys.prepare_for([warm_up for warm_up in self._warm_ups.values() if warm_up is not None])
 
     def _deliver(self, standby: Standby, event: events.Event) -> None:

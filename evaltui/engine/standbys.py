@@ -12,7 +12,7 @@ from subprocess import Popen
 
 import msgspec
 
-from evaltui.engine.job import Job, Preload
+from evaltui.engine.job import LIBRARIES, Job, Preload
 from evaltui.engine.launch import launch
 from evaltui.results.events import Event, WarmUp, WorkerExited, WorkerStarted, decode_event
 
@@ -104,6 +104,7 @@ class Standbys:
     ) -> None:
         self.environment = environment
         self.libraries: tuple[str, ...] = ()
+        self._watching = False
         self._deliver = deliver
         self._kept: dict[tuple[str, ...], Standby] = {(): Standby(first, deliver)} if first else {}
         self._at_work: Standby | None = None
@@ -124,6 +125,7 @@ class Standbys:
 
     def prepare_for(self, warm_ups: list[WarmUp]) -> None:
         """Have standbys ready for the last few of these, and for any other suite."""
+        self.libraries, self._watching = LIBRARIES, True
         dedicated = list({_key(each): each for each in warm_ups if each.modules}.values())[-_MAX_DEDICATED:]
         wanted = {_key(each): each for each in (*dedicated, WarmUp())}
         for key in self._kept.keys() - wanted.keys():
@@ -135,7 +137,7 @@ class Standbys:
         standby = self._kept.get(_key(warm_up))
         if standby is None or standby.gone:
             standby = self._kept[_key(warm_up)] = Standby(launch(self.environment), self._deliver)
-        order = Preload(self.libraries, warm_up if warm_up.modules else WarmUp())
+        order = Preload(self.libraries, warm_up if warm_up.modules else WarmUp(), self._watching)
         if order != standby.preloaded:
             standby.preloaded = order
             standby.send(order)

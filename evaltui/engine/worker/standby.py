@@ -6,7 +6,6 @@ Where forking is safe, each suite gets a fork and the standby stays. Elsewhere t
 from __future__ import annotations
 
 import faulthandler
-import gc
 import os
 import signal
 import sys
@@ -17,10 +16,13 @@ from typing import BinaryIO, NoReturn
 import msgspec
 
 from evaltui.engine.job import Job, Preload
+from evaltui.engine.worker import forks
 from evaltui.engine.worker.capture import Capture
 from evaltui.engine.worker.suite_process import SuiteProcess
 from evaltui.engine.worker.warming import Warmth
 from evaltui.results.events import Event, WorkerExited, WorkerStarted, encode_event
+
+_decode = msgspec.json.Decoder(Job | Preload).decode
 
 
 class Standby:
@@ -36,19 +38,27 @@ class Standby:
         self._sending = threading.Lock()
         self._capture = Capture()
         self._warmth = Warmth()
+        self._spare: forks.Fork | None = None
         self._sender = os.getpid()
 
     def serve(self) -> NoReturn:
-        decode = msgspec.json.Decoder(Job | Preload).decode
         for line in self._orders:
-            order = decode(line)
+            order = _decode(line)
             if isinstance(order, Preload):
+                self._discard_spare()
                 self._warmth.preload(order)
-            elif _can_fork():
-                self._run_in_fork(order)
+            elif forks.can_fork():
+                self._run_in_fork(line)
             else:
                 self._run_here(order)
+            if order.watching and forks.can_fork():
+                self._spare = forks.Fork(self._run_forked, idle=True)
         os._exit(0)
+
+    def _discard_spare(self) -> None:
+        if self._spare is not None:
+            self._spare.discard()
+            self._spare = None
 
     def _send(self, event: Event) -> None:
         if os.getpid() != self._sender:  # a fork of the user's own
@@ -64,7 +74,7 @@ class Standby:
         self._sender = os.getpid()
         self._send(WorkerStarted(os.getpid()))
         if sys.platform == "linux":
-            _end_when_readable(self._orders.fileno())
+            forks.end_when_readable(self._orders.fileno())
         if sys.platform != "win32":  # a fork of the user's own must not hold the pipe whose end tells of ours
             os.register_at_fork(after_in_child=lambda: os.dup2(0, self._events.fileno(), inheritable=False))
         if not forked:
@@ -83,31 +93,19 @@ class Standby:
             pass
         _end_process_group()
 
-    def _run_in_fork(self, job: Job) -> None:
-        import select
-
-        gc.freeze()  # so that the fork does not copy these pages just to collect garbage
-        ended, alive = os.pipe()
-        if (child := os.fork()) == 0:
-            os.close(ended)
-            os.setpgid(0, 0)
-            self._run_here(job, forked=True)
-        os.close(alive)
-        # The parent sends nothing during a job, so its pipe turns readable only when the parent is gone.
-        while (status := os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT)) is None:
-            readable = select.select([self._orders.fileno(), ended], [], [], 0.2)[0]
-            if readable:
-                break
-        os.close(ended)
-        if status is None and self._orders.fileno() in readable:
-            os.kill(child, signal.SIGKILL)
-        os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
-        with suppress(OSError):
-            os.killpg(child, signal.SIGKILL)  # and whatever it started
-        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    def _run_in_fork(self, order: bytes) -> None:
+        if self._spare is not None and not self._spare.is_alive:
+            self._discard_spare()
+        fork, self._spare = self._spare or forks.Fork(self._run_forked, idle=False), None
+        code = fork.run(order, self._orders.fileno())
         with suppress(OSError):
             self._events.write(b"\n")  # ends a line that it was killed in the middle of
         self._send(WorkerExited(code))
+
+    def _run_forked(self, order: bytes) -> NoReturn:
+        job = _decode(order)
+        assert isinstance(job, Job)
+        self._run_here(job, forked=True)
 
 
 def _allow_many_sockets() -> None:
@@ -119,23 +117,6 @@ def _allow_many_sockets() -> None:
         with suppress(ValueError, OSError):
             wanted = 8192 if hard == resource.RLIM_INFINITY else min(hard, 8192)
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-
-
-def _can_fork() -> bool:
-    """Only Linux tells for sure that no library has started a thread."""
-    try:
-        return sys.platform == "linux" and len(os.listdir("/proc/self/task")) == 1
-    except OSError:
-        return False
-
-
-def _end_when_readable(descriptor: int) -> None:
-    """Have the kernel end this process group when the parent goes, even while C code holds the interpreter."""
-    import fcntl
-
-    with suppress(OSError):
-        fcntl.fcntl(descriptor, fcntl.F_SETOWN, -os.getpid())
-        fcntl.fcntl(descriptor, fcntl.F_SETFL, fcntl.fcntl(descriptor, fcntl.F_GETFL) | os.O_ASYNC)
 
 
 def _end_process_group() -> NoReturn:

@@ -109,7 +109,7 @@ def _imports(project: Project) -> set[str]:
 
 
 def _preload_libraries(libraries: tuple[str, ...]) -> None:
-    if libraries:
+    if "evaltui" in libraries:
         import evaltui
 
         for name in ("checks", "Agent", "Judge", "ScriptedModel", "filter_run", "load_cases"):
