@@ -13,6 +13,7 @@ from evaltui.base.text import did_you_mean, one_line, plural
 from evaltui.cli.arguments import add_commands, run_parser
 from evaltui.cli.conclusion import Conclusion, has_pairs
 from evaltui.cli.config import load_settings
+from evaltui.cli.terminal_guard import guarding_terminal
 from evaltui.reports import terminal, wording
 from evaltui.reports.json_report import read_report
 from evaltui.reports.printer import Printer, Span, Style
@@ -118,7 +119,7 @@ def _show(flags: argparse.Namespace) -> int:
         from evaltui.tui.launch import show_run
 
         title = flags.run if os.path.exists(flags.run) else f"run {state.info.id}"
-        with closing(History(os.getcwd(), state.warn)) as past:
+        with guarding_terminal(), closing(History(os.getcwd(), state.warn)) as past:
             show_run(state, title=title, settings=settings, history=past, baseline=baseline)
     return ExitCode.OK
 

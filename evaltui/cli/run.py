@@ -12,6 +12,7 @@ from evaltui.base.settings import Settings
 from evaltui.cli.arguments import run_parser
 from evaltui.cli.conclusion import Conclusion
 from evaltui.cli.config import load_settings
+from evaltui.cli.terminal_guard import guarding_terminal
 from evaltui.engine.requests import check_paths, first_request, suite_files
 from evaltui.engine.session import Listener, Session
 from evaltui.reports.progress import Progress
@@ -112,7 +113,8 @@ def _dashboard(settings: Settings, environment: dict[str, str], standby: "Popen[
 
     if settings.json or settings.junit or settings.markdown:
         watch.session.listeners.append(_AfterEachRound(write_reports))
-    from evaltui.tui.launch import run_dashboard
+    with guarding_terminal():
+        from evaltui.tui.launch import run_dashboard
 
-    run_dashboard(watch, conclusion.baseline)
+        run_dashboard(watch, conclusion.baseline)
     return ExitCode.OK

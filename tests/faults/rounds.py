@@ -97,8 +97,7 @@ class Round:
             left_changed = command.close()
         code = command.process.returncode
         self.seen.update(code=code, left_changed=left_changed)
-        if not (plan.mode == "dashboard" and code == -signal.SIGKILL):  # which leaves it no chance to tidy up
-            assert not left_changed, f"terminal not restored: {left_changed}"
+        assert not left_changed, f"terminal not restored: {left_changed}"
         if not self._may_pass():
             assert code != 0 or self.seen.get("quit"), "false pass: exit code 0"
             assert plan.mode == "dashboard" or "PASSED" not in command.screen, "false pass: on the screen"
