@@ -41,8 +41,6 @@ def run_dashboard(watch: Watch, baseline: RunState | None = None) -> None:
             host.close()
 
     def build(make: type[Dashboard]) -> Dashboard:
-        # A search that finds no suite changes nothing, and the display must learn that it is over.
-        watch.session.post(lambda: watch.session.enqueue([]))
         return make(watch.state, watch.settings, watch=watch, history=watch.history, baseline=baseline)
 
     thread = threading.Thread(target=serve, name="evaltui-watch", daemon=True)
@@ -100,8 +98,10 @@ class _Host:
             self._app.close()
 
     def raise_for_exit(self) -> None:
-        if code := (128 + self._signal if self._signal else self._app and self._app.return_code):
-            raise SystemExit(code)
+        if self._signal:
+            raise SystemExit(128 + self._signal)
+        if self._app is not None and self._app.return_code:
+            raise SystemExit(self._app.return_code)
 
     @contextmanager
     def handling_signals(self) -> Iterator[None]:
@@ -116,8 +116,14 @@ class _Host:
         if number == signal.SIGINT and self._app is not None and self._app.in_editor:
             return  # it was meant for the editor
         self._signal = number
-        for descriptor in (1, 2) if number == getattr(signal, "SIGHUP", None) else ():
-            if not os.isatty(descriptor):  # the terminal is gone, and a failed write would leave Textual waiting
-                os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+        if number == getattr(signal, "SIGHUP", None):
+            _discard_output_to_lost_terminal()
         self._on_signal()
         self.close()
+
+
+def _discard_output_to_lost_terminal() -> None:
+    """A failed write would leave Textual waiting."""
+    for descriptor in (1, 2):
+        if not os.isatty(descriptor):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)

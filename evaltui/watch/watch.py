@@ -110,9 +110,13 @@ class Watch(Listener):
         if self.paused or self._stopping:
             self._held += requests
             self.state.trigger = requests[-1].trigger if requests else self.state.trigger
-            self.session.enqueue([])
+            self._tell_listeners()
         elif requests:
             self.session.enqueue(requests, first=True)
+
+    def _tell_listeners(self) -> None:
+        """For a change that starts no run."""
+        self.session.enqueue([])
 
     def _after_edit(self, key: Key, trigger: str) -> Request:
         if self.settings.cache:
@@ -138,6 +142,8 @@ class Watch(Listener):
         self._submit(
             [each if first else replace(each, trigger=f"{self._shown(each.path)} appeared") for each in requests]
         )
+        if first and not files:  # a display shows "loading" until it hears something
+            self._tell_listeners()
         if gone:
             self._retry_name_clashes()
         self._update_watches()
@@ -185,12 +191,7 @@ class Watch(Listener):
 
     def _check(self, paths: set[str] | None, *, written_by: Key | None = None) -> None:
         now, requests = self._now(), []
-        turn = self.session.turn
-        running = [(_key(turn), self._running)] if turn and self._running and not turn.superseded else []
-        for key, ledger in [
-            *(each for each in self._ledgers.items() if not running or each[0] != running[0][0]),
-            *running,
-        ]:
+        for key, ledger in self._current_ledgers().items():
             concerned = {each for each in ledger.concerned_by(paths) if not is_our_output(each)}
             if self._running is not None:  # what the running suite writes is looked at when it has ended
                 concerned = {each for each in concerned if not self._running.may_be_own_work(each)}
@@ -204,6 +205,14 @@ class Watch(Listener):
                 self.session.restart_standbys(self.session.standbys.environment)
             requests.append(self._after_edit(key, summarise(changes)))
         self._submit(requests)
+
+    def _current_ledgers(self) -> dict[Key, Ledger]:
+        """A running suite's ledger stands in for that of its last run, and comes last."""
+        ledgers, turn = dict(self._ledgers), self.session.turn
+        if turn and self._running and not turn.superseded:
+            ledgers.pop(_key(turn), None)
+            ledgers[_key(turn)] = self._running
+        return ledgers
 
     def _now(self) -> Signatures:
         return Signatures(self.session.standbys.environment)
@@ -229,25 +238,32 @@ class Watch(Listener):
 
     def turn_ended(self, turn: Turn) -> None:
         ledger, self._running = self._running, None
-        key = _key(turn)
-        if ledger is None or turn.request.path not in self._files:
+        path, name = key = _key(turn)
+        if ledger is None or path not in self._files:
             return
         now = self._now()
         if not (turn.reported or turn.superseded or turn.suite) and turn.standby.preloaded.warm_up.modules:
             self.session.restart_standbys(self.session.standbys.environment)  # its early imports may be out of date
         if not turn.reported:  # it may not have told all that it reads
-            for before in [
-                each for other, each in self._ledgers.items() if other[0] == key[0] and key[1] in (None, other[1])
-            ]:
-                ledger.add({each: now.of(each) for each in before.signatures})
-        if key[1] is None:
-            self._ledgers = {other: each for other, each in self._ledgers.items() if other[0] != key[0]}
-        elif key[1] not in self.session.roster.names(key[0]):
+            for (other_path, other_name), before in self._ledgers.items():
+                if other_path == path and name in (None, other_name):
+                    ledger.add({each: now.of(each) for each in before.signatures})
+        if name is None:
+            self._ledgers = {other: each for other, each in self._ledgers.items() if other[0] != path}
+        elif name not in self.session.roster.names(path):
             return
-        self._ledgers.pop((key[0], None), None)
+        self._ledgers.pop((path, None), None)
         self._ledgers[key] = ledger
         ledger.accept(filter(ledger.is_own_work, list(ledger.signatures)), now)
-        # What changes during two runs in a row is the suite's own doing. The first time, it may be an edit.
+        changed = self._weigh_doubtful_changes(key, ledger, now)
+        self._update_watches()
+        self._check(ledger.written | changed, written_by=key)
+
+    def _weigh_doubtful_changes(self, key: Key, ledger: Ledger, now: Signatures) -> set[str]:
+        """What changes during two runs in a row is the suite's own doing. The first time, it may be an edit.
+
+        Returns the paths that changed.
+        """
         doubtful = (each for each in ledger.signatures if not is_certainly_an_edit(each) and not is_our_output(each))
         changes = ledger.changes(doubtful, now)
         ledger.accept(changes, now)
@@ -261,8 +277,7 @@ class Watch(Listener):
                 f"{summarise(unexplained)} during two runs in a row, which is taken as the suite's own writing. "
                 "If that was your edit, rerun the suite."
             )
-        self._update_watches()
-        self._check(ledger.written | {split(each)[1] for each in changes}, written_by=key)
+        return {split(each)[1] for each in changes}
 
     def round_ended(self, ran: list[SuiteState]) -> None:
         self._prompted_by_writes.clear()

@@ -49,6 +49,13 @@ def test_a_save_changes_the_verdict_and_a_broken_suite_recovers(project):
         assert terminal.wait() == 0 and terminal.restored and b"\x1b]0;owned" not in terminal.raw
 
 
+def test_an_empty_folder_says_so_and_runs_the_first_suite_that_is_saved(project):
+    with dashboard(project) as terminal:
+        terminal.expect("There is no file named")
+        project.write("hello_suite.py", SUITE)
+        terminal.expect(PASSED)
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_a_signal_during_a_run_leaves_the_terminal_restored_and_no_worker(project, number):
     project.write("slow_suite.py", SUITE.replace('"hello",', '__import__("time").sleep(100),'))
