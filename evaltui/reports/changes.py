@@ -31,7 +31,7 @@ def print_comparison(
 def conclusion(comparison: Comparison) -> tuple[str, Style]:
     if comparison.regressed:
         return "Regressed", "bad"
-    if not any(suite.scorers for suite in comparison.suites):
+    if not comparison.has_pairs:
         return "Nothing to compare: no case has a score from the same scorer on both sides", "warn"
     if any(suite.partial for suite in comparison.suites):
         return "No gate newly misses; only part of the cases ran, so their means decide nothing", "note"

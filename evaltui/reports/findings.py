@@ -61,15 +61,16 @@ def failing_items(suite: SuiteState, limit: int) -> tuple[list[FailingItem], int
     deciding |= {key for key, tally in suite.tallies.items() if tally.info.role == "gate" and tally.lacking}
     if not deciding:
         return [], 0
+
+    def deciding_misses(item: ItemResult) -> list[Miss]:
+        return [miss for miss in misses_of(suite, item) if miss.info.id in deciding]
+
     ranked = []
     for index, item in enumerate(suite.items):
-        if item is not None and (misses := [miss for miss in misses_of(suite, item) if miss.info.id in deciding]):
+        if item is not None and (misses := deciding_misses(item)):
             ranked.append((min(map(_rank, misses)), index, item))
     ranked.sort()
-    worst = [
-        FailingItem(item, [miss for miss in misses_of(suite, item) if miss.info.id in deciding])
-        for _, _, item in ranked[:limit]
-    ]
+    worst = [FailingItem(item, deciding_misses(item)) for _, _, item in ranked[:limit]]
     return worst, len(ranked) - len(worst)
 
 

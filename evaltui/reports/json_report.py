@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from evaltui.base.errors import UsageError
 from evaltui.base.values import to_data
-from evaltui.reports.destinations import PathLike, write_file
+from evaltui.reports.destinations import PathLike
 from evaltui.results.comparison import Comparison
 from evaltui.results.records import SCHEMA_VERSION, RunReport
 from evaltui.results.report import run_report, state_from_report
@@ -25,13 +25,8 @@ class _Header(msgspec.Struct):
     schema: int
 
 
-def write_json(state: RunState, path: PathLike, comparison: Comparison | None = None, regressed: bool = False) -> None:
-    """`regressed` says that a regression fails the run."""
-    write_file(path, json_chunks(state, comparison, regressed))
-
-
 def json_chunks(state: RunState, comparison: Comparison | None = None, regressed: bool = False) -> Iterator[bytes]:
-    """The report in pieces, with one item a line."""
+    """The report in pieces, with one item a line. `regressed` says that a regression fails the run."""
     report = run_report(state, regressed=regressed)
     compared = comparison and {"regressed": comparison.regressed, **msgspec.to_builtins(comparison)}
     yield _opening(replace(report, suites=[], comparison=compared), "suites")

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from html import escape
 from typing import Literal, NamedTuple
 
 from evaltui.base.text import clean, one_line
@@ -28,24 +29,20 @@ class _Test(NamedTuple):
     details: str = ""
 
 
+class _Group(NamedTuple):
+    owner: SuiteState | None  # None for a test of the run as a whole
+    name: str
+    duration_ms: float
+    tests: list[_Test]
+
+
 def junit_chunks(state: RunState, comparison: Comparison | None = None, regressed: bool = False) -> Iterator[bytes]:
-    groups = []
-    for suite in state.suites:
-        changes = comparison.suite(suite.name) if comparison and regressed else None
-        tests = [*_suite_tests(suite, state.info.strict), *_item_tests(suite)]
-        if changes and changes.regressed:
-            tests.append(_Test("no regression", "failure", "; ".join(changes.reasons())))
-        groups.append((suite, suite.name, suite.ending.duration_ms if suite.ending else 0.0, tests))
-    whole_run = []
-    if state.info.interrupted or state.is_empty:
-        label, _, reasons = wording.run_outcome(state)
-        test = _Test("run is complete", "error", f"{label.lower()}: {'; '.join(reasons)}")
-        whole_run.append((None, "evaltui", 0.0, [test]))
-    everything = [test for *_, tests in (*groups, *whole_run) for test in tests]
+    groups = list(_groups(state, comparison if regressed else None))
+    everything = [test for group in groups for test in group.tests]
     yield b'<?xml version="1.0" encoding="UTF-8"?>\n'
     yield f'<testsuites name="evaltui" {_totals(everything, state.info.duration_ms)}>\n'.encode()
     budget = _DETAIL_BUDGET
-    for owner, name, duration_ms, tests in (*groups, *whole_run):
+    for owner, name, duration_ms, tests in groups:
         stamp = f' timestamp="{_attribute(state.info.started_at[:19])}"' if state.info.started_at else ""
         yield f'<testsuite name="{_attribute(name)}" {_totals(tests, duration_ms)}{stamp}>\n'.encode()
         common = f'classname="{_attribute(name)}"' + (f' file="{_attribute(owner.plan.path)}"' if owner else "")
@@ -66,6 +63,19 @@ def junit_chunks(state: RunState, comparison: Comparison | None = None, regresse
             yield (f"{head}>{body}</testcase>\n" if body else f"{head}/>\n").encode()
         yield b"</testsuite>\n"
     yield b"</testsuites>\n"
+
+
+def _groups(state: RunState, comparison: Comparison | None) -> Iterator[_Group]:
+    for suite in state.suites:
+        changes = comparison.suite(suite.name) if comparison else None
+        tests = [*_suite_tests(suite, state.info.strict), *_item_tests(suite)]
+        if changes and changes.regressed:
+            tests.append(_Test("no regression", "failure", "; ".join(changes.reasons())))
+        yield _Group(suite, suite.name, suite.ending.duration_ms if suite.ending else 0.0, tests)
+    if state.info.interrupted or state.is_empty:
+        label, _, reasons = wording.run_outcome(state)
+        test = _Test("run is complete", "error", f"{label.lower()}: {'; '.join(reasons)}")
+        yield _Group(None, "evaltui", 0.0, [test])
 
 
 def _suite_tests(suite: SuiteState, strict: bool) -> Iterator[_Test]:
@@ -159,7 +169,7 @@ def _seconds(item: ItemResult | None) -> float:
 
 
 def _text(text: str) -> str:
-    return defuse(clean(text)).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return escape(defuse(clean(text)), quote=False)
 
 
 def _attribute(text: str) -> str:

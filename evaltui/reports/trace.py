@@ -6,7 +6,7 @@ from typing import Any, TextIO
 from evaltui.base.values import to_text
 from evaltui.reports import wording
 from evaltui.reports.printer import Printer, Style
-from evaltui.results.records import ErrorDetail, ItemResult, ScorerInfo, ScorerResult, StepResult
+from evaltui.results.records import ErrorDetail, ItemResult, ScorerInfo, ScorerResult
 from evaltui.results.suite_state import SuiteState
 
 _STATUS_STYLES: dict[str, Style] = {"passed": "good", "low": "warn", "failed": "bad", "error": "bad"}
@@ -26,7 +26,7 @@ def print_item(suite: SuiteState, item: ItemResult, stream: TextIO) -> None:
         wording.duration(item.duration_ms),
         "reused" if item.reused else "",
     ]
-    out.wrapped(("target", "bold"), "  ", (wording.joined([*facts, *_costs(item)]), "dim"), indent=2)
+    out.wrapped(("target", "bold"), "  ", (wording.joined([*facts, wording.usage_text(item)]), "dim"), indent=2)
     for message in item.messages:
         _field(out, "reasoning", message.get("reasoning"), 4)
         _field(out, message.get("role", "message"), message.get("content") or None, 4)
@@ -57,11 +57,6 @@ def _field(out: Printer, label: str, value: Any, indent: int) -> None:
         out.wrapped((f"{label}: ", "dim"), text, indent=indent)
 
 
-def _costs(record: ItemResult | StepResult) -> list[str]:
-    costs = [wording.tokens_text(record.usage)] if record.usage else []
-    return [*costs, f"waited {wording.duration(record.waited_ms)}"] if record.waited_ms else costs
-
-
 def _print_trajectory(out: Printer, steps: Iterable[dict[str, Any]], indent: int) -> None:
     for step in steps:
         kind = "tool " if step.get("step_type") == "tool_call" else "step "
@@ -82,7 +77,7 @@ def _print_result(out: Printer, info: ScorerInfo, result: ScorerResult) -> None:
     _field(out, "reason", result.not_scorable.reason if result.not_scorable else result.reason, 4)
     for step in result.steps:
         facts = [step.kind, wording.duration(step.duration_ms), f"judge {wording.calls_text(step.judge_calls)}"]
-        facts += [step.model or "", *_costs(step), "used the network" if step.used_network else ""]
+        facts += [step.model or "", wording.usage_text(step), "used the network" if step.used_network else ""]
         out.wrapped((step.name, "note"), "  ", (wording.joined(facts), "dim"), indent=4)
         _field(out, "instructions", step.instructions or None, 6)
         _field(out, "prompt", step.prompt, 6)

@@ -8,7 +8,7 @@ from evaltui.base.text import one_line, plural
 from evaltui.reports.printer import Style
 from evaltui.results.comparison import Comparison
 from evaltui.results.pricing import cost
-from evaltui.results.records import Estimate, ItemResult, JudgeCalls, ScorerInfo, Usage
+from evaltui.results.records import Estimate, ItemResult, JudgeCalls, ScorerInfo, StepResult, Usage
 from evaltui.results.run_state import ExitCode, RunState
 from evaltui.results.suite_state import SuiteState
 from evaltui.results.tally import Tally
@@ -26,7 +26,7 @@ def run_outcome(state: RunState, comparison: Comparison | None = None, regressed
     code = state.exit_code(regressed=regressed)
     if comparison is not None:
         reasons = comparison.reasons() + reasons if regressed else reasons + comparison.reasons()
-        if not any(suite.scorers for suite in comparison.suites):
+        if not comparison.has_pairs:
             reasons.append("no score could be compared with the baseline")
     scope = [f'only items that match -k "{selection.filter}"'] if selection.filter else []
     if code is ExitCode.INTERRUPTED:
@@ -159,10 +159,20 @@ def spending_text(suite: SuiteState, prices: Mapping[str, Price]) -> list[str]:
         if any(usage.input_tokens or usage.output_tokens or usage.scripted for usage in usages)
     ]
     if dollars := cost(spending.target_usage + spending.judge_usage, prices, use_library=False):
-        parts.append("under $0.0001" if dollars < 0.0001 else f"${dollars:,.{2 if dollars >= 1 else 4}f}")
+        parts.append(dollars_text(dollars))
     if suite.reused:
         parts.append(f"{plural(suite.reused, 'output')} reused")
     return parts
+
+
+def dollars_text(dollars: float) -> str:
+    return "under $0.0001" if 0 < dollars < 0.0001 else f"${dollars:,.{2 if dollars >= 1 else 4}f}"
+
+
+def usage_text(record: ItemResult | StepResult) -> str:
+    """The tokens of a target call or a step, and how long it waited. Empty if there is neither."""
+    waited = f"waited {duration(record.waited_ms)}" if record.waited_ms else ""
+    return joined([tokens_text(record.usage) if record.usage else "", waited])
 
 
 def tokens_text(usages: Sequence[Usage]) -> str:

@@ -104,6 +104,11 @@ class Comparison(Struct):
     def regressed(self) -> bool:
         return any(suite.regressed for suite in self.suites)
 
+    @property
+    def has_pairs(self) -> bool:
+        """Whether any case has a score from the same scorer on both sides."""
+        return any(suite.scorers for suite in self.suites)
+
     def suite(self, name: str) -> SuiteComparison | None:
         return next((suite for suite in self.suites if suite.name == name), None)
 

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 _FRAME_SECONDS = 0.1  # while a run streams
 _SETTLE_SECONDS = 0.05  # a rerun that ends sooner is drawn once, with no flicker
-_TWICE_SECONDS = 2
+_TWICE_SECONDS = 2  # a second Ctrl+C within this quits
 
 
 class _Waker(Listener):

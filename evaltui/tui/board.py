@@ -11,7 +11,7 @@ from textual.geometry import Region
 
 from evaltui.tui import keys
 from evaltui.tui.canvas import Canvas, Panel
-from evaltui.tui.detail_panel import DetailPanel
+from evaltui.tui.detail_panel import DetailPanel, Subject
 from evaltui.tui.items_panel import ItemsPanel
 from evaltui.tui.keys import Key
 from evaltui.tui.listing import STATES, Query
@@ -25,7 +25,7 @@ from evaltui.tui.view import View
 if TYPE_CHECKING:
     from evaltui.tui.prompts import FilterInput
 
-NARROW, WIDE = 100, 180
+NARROW, WIDE = 100, 180  # columns
 
 
 class Board(RunPage):
@@ -43,9 +43,8 @@ class Board(RunPage):
     def update(self) -> None:
         super().update()
         if self.panel is not self.trace:
-            self.trace.subject = (
-                "suite" if self.panel is self.suites else "scorer" if self.panel is self.scorers else "item"
-            )
+            subjects: dict[Panel, Subject] = {self.suites: "suite", self.scorers: "scorer"}
+            self.trace.subject = subjects.get(self.panel, "item")
         if self.view.listing is not None and self.view.listing.behind:
             self.dashboard.sync_soon(0.01)
 

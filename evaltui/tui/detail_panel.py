@@ -1,6 +1,5 @@
 """The panel that follows the cursor: an item's trace, or all there is to say of a scorer or a suite."""
 
-from itertools import chain
 from typing import Literal
 
 from evaltui.base.text import one_line, plural
@@ -14,6 +13,8 @@ from evaltui.tui.outline_panel import OutlinePanel
 from evaltui.tui.suite_panels import STALE
 from evaltui.tui.trace import Nodes, error_nodes, item_nodes, place_of
 from evaltui.tui.view import View
+
+Subject = Literal["suite", "scorer", "item"]
 
 _FIRST_SUITE = """\
 from evaltui import Suite, checks
@@ -30,7 +31,7 @@ class DetailPanel(OutlinePanel):
     def __init__(self, view: View) -> None:
         super().__init__("trace")
         self.view = view
-        self.subject: Literal["suite", "scorer", "item"] = "item"
+        self.subject: Subject = "item"
 
     def prepare(self, width: int) -> None:
         view = self.view
@@ -110,28 +111,26 @@ class DetailPanel(OutlinePanel):
         yield field("past ", " ".join(f"{each:.2f}" for each in means[-10:]) or None)
         yield field("unstable", wording.listing(estimate.unstable_items, 20) or None)
         yield field("at   ", wording.place(info.file, info.line) or None, place=place_of(info))
-        counts = list(tally.histogram)
-        if most := max(counts):
-            step = info.scale / len(counts)
-            bars = [
-                Node(
-                    str(n),
-                    [
-                        (f"{n * step:.3g}–{(n + 1) * step:.3g}".ljust(8), "dim"),
-                        *marks.bar(count / most, _BAR, "note"),
-                        (f" {count:,}", ""),
-                    ],
-                )
-                for n, count in enumerate(counts)
-            ]
-            yield Node("spread", [("spread", "dim")], counts, children=lambda: reversed(bars))
+        yield _spread_node(list(tally.histogram), info.scale)
+
+
+def _spread_node(counts: list[int], scale: float) -> Node | None:
+    if not (most := max(counts)):
+        return None
+    step = scale / len(counts)
+    bars = []
+    for number, count in enumerate(counts):
+        label = f"{number * step:.3g}–{(number + 1) * step:.3g}".ljust(8)
+        head = [(label, "dim"), *marks.bar(count / most, _BAR, "note"), (f" {count:,}", "")]
+        bars.append(Node(str(number), head))
+    return Node("spread", [("spread", "dim")], counts, children=lambda: reversed(bars))
 
 
 def _suite_nodes(suite: SuiteState) -> Nodes:
     plan, ending, spending = suite.plan, suite.ending, suite.spending
     label, ink = wording.suite_outcome(suite)
-    reasons = [note(f"reason {number}", each, ink) for number, each in enumerate(suite.reasons())]
-    yield from chain([field("verdict", label, ink)], reasons)
+    yield field("verdict", label, ink)
+    yield from (note(f"reason {number}", each, ink) for number, each in enumerate(suite.reasons()))
     if ending is not None:
         yield from error_nodes(ending.error, ending.error_detail)
     yield field("file   ", wording.place(plan.path, plan.line), place=(plan.path, plan.line))

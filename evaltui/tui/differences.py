@@ -9,10 +9,10 @@ from evaltui.results.comparison import SuiteComparison, compare_suites
 from evaltui.results.records import ItemResult, ScorerInfo, ScorerResult
 from evaltui.results.suite_state import SuiteState
 from evaltui.tui import marks
-from evaltui.tui.insights import Finder, differs, shown_output
+from evaltui.tui.insights import Finder, differs, shown_output, tool_calls_of
 from evaltui.tui.lines import GAP, Line, Span
 from evaltui.tui.outline import Node, field
-from evaltui.tui.trace import Nodes, place_of
+from evaltui.tui.trace import Nodes, place_of, scorer_key
 from evaltui.tui.values import whole_text
 from evaltui.tui.word_diff import word_diff
 
@@ -97,8 +97,7 @@ def _pair_nodes(suite: SuiteState, was: ItemResult | None, now: ItemResult | Non
 
 
 def _tools(item: ItemResult) -> str:
-    calls = [call for message in item.messages for call in message.get("tool_calls", ())]
-    return ", ".join(f"{call.get('name')}({to_text(call.get('args', {}))})" for call in calls) or "none"
+    return ", ".join(f"{call.get('name')}({to_text(call.get('args', {}))})" for call in tool_calls_of(item)) or "none"
 
 
 def _explained(result: ScorerResult, score: str = "") -> str:
@@ -123,4 +122,4 @@ def _scorer(info: ScorerInfo, was: ScorerResult | None, now: ScorerResult | None
     reasons = [field(label, _explained(each)) for label, each in (("before", was), ("now   ", now)) if each]
     head = [(one_line(info.id, 60), "bold" if changed else ""), GAP, *scores]
     value = "\n".join(node.value for node in reasons if node)
-    return Node(f"scorer {info.id}", head, value, children=reasons.copy, open=changed, place=place_of(info))
+    return Node(scorer_key(info.id), head, value, children=reasons.copy, open=changed, place=place_of(info))

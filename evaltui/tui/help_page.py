@@ -1,7 +1,7 @@
 """The screen that lists every key and mark."""
 
 from collections.abc import Iterable
-from itertools import zip_longest
+from itertools import chain, zip_longest
 
 from evaltui.tui import keys, marks
 from evaltui.tui.canvas import ListPanel
@@ -9,7 +9,8 @@ from evaltui.tui.lines import Line, Span, fit, wrap
 from evaltui.tui.page import Page, hints_for
 
 _KEY_WIDTH = 17
-_TWO_COLUMNS = 112
+_TWO_COLUMNS = 112  # the least width for them
+_LEFT_SECTIONS = 6
 
 
 class _Keys(ListPanel):
@@ -23,7 +24,7 @@ class _Keys(ListPanel):
             for title, group in keys.GROUPS.items()
         }
         sections = [_section(title, rows, column) for title, rows in {**groups, "Marks": list(marks.LEGEND)}.items()]
-        left, right = ([line for each in part for line in each] for part in (sections[:6], sections[6:]))
+        left, right = list(chain(*sections[:_LEFT_SECTIONS])), list(chain(*sections[_LEFT_SECTIONS:]))
         if column == width:
             self.set_rows([*left, *right])
         else:

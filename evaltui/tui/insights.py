@@ -1,10 +1,11 @@
 """What the panels show of a suite besides its own state: its last run, its trend, its noise and its cost."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from evaltui.base.settings import Price
 from evaltui.base.values import to_text
+from evaltui.reports.wording import dollars_text
 from evaltui.results.comparison import compare_suites
 from evaltui.results.pricing import cost
 from evaltui.results.records import TOLERANCE, Estimate, ItemResult, Usage
@@ -69,6 +70,10 @@ def shown_output(item: ItemResult) -> object:
     return item.output if text is None or (text.startswith(("{", "[")) and text == to_text(item.output)) else text
 
 
+def tool_calls_of(item: ItemResult) -> list[dict[str, Any]]:
+    return [call for message in item.messages for call in message.get("tool_calls", ())]
+
+
 class Insights:
     """Each method returns at once, with what is known so far."""
 
@@ -117,14 +122,10 @@ class Insights:
         return self._answers.get(("changes", suite.name), (before, suite), paired) or {}
 
     def cost_text(self, usages: tuple[Usage, ...]) -> str:
-        def describe(dollars: float | None) -> str:
-            if dollars is None:
-                return "cost unknown"
-            return "under $0.0001" if 0 < dollars < 0.0001 else f"${dollars:,.{2 if dollars >= 1 else 4}f}"
-
         def ask_library() -> str:
-            return describe(cost(usages, self._prices, use_library=True))
+            dollars = cost(usages, self._prices, use_library=True)
+            return "cost unknown" if dollars is None else dollars_text(dollars)
 
         if (own := cost(usages, self._prices, use_library=False)) is not None:
-            return describe(own)
+            return dollars_text(own)
         return self._answers.get("cost", usages, ask_library, or_last=True) or "cost …"

@@ -143,4 +143,7 @@ def table(columns: Sequence[Column], width: int) -> tuple[Line, list[Line]]:
     kept = [(sized[number][0], shown[number]) for number in sorted(shown)]
     header = join((fit([(each.title, "dim")], size, right=each.right) for each, size in kept), gap)
     count = len(filled[0].cells) if filled else 0
-    return header, [join((fit(c.cells[n], size, right=c.right) for c, size in kept), gap) for n in range(count)]
+    rows: list[Line] = [
+        join((fit(each.cells[row], size, right=each.right) for each, size in kept), gap) for row in range(count)
+    ]
+    return header, rows

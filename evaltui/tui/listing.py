@@ -41,7 +41,9 @@ class Listing:
         self._words = query.text.removeprefix("!").casefold().split()
         self._inverted = query.text.startswith("!")
         tally = suite.tallies.get(query.sort_by or "")
-        self._sign = 0 if tally is None else -1 if lower_is_better(tally.info) != query.best_first else 1
+        self._sign = 0  # rows go by score times this, so 0 leaves them unsorted
+        if tally is not None:
+            self._sign = -1 if lower_is_better(tally.info) != query.best_first else 1
         self._plain = not (query.narrows or self._sign)
         self._rows: list[tuple[float, int]] = []
         self._ranks: dict[int, float] = {}

@@ -79,7 +79,7 @@ class OutlinePanel(Panel):
     def action_sideways(self, by: int) -> None:
         if (row := self.current) is None:
             return
-        if row.is_open is (by < 0):
+        if row.is_open is (by < 0):  # left on an open row, or right on a folded one
             self.action_enter()
         elif by > 0:
             self.action_step(1)

@@ -15,7 +15,7 @@ from evaltui.tui.insights import NO_ESTIMATE
 from evaltui.tui.lines import Column, Line, Span, cells, fit, inked, join, table, width_of
 from evaltui.tui.view import View
 
-_SHOWN_ELSEWHERE = re.compile("^missed on|not scorable$|better$")
+_SHOWN_ELSEWHERE = re.compile("^missed on|not scorable$|better$")  # notes that a column or a mark gives
 STALE: Span = (" STALE ", "on-warn")
 
 
@@ -42,7 +42,9 @@ class SuitesPanel(ListPanel):
 
     def _suite_row(self, suite: SuiteState, width: int) -> Line:
         total = len(suite.items)
-        size = f"{len(suite.arrivals) * 100 // total}%" if suite.running and total else f"{total:,}" if total else ""
+        size = ""
+        if total:
+            size = f"{len(suite.arrivals) * 100 // total}%" if suite.running else f"{total:,}"
         name = [marks.suite_mark(suite), (" ", ""), (one_line(suite.name), "dim" if suite.stale else "")]
         return [*fit(name, width - len(size) - 1), (f" {size}", "dim")]
 
@@ -161,6 +163,7 @@ def _change(tally: Tally, difference: float | None) -> Line:
 
 
 def _trend(suite: SuiteState, tally: Tally, trend: list[dict[str, float]]) -> Line:
+    """Past runs in soft inks, then this one."""
     info = tally.info
     past = [means[info.id] for means in trend if info.id in means]
     now = [] if tally.mean is None or suite.running or not past else [tally.mean]
@@ -184,11 +187,10 @@ def _remarks(tally: Tally, estimate: Estimate) -> Line:
     notes = [each for each in wording.scorer_notes(tally, estimate) if not _SHOWN_ELSEWHERE.search(each)]
     if estimate.too_close:
         notes[notes.index("too close to call")] += f" {wording.interval_text(tally.info, estimate)}"
-    return (
-        [(f"{'≈ ' * estimate.too_close}{one_line(tally.info.id, 24)}: ", "dim"), (", ".join(notes), "dim")]
-        if notes
-        else ()
-    )
+    if not notes:
+        return ()
+    mark = "≈ " if estimate.too_close else ""
+    return [(f"{mark}{one_line(tally.info.id, 24)}: ", "dim"), (", ".join(notes), "dim")]
 
 
 def _judge_calls(suite: SuiteState, tally: Tally) -> Line:

@@ -12,7 +12,7 @@ from evaltui.results.events import ItemProgress
 from evaltui.results.records import ErrorDetail, ItemResult, ScorerInfo, ScorerResult, StepResult
 from evaltui.results.suite_state import SuiteState
 from evaltui.tui import marks
-from evaltui.tui.insights import shown_output
+from evaltui.tui.insights import shown_output, tool_calls_of
 from evaltui.tui.lines import GAP, Line, Span, inked, join, without_folders
 from evaltui.tui.outline import MAX_MEMBERS, Node, Place, field, note
 from evaltui.tui.values import preview
@@ -63,9 +63,8 @@ def error_nodes(error: str | None, detail: ErrorDetail | None) -> Nodes:
     yield field(label, error, "error", place=place)
     if error is not None and detail is not None:
         where = wording.place(detail.file, detail.line)
-        yield field(without_folders(one_line(where, 300)), detail.excerpt, place=place) or field(
-            "at", where or None, place=place
-        )
+        excerpt = field(without_folders(one_line(where, 300)), detail.excerpt, place=place)
+        yield excerpt or field("at", where or None, place=place)
         yield field("traceback", detail.traceback, place=place)
 
 
@@ -75,19 +74,15 @@ def _under_way(progress: ItemProgress) -> Line:
     return join([[(doing, "focus")], [(one_line(progress.waiting or ""), "warn")]])
 
 
-def _costs(record: ItemResult | StepResult) -> list[str]:
-    waited = f"waited {wording.duration(record.waited_ms)}" if record.waited_ms else ""
-    return [wording.tokens_text(record.usage) if record.usage else "", waited]
-
-
 def _target(suite: SuiteState, item: ItemResult) -> Node:
     label = suite.plan.target
     facts = [one_line(label or "recorded output", 40), wording.duration(item.duration_ms) if item.duration_ms else ""]
     reused = [marks.REUSED, (" reused", "note")] if item.reused else []
     head = [("target", "bold"), GAP, *join([[(wording.joined(facts), "dim")], reused])]
+    usage = wording.usage_text(item)
 
     def children() -> Nodes:
-        calls = [call for message in item.messages for call in message.get("tool_calls", ())]
+        calls = tool_calls_of(item)
         # A trajectory wraps plain results in an object, so the messages are better where they say as much.
         plain = len(calls) >= len(item.trajectory) and all(
             each.get("step_type") == "tool_call" and not each.get("children") for each in item.trajectory
@@ -99,17 +94,10 @@ def _target(suite: SuiteState, item: ItemResult) -> Node:
             yield Node("conversation", title, item.messages, children=lambda: _messages(item.messages), open=turns > 1)
         elif shown_output(item) is not item.output:
             yield field("returned", item.output, open=False)
-        yield field("usage", wording.joined(_costs(item)) if item.usage or item.waited_ms else None, "dim")
+        yield field("usage", usage or None, "dim")
         yield field("printed", item.logs or None, open=False)
 
-    has_more = (
-        shown_output(item) is not item.output
-        or item.trajectory
-        or item.messages
-        or item.usage
-        or item.waited_ms
-        or item.logs
-    )
+    has_more = any([shown_output(item) is not item.output, item.trajectory, item.messages, usage, item.logs])
     return Node("target", head, item.output, children=children if has_more else None)
 
 
@@ -204,7 +192,7 @@ def _step(step: StepResult, *, open: bool = False) -> Node:
 
     def children() -> Nodes:
         attempts = plural(len(step.attempts), "attempt") if step.attempts else ""
-        yield field("model", wording.joined([step.model, *_costs(step), attempts]) or None, "dim")
+        yield field("model", wording.joined([step.model, wording.usage_text(step), attempts]) or None, "dim")
         yield field("instructions", step.instructions or None, open=False)
         yield field("prompt", step.prompt)
         for number, attempt in enumerate(step.attempts, 1):

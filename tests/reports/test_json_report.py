@@ -5,7 +5,7 @@ import jsonschema
 import pytest
 
 from evaltui.base.errors import UsageError
-from evaltui.reports.json_report import read_report, write_json
+from evaltui.reports.json_report import read_report
 from evaltui.reports.schema import report_schema
 from evaltui.results.comparison import compare_runs
 from evaltui.results.report import run_report
@@ -27,7 +27,7 @@ def test_the_published_schema_is_current():
 )
 def test_a_report_fits_the_schema_and_reads_back_the_same(state, tmp_path):
     path = tmp_path / "report.json"
-    write_json(state, path, compare_runs(states.varied_run(), state))
+    states.write_json(state, path, compare_runs(states.varied_run(), state))
     written = json.loads(path.read_bytes())
     jsonschema.validate(written, SCHEMA)
     assert written["exit_code"] == state.exit_code()
@@ -38,13 +38,13 @@ def test_a_report_fits_the_schema_and_reads_back_the_same(state, tmp_path):
 
 def test_a_regression_is_in_the_exit_code(tmp_path):
     before, after = (states.run(states.suite_of_scores(states.tracked(), [score] * 8)) for score in (1, 0))
-    write_json(after, tmp_path / "r.json", compare_runs(before, after), regressed=True)
+    states.write_json(after, tmp_path / "r.json", compare_runs(before, after), regressed=True)
     written = json.loads((tmp_path / "r.json").read_bytes())
     assert (written["exit_code"], written["comparison"]["regressed"]) == (1, True)
 
 
 def test_a_filter_that_is_not_utf8_is_written(tmp_path):
-    write_json(states.run(filter="caf\udce9"), tmp_path / "r.json")
+    states.write_json(states.run(filter="caf\udce9"), tmp_path / "r.json")
     assert read_report(tmp_path / "r.json").info.selection.filter == "caf?"
 
 
@@ -88,5 +88,5 @@ def test_a_stale_or_unfinished_run_never_reads_back_as_passed(tmp_path):
     stale.suites[0].stale = True
     waiting.pending = ("other_suite.py",)
     for state in (stale, waiting):
-        write_json(state, tmp_path / "r.json")
+        states.write_json(state, tmp_path / "r.json")
         assert read_report(tmp_path / "r.json").verdict is None

@@ -2,6 +2,8 @@
 
 from msgspec.structs import replace
 
+from evaltui.reports.destinations import write_file
+from evaltui.reports.json_report import json_chunks
 from evaltui.results.records import (
     NO_CALLS,
     Bounds,
@@ -143,3 +145,7 @@ def varied_run(text="plain", **info):
     state = run(suite([gate(), threshold(tone, steps=JUDGED)], items), unloaded_suite(text, text), **info)
     state.warn(text)
     return state
+
+
+def write_json(state, path, comparison=None, regressed=False):
+    write_file(path, json_chunks(state, comparison, regressed))

@@ -3,7 +3,6 @@
 import random
 
 from evaltui.base.settings import Settings
-from evaltui.reports.json_report import write_json
 from evaltui.results.records import RunInfo
 from evaltui.store.history import History
 from evaltui.tui.word_diff import word_diff
@@ -94,7 +93,7 @@ async def test_a_report_opens_without_borrowing_the_local_past(tmp_path):
     async with using(state, history=history, settings=Settings(json=str(path))) as user:
         await user.press("H", "o", "enter")
         await user.sees("does not exist")
-        write_json(states.run(desk((1, 1, 1))), path)
+        states.write_json(states.run(desk((1, 1, 1))), path)
         await user.press("enter")
         await user.sees("ci.json read-only")
         await user.settle()
