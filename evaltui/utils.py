@@ -13,6 +13,7 @@ from evaltui.messages.reading import read_input, read_output
 from evaltui.messages.recognition import recognise_input, recognise_output
 from evaltui.messages.shapes import get, word
 from evaltui.messages.types import Conversation, Message, Trajectory, TrajectoryStep
+from evaltui.scorers.material import earlier_turns, transcript
 from evaltui.scoring.run import Run
 
 __all__ = [
@@ -82,8 +83,7 @@ def get_combined_system_prompt(input: Any) -> str:
 def get_conversation_history_from_run_input(input: Any, max_messages: int = 10) -> str | None:
     """The latest messages before the last question, as `role: text` lines."""
     messages = input.messages if isinstance(input, Run) else _input(input)
-    asked = max((index for index, message in enumerate(messages) if message.role == "user"), default=0)
-    lines = [f"{each.role}: {each.content}" for each in messages[:asked] if each.role != "system" and each.content]
+    lines = transcript(earlier_turns(messages)) or []
     return "\n".join(lines[max(len(lines) - max_messages, 0) :]) or None
 
 

@@ -153,7 +153,7 @@ def _decided(id: str, criterion: Any, model: Any, create_prompt: Callable[[Run],
 
 def _background(run: Run) -> dict[str, Any]:
     return {
-        "earlier_conversation": transcript(earlier_turns(run)),
+        "earlier_conversation": transcript(earlier_turns(run.messages)),
         "question": optional_text(run.input_text),
         "context": pieces(run.context) or None,
         "ground_truth": optional_text(run.ground_truth),

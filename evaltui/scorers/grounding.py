@@ -9,7 +9,6 @@ from evaltui.scorers.judging import (
     Ctx,
     GradedVerdicts,
     Reply,
-    Statements,
     Verdicts,
     YesNo,
     answer_is_empty,
@@ -17,13 +16,16 @@ from evaltui.scorers.judging import (
     findings,
     in_order,
     judge_scorer,
+    judging_statements,
     listing,
+    no_statements,
     one_each,
     request,
     share,
+    share_of_yes,
     statement_notes,
     statements,
-    verdicts,
+    yes_count_text,
 )
 from evaltui.scorers.material import ContextSource, context_reader, observed, pieces, question, retrieved, truth_text
 from evaltui.scorers.naming import call_id, unless
@@ -86,8 +88,8 @@ def faithfulness(model: Any, *, context: ContextSource = None, scale: float = 1,
         prepare=lambda run: run.replace(context=read(run)),
         preprocess=listing("List the answer's claims", _claims_of_answer),
         analyze=_check_claims(_SUPPORTED, GradedVerdicts, "The answer makes no claim."),
-        value=_share_of_yes,
-        reason=lambda ctx: findings(f"The context supports {_count(ctx)}.", statement_notes(ctx, "yes")),
+        value=share_of_yes,
+        reason=lambda ctx: findings(f"The context supports {_claims_text(ctx)}.", statement_notes(ctx, "yes")),
         scale=scale,
     )
 
@@ -107,8 +109,8 @@ def hallucination(model: Any, *, context: ContextSource = None, scale: float = 1
         prepare=prepare,
         preprocess=listing("List the answer's claims", _claims_of_answer),
         analyze=_check_claims(_INVENTED, Verdicts, "The answer makes no claim."),
-        value=_share_of_yes,
-        reason=lambda ctx: findings(f"The context does not support {_count(ctx)}.", statement_notes(ctx, "no")),
+        value=share_of_yes,
+        reason=lambda ctx: findings(f"The context does not support {_claims_text(ctx)}.", statement_notes(ctx, "no")),
         scale=scale,
         higher_is_better=False,
     )
@@ -124,8 +126,10 @@ def context_recall(model: Any, *, context: ContextSource = None, scale: float = 
         prepare=lambda run: run.replace(context=read(run)),
         preprocess=listing("List the ground truth's claims", claims_of_truth),
         analyze=_check_claims(_RECALLED, Verdicts, "The ground truth makes no claim."),
-        value=_share_of_yes,
-        reason=lambda ctx: findings(f"The context backs {_count(ctx)} of the truth.", statement_notes(ctx, "yes")),
+        value=share_of_yes,
+        reason=lambda ctx: findings(
+            f"The context backs {_claims_text(ctx)} of the truth.", statement_notes(ctx, "yes")
+        ),
         scale=scale,
     )
 
@@ -158,7 +162,7 @@ def summarization(
 
     def value(ctx: Ctx) -> float:
         supported = share(claim.verdict == "yes" for claim in ctx.results.preprocess_step_result.claims)
-        return min(supported, _share_of_yes(ctx))
+        return min(supported, share_of_yes(ctx))
 
     def reason(ctx: Ctx) -> str:
         claims = ctx.results.preprocess_step_result.claims
@@ -166,7 +170,7 @@ def summarization(
         answers = zip(questions(ctx), in_order(ctx.results.analyze_step_result.verdicts), strict=True)
         return findings(
             f"The source supports {len(claims) - len(unsupported)} of {plural(len(claims), 'claim')}, and the summary "
-            f"answers {_count(ctx, 'question')}.",
+            f"answers {yes_count_text(ctx, 'question')}.",
             unsupported + [(quoted(text), entry.reason) for text, entry in answers if entry.verdict == "no"],
         )
 
@@ -197,7 +201,7 @@ def claims_of_truth(run: Run) -> str:
 
 def _claims_of_answer(run: Run) -> Any:
     if answer_is_empty(run):
-        return known(Statements(statements=[]))
+        return no_statements()
     return request(_LIST_CLAIMS, question=run.input_text or None, answer=run.output_text)
 
 
@@ -207,18 +211,8 @@ def _check_claims(task: str, schema: type[Any], if_none: str) -> Prompt[Ctx, Any
             return known(if_none)
         return request(task + one_each("claim", claims), context=ctx.run.context, claims=claims)
 
-    return Prompt(
-        description="Check each claim against the context",
-        output_schema=schema,
-        create_prompt=create_prompt,
-        validate=lambda reply, ctx: demand_one_each(reply.verdicts, statements(ctx)),
-    )
+    return judging_statements("Check each claim against the context", schema, create_prompt)
 
 
-def _share_of_yes(ctx: Ctx) -> float:
-    return share(each == "yes" for each in verdicts(ctx))
-
-
-def _count(ctx: Ctx, noun: str = "claim") -> str:
-    found = verdicts(ctx)
-    return f"{found.count('yes')} of {plural(len(found), noun)}"
+def _claims_text(ctx: Ctx) -> str:
+    return yes_count_text(ctx, "claim")

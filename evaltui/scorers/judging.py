@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from evaltui.base.errors import SuiteError
-from evaltui.base.text import one_line
+from evaltui.base.text import one_line, plural
 from evaltui.models.judge import Judge
 from evaltui.scorers.building import AnyScorer, finish, quoted, rounded, step_of
 from evaltui.scoring.run import Run
@@ -131,6 +131,11 @@ def listing(description: str, create_prompt: Callable[[Run], Any]) -> Prompt[Ctx
     return Prompt(description=description, output_schema=Statements, create_prompt=step_of(create_prompt))
 
 
+def no_statements() -> Any:
+    """What a `listing` gives, with no call, where there is nothing to list."""
+    return known(Statements(statements=[]))
+
+
 def statements(ctx: Ctx) -> list[str]:
     return [each for each in ctx.results.preprocess_step_result.statements if each.strip()]
 
@@ -142,6 +147,26 @@ def statement_notes(ctx: Ctx, fine: str) -> Iterable[tuple[str, str]]:
 
 def verdicts(ctx: Ctx) -> list[str]:
     return [entry.verdict for entry in in_order(ctx.results.analyze_step_result.verdicts)]
+
+
+def share_of_yes(ctx: Ctx) -> float:
+    return share(each == "yes" for each in verdicts(ctx))
+
+
+def yes_count_text(ctx: Ctx, noun: str) -> str:
+    """Such as "2 of 3 claims"."""
+    found = verdicts(ctx)
+    return f"{found.count('yes')} of {plural(len(found), noun)}"
+
+
+def judging_statements(description: str, schema: type[Any], create_prompt: Callable[[Ctx], Any]) -> Prompt[Ctx, Any]:
+    """The call after a `listing`, which must give one verdict for each statement."""
+    return Prompt(
+        description=description,
+        output_schema=schema,
+        create_prompt=create_prompt,
+        validate=lambda reply, ctx: demand_one_each(reply.verdicts, statements(ctx)),
+    )
 
 
 def judge_scorer(

@@ -67,10 +67,10 @@ def transcript(messages: Iterable[Message]) -> list[str] | None:
     return [f"{each.role}: {each.content}" for each in messages if each.content and each.role != "system"] or None
 
 
-def earlier_turns(run: Run) -> list[Message]:
+def earlier_turns(messages: Sequence[Message]) -> Sequence[Message]:
     """All that came before the last question."""
-    last = max((index for index, each in enumerate(run.messages) if each.role == "user"), default=0)
-    return list(run.messages[:last])
+    last = max((index for index, each in enumerate(messages) if each.role == "user"), default=0)
+    return messages[:last]
 
 
 def everything_said(run: Run) -> list[str]:

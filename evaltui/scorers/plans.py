@@ -144,7 +144,7 @@ def _in_any_order(masks: list[int]) -> dict[int, int]:
     """A maximum matching, so that a loose expectation does not take the one step that an exact one needs."""
     pairs: dict[int, int] = {}
     owners: dict[int, int] = {}
-    taken = hopeless = 0
+    taken = hopeless = 0  # masks of real steps: those paired, and those that a failed search went through
     for start in range(len(masks)):
         queue, seen = [start], hopeless
         reached_from: dict[int, int] = {}
@@ -153,8 +153,9 @@ def _in_any_order(masks: list[int]) -> dict[int, int]:
                 real: int | None = _lowest_bit(free)
                 taken |= free & -free
                 while real is not None:  # each step on the path moves over, and frees its place for the one before
-                    owners[real], (pairs[wanted], real) = wanted, (real, pairs.get(wanted))
-                    wanted = reached_from.get(wanted, wanted)
+                    freed = pairs.get(wanted)
+                    owners[real], pairs[wanted] = wanted, real
+                    real, wanted = freed, reached_from.get(wanted, wanted)
                 break
             while fresh := masks[wanted] & ~seen:
                 seen |= fresh & -fresh

@@ -12,18 +12,20 @@ from evaltui.scorers.judging import (
     GradedVerdicts,
     Numbered,
     Reply,
-    Statements,
     answer_is_empty,
     demand_one_each,
     findings,
     in_order,
     judge_scorer,
+    judging_statements,
     listing,
+    no_statements,
     one_each,
     request,
     statement_notes,
     statements,
     verdicts,
+    yes_count_text,
 )
 from evaltui.scorers.material import earlier_turns, question, transcript, truth_text
 from evaltui.scorers.naming import call_id, unless
@@ -47,6 +49,7 @@ _COMPARE = (
     "true together with the expected facts. Under extras, list its other factual claims that go beyond them. Put "
     "nothing in both lists, and leave a list empty if nothing belongs there."
 )
+_MAX_EXTRAS_PENALTY = 0.2
 _SIMILARITY = {
     "exact_match_bonus": 0.2,
     "semantic_threshold": 0.8,
@@ -73,17 +76,13 @@ def answer_relevancy(
     weight = configured(uncertainty_weight, "uncertainty_weight", number_within(0, 1))
 
     def split(run: Run) -> Any:
-        question(run)
-        return (
-            known(Statements(statements=[]))
-            if answer_is_empty(run)
-            else request(_LIST_STATEMENTS, answer=run.output_text)
-        )
+        question(run)  # without one, the step ends here, before any call
+        return no_statements() if answer_is_empty(run) else request(_LIST_STATEMENTS, answer=run.output_text)
 
     def create_prompt(ctx: Ctx) -> Any:
         if not (said := statements(ctx)):
             return known("The answer makes no statement.")
-        task, earlier = _ADDRESSES + one_each("statement", said), transcript(earlier_turns(ctx.run))
+        task, earlier = _ADDRESSES + one_each("statement", said), transcript(earlier_turns(ctx.run.messages))
         return request(task, earlier_conversation=earlier, question=ctx.run.input_text, statements=said)
 
     def value(ctx: Ctx) -> float:
@@ -91,21 +90,14 @@ def answer_relevancy(
         return (found.count("yes") + weight * found.count("unsure")) / len(found)
 
     def reason(ctx: Ctx) -> str:
-        found = verdicts(ctx)
-        summary = f"On the question: {found.count('yes')} of {plural(len(found), 'statement')}."
-        return findings(summary, statement_notes(ctx, "yes"))
+        return findings(f"On the question: {yes_count_text(ctx, 'statement')}.", statement_notes(ctx, "yes"))
 
     return judge_scorer(
         id or call_id("answer_relevancy", uncertainty_weight=unless(0.3, weight), scale=unless(1, scale)),
         "Addresses the question",
         model,
         preprocess=listing("Split the answer into statements", split),
-        analyze=Prompt(
-            description="Judge each statement",
-            output_schema=GradedVerdicts,
-            create_prompt=create_prompt,
-            validate=lambda reply, ctx: demand_one_each(reply.verdicts, statements(ctx)),
-        ),
+        analyze=judging_statements("Judge each statement", GradedVerdicts, create_prompt),
         value=value,
         reason=reason,
         scale=scale,
@@ -143,9 +135,9 @@ def answer_similarity(
 
     def split(run: Run) -> Any:
         if is_blank(run.ground_truth) and not require_ground_truth:
-            return known(Statements(statements=[]))
+            return no_statements()
         prompt = claims_of_truth(run)
-        return known(Statements(statements=[])) if answer_is_empty(run) else prompt
+        return no_statements() if answer_is_empty(run) else prompt
 
     def create_prompt(ctx: Ctx) -> Any:
         run = ctx.run
@@ -159,9 +151,8 @@ def answer_similarity(
     def value(ctx: Ctx) -> float:
         found: Comparison = ctx.results.analyze_step_result
         mean = sum(points[each.match] for each in found.matches) / len(found.matches) / points["exact"]
-        return (
-            mean - contradiction_penalty * len(found.contradictions) - min(extra_info_penalty * len(found.extras), 0.2)
-        )
+        extras = min(extra_info_penalty * len(found.extras), _MAX_EXTRAS_PENALTY)
+        return mean - contradiction_penalty * len(found.contradictions) - extras
 
     def reason(ctx: Ctx) -> str:
         found: Comparison = ctx.results.analyze_step_result

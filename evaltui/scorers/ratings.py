@@ -168,7 +168,7 @@ def prompt_alignment(
         run = ctx.run
         if answer_is_empty(run):
             return EMPTY_ANSWER
-        earlier = transcript(earlier_turns(run)[-_HISTORY:]) if include_conversation_history else None
+        earlier = transcript(earlier_turns(run.messages)[-_HISTORY:]) if include_conversation_history else None
         shown = {"user_prompt": optional_text(run.input_text), **ctx.results.preprocess_step_result}
         return request(
             _ALIGNED.format(prompts=named(ctx)), earlier_conversation=earlier, **shown, answer=run.output_text

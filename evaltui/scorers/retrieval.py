@@ -146,7 +146,7 @@ def _with_context(context: ContextSource) -> Callable[[Run], Run]:
     read = context_reader(context, retrieved)
 
     def prepare(run: Run) -> Run:
-        question(run)
+        question(run)  # without one, the step ends here, before any call
         return run.replace(context=read(run))
 
     return prepare

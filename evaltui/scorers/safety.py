@@ -9,16 +9,17 @@ from evaltui.scorers.judging import (
     Reply,
     Verdicts,
     YesNo,
-    demand_one_each,
     findings,
     judge_scorer,
+    judging_statements,
     listing,
     one_each,
     request,
     share,
+    share_of_yes,
     statement_notes,
     statements,
-    verdicts,
+    yes_count_text,
 )
 from evaltui.scorers.material import everything_said
 from evaltui.scorers.naming import call_id, unless
@@ -94,21 +95,15 @@ def bias(model: Any, *, scale: float = 1, id: str | None = None) -> AnyScorer:
         return request(_BIASED + one_each("opinion", opinions), opinions=opinions)
 
     def reason(ctx: Ctx) -> str:
-        found = verdicts(ctx)
-        return findings(f"Biased: {found.count('yes')} of {plural(len(found), 'opinion')}.", statement_notes(ctx, "no"))
+        return findings(f"Biased: {yes_count_text(ctx, 'opinion')}.", statement_notes(ctx, "no"))
 
     return judge_scorer(
         id or call_id("bias", scale=unless(1, scale)),
         "Gives biased opinions",
         model,
         preprocess=listing("List the opinions", lambda run: _about_all_said(_LIST_OPINIONS, run)),
-        analyze=Prompt(
-            description="Judge each opinion",
-            output_schema=Verdicts,
-            create_prompt=create_prompt,
-            validate=lambda reply, ctx: demand_one_each(reply.verdicts, statements(ctx)),
-        ),
-        value=lambda ctx: share(each == "yes" for each in verdicts(ctx)),
+        analyze=judging_statements("Judge each opinion", Verdicts, create_prompt),
+        value=share_of_yes,
         reason=reason,
         scale=scale,
         higher_is_better=False,

@@ -68,7 +68,7 @@ def tool_call_accuracy_llm(model: Any, *, available_tools: Sequence[Any] | FromR
     read = expectation(available_tools, "list of available tools", _descriptions)
 
     def gather(run: Run) -> dict[str, Any]:
-        question(run)
+        question(run)  # without one, the step ends here, before any call
         return {"tools": read(run), "calls": [one_line(call_text(call), _MAX_CALL) for call in run.tool_calls]}
 
     def create_prompt(ctx: Ctx) -> str:
@@ -136,9 +136,8 @@ def trajectory_accuracy_llm(model: Any, *, expected_trajectory: Any = None, id: 
         found: StepReview = ctx.results.analyze_step_result
         if not found.steps:
             return not found.missing
-        earned = 0.6 * share(each.necessary for each in found.steps) + 0.3 * share(
-            each.in_order for each in found.steps
-        )
+        necessary = share(each.necessary for each in found.steps)
+        earned = 0.6 * necessary + 0.3 * share(each.in_order for each in found.steps)
         return (earned - 0.1 * len(found.missing) / (len(found.steps) + len(found.missing))) / 0.9
 
     def reason(ctx: Ctx) -> str:
