@@ -55,8 +55,7 @@ def to_chat(messages: Iterable[Message]) -> list[dict[str, Any]]:
         for number, call in enumerate(message.tool_calls):
             id = call.id or f"call_{len(chat)}_{number}"
             function = {"name": call.name, "arguments": to_text(call.args)}
-            error = call.error if call.finished else call.error or "the call never finished"
-            result = to_text(call.result if error is None else {"error": error})
+            result = to_text(call.result if call.problem is None else {"error": call.problem})
             requests.append({"id": id, "type": "function", "function": function})
             results.append({"role": "tool", "tool_call_id": id, "content": result})
         chat += [{"role": "assistant", "content": message.content or None, "tool_calls": requests}, *results]

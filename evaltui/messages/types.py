@@ -26,6 +26,11 @@ class ToolCall(Struct, frozen=True, omit_defaults=True):
             return True
         return isinstance(self.result, Mapping) and bool(self.result.get("error"))
 
+    @property
+    def problem(self) -> str | None:
+        """Its error, or words for its not having finished."""
+        return self.error if self.finished else self.error or "the call never finished"
+
 
 class Message(Struct, frozen=True, omit_defaults=True):
     """There is no tool role: a tool's result is part of the call that asked for it."""
@@ -72,7 +77,7 @@ class TrajectoryStep(Struct, frozen=True, omit_defaults=True):
             success=not call.failed,
             tool_args=as_object(call.args),
             tool_result=as_object(call.result),
-            error=call.error if call.finished else call.error or "the call never finished",
+            error=call.problem,
             duration_ms=call.duration_ms,
         )
 

@@ -73,11 +73,11 @@ def read(body: dict[str, Any], calls_before: int) -> Reply:
     return Reply(
         text,
         calls,
-        to_text("\n".join(block["thinking"] for block in of_type("thinking"))) or None,
-        _tokens(body),
-        _UNUSABLE.get(stop),
-        "the provider could not make it fit the schema" if stop == "schema_enforcement_failed" else None,
-        blocks if calls and signed else None,
+        reasoning=to_text("\n".join(block["thinking"] for block in of_type("thinking"))) or None,
+        tokens=_tokens(body),
+        unusable=_UNUSABLE.get(stop),
+        invalid="the provider could not make it fit the schema" if stop == "schema_enforcement_failed" else None,
+        echo=blocks if calls and signed else None,
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -59,11 +60,8 @@ class Question:
                 wait(activity, "waiting for an identical request", flight.landed.wait, queueing=True)
                 known, started = flight.reply, monotonic()
             if known is not None:
-                try:
+                with suppress(_Invalid):  # then it is asked for afresh
                     value = self._accept(known)
-                except _Invalid:
-                    pass
-                else:
                     flight.reply = known
                     gateway.count_cached(activity)
                     self._note_hit(known, started)

@@ -76,9 +76,7 @@ def resolve(model: str, options: Options, environment: dict[str, str]) -> Endpoi
             "or pass api_key=."
         )
     headers |= options.headers or {}
-    for header, value in headers.items():
-        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", header, re.ASCII) or not re.fullmatch(r"[\t -~]*", value):
-            raise Misconfigured(f"header {header!r} holds a character that HTTP does not allow. Use plain ASCII.")
+    _check_headers(headers)
     is_own_service = url == _request_url(provider, provider.url, "") if provider.url else provider.name == "azure"
     if is_own_service and options.temperature is not None and headers.get("anthropic-version") == ANTHROPIC_VERSION:
         raise Misconfigured(f"{model} takes no temperature: Anthropic's API refuses it. Remove temperature=.")
@@ -89,17 +87,23 @@ def resolve(model: str, options: Options, environment: dict[str, str]) -> Endpoi
     address = url._replace(query="").geturl()
     public = sorted(pair for pair in (*query, *headers.items()) if not SECRET_NAME.search(pair[0]))
     return Endpoint(
-        provider,
-        name,
-        url.geturl(),
-        address,
-        tuple(headers.items()),
-        (address, name, *public),
-        key,
-        f"Check {source}." if key else "No key was sent: pass api_key= for this base_url.",
-        provider.shows_schema and is_own_service,
-        url.hostname in ("localhost", "127.0.0.1", "::1"),
+        provider=provider,
+        name=name,
+        url=url.geturl(),
+        address=address,
+        headers=tuple(headers.items()),
+        identity=(address, name, *public),
+        key=key,
+        key_hint=f"Check {source}." if key else "No key was sent: pass api_key= for this base_url.",
+        shows_schema=provider.shows_schema and is_own_service,
+        is_local=url.hostname in ("localhost", "127.0.0.1", "::1"),
     )
+
+
+def _check_headers(headers: dict[str, str]) -> None:
+    for header, value in headers.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", header, re.ASCII) or not re.fullmatch(r"[\t -~]*", value):
+            raise Misconfigured(f"header {header!r} holds a character that HTTP does not allow. Use plain ASCII.")
 
 
 def _key_header(provider: Provider, key: str, source: str) -> dict[str, str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 from typing import Any
 
 from evaltui.base.values import to_data, to_text
@@ -87,10 +88,8 @@ def _read_call(call: dict[str, Any], number: int) -> ToolCall:
     """Arguments that are not JSON stay as text."""
     args = call["function"].get("arguments") or {}
     if isinstance(args, str):
-        try:  # noqa: SIM105
+        with suppress(ValueError):
             args = json.loads(args)
-        except ValueError:
-            pass
     return ToolCall(to_text(call["function"]["name"]), to_data(args), id=to_text(call.get("id") or f"call_{number}"))
 
 

@@ -52,9 +52,9 @@ class Options(Struct, frozen=True):
         for name, least in (("max_tokens", 1), ("retries", 0)):
             if (value := getattr(self, name)) is not None and (type(value) is not int or value < least):
                 raise SuiteError(f"{name} must be a whole number, {least} or more, not {value!r}.")
-        heat = self.temperature
-        if heat is not None and not (isinstance(heat, int | float) and 0 <= heat < math.inf):
-            raise SuiteError(f"temperature must be a number, 0 or more, not {heat!r}.")
+        temperature = self.temperature
+        if temperature is not None and not (isinstance(temperature, int | float) and 0 <= temperature < math.inf):
+            raise SuiteError(f"temperature must be a number, 0 or more, not {temperature!r}.")
         return replace(self, headers=_checked_headers(self.headers), extra_body=_checked_body(self.extra_body))
 
     def overridden_by(self, other: Options) -> Options:

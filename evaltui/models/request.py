@@ -48,9 +48,7 @@ CUT_OFF = "was cut off at the token limit. Raise `max_tokens`, which counts reas
 
 def outcome_text(call: ToolCall) -> str:
     """What the model is told of a tool call."""
-    if call.error is not None:
-        return f"Error: {call.error}"
-    return to_text(call.result) if call.finished else "Error: the call never finished"
+    return to_text(call.result) if call.problem is None else f"Error: {call.problem}"
 
 
 def token_count(usage: Any, name: str) -> int:

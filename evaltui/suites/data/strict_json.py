@@ -27,11 +27,12 @@ def decode_at(text: str, start: int) -> tuple[Any, int]:
         value, end = _decoder.raw_decode(text, start)
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
-    if text.count("[", start, end) + text.count("{", start, end) > MAX_DEPTH:
+    may_be_deep = text.count("[", start, end) + text.count("{", start, end) > MAX_DEPTH
+    if may_be_deep and type(value) is not str:
         level = [value]
         for _ in range(MAX_DEPTH):
             inner = (member for each in level for member in (each.values() if type(each) is dict else each))
-            level = [member for member in inner if type(member) in (dict, list)] if type(value) is not str else []
+            level = [member for member in inner if type(member) in (dict, list)]
         if level:
             raise ValueError(TOO_DEEP)
     return value, end

@@ -150,7 +150,7 @@ class _Builder:
 
     @cached_property
     def _lines(self) -> list[str]:
-        """The lines as YAML counts them, if any has what looks like an order or issue number."""
+        """The lines as YAML counts them, if any has what looks like an order number."""
         return re.split("[\n\x85\u2028\u2029]", self.source.text + "\n") if re.search(r" #\d", self.source.text) else []
 
 

@@ -142,8 +142,8 @@ def _plan(source: Source, header: Header, columns: Columns, json_columns: Iterab
         asked = [as_json.pop(each) for each in {loose(name), *map(loose, fields)} if each in as_json]
         look = next((_JSON_LOOKS[field] for field in fields if field in _JSON_LOOKS), None)
         plan.append(Column(name, fields, snake_case(name), bool(asked or _JSON_FIELDS.intersection(fields)), look))
-    for name in as_json.values():
-        raise source.error(header.line, f'json_columns names "{name}", but there is no such column.')
+    if unknown := list(as_json.values()):
+        raise source.error(header.line, f'json_columns names "{unknown[0]}", but there is no such column.')
     return plan
 
 
