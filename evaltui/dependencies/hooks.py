@@ -12,7 +12,7 @@ from typing import Any
 from evaltui.base.activity import current
 from evaltui.base.locations import is_users, stack
 from evaltui.dependencies.importing import watch_imports
-from evaltui.dependencies.observer import Observer
+from evaltui.dependencies.observer import Observer, loading_file
 from evaltui.dependencies.project import namespace_of
 from evaltui.dependencies.signatures import is_shell_variable
 
@@ -86,7 +86,10 @@ def _watch_audit_events() -> None:
         observer.read(f"file:{path}")
         with observer.pause():  # rows may wait in the log, which is empty or missing while there are none
             has_log = os.path.isfile(f"{path}-wal") and os.path.getsize(f"{path}-wal")
-        observer.read(f"file:{path}-wal") if has_log else observer.note(f"file:{path}-wal")
+        if has_log:
+            observer.read(f"file:{path}-wal")
+        else:
+            observer.note(f"file:{path}-wal")
         observer.written.update([f"{path}-wal", f"{path}-shm", f"{path}-journal", *([] if read_only else [path])])
 
     def started_process(*_: object) -> None:
@@ -110,8 +113,8 @@ def _watch_audit_events() -> None:
             observer.on_lookup(path, name.partition(".")[0])
 
     def set_variable(name: str | bytes, value: str | bytes | None = None) -> None:
-        importing = next((frame for frame in stack() if frame.f_code.co_name == "<module>"), None)
-        if importing is None or is_users(importing.f_code.co_filename):
+        importing = loading_file()
+        if importing is None or is_users(importing):
             before = observer.environment.get(os.fsdecode(name))
             observer.changed_environment |= before != (None if value is None else os.fsdecode(value))
 

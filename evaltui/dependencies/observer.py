@@ -129,8 +129,8 @@ class Observer:
     def imported(self, path: str, source: bytes) -> None:
         """`source` is the very text that will run, so a save in between cannot go unnoticed."""
         self.signatures.setdefault(f"file:{path}", hash_of(source))
-        importer = next((frame for frame in stack() if frame.f_code.co_name == "<module>"), None)
-        self.library_imports_users_code |= importer is not None and is_installed(importer.f_code.co_filename)
+        importer = loading_file()
+        self.library_imports_users_code |= importer is not None and is_installed(importer)
         if not self.loading:
             self.runs_for_target(path, source)
         elif path not in self.sources:
@@ -154,6 +154,11 @@ class Observer:
                 and parts[1] not in self.written
                 and signature(dependency, self.environment) != seen
             ]
+
+
+def loading_file() -> str | None:
+    """The file of the innermost module whose top-level code is running."""
+    return next((frame.f_code.co_filename for frame in stack() if frame.f_code.co_name == "<module>"), None)
 
 
 def _inside_library() -> bool:

@@ -13,8 +13,8 @@ from evaltui.dependencies import harmless
 from evaltui.dependencies.signatures import hash_of
 
 FORMAT = 3  # of stored outlines; raise it when the same source gives another outline
-_KEPT_SUITE_ARGUMENTS = ("name", "target", "depends_on", None)
-_KEPT_SUITE_POSITIONS = (0, 2, 9)
+_KEPT_SUITE_ARGUMENTS = ("name", "target", "depends_on", None)  # None is `**options`
+_KEPT_SUITE_POSITIONS = (0, 2, 9)  # of the same three, in `Suite`'s signature
 
 
 class Effects(Struct, omit_defaults=True):

@@ -29,7 +29,7 @@ class Reach:
         self._everything: str | None = None
         builders = [project.unit_at(site) for site in built_at]
         if not builders or None in builders or not built_at[-1].at_module_level:
-            self._keep(self._units(), "it is not known where the suite is built")
+            self._keep(self.project.units(), "it is not known where the suite is built")
         self._keep(filter(None, builders), "")
         self._keep_effects()
         for path, name in list(observer.load_lookups):
@@ -111,7 +111,21 @@ class Reach:
 
     def _keep_meddling_scorers(self) -> None:
         """A scorer that changes what the target uses, as by resetting a store, shapes the outputs that follow."""
-        queue = [unit for unit in self._units() if unit.statement.kind == "suite argument"]
+        named_by = self._follow_scorers()
+        meddlers = {unit: name for unit in named_by if (name := self._changes_kept_state(unit))}
+        queue = list(meddlers)
+        for unit in queue:
+            for caller in named_by[unit]:
+                if caller not in meddlers:
+                    meddlers[caller] = meddlers[unit]
+                    queue.append(caller)
+        for unit, name in meddlers.items():
+            self._keep([unit], f"it can change {name}, which the target uses")
+        self._keep_effects()
+
+    def _follow_scorers(self) -> dict[Unit, list[Unit]]:
+        """Each statement that the suite's other arguments lead to, with those that name it."""
+        queue = [unit for unit in self.project.units() if unit.statement.kind == "suite argument"]
         named_by: dict[Unit, list[Unit]] = {unit: [] for unit in queue}
         for unit in queue:
             for mention in unit.statement.mentions - self._tools_only_named(unit):
@@ -124,16 +138,7 @@ class Reach:
                         if found not in named_by:
                             queue.append(found)
                         named_by.setdefault(found, []).append(unit)
-        meddlers = {unit: name for unit in named_by if (name := self._changes_kept_state(unit))}
-        queue = list(meddlers)
-        for unit in queue:
-            for caller in named_by[unit]:
-                if caller not in meddlers:
-                    meddlers[caller] = meddlers[unit]
-                    queue.append(caller)
-        for unit, name in meddlers.items():
-            self._keep([unit], f"it can change {name}, which the target uses")
-        self._keep_effects()
+        return named_by
 
     def _tools_only_named(self, unit: Unit) -> set[str]:
         """`checks.called_tool(book)` takes a tool's name, and never calls it."""
@@ -151,9 +156,6 @@ class Reach:
                 if referent == "os.environ" or any(each in self.kept for each in _units_of(referent)):
                     return name
         return None
-
-    def _units(self) -> list[Unit]:
-        return self.project.units()
 
     def _shares_state(self, unit: Unit) -> bool:
         for mention in unit.statement.mentions:
@@ -200,7 +202,7 @@ class Reach:
                     continue
                 for found in _units_of(referent):
                     if found in self._builders and found is not unit:  # through a Suite, all its arguments
-                        yield from self._units()
+                        yield from self.project.units()
                     yield found
         for text in statement.strings:  # as in mock.patch("agent.MODEL")
             parts = text.replace(":", ".").split(".")
@@ -213,7 +215,9 @@ class Reach:
 
 
 def _units_of(referent: Referent) -> list[Unit]:
-    return [] if isinstance(referent, str) else referent.units if isinstance(referent, Module) else [referent.unit]
+    if isinstance(referent, str):
+        return []
+    return referent.units if isinstance(referent, Module) else [referent.unit]
 
 
 def _is_tool(value: object) -> bool:
