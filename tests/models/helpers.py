@@ -1,7 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from threading import Event
-from time import monotonic
 
 from pydantic import BaseModel
 
@@ -53,10 +51,3 @@ def ask(judge, gateway=None, prompt="text", schema=Verdict, validate=None, **sco
 def ask_all(judge, gateway, prompts, threads=16, **options):
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(lambda prompt: ask(judge, gateway, str(prompt), **options)[0], prompts))
-
-
-def wait_until(condition):
-    deadline = monotonic() + 30
-    while not condition():
-        assert monotonic() < deadline
-        Event().wait(0.002)

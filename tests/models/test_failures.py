@@ -11,7 +11,8 @@ from evaltui.base.errors import CallsStopped, ModelError, TimedOut
 from evaltui.models import exchange
 from evaltui.models.gateway import Gateway
 from evaltui.models.rejections import retry_after
-from tests.models.helpers import GOOD, Verdict, ask, ask_all, judge_at, new_activity, wait_until
+from tests.models.helpers import GOOD, Verdict, ask, ask_all, judge_at, new_activity
+from tests.support.project import wait_until
 from tests.support.stand_in import StandIn, broken_body, drip, error, rate_limit, raw, reset, stall
 
 FINE = Verdict(**GOOD)

@@ -9,7 +9,8 @@ from evaltui.base.errors import CallsStopped, ModelError, UsageError
 from evaltui.base.settings import ProviderLimits
 from evaltui.models.gateway import Gateway
 from evaltui.results.records import JudgeCalls, Spending, Usage
-from tests.models.helpers import GOOD, MemoryCache, Verdict, ask, ask_all, judge_at, new_activity, wait_until
+from tests.models.helpers import GOOD, MemoryCache, Verdict, ask, ask_all, judge_at, new_activity
+from tests.support.project import wait_until
 from tests.support.stand_in import StandIn, error
 
 FINE = Verdict(**GOOD)

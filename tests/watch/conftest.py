@@ -1,13 +1,6 @@
 import pytest
 
 from tests.support.project import Project
-from tests.support.stand_in import StandIn
-
-
-@pytest.fixture
-def server():
-    with StandIn({"score": 1}) as server:
-        yield server
 
 
 @pytest.fixture
