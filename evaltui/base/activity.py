@@ -38,7 +38,7 @@ class Meter:
 class Scope:
     """What all the activities of one item share."""
 
-    __slots__ = ("fresh", "gateway", "logs", "loop", "timeout", "trial")
+    __slots__ = ("fresh", "gateway", "judge", "logs", "loop", "timeout", "trial")
 
     def __init__(
         self,
@@ -47,12 +47,14 @@ class Scope:
         trial: int = 0,
         fresh: bool = False,
         gateway: Any = None,
+        judge: str | None = None,
         loop: AbstractEventLoop | None = None,
     ) -> None:
         self.timeout = timeout
         self.trial = trial
         self.fresh = fresh  # ask the judge even if the cache has a reply
         self.gateway = gateway  # a models.gateway.Gateway; None outside a run
+        self.judge = judge  # the model that replaces every judge's own
         self.loop = loop  # where async user code runs; None for evaltui's own loop
         self.logs: list[str] = []
 

@@ -2,6 +2,10 @@
 
 import re
 
+from evaltui.base.secrets import redact
+
+_LONGEST_KEY = 10_000
+
 # Controls, lone surrogates, and the marks that reorder or break a line unseen.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -12,7 +16,8 @@ def clean(text: str) -> str:
 
 
 def one_line(text: str, limit: int = 120) -> str:
-    """Clean, on one line, and at most `limit` characters."""
+    """Clean, on one line, and at most `limit` characters. Keys are masked before they can be cut."""
+    text = redact(text[: limit * 4 + _LONGEST_KEY])
     head = text[: limit * 4]
     line = clean(" ".join(head.split()))
     return line if len(line) <= limit and len(head) == len(text) else line[: limit - 1] + "…"

@@ -2,6 +2,7 @@
 
 import math
 import os
+from contextlib import suppress
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -89,7 +90,9 @@ def recorded_answer(planned: PlannedCase) -> Answer:
         return Answer(case.output, None)
     log = reading.read_log(case.messages)
     output = log[len(_opening(log)) :]
-    if not any(message.role == "assistant" for message in output):
+    while output and output[-1].role != "assistant":  # a closing "thanks" is no question with an empty answer
+        output = output[:-1]
+    if not output:
         raise EvaltuiError(
             "the log has no assistant message after its first user message, so there is nothing to score."
         )
@@ -124,6 +127,17 @@ def turn_runs(planned: PlannedCase, trial: int, answers: list[Answer], *, visibl
             )
         )
     return runs
+
+
+def readable_turns(planned: PlannedCase, trial: int, answers: list[Answer], *, visible: bool) -> list[Run]:
+    """The turns that were answered before a conversation broke off."""
+    turns: list[Run] = []
+    with suppress(Exception):  # an unreadable answer may be what broke it off
+        for count in range(1, len(answers) + 1):
+            turn = turn_runs(planned, trial, answers[:count], visible=visible)[-1]
+            _ = turn.messages
+            turns.append(turn)
+    return turns
 
 
 def whole_run(turns: list[Run]) -> Run:

@@ -12,7 +12,7 @@ from evaltui.base.errors import TimedOut
 from evaltui.base.locations import Location, display_path
 from evaltui.base.secrets import redact
 from evaltui.base.values import to_data
-from evaltui.engine.answers import Answer, call_target, recorded_answer, turn_runs, whole_run
+from evaltui.engine.answers import Answer, call_target, readable_turns, recorded_answer, turn_runs, whole_run
 from evaltui.results.events import ItemProgress
 from evaltui.results.failures import describe
 from evaltui.results.records import ErrorDetail, ItemResult, ScorerResult, Usage, total_usage
@@ -75,14 +75,14 @@ class Item:
         """Do what is left. False if this thread was given up on the way."""
         if self.run is None and self._failure is None and not self._get_answers(tools_visible):
             return False
-        if self.run is None:
-            return True
+        if self.run is None:  # a later turn's error must not hide an earlier turn's miss
+            self._turns = readable_turns(self.planned, self.scope.trial, self.answers, visible=tools_visible)
         for assigned in self.planned.assigned:
             info = assigned.info
-            if info.id in self.results:
+            run = self.run if info.turn is None else self._turns[info.turn] if info.turn < len(self._turns) else None
+            if run is None or info.id in self.results:
                 continue
             activity = Activity(self.scope, info.id)
-            run = self.run if info.turn is None else self._turns[info.turn]
             scoring = Scoring(assigned.scorer, assigned.judges, run, activity)
             self.running[activity] = assigned, scoring
             result = scoring.run()
@@ -145,7 +145,7 @@ class Item:
 
     def awaiting_tool_evidence(self) -> list[str]:
         """The scorers that would have a score if the target's tool calls were known to be visible."""
-        if self.run is None or self.run.recorded.tools_visible:
+        if self.run is None or all(turn.recorded.tools_visible for turn in self._turns):
             return []
         return [
             key for key, each in self.results.items() if each.not_scorable and each.not_scorable.reason == TOOLS_UNSEEN
@@ -210,6 +210,8 @@ class Item:
         if run is None:
             if activity and activity.recorder and self._failure:  # what it did before it failed
                 fields["trajectory"] = _as_data(activity.recorder.close().steps)
+            if self._turns:
+                fields["messages"] = _as_data(self._turns[-1].messages)
             return fields
         fields["duration_ms"] = run.latency_ms or 0.0
         if type(run.output) is str and type(run.input) is str and not run.recorded.steps:

@@ -155,6 +155,7 @@ class Runner:
             trial=index % plan.repeat,
             fresh=fresh if isinstance(fresh, bool) else plan.case_ids[index // plan.repeat] in fresh,
             gateway=self._gateway,
+            judge=self._prepared.judge,
             loop=self._loop,
         )
         return Item(self._prepared, index, scope, self._outputs)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from evaltui.base.values import to_text
 from evaltui.messages import anthropic, langchain, lists, openai_agents, openai_chat, openai_responses, pydantic_ai
 from evaltui.messages.content import add_content
 from evaltui.messages.history import repeats_question, start_of_output
@@ -57,7 +58,23 @@ def _read_object(value: Any, history: Sequence[Message]) -> Reading | None:
         if not isinstance(value, Message) and not any(draft.content or draft.calls for draft in transcript.drafts):
             raise UnreadableMessages("it is one message, with no text and no tool call from the assistant.")
         return _checked(transcript).reading(shows_tools=False)
-    return _read_state(langchain.state_of(value), history)
+    reading = _read_state(langchain.state_of(value), history)
+    if reading is None:
+        _refuse_opaque(value)
+    return reading
+
+
+def _refuse_opaque(value: Any) -> None:
+    """Its `repr` is not its answer, and would pass every check for what must not be said."""
+    if isinstance(value, Mapping):
+        for member in value.values():
+            _refuse_stream(member)
+    elif isinstance(value, bytes | bytearray | BaseException) or (
+        (text := to_text(value)).startswith("<") and text == repr(value)
+    ):
+        raise UnreadableMessages(
+            f"{type(value).__name__} is neither text nor data. Return its text, a dict, a dataclass or messages."
+        )
 
 
 def _read_sequence(entries: Sequence[Any], history: Sequence[Message]) -> Reading | None:

@@ -6,7 +6,16 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from evaltui.base.errors import UsageError
-from evaltui.results.records import NO_CALLS, Ending, ScorerInfo, Selection, Spending, SuitePlan, total_usage
+from evaltui.results.records import (
+    NO_CALLS,
+    TOOLS_UNSEEN,
+    Ending,
+    ScorerInfo,
+    Selection,
+    Spending,
+    SuitePlan,
+    total_usage,
+)
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
 
@@ -148,10 +157,30 @@ def _joined_scorer(info: ScorerInfo, suites: list[SuiteState]) -> ScorerInfo:
     return replace(info, items=None if applies == sum(total for _, total in counts) else applies)
 
 
+def _blind_shards(parts: list[Part]) -> list[str]:
+    """An unsplit run would have scored these items, since another shard shows that the calls can be seen."""
+    unseen = {
+        (key, file)
+        for file, suite in parts
+        for item in suite.finished_items()
+        for key, result in item.results.items()
+        if result.not_scorable and result.not_scorable.reason == TOOLS_UNSEEN
+    }
+    return [
+        f"{key} is unscored in {file}, where {TOOLS_UNSEEN}"
+        for key, file in sorted(unseen)
+        if any(
+            suite.tallies[key].scored and suite.tallies[key].info.bounds and (key, other) not in unseen
+            for other, suite in parts
+        )
+    ]
+
+
 def _joined_ending(parts: list[Part], absent: list[str]) -> Ending:
     endings = [(file, suite.ending or Ending(cut_short="still running")) for file, suite in parts]
     causes = [f"{ending.cut_short} in {file}" for file, ending in endings if ending.cut_short]
     causes += [f"it did not run in {file}" for file in absent]
+    causes += _blind_shards(parts)
     return replace(
         next((ending for _, ending in endings if ending.error is not None), Ending()),
         duration_ms=max(ending.duration_ms for _, ending in endings),

@@ -15,6 +15,7 @@ ErrorKind = Literal["target", "scorer", "score", "judge", "timeout", "suite", "c
 
 SCHEMA_VERSION = 1
 TOLERANCE = 1e-9
+TOOLS_UNSEEN = "the target's tool calls cannot be seen: mark its tools with @tool, or return its messages"
 
 
 class Record(Struct, frozen=True, omit_defaults=True, gc=False):

@@ -133,6 +133,8 @@ class SuiteState:
                 gaps.append(f"{info.role} {info.id} had nothing to score")
             elif info.on_step and tally.lacking:
                 gaps.append(f'{info.id} never saw a step named "{info.on_step}"')
+        if self.items and not (may_be_empty or gaps or any(item and item.results for item in self.items)):
+            gaps.append("nothing was scored")
         return gaps
 
     @property

@@ -69,7 +69,7 @@ def expectation(
         return lambda run: fixed
 
     def read(run: Run) -> T:
-        value = call(given, run)
+        value = call(given, run.private())
         if isinstance(value, Skip):
             raise _Declined(value)
         try:

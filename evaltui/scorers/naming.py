@@ -32,7 +32,8 @@ def unless(default: Any, value: Any) -> Any:
 def _short(text: str) -> str:
     if len(text) <= _MAX_ARGUMENT:
         return text
-    return f"{text[: _MAX_ARGUMENT - 10].rstrip()}…#{crc32(text.encode(errors='replace')):08x}"
+    head = re.sub(r"[\w+/=-]{12,}$", "", text[: _MAX_ARGUMENT - 10])  # the start of a key could not be masked
+    return f"{head.rstrip()}…#{crc32(text.encode(errors='replace')):08x}"
 
 
 def _describe(value: Any) -> str:

@@ -11,6 +11,7 @@ from evaltui.base.activity import Activity, Scope, current, milliseconds
 from evaltui.base.awaiting import call
 from evaltui.base.errors import EvaltuiError, ModelError, SuiteError, TimedOut
 from evaltui.base.locations import Location
+from evaltui.base.text import one_line
 from evaltui.base.values import to_data, to_text
 from evaltui.messages.types import Recorded, ToolCall, Trajectory
 from evaltui.results.failures import describe
@@ -27,7 +28,7 @@ from evaltui.results.records import (
 )
 from evaltui.scoring.explained import Explained
 from evaltui.scoring.outcome import ScoreResult, ScorerRunError
-from evaltui.scoring.run import Run
+from evaltui.scoring.run import TOOLS_UNSEEN, Run
 from evaltui.scoring.steps import Context, EvidenceMissing, Known, Prompt, Skip
 
 if TYPE_CHECKING:
@@ -65,8 +66,9 @@ def judges_of(scorer: Scorer[Any, Any], model: str | None = None) -> dict[StepNa
 
 def score_alone(scorer: Scorer[Any, Any], run: Run, loop: AbstractEventLoop | None) -> ScoreResult[Any, Any]:
     """Score outside a suite, or inside another scorer's step, whose judge calls these then are too."""
-    judges = judges_of(scorer)
     outer = current.get()
+    in_scorer = outer is not None and outer.scored is not None
+    judges = judges_of(scorer, outer.scope.judge if outer and in_scorer else None)
     activity = Activity(outer.scope if outer else Scope(loop=loop), (outer and outer.scorer_id) or scorer.id)
     scoring = Scoring(scorer, judges, run, activity)
     record = scoring.run()
@@ -74,6 +76,8 @@ def score_alone(scorer: Scorer[Any, Any], run: Run, loop: AbstractEventLoop | No
         outer.metered().live += record.judge_calls.live
         outer.metered().cached += record.judge_calls.cached
         outer.metered().usage += [usage for step in record.steps for usage in step.usage]
+    if in_scorer and record.not_scorable and record.not_scorable.reason == TOOLS_UNSEEN:
+        raise EvidenceMissing(TOOLS_UNSEEN)  # as if the outer step had asked for the calls itself
     result = ScoreResult(scoring.context, record)
     if scoring.failure is None:
         return result
@@ -112,12 +116,7 @@ class Scoring:
 
     def failed(self, error: BaseException, where: Location | None = None) -> ScorerResult:
         """The result if the step in progress ends in `error`."""
-        kind: ErrorKind = "scorer"
-        if isinstance(error, ModelError | TimedOut | InvalidScore):
-            kind = "judge" if isinstance(error, ModelError) else "timeout" if isinstance(error, TimedOut) else "score"
-        elif isinstance(error, ScorerRunError) and isinstance(error.__cause__, ModelError):
-            kind = "judge"
-        message, detail = describe(error, kind, self.activity.step, where or self.scorer.where)
+        message, detail = describe(error, _kind_of(error), self.activity.step, where or self.scorer.where)
         steps = (*self.activity.steps, self._step_result(None))
         return ScorerResult(self.score, None, message, None, steps, detail)
 
@@ -226,6 +225,18 @@ class Scoring:
         return replace(result, used_network=True) if activity.used_network else result
 
 
+def _kind_of(error: BaseException) -> ErrorKind:
+    """What went wrong at the bottom, however many scorers and task groups lie above it."""
+    if isinstance(error, ScorerRunError) and error.__cause__ is not None:
+        return _kind_of(error.__cause__)
+    if isinstance(error, BaseExceptionGroup):
+        kinds = [_kind_of(member) for member in error.exceptions]
+        return "scorer" if "scorer" in kinds else kinds[0]
+    if isinstance(error, ModelError):
+        return "judge"
+    return "timeout" if isinstance(error, TimedOut) else "score" if isinstance(error, InvalidScore) else "scorer"
+
+
 def _checked_score(value: Any, scale: float) -> float:
     if value is True or value is False:
         return float(value)
@@ -235,7 +246,7 @@ def _checked_score(value: Any, scale: float) -> float:
         number = None
     if number is None or not -TOLERANCE <= number <= scale + TOLERANCE:
         raise InvalidScore(
-            f"generate_score gave {repr(value)[:80]}. A score is a bool or a number from 0 to {scale:g}."
+            f"generate_score gave {one_line(repr(value), 80)}. A score is a bool or a number from 0 to {scale:g}."
         )
     return min(max(number, 0.0), float(scale))
 

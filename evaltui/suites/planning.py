@@ -38,6 +38,7 @@ class Prepared:
     extras: frozenset[str]
     tools_visible: bool
     concurrency: int
+    judge: str | None
 
 
 def prepare(suite: Suite, name: str, path: str, settings: Settings) -> Prepared:
@@ -88,7 +89,8 @@ def prepare(suite: Suite, name: str, path: str, settings: Settings) -> Prepared:
         fingerprint=_fingerprint(matching) if settings.shard else "",
     )
     visible = suite.target is not None and inspection.records_tools(suite.target)
-    return Prepared(suite, plan, cases, suite.target, extras, visible, settings.concurrency or suite.concurrency)
+    concurrency = settings.concurrency or suite.concurrency
+    return Prepared(suite, plan, cases, suite.target, extras, visible, concurrency, settings.judge)
 
 
 def _of_turns(case: Case, assigner: Assigner) -> list[Assigned]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import wraps
 from time import perf_counter
@@ -53,6 +54,19 @@ class _Call:
         if error is not None:
             self.error = f"{type(error).__name__}: {error}"
         self.duration_ms = milliseconds(perf_counter() - self._started)
+
+    @contextmanager
+    def streaming(self) -> Iterator[list[Any]]:
+        """A generator's result is what it yields. It encloses no calls, since its reader runs between the chunks."""
+        with self:
+            self.result = []
+        try:
+            yield self.result
+        except Exception as error:
+            self.error = f"{type(error).__name__}: {error}"
+            raise
+        finally:
+            self.duration_ms = milliseconds(perf_counter() - self._started)
 
     def returning(self, result: Any) -> Any:
         self.result = snapshot(result)
@@ -154,7 +168,29 @@ def _record(kind: str, function: F, name: str | None) -> F:
         with call:
             return call.returning(await function(*args, **kwargs))
 
+    @wraps(function)
+    def streaming(*args: Any, **kwargs: Any) -> Any:
+        if not _open or (call := begin(args, kwargs)) is None:
+            return (yield from function(*args, **kwargs))
+        with call.streaming() as chunks:
+            for chunk in function(*args, **kwargs):
+                chunks.append(snapshot(chunk))
+                yield chunk
+
+    @wraps(function)
+    async def streaming_async(*args: Any, **kwargs: Any) -> Any:
+        call = begin(args, kwargs) if _open else None
+        with call.streaming() if call else nullcontext(list[Any]()) as chunks:
+            async for chunk in function(*args, **kwargs):
+                if call:
+                    chunks.append(snapshot(chunk))
+                yield chunk
+
     wrapper = recording_async if inspect.iscoroutinefunction(inspect.unwrap(function)) else recording
+    if inspect.isgeneratorfunction(function):
+        wrapper = streaming
+    elif inspect.isasyncgenfunction(function):
+        wrapper = streaming_async
     if kind == "tool":
         wrapper.__name__ = label
     setattr(wrapper, MARK, (kind, label))
