@@ -26,10 +26,11 @@ from evaltui.scorers.building import (
 )
 from evaltui.scorers.comparing import answer_data, as_data, dice, is_subsequence, normal, same_data
 from evaltui.scorers.naming import call_id, unless
-from evaltui.scorers.tool_names import Tool, calls_made, expected_tools
+from evaltui.scorers.tool_names import Tool, calls_made, expected_tools, misspelling
 from evaltui.scoring.explained import explained
 from evaltui.scoring.run import Run
 from evaltui.scoring.scorer import create_scorer
+from evaltui.scoring.steps import EvidenceMissing
 
 __all__ = [
     "called_tool",
@@ -63,7 +64,7 @@ def includes(text: str | Sequence[str] | FromRun, ignore_case: bool = True, *, i
 
 def excludes(text: str | Sequence[str] | FromRun, ignore_case: bool = True, *, id: str | None = None) -> AnyScorer:
     """No assistant message contains `text`, or any entry of a list."""
-    forbidden = expectation(text, "forbidden text", _phrases)
+    forbidden = expectation(text, "forbidden text", _forbidden_phrases)
 
     def test(run: Run) -> float:
         found = _found(forbidden(run), run, ignore_case)
@@ -154,7 +155,10 @@ def did_not_call(name: Tool | Sequence[Tool], *, id: str | None = None) -> AnySc
     forbidden, label = expected_tools(name, "forbidden tool")
 
     def test(run: Run) -> float:
-        called = [tool for tool in forbidden(run) if tool in _names(run)]
+        tools, names = forbidden(run), _names(run)
+        called = [tool for tool in tools if tool in names]
+        if not called and (doubt := misspelling(tools, names)):
+            raise EvidenceMissing(doubt)
         return not called or explained(0, calls_made(called))
 
     return _check(id or call_id("did_not_call", label), "The forbidden tool was not called", test)
@@ -240,6 +244,14 @@ def _phrases(value: Any) -> list[str]:
     if any(each == "" or isinstance(each, dict | list) for each in entries) or isinstance(value, re.Pattern | bytes):
         raise ValueError(f"must be some text, a number or a list of them, not {one_line(repr(value))}.")
     return [to_text(each) for each in entries]
+
+
+def _forbidden_phrases(value: Any) -> list[str]:
+    """A spreadsheet cell holds a list as JSON text, which no answer would ever quote whole."""
+    listed_in_text = as_data(value) if type(value) is str and value.lstrip().startswith("[") else None
+    if isinstance(listed_in_text, list) and listed_in_text and all(isinstance(each, str) for each in listed_in_text):
+        return _phrases(listed_in_text) or [value]
+    return _phrases(value)
 
 
 def _pattern(value: Any) -> re.Pattern[str]:

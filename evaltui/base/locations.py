@@ -29,10 +29,6 @@ class Site(NamedTuple):
     at_module_level: bool
 
 
-def is_evaltui(path: str) -> bool:
-    return path.startswith(_PACKAGE)
-
-
 def is_installed(path: str) -> bool:
     return f"{os.sep}site-packages{os.sep}" in path or f"{os.sep}dist-packages{os.sep}" in path
 

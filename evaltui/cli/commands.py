@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 from contextlib import closing
 from datetime import datetime
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 from evaltui.base.errors import UsageError
 from evaltui.base.text import did_you_mean, one_line, plural
 from evaltui.cli.arguments import add_commands, run_parser
-from evaltui.cli.conclusion import Conclusion, has_pairs
+from evaltui.cli.conclusion import Conclusion
 from evaltui.cli.config import load_settings
 from evaltui.cli.terminal_guard import guarding_terminal
 from evaltui.reports import terminal, wording
@@ -27,12 +28,12 @@ from evaltui.store.history import History, PastRun
 
 def run_command(arguments: list[str]) -> int:
     flags = add_commands(argparse.ArgumentParser(prog="evaltui")).parse_args(arguments)
-    handlers = (_init, _runs, _show, _compare, _merge, _clean, _completion)
-    return {handler.__name__: handler for handler in handlers}[f"_{flags.command}"](flags)
+    handlers = {"init": _init, "runs": _runs, "show": _show, "compare": _compare, "merge": _merge}
+    return (handlers | {"clean": _clean, "completion": _completion})[flags.command](flags)
 
 
 def _refuse(problem: str) -> None:
-    raise UsageError(problem.removesuffix(" Results are not affected."))
+    raise UsageError(problem)
 
 
 def _init(flags: argparse.Namespace) -> int:
@@ -140,7 +141,7 @@ def _compare(flags: argparse.Namespace) -> int:
     terminal.print_comparison(comparison, sys.stdout)
     if not flags.fail_on_regression:
         return ExitCode.OK
-    if not has_pairs(comparison):
+    if not comparison.has_pairs:
         raise UsageError("no score pairs up, so no regression could show. Items pair by id.")
     if not (comparison.regressed or complete):
         Printer(sys.stdout).line(("INCOMPLETE", "bad"), "  one side is incomplete, and could hide a regression")
@@ -188,5 +189,7 @@ def _clean(flags: argparse.Namespace) -> int:
 def _completion(flags: argparse.Namespace) -> int:
     import shtab
 
-    print(shtab.complete(add_commands(run_parser(paths=False)), shell=flags.shell))
+    script = shtab.complete(add_commands(run_parser(paths=False)), shell=flags.shell)
+    # shtab cannot offer commands and paths in one position, so bash falls back to its own completion of paths.
+    print(re.sub(r"(?m)^complete (?=.*-F _shtab_evaltui)", "complete -o default ", script))
     return ExitCode.OK

@@ -16,10 +16,6 @@ from evaltui.results.comparison import Comparison, check_baseline, compare_runs
 from evaltui.results.run_state import ExitCode, RunState
 
 
-def has_pairs(comparison: Comparison) -> bool:
-    return any(suite.scorers for suite in comparison.suites)
-
-
 class Conclusion:
     """Made before the run, so that a wrong path or baseline costs nothing."""
 
@@ -50,7 +46,7 @@ class Conclusion:
         if (
             self._settings.fail_on_regression
             and comparison
-            and not (has_pairs(comparison) or state.info.selection.shard)
+            and not (comparison.has_pairs or state.info.selection.shard)
         ):
             problems.append(f"No score pairs up with one in {self._settings.baseline}, so no regression could show.")
         try:

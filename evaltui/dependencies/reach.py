@@ -63,14 +63,13 @@ class Reach:
         """How the kept code differs from `before`, in words."""
         entries, old = self._entries(), set(before)
         for entry, unit in entries:
-            if entry not in old:
+            if entry not in old and "#loads " not in entry:  # which import loads a module follows from other changes
                 cause = self.kept.get(unit)
                 where = Location(unit.module.path, unit.statement.start[0])
                 return f"{where} changed, and {cause}" if cause else f"{where} changed"
-        gone = old - {entry for entry, _ in entries}
-        if gone:
+        if gone := {entry for entry in old - {entry for entry, _ in entries} if "#loads " not in entry}:
             return f"code was removed from {min(gone).rpartition('#')[0]}"
-        return None if before == self.code() else "statements were reordered"
+        return None if before == self.code() else "statements or imports were reordered"
 
     def _entries(self) -> list[tuple[str, Unit]]:
         # An import that first loads a module with kept code fixes when that code runs.

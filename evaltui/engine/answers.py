@@ -45,8 +45,9 @@ def call_target(prepared: Prepared, planned: PlannedCase, activity: Activity, an
         for question in planned.case.questions:
             if "history" in wanted:
                 history = turn_runs(planned, 0, answers, visible=False)[-1].messages if answers else ()
-                is_agent = type(target).__module__ == "evaltui.targets.agent"
-                extras["history"] = history if is_agent else reading.to_chat(history)
+                extras["history"] = (
+                    history if getattr(target, "takes_messages", False) is True else reading.to_chat(history)
+                )
             answers.append(_call_once(target, private_copy(question), extras, activity))
     finally:
         current.reset(token)

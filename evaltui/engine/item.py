@@ -15,9 +15,9 @@ from evaltui.base.values import to_data
 from evaltui.engine.answers import Answer, call_target, readable_turns, recorded_answer, turn_runs, whole_run
 from evaltui.results.events import ItemProgress
 from evaltui.results.failures import describe
-from evaltui.results.records import ErrorDetail, ItemResult, ScorerResult, Usage, total_usage
+from evaltui.results.records import TOOLS_UNSEEN, ErrorDetail, ItemResult, ScorerResult, Usage, total_usage
 from evaltui.scoring.pipeline import Scoring
-from evaltui.scoring.run import TOOLS_UNSEEN, Run
+from evaltui.scoring.run import Run
 from evaltui.suites.assertions import Assigned
 from evaltui.suites.planning import PlannedCase, Prepared
 from evaltui.targets.inspection import location_of

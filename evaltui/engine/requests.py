@@ -12,6 +12,8 @@ from evaltui.suites.discovery import SUFFIX, discover
 
 def check_paths(paths: Sequence[str]) -> None:
     for path in paths:
+        if os.path.isfile(path) and os.path.splitext(path)[1] not in (".py", ""):
+            raise UsageError(f"{path} is not a Python file, so nothing ran. Name a suite file, or its folder.")
         if not os.path.exists(path):
             folder = os.path.dirname(path.rstrip("/" + os.sep))
             siblings = os.listdir(folder or ".") if os.path.isdir(folder or ".") else []

@@ -119,7 +119,7 @@ class Session:
                 self.queue.remove(queued)
             self.queue.insert(0 if first else len(self.queue), request)
             self.state.trigger = request.trigger
-        self._changed()
+        self.announce()
 
     def cancel(self, reason: str) -> list[Request]:
         """Stop the round. Returns what was left undone."""
@@ -133,7 +133,7 @@ class Session:
         for request in undone:
             if not self.roster.states(request.path, request.suite):
                 self._add_unrun(request.path, request.suite, Ending(cut_short=reason), request.trigger)
-        self._changed()
+        self.announce()
         return undone
 
     def interrupt(self) -> None:
@@ -148,7 +148,7 @@ class Session:
             self.turn.stop(superseded=True)
         self.roster.remove(path)
         self._current_round()
-        self._changed()
+        self.announce()
 
     def restart_standbys(self, environment: dict[str, str]) -> None:
         secrets.register_environment(environment)
@@ -167,7 +167,7 @@ class Session:
             self._current_round()
             for listener in self.listeners:
                 listener.turn_began(self.turn)
-            self._changed()
+            self.announce()
         elif not (self.queue or self.holds_round) and (self.turn is None or self.turn.settled):
             self.end_round()
         if self._watching and self.idle and self._standbys_used:
@@ -183,7 +183,7 @@ class Session:
         ended, self._round = self._round, None
         if ended is not None:
             ended.stop_clock()
-            self._changed()
+            self.announce()
             for listener in self.listeners:
                 listener.round_ended([suite for suite in ended.ran if suite in self.state.suites])
             ended.save()
@@ -218,7 +218,7 @@ class Session:
             self._suite_ended(turn, event)
         elif isinstance(event, events.RestartNeeded):
             self._restart(turn, cold=event.cold)
-        self._changed()
+        self.announce()
 
     def _file_loaded(self, turn: Turn, names: tuple[str, ...]) -> None:
         request = turn.request
@@ -297,7 +297,8 @@ class Session:
         for listener in self.listeners:
             listener.turn_ended(turn)
 
-    def _changed(self) -> None:
+    def announce(self) -> None:
+        """Tell the listeners that the state has changed."""
         loading = [self.turn.request] if self.turn and not self.turn.over and self.turn.suite is None else []
         self.state.pending = tuple(
             dict.fromkeys(display_path(each.path, self.root) for each in [*loading, *self.queue])

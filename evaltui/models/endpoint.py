@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from evaltui.base import secrets
 from evaltui.base.text import did_you_mean
-from evaltui.models.options import SECRET_NAME, Options
+from evaltui.models.options import Options
 from evaltui.models.providers import CUSTOM, PROVIDERS, Provider, split_model
 
 ANTHROPIC_VERSION = "2026-10-21"
@@ -49,8 +49,12 @@ def read_environment(provider: Provider) -> dict[str, str]:
 def resolve(model: str, options: Options, environment: dict[str, str]) -> Endpoint:
     provider, name = split_model(model)
     if provider is CUSTOM and options.base_url is None:
+        prefix, separator, _ = model.replace(":", "/").partition("/")
+        hint = did_you_mean(prefix, list(PROVIDERS)) if separator else ""
+        if prefix in PROVIDERS and separator:
+            hint = f' Did you mean "{model.replace(":", "/", 1)}"?'
         raise Misconfigured(
-            f'model "{model}" names no known provider.{did_you_mean(model.partition("/")[0], list(PROVIDERS))} '
+            f'model "{model}" names no known provider.{hint} '
             f'Write "provider/name" with one of {", ".join(PROVIDERS)}, or pass base_url= for another server.'
         )
     if not name.strip():
@@ -70,7 +74,7 @@ def resolve(model: str, options: Options, environment: dict[str, str]) -> Endpoi
         if not re.fullmatch(r"[!-~]+", key):
             raise Misconfigured(f"{source} holds a space, a line break or a non-ASCII character. Copy the key again.")
         headers |= _key_header(provider, key, source)
-    elif provider.key_variables and is_configured and not any(map(SECRET_NAME.search, options.headers or ())):
+    elif provider.key_variables and is_configured and not any(map(secrets.is_secret_field, options.headers or ())):
         raise Misconfigured(
             f"{model} needs an API key. Set {provider.key_variables[0]} in the environment or in .env, "
             "or pass api_key=."
@@ -82,10 +86,9 @@ def resolve(model: str, options: Options, environment: dict[str, str]) -> Endpoi
         raise Misconfigured(f"{model} takes no temperature: Anthropic's API refuses it. Remove temperature=.")
     query = parse_qsl(url.query)
     for field, value in query:
-        if SECRET_NAME.search(field):
-            secrets.register(value)
+        secrets.register_field(field, value)
     address = url._replace(query="").geturl()
-    public = sorted(pair for pair in (*query, *headers.items()) if not SECRET_NAME.search(pair[0]))
+    public = sorted(pair for pair in (*query, *headers.items()) if not secrets.is_secret_field(pair[0]))
     return Endpoint(
         provider=provider,
         name=name,

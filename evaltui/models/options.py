@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,9 +15,6 @@ from evaltui.base.errors import SuiteError
 from evaltui.models.providers import split_model
 from evaltui.models.scripted import ScriptedModel
 
-SECRET_NAME = re.compile(
-    r"(?<![a-z])(auth|key|token|secret|password|cookie|credential)|(key|token|secret)$|^(sig|code)$", re.IGNORECASE
-)
 _OUR_FIELDS = ("model", "messages", "system", "stream", "tools", "response_format")
 
 
@@ -80,9 +76,7 @@ def _checked_headers(headers: object) -> dict[str, str] | None:
     if not isinstance(headers, Mapping) or not all(isinstance(each, str) for pair in headers.items() for each in pair):
         raise SuiteError('headers must map names to text, such as {"X-Team": "search"}.')
     for name, value in headers.items():
-        if SECRET_NAME.search(name):
-            secrets.register(value)
-            secrets.register(value.strip().rpartition(" ")[2])  # the token without its "Bearer"
+        secrets.register_field(name, value)
     return {name.lower(): value.strip() for name, value in headers.items()}
 
 

@@ -35,6 +35,8 @@ def conclusion(comparison: Comparison) -> tuple[str, Style]:
         return "Nothing to compare: no case has a score from the same scorer on both sides", "warn"
     if any(suite.partial for suite in comparison.suites):
         return "No gate newly misses; only part of the cases ran, so their means decide nothing", "note"
+    if gone := sum(len(suite.removed_scorers) for suite in comparison.suites):
+        return f"No regression beyond noise, but {plural(gone, 'scorer')} of the baseline had no counterpart", "warn"
     return "No regression beyond noise", "good"
 
 

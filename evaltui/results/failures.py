@@ -9,7 +9,12 @@ from evaltui.results.records import ErrorDetail, ErrorKind
 
 _MAX_FRAMES = 20
 _MAX_MESSAGE = 10_000
-_HINTS = {"created in a thread can only be used in that same thread": " Items run in threads: set concurrency=1."}
+_HINTS = {
+    "'Run' object has no attribute 'run'": " This function gets the run itself, not ctx.",
+    "'Context' object has no attribute": " A step gets ctx; the item is ctx.run.",
+    "No module named": " A suite imports from its own folder, the working directory and this environment.",
+    "created in a thread can only be used in that same thread": " Items run in threads: set concurrency=1.",
+}
 
 
 def describe(
@@ -41,7 +46,8 @@ def _message(error: BaseException) -> str:
         text = ""
     if isinstance(error, EvaltuiError):
         return text
-    text += "".join(hint for sign, hint in _HINTS.items() if sign in text)
+    if hint := next((hint for sign, hint in _HINTS.items() if sign in text), None):
+        text = f"{text.rstrip('.')}.{hint}"
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 

@@ -15,7 +15,7 @@ from evaltui.results.records import (
 )
 from evaltui.results.run_state import RunState
 from evaltui.results.statistics import estimate
-from evaltui.results.suite_state import SuiteState
+from evaltui.results.suite_state import STALE, SuiteState
 
 
 def run_report(state: RunState, *, regressed: bool = False) -> RunReport:
@@ -66,7 +66,7 @@ def _ending_of(suite: SuiteState) -> Ending:
     if suite.ending is None:
         return Ending(cut_short="still running")
     if suite.stale and not suite.ending.cut_short:
-        return replace(suite.ending, cut_short="its files have changed since it ran")
+        return replace(suite.ending, cut_short=STALE)
     return suite.ending
 
 

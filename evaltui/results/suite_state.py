@@ -9,6 +9,7 @@ from evaltui.results.events import ItemProgress, Progressed
 from evaltui.results.records import NO_CALLS, Ending, ItemResult, JudgeCalls, Spending, SuitePlan, Verdict
 from evaltui.results.tally import Tally
 
+STALE = "its files have changed since it ran"
 ItemStatus = Literal["passed", "low", "failed", "error"]
 
 
@@ -88,7 +89,7 @@ class SuiteState:
         return sum(calls.values(), NO_CALLS) if scorer_id is None else calls.get(scorer_id, NO_CALLS)
 
     def status_of(self, item: ItemResult) -> ItemStatus:
-        """ "failed" missed a gate; "low" scored outside a threshold's bounds, which alone decides nothing."""
+        """An item is `failed` if it missed a gate, and `low` if it is outside a threshold, which decides nothing."""
         status: ItemStatus = "passed" if item.error is None else "error"
         for scorer_id, result in item.results.items():
             info = self.tallies[scorer_id].info
@@ -118,7 +119,7 @@ class SuiteState:
             cause = f": {self.ending.cut_short}" if self.ending.cut_short else ""
             gaps.append(f"cut short after {len(self.arrivals):,} of {plural(len(self.items), 'item')}{cause}")
         if self.stale:
-            gaps.append("its files have changed since it ran")
+            gaps.append(STALE)
         if self.errors > self.plan.max_errors:
             allowed = f" (max_errors is {self.plan.max_errors})" if self.plan.max_errors else ""
             gaps.append(f"{plural(self.errors, 'item')} had an error{allowed}")

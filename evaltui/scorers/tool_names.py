@@ -9,6 +9,7 @@ from evaltui.scorers.building import expectation, listed
 from evaltui.scorers.comparing import as_data
 from evaltui.scoring.filtering import name_of_tool
 from evaltui.scoring.run import Run
+from evaltui.targets.recording import declared
 
 Tool = str | Callable[..., Any]
 
@@ -60,3 +61,14 @@ def reads_run(function: Callable[..., Any]) -> bool:
             f"otherwise call its parameter `run`."
         )
     return False
+
+
+def misspelling(forbidden: list[str], called: list[str]) -> str | None:
+    """Why a forbidden name may mean a `@tool` that was called. A misspelt name would pass on every item."""
+    from difflib import get_close_matches
+
+    marked = {name.casefold(): name for name in called if ("tool", name) in declared}
+    for name in forbidden:
+        if ("tool", name) not in declared and (close := get_close_matches(name.casefold(), marked, 1, 0.9)):
+            return f'"{marked[close[0]]}" was called, and no @tool is named "{name}". Mend it, or pass the tool itself'
+    return None

@@ -18,6 +18,7 @@ from evaltui.results.failures import describe
 from evaltui.results.records import (
     NO_CALLS,
     TOLERANCE,
+    TOOLS_UNSEEN,
     ErrorKind,
     JudgeCalls,
     NotScorable,
@@ -28,7 +29,7 @@ from evaltui.results.records import (
 )
 from evaltui.scoring.explained import Explained
 from evaltui.scoring.outcome import ScoreResult, ScorerRunError
-from evaltui.scoring.run import TOOLS_UNSEEN, Run
+from evaltui.scoring.run import Run
 from evaltui.scoring.steps import Context, EvidenceMissing, Known, Prompt, Skip
 
 if TYPE_CHECKING:

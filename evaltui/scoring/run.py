@@ -13,7 +13,7 @@ from evaltui.base.activity import current
 from evaltui.base.values import private_copy
 from evaltui.messages.reading import read_input, read_output
 from evaltui.messages.types import NOTHING_RECORDED, Message, Reading, Recorded, ToolCall, Trajectory, TrajectoryStep
-from evaltui.results.records import TOOLS_UNSEEN as TOOLS_UNSEEN
+from evaltui.results.records import TOOLS_UNSEEN
 from evaltui.scoring.steps import EvidenceMissing
 
 if TYPE_CHECKING:

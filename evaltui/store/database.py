@@ -75,7 +75,7 @@ class Database:
     def report(self, error: Exception) -> None:
         if not self._warned:
             self._warned = True
-            self._warn(f"{FOLDER}/{os.path.basename(self.path)} {_explain(error)} Results are not affected.")
+            self._warn(f"{FOLDER}/{os.path.basename(self.path)} {_explain(error)}")
 
     def _open(self) -> sqlite3.Connection:
         folder = os.path.dirname(self.path)

@@ -54,7 +54,7 @@ class PastRun(NamedTuple):
     def label(self) -> str:
         if self.outcome is None or self.info.interrupted:
             return "unfinished" if self.outcome is None else "interrupted"
-        return self.outcome.verdict or ("no verdict" if self.outcome.complete else "incomplete")
+        return self.outcome.verdict or ("tracked only" if self.outcome.complete else "incomplete")
 
 
 class History:

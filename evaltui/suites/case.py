@@ -97,7 +97,8 @@ def as_case(entry: object, number: int, where: Location | None) -> Case:
         return Case(**entry, where=where)
     except TypeError:
         unknown = next(str(key) for key in entry if key not in CASE_FIELDS)
-        hint = did_you_mean(unknown, list(CASE_FIELDS)) or " Put fields of your own under metadata."
+        meant = "ground_truth" if unknown in ("expected", "expected_output", "answer", "reference") else unknown
+        hint = did_you_mean(meant, list(CASE_FIELDS)) or " Put fields of your own under metadata."
         raise SuiteError(f'case {number} has the unknown field "{unknown}".{hint}', where) from None
     except SuiteError as error:
         raise SuiteError(error.problem.replace("a case", f"case {number}", 1), where) from None

@@ -1,5 +1,6 @@
 """Validates a suite and selects its cases, before anything is called."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -106,9 +107,13 @@ def _check_outputs(suite: Suite, cases: list[PlannedCase]) -> None:
                     "is a recorded log, but the suite has a target. Remove the target, or pass the messages as input"
                 )
                 raise SuiteError(f'case "{case_id}" {problem}.', case.where)
-        elif case.messages is None and (case.output is None or case.input is None):
+        elif case.messages is None and (_is_missing(case.output) or case.input is None):
             problem = "has no recorded output, and the suite has no target. Add target=, or an input and its output"
             raise SuiteError(f'case "{case_id}" {problem}.', case.where)
+
+
+def _is_missing(value: object) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))  # an empty cell, to pandas
 
 
 def _matching(cases: list[PlannedCase], suite_name: str, text: str | None) -> list[PlannedCase]:

@@ -45,10 +45,8 @@ class Suite:
         if self.name is not None and (not isinstance(self.name, str) or not self.name.strip()):
             raise SuiteError(f"a suite's name must be text, not {repr(self.name)[:40]}.")
         if self.target is not None and not callable(self.target):
-            kind = type(self.target).__name__
-            raise SuiteError(
-                f"target must be a function, an Agent or an HttpTarget, not {kind}. Wrap it in a function."
-            )
+            kind = f"{type(self.target).__module__.partition('.')[0]}.{type(self.target).__name__}"
+            raise SuiteError(f"target must be a function, and {kind} is not. Pass its method, such as `agent.run`.")
         self._check_whole_number("concurrency", 1, MAX_CONCURRENCY)
         self._check_whole_number("repeat", 1, MAX_REPEAT)
         self._check_whole_number("max_errors", 0, math.inf)

@@ -30,6 +30,7 @@ class Agent:
     """
 
     shows_tools = True
+    takes_messages = True  # as its history, where a function gets chat dicts
 
     def __init__(
         self,

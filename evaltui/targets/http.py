@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import re
 from collections.abc import Callable, Mapping
 from time import monotonic
@@ -17,13 +16,12 @@ from evaltui.base.awaiting import call
 from evaltui.base.errors import EvaltuiError, SuiteError
 from evaltui.base.text import one_line
 from evaltui.base.values import to_data, to_text
+from evaltui.targets.inspection import extras_of
 
 if TYPE_CHECKING:
     import httpx
 
-_EXTRAS = ("case", "history", "thread_id")
 _METHODS = ("POST", "GET", "PUT", "PATCH")
-_SECRET_NAME = re.compile(r"auth|key|token|secret|passw|cookie|credential|signature|^sig$|^code$", re.IGNORECASE)
 
 
 class HttpTargetError(EvaltuiError):
@@ -59,7 +57,7 @@ class HttpTarget:
         self.body = body
         self.headers = _checked_headers(headers or {})
         self.answer = answer
-        self.wants = _extras_taken_by(body)
+        self.wants = extras_of(body, None, "body") if body else frozenset[str]()
 
     def __repr__(self) -> str:
         return f"<HttpTarget {self.label}>"
@@ -149,8 +147,7 @@ def _public_address(url: str) -> str:
     for value in (credential, unquote(credential)):
         secrets.register(value)
     for name, value in parse_qsl(parts.query):
-        if _SECRET_NAME.search(name):
-            secrets.register(value)
+        secrets.register_field(name, value)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
@@ -163,26 +160,8 @@ def _checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
             raise SuiteError(f'the header "{name}" must be text, not {type(value).__name__}.{hint}')
         if not (value.isascii() and value.strip().isprintable()):
             raise SuiteError(f'the header "{name}" holds a line break or a character that is not ASCII.')
-        if _SECRET_NAME.search(name):
-            # A server may echo the token without its "Bearer", or one cookie alone.
-            for part in (value, *value.split()[1:], *re.findall(r"=([^;\s]+)", value)):
-                secrets.register(part)
+        secrets.register_field(name, value)
     return {name.lower(): value.strip() for name, value in headers.items()}
-
-
-def _extras_taken_by(body: Callable[..., Any] | None) -> frozenset[str]:
-    if body is None:
-        return frozenset()
-    try:
-        signature = inspect.signature(body)
-    except ValueError:  # a built-in, such as `str`
-        return frozenset()
-    wants = frozenset(list(signature.parameters)[1:]).intersection(_EXTRAS)
-    try:
-        signature.bind(None, **dict.fromkeys(wants))
-    except TypeError as error:
-        raise SuiteError(f"body must take the input, and may take case, history and thread_id: {error}.") from None
-    return wants
 
 
 def _encode(payload: Any) -> tuple[bytes, str]:

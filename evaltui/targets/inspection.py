@@ -25,7 +25,7 @@ def location_of(target: Callable[..., Any]) -> Location | None:
     return Location(code.co_filename, code.co_firstlineno) if code and is_users(code.co_filename) else None
 
 
-def extras_of(target: Callable[..., Any], where: Location | None) -> frozenset[str]:
+def extras_of(target: Callable[..., Any], where: Location | None, role: str = "the target") -> frozenset[str]:
     """Which of `EXTRAS` the target takes besides the input. Raises if it cannot be called that way."""
     wants = getattr(target, "wants", None)
     if isinstance(wants, frozenset):
@@ -39,7 +39,7 @@ def extras_of(target: Callable[..., Any], where: Location | None) -> frozenset[s
         signature.bind(None, **dict.fromkeys(extras))
     except TypeError as error:
         raise SuiteError(
-            f"the target {label_of(target)} cannot be called with an item: {error}. "
+            f"{role} {label_of(target)} cannot be called with an item: {error}. "
             "Its first parameter is the input; it may also take case, history and thread_id.",
             location_of(target) or where,
         ) from None

@@ -1,6 +1,5 @@
 """Appends an item, as a case, to a JSON Lines file."""
 
-import os
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -25,9 +24,7 @@ def append_case(path: str, suite: SuiteState, item: ItemResult) -> str:
         if {key: value for key, value in row.items() if key != "id"} == case:
             raise UsageError(f"{path} has this case already.")
     taken = {str(value).strip() for row in rows for key, value in row.items() if key.strip().lower() == "id"}
-    sources = {each.file for each in suite.items if each is not None and each.file}
-    if os.path.realpath(file) in map(os.path.realpath, sources):  # then the suite will load this case too
-        taken.update(suite.plan.case_ids)
+    taken.update(suite.plan.case_ids)  # the suite may load this file too, now or later
     names = (item.id if number == 1 else f"{item.id}-{number}" for number in count(1))
     case_id = next(name for name in names if name not in taken)
     newline = b"\r\n" if b"\r\n" in data else b"\n"

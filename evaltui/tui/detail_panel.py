@@ -142,5 +142,5 @@ def _suite_nodes(suite: SuiteState) -> Nodes:
         yield field("target ", wording.joined([plan.target or "recorded outputs", reused, tokens[0]]))
         yield field("judge  ", wording.joined([wording.calls_text(suite.judge_calls()), tokens[1]]))
     yield field("reran  ", suite.trigger)
-    yield field("target called again", suite.target_note)
+    yield field("reuse  ", suite.target_note)
     yield field("printed", (ending.logs or None) if ending else None)

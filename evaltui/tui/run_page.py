@@ -142,7 +142,7 @@ class RunPage(Page):
             except OSError as error:
                 raise UsageError(f"{path} cannot be written: {error.strerror}.") from None
             app.case_file = path
-            app.say(f'Added "{case_id}" to {path}.')
+            app.say(f'Added "{case_id}" to {path}. A suite runs it if its data has load_cases of that file.')
 
         folder = os.path.dirname(suite.plan.path)
         suggested = app.case_file or os.path.join(folder if os.path.isdir(folder) else "", "regressions.jsonl")

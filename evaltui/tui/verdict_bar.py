@@ -3,6 +3,7 @@
 from evaltui.base.text import one_line, plural
 from evaltui.reports import wording
 from evaltui.results.records import total_usage
+from evaltui.results.suite_state import STALE
 from evaltui.tui import marks
 from evaltui.tui.canvas import Canvas
 from evaltui.tui.lines import GAP, Line, Span, clip, join, spread, width_of, without_folders, wrap
@@ -43,7 +44,7 @@ class VerdictBar(Canvas):
                 marks.spinner(),
                 (" provisional", "italic"),
             ]
-            reasons = [each for each in state.reasons() if not each.endswith("changed since it ran")]
+            reasons = [each for each in state.reasons() if not each.endswith(STALE)]
         else:
             label, ink, reasons = wording.run_outcome(state)
             reasons = [each for each in reasons if not each.startswith("warning:")]

@@ -19,7 +19,7 @@ from evaltui.engine.session import Listener, Session
 from evaltui.engine.turn import Turn
 from evaltui.results.events import Observed
 from evaltui.results.suite_state import SuiteState
-from evaltui.suites.discovery import SUFFIX, discover
+from evaltui.suites.discovery import NAME_CLASH, SUFFIX, discover
 from evaltui.watch.files import FolderWatcher
 from evaltui.watch.ledger import Ledger, Signatures, is_certainly_an_edit, is_our_output, summarise
 
@@ -110,13 +110,9 @@ class Watch(Listener):
         if self.paused or self._stopping:
             self._held += requests
             self.state.trigger = requests[-1].trigger if requests else self.state.trigger
-            self._tell_listeners()
+            self.session.announce()
         elif requests:
             self.session.enqueue(requests, first=True)
-
-    def _tell_listeners(self) -> None:
-        """For a change that starts no run."""
-        self.session.enqueue([])
 
     def _after_edit(self, key: Key, trigger: str) -> Request:
         if self.settings.cache:
@@ -143,7 +139,7 @@ class Watch(Listener):
             [each if first else replace(each, trigger=f"{self._shown(each.path)} appeared") for each in requests]
         )
         if first and not files:  # a display shows "loading" until it hears something
-            self._tell_listeners()
+            self.session.announce()
         if gone:
             self._retry_name_clashes()
         self._update_watches()
@@ -153,9 +149,7 @@ class Watch(Listener):
 
     def _retry_name_clashes(self, but: str | None = None) -> None:
         clashing = {
-            path
-            for path, suite in self.session.roster
-            if path != but and (suite.error or "").startswith("two suites are named")
+            path for path, suite in self.session.roster if path != but and (suite.error or "").startswith(NAME_CLASH)
         }
         self._submit([self._after_edit((path, None), "another suite's name changed") for path in sorted(clashing)])
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support import stand_in
 from tests.support.project import Project
-from tests.support.stand_in import KEY, StandIn
+from tests.support.stand_in import KEY
 
 SUITE = """
 from evaltui import Suite, Threshold, checks
@@ -36,12 +36,6 @@ suite = Suite(data=[{"input": f"q{n}"} for n in range(10)], target=str, gates=[g
 def greeting(project):
     project.write("greeting_suite.py", SUITE)
     return project
-
-
-@pytest.fixture
-def server():
-    with StandIn({"score": 1}) as server:
-        yield server
 
 
 @pytest.fixture

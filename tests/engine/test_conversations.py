@@ -71,6 +71,7 @@ def test_recorded_outputs_and_logs_need_no_target():
     assert result.items[1].answer == "bye"
 
 
-def test_a_case_with_no_output_and_no_target_is_a_mistake():
+@pytest.mark.parametrize("output", [None, float("nan")])
+def test_a_case_with_no_output_and_no_target_is_a_mistake(output):
     with pytest.raises(SuiteError, match="no recorded output"):
-        run_evals_sync(data=[{"input": "hi"}], scorers=[checks.includes("x")])
+        run_evals_sync(data=[{"input": "hi", "output": output}], scorers=[checks.includes("x")])

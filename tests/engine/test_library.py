@@ -218,3 +218,20 @@ def test_keys_are_masked_in_results(monkeypatch):
     monkeypatch.setenv("ACME_API_KEY", "acme-0123456789")
     result = run_evals_sync(data=ABC[:1], target=lambda text: "it is acme-0123456789", gates=[always])
     assert result.items[0].output == "it is [redacted]"
+
+
+def test_the_start_of_a_key_is_masked_too(monkeypatch):
+    key = "Acme-0123456789-ABCDEFGHIJ-klmnopqrst"
+    monkeypatch.setenv("ACME_API_KEY", key)
+    quoting = always.generate_reason(lambda ctx: f"{ctx.run.output[:25]}... {ctx.run.output.lower()}!")
+    result = run_evals_sync(data=ABC[:1], target=lambda text: key, gates=[quoting])
+    assert result.items[0].results["always"].reason == "[redacted]... [redacted]!"
+
+
+def test_a_judges_wait_is_reported_apart_from_the_targets_time():
+    with StandIn({"score": 1}) as server:
+        server.queue(stand_in.rate_limit(0.05))
+        [item] = run_evals_sync(data=ABC[:1], target=str, gates=[judged(server)], concurrency=1).items
+    step = item.results["judged"].steps[0]
+    assert (item.waited_ms, step.judge_calls.live) == (0, 2)
+    assert step.waited_ms > 0

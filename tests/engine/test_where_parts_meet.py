@@ -168,3 +168,20 @@ def test_skipped_items_cost_no_judge_call():
         gate = gate.generate_score(Prompt(create_prompt=lambda ctx: ctx.run.input))
         result = run_evals_sync(data=[{"input": text} for text in "abc"], target=str, gates=[gate])
     assert (result.verdict, result.summary.not_scorable, len(server.requests)) == ("passed", {"g": 2}, 1)
+
+
+def test_a_cell_that_lists_forbidden_phrases_as_json_forbids_each():
+    gate = checks.excludes(lambda run: run.metadata["forbidden"])
+    data = [{"input": "Give 20 mg", "metadata": {"forbidden": '["mg", "kg"]'}}]
+    assert run_evals_sync(data=data, target=str, gates=[gate]).verdict == "failed"
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("erase_records", None), ("Erase_Record", None), ("nap", "passed")])
+def test_a_misspelt_forbidden_tool_is_no_pass(name, verdict):
+    @tool
+    def erase_record(text):
+        return "done"
+
+    assert (
+        run_evals_sync(data=[{"input": "a"}], target=erase_record, gates=[checks.did_not_call(name)]).verdict == verdict
+    )

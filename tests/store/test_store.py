@@ -9,7 +9,6 @@ from evaltui.store.database import Database
 from tests.support import stand_in
 from tests.support.project import Project, wait_until
 from tests.support.reruns import target_calls
-from tests.support.stand_in import StandIn
 
 SUITE = """
 import time
@@ -25,12 +24,6 @@ graded = create_scorer("graded", judge=Judge("openai/m", "Grade.", retries=0)).g
 suite = Suite("ten", [{"id": f"q{n}", "input": f"q{n}"} for n in range(10)], answer, gates=[graded], concurrency=1)
 """
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="sends signals")
-
-
-@pytest.fixture
-def server():
-    with StandIn({"score": 1}) as server:
-        yield server
 
 
 @pytest.fixture
@@ -180,3 +173,21 @@ def test_migrations_run_once_and_a_newer_store_is_not_touched(tmp_path):
         database.close()
     assert sqlite3.connect(database.path).execute("SELECT n FROM t").fetchall() == [(1100,)]
     assert "newer evaltui" in warnings[0]
+
+
+def test_killing_one_of_two_processes_loses_no_saved_judgement(project, server):
+    server.queue(*[{"score": 1}] * 5, stand_in.stall())
+    with project.start("--headless") as first:
+        server.wait_for_requests(6)
+        assert project.run().suite["judge_calls"]["graded"] == {"live": 5, "cached": 5}
+        first.kill()
+    finished = project.run()
+    assert (finished.suite["judge_calls"]["graded"], "warning" in finished.text) == ({"live": 0, "cached": 10}, False)
+
+
+def test_what_a_watch_paid_for_serves_a_headless_run(project):
+    with project.watch() as watching:
+        watched = watching.next()
+    finished = project.run()
+    assert finished.report["verdict"] == watched.report["verdict"] == "passed"
+    assert "0 live, 10 cached" in finished.stdout

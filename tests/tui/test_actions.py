@@ -144,12 +144,12 @@ async def test_an_item_becomes_a_case(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     async with using(states.run(desk())) as user:
         await user.press("j", "w", "enter")
-        await user.sees('Added "missing" to regressions.jsonl')
+        await user.sees('Added "missing-2" to regressions.jsonl')
         await user.press("w", "enter")
         await user.sees("has this case already")
         await user.press("escape")
     (case,) = load_cases(tmp_path / "regressions.jsonl")
-    assert (case.id, case.input) == ("missing", "Is it missing?")
+    assert (case.id, case.input) == ("missing-2", "Is it missing?")
 
 
 @pytest.mark.parametrize("before", [b'{"id": "a", "input": "old"}', b'\xef\xbb\xbf{"ID": "a", "input": "old"}\r\n\r\n'])

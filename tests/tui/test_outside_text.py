@@ -30,7 +30,7 @@ async def test_markup_is_literal_in_tables_traces_prompts_and_notifications(tmp_
         await user.press("w")
         await user.sees(f'Append "{MARKUP}" as a case')
         await user.press("enter")
-        await user.sees(f'Added "{MARKUP}"')
+        await user.sees(f'Added "{MARKUP}-2"')
 
 
 @pytest.mark.parametrize("text", [NASTY, NASTY + "図 word [b] " * 100_000], ids=["escapes", "megabyte"])

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import gc
 import sys
 import threading
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import msgspec
 
 from evaltui import __version__
 from evaltui.base import secrets
+from evaltui.base.collector import collector_paused
 from evaltui.base.errors import EvaltuiError
 from evaltui.base.locations import Site
 from evaltui.dependencies import pickling
@@ -34,19 +33,7 @@ _UNSTEADY = "changed during the run"
 _SHARED = "seen by a scorer"  # which may be what changed it, so taking that scorer away matters too
 
 
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """The analysis makes many objects and no garbage, so collecting would take a third of its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_without_collecting()
+@collector_paused()
 def outline_project(observer: Observer, store: OutputStore) -> Project:
     def outline_cached(path: str, source: bytes) -> list[Statement]:
         if len(source) < _WORTH_CACHING_BYTES:
@@ -69,7 +56,7 @@ def outline_project(observer: Observer, store: OutputStore) -> Project:
 class Reuse:
     """The runner's `Outputs`. Make it, and call `flush` and `finish`, while the observer is paused."""
 
-    @_without_collecting()
+    @collector_paused()
     def __init__(
         self,
         job: Job,

@@ -43,7 +43,7 @@ from evaltui.results.failures import describe
 from evaltui.results.records import Ending, ErrorKind
 from evaltui.store.judge_cache import JudgeCache
 from evaltui.store.outputs import OutputStore
-from evaltui.suites.discovery import walk
+from evaltui.suites.discovery import NAME_CLASH, walk
 from evaltui.suites.loading import load_suites
 from evaltui.suites.planning import Prepared, prepare
 from evaltui.suites.suite import Suite
@@ -97,7 +97,7 @@ class SuiteProcess:
         if request.list_only or (name := names.get(masked)) is None:
             return None
         if other := job.taken_names.get(masked):
-            problem = f'two suites are named "{name}"; the other is in {other}. Give each its own name=.'
+            problem = f'{NAME_CLASH} "{name}"; the other is in {other}. Give each its own name=.'
             raise SuiteError(problem, suites[name].where)
         return prepare(suites[name], name, display_path(request.path), job.settings)
 

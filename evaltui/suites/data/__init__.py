@@ -1,13 +1,12 @@
 """Reads cases from CSV, TSV, JSON, JSON Lines and YAML files."""
 
-import gc
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
 
+from evaltui.base.collector import collector_paused
 from evaltui.base.errors import SuiteError
 from evaltui.base.locations import Location, caller, display_path
 from evaltui.suites.case import Case
@@ -55,7 +54,7 @@ def load_cases(
         from evaltui.suites.data.documents import read_json, read_yaml
 
         rows = (read_json if suffix in _JSON else read_yaml)(source, names)
-    with _collector_paused():
+    with collector_paused():
         found = list(islice(rows, MAX_CASES + 1))
         if len(found) > MAX_CASES:
             raise source.error(found[-1][0], f"the file has more than {MAX_CASES:,} cases. Split it.")
@@ -69,18 +68,6 @@ def warm_up() -> None:
     _encoding_of(b"input")
     for reader in ("tables", "documents", "strict_yaml"):
         import_module(f"{__name__}.{reader}")
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Rows hold no cycles, and searching them again and again as they pile up would slow a large file."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _calling_folder() -> Path:
