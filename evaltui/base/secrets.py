@@ -73,7 +73,7 @@ def _masked(text: AnyStr, secret: AnyStr, mask: AnyStr) -> AnyStr:
     return mask.join([first, *(rest[_agreeing(rest, secret[_TELLING_START:]) :] for rest in rests)])
 
 
-def _agreeing(one: AnyStr, other: AnyStr) -> int:
+def _agreeing(one: str | bytes, other: str | bytes) -> int:
     """How many characters the two start with alike."""
     return sum(takewhile(bool, map(eq, one, other)))
 
