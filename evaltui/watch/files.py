@@ -38,6 +38,7 @@ class FolderWatcher:
         while not self._closed:
             self._replaced.clear()
             folders = {folder for folder in self._folders if os.path.isdir(folder)}
+            missing = self._folders - folders
             try:
                 changes = watchfiles.watch(
                     *folders or ["."],
@@ -60,6 +61,8 @@ class FolderWatcher:
                         self._report(paths)
                     if any(path in folders and change != watchfiles.Change.modified for change, path in batch):
                         break  # a folder was deleted or replaced, and took its watch with it
+                    if (paths or number == 0) and any(map(os.path.isdir, missing)):
+                        break
             except FileNotFoundError:
                 continue
             except (OSError, RuntimeError) as error:  # such as the system's limit on watches

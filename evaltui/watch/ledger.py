@@ -46,7 +46,7 @@ class Ledger:
                     parent = os.path.dirname(path)
                     if os.path.isdir(parent) or parent == path:
                         break
-                    path = parent
+                    self.folders.add(path := parent)  # watched from the moment that it is made
                 self._follow_folder(parent, dependency)
 
     def _follow_folder(self, folder: str, dependency: str) -> None:

@@ -144,6 +144,19 @@ def test_a_folder_that_is_replaced_as_in_a_branch_switch_is_still_followed(proje
         watching.until(lambda finished: finished.suite["items"][0]["output"] == "third")
 
 
+def test_a_folder_that_is_made_before_its_file_is_followed(project):
+    target = "import os\nanswer = lambda _: str(os.path.exists('data/late/p.txt'))"
+    project.write("evals/one_suite.py", suite("one", target))
+    project.write("evals/two_suite.py", suite("two"))
+    with project.watch("evals") as watching:
+        watching.next()
+        (project.root / "data/late").mkdir(parents=True)
+        project.write("evals/two_suite.py", suite("two", cases="'ab'"))
+        assert ran(watching.next()) == ["two"]  # so the watcher has seen the folders, with no file in them
+        project.write("data/late/p.txt", "")
+        assert watching.next().suite["items"][0]["output"] == "True"
+
+
 WRITERS = {
     "a counter": "os.listdir('.'); open('n.txt', 'a+').write('x'); open(os.urandom(4).hex(), 'w')",
     "a database": "sqlite3.connect('n.db').executescript('create table if not exists t(n); insert into t values (1)')",
