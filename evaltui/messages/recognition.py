@@ -20,6 +20,7 @@ _RESULTS = (
     (openai_agents.is_result, openai_agents.add_result, True),
 )
 _REQUEST_FIELDS = {"messages", "system", "model", "tools", "tool_choice", "temperature", "max_tokens", "thread_id"}
+_OPAQUE_DEPTH = 3  # of containers, which may hold themselves
 _STREAM_EVENTS = ("chat.completion.chunk", "response.created", "message_start")
 
 
@@ -40,7 +41,10 @@ def recognise_input(value: Any) -> tuple[Message, ...] | None:
 
 def recognise_output(value: Any, history: Sequence[Message]) -> Reading | None:
     try:
-        return _read_sequence(value, history) if isinstance(value, list | tuple) else _read_object(value, history)
+        reading = _read_sequence(value, history) if isinstance(value, list | tuple) else _read_object(value, history)
+        if reading is None:
+            _refuse_opaque(value)
+        return reading
     except UnreadableMessages as error:
         raise UnreadableMessages(f"The target's output cannot be read: {error}") from None
 
@@ -58,17 +62,16 @@ def _read_object(value: Any, history: Sequence[Message]) -> Reading | None:
         if not isinstance(value, Message) and not any(draft.content or draft.calls for draft in transcript.drafts):
             raise UnreadableMessages("it is one message, with no text and no tool call from the assistant.")
         return _checked(transcript).reading(shows_tools=False)
-    reading = _read_state(langchain.state_of(value), history)
-    if reading is None:
-        _refuse_opaque(value)
-    return reading
+    return _read_state(langchain.state_of(value), history)
 
 
-def _refuse_opaque(value: Any) -> None:
+def _refuse_opaque(value: Any, depth: int = 0) -> None:
     """Its `repr` is not its answer, and would pass every check for what must not be said."""
-    if isinstance(value, Mapping):
-        for member in value.values():
-            _refuse_stream(member)
+    if isinstance(value, Mapping | list | tuple):
+        for member in value.values() if isinstance(value, Mapping) else value:
+            if depth < _OPAQUE_DEPTH and not isinstance(member, str | int | float | None):
+                _refuse_stream(member)
+                _refuse_opaque(member, depth + 1)
     elif isinstance(value, bytes | bytearray | BaseException) or (
         (text := to_text(value)).startswith("<") and text == repr(value)
     ):

@@ -185,3 +185,12 @@ def test_a_misspelt_forbidden_tool_is_no_pass(name, verdict):
     assert (
         run_evals_sync(data=[{"input": "a"}], target=erase_record, gates=[checks.did_not_call(name)]).verdict == verdict
     )
+
+
+@pytest.mark.parametrize("wrap", [lambda each: {"answer": each}, lambda each: [each], lambda each: {"all": [each]}])
+def test_an_object_with_no_text_inside_data_is_no_pass(wrap):
+    class Reply:
+        text = "sorry"
+
+    result = run_evals_sync(data=[{"input": "a"}], target=lambda _: wrap(Reply()), gates=[checks.excludes("sorry")])
+    assert (result.verdict, "Reply is neither text nor data" in result.items[0].error) == (None, True)
