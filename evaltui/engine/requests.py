@@ -23,11 +23,12 @@ def check_paths(paths: Sequence[str]) -> None:
 
 def suite_files(paths: Sequence[str]) -> list[str]:
     check_paths(paths)
+    files = discover(paths)[0]
     for path in paths:  # one empty folder among several is as likely a mistake as one alone
-        if not discover([path])[0]:
+        if not (files if len(paths) == 1 else discover([path])[0]):
             where = "here" if path == "." else f"in {path}"
             raise UsageError(f"there is no *{SUFFIX} file {where}, so nothing ran. `evaltui init` writes one.")
-    return discover(paths)[0]
+    return files
 
 
 def first_request(path: str, settings: Settings, suite: str | None = None) -> Request:
