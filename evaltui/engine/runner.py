@@ -50,8 +50,7 @@ class Runner:
         self._outputs, self._fresh_judge, self._loop, self._on_item = outputs, fresh_judge, loop, on_item
         self._context = copy_context()
         self._lock = threading.Lock()
-        self._indexes = iter(range(len(prepared.cases) * prepared.plan.repeat))
-        self._unstarted = len(prepared.cases) * prepared.plan.repeat
+        self._unstarted = range(len(prepared.cases) * prepared.plan.repeat)
         self._resumable: deque[Item] = deque()
         self._parked: list[Item] = []  # until it is known whether the target's tool calls can be seen
         self._tools_visible = prepared.tools_visible
@@ -69,13 +68,12 @@ class Runner:
             threads.carry_activity()
 
     def run(self) -> Ending:
-        with self._lock:
-            self._lanes += 1
+        self.reserve_lane()
         self._start_lane()
         return self.supervise()
 
     def reserve_lane(self) -> None:
-        """For a caller that will call `work` itself, while another thread calls `supervise`."""
+        """Count the first thread that will call `work`, before any thread calls `work` or `supervise`."""
         self._lanes += 1
 
     def cancel(self, reason: str) -> None:
@@ -136,8 +134,9 @@ class Runner:
                 pass
             elif self._resumable:
                 item = self._resumable.popleft()
-            elif not self._gateway.stopped and (index := next(self._indexes, None)) is not None:
-                item = self._new_item(index)
+            elif self._unstarted and not self._gateway.stopped:
+                item = self._new_item(self._unstarted[0])
+                self._unstarted = self._unstarted[1:]
             if item is not None:
                 self._active[lane] = item
                 return item
@@ -149,7 +148,6 @@ class Runner:
 
     def _new_item(self, index: int) -> Item:
         plan, fresh = self._prepared.plan, self._fresh_judge
-        self._unstarted -= 1
         scope = Scope(
             timeout=plan.timeout,
             trial=index % plan.repeat,
