@@ -11,6 +11,7 @@ Verdict = Literal["passed", "scored", "failed"]
 Role = Literal["gate", "threshold", "tracked"]
 StepName = Literal["prepare_run", "preprocess", "analyze", "generate_score", "generate_reason"]
 StepKind = Literal["function", "prompt"]
+SpanKind = Literal["model", "tool", "step"]
 ErrorKind = Literal["target", "scorer", "score", "judge", "timeout", "suite", "crash"]
 
 SCHEMA_VERSION = 1
@@ -62,6 +63,36 @@ def total_usage(usages: "list[Usage] | tuple[Usage, ...]") -> tuple[Usage, ...]:
             )
         )
     return tuple(totals.values())
+
+
+class Span(Record, frozen=True):
+    """One thing that a target did: a model call, a tool call, or a `@step`.
+
+    | Kind | `name` | `input` | `output` |
+    |---|---|---|---|
+    | model | The model | `{"system": text, "messages": [Message], "tools": [{name, description, parameters}]}` | The assistant's `Message` |
+    | tool | The tool | Its arguments, by name | Its result |
+    | step | The step | Its only argument, or all of them by name | Its result |
+
+    A call of an embedding model has `{"texts": [text]}` as its input, and a short description as its output.
+    """  # noqa: E501
+
+    id: str
+    parent_id: str | None  # the step or tool that it ran inside
+    kind: SpanKind
+    name: str
+    start_ms: float | None  # from the start of the item; None for a call that only a transcript shows
+    duration_ms: float | None
+    input: Any
+    output: Any
+    error: str | None
+    usage: Usage | None
+    replayed: bool  # a model's reply came from a recording
+    call_id: str = ""  # of a tool call, as the model named it
+    finished: bool = True
+    turn: int = 0  # of a conversation, from 0
+    first_token_ms: float | None = None  # of a streamed reply, from the span's start
+    note: str | None = None  # such as why a model's reply could not be replayed
 
 
 class Attempt(Record, frozen=True):
@@ -155,6 +186,7 @@ class ItemResult(Record, frozen=True):
     error_detail: ErrorDetail | None = None
     file: str | None = None  # where the case is written
     line: int | None = None
+    spans: tuple[Span, ...] = ()  # in order of start
 
     @property
     def has_error(self) -> bool:
