@@ -8,6 +8,7 @@ TYPE_CHECKING = False  # importing `typing` here would delay the start of the wo
 if TYPE_CHECKING:
     from evaltui import checks, scorers, testing, utils
     from evaltui.base.errors import EvaltuiError, SuiteError
+    from evaltui.datasets import load_cases
     from evaltui.engine.library import EvalResult, run_evals, run_evals_sync
     from evaltui.messages.types import Message, ToolCall, Trajectory, TrajectoryStep
     from evaltui.models.judge import Judge
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from evaltui.scoring.steps import Context, Prompt, known, no_evidence, not_scorable
     from evaltui.scoring.threshold import Threshold
     from evaltui.suites.case import Case, Turn
-    from evaltui.suites.data import load_cases
     from evaltui.suites.suite import Suite
     from evaltui.targets.agent import Agent
     from evaltui.targets.http import HttpTarget
@@ -77,7 +77,7 @@ _HOMES = {
     "scoring.steps": ("Context", "Prompt", "known", "no_evidence", "not_scorable"),
     "scoring.threshold": ("Threshold",),
     "suites.case": ("Case", "Turn"),
-    "suites.data": ("load_cases",),
+    "datasets": ("load_cases",),
     "suites.suite": ("Suite",),
     "targets.agent": ("Agent",),
     "targets.http": ("HttpTarget",),

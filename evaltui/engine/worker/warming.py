@@ -116,7 +116,7 @@ def _preload_libraries(libraries: tuple[str, ...]) -> None:
             getattr(evaltui, name)
         import_module("evaltui.dependencies.effects")
     if "chardet" in libraries:
-        import_module("evaltui.suites.data").warm_up()
+        import_module("evaltui.datasets").warm_up()
     if "asyncio" in libraries:
         import_module("asyncio")
         import_module("concurrent.futures.thread")

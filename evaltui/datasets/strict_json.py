@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from typing import Any
 
-from evaltui.suites.data.rows import MAX_DEPTH, TOO_DEEP
+from evaltui.datasets.rows import MAX_DEPTH, TOO_DEEP
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

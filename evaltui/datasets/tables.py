@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from evaltui.base.errors import SuiteError
 from evaltui.base.text import one_line, plural
-from evaltui.suites.data.columns import Cells, Columns, loose, snake_case
-from evaltui.suites.data.rows import MAX_BYTES, Row, Source
-from evaltui.suites.data.strict_json import decode_at
+from evaltui.datasets.columns import Cells, Columns, loose, snake_case
+from evaltui.datasets.rows import MAX_BYTES, Row, Source
+from evaltui.datasets.strict_json import decode_at
 
 HEADER_WITHIN = 30  # rows
 

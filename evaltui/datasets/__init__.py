@@ -9,9 +9,9 @@ from pathlib import Path
 from evaltui.base.collector import collector_paused
 from evaltui.base.errors import SuiteError
 from evaltui.base.locations import Location, caller, display_path
+from evaltui.datasets.columns import Columns
+from evaltui.datasets.rows import MAX_BYTES, MAX_CASES, Row, Source, build_cases
 from evaltui.suites.case import Case
-from evaltui.suites.data.columns import Columns
-from evaltui.suites.data.rows import MAX_BYTES, MAX_CASES, Row, Source, build_cases
 
 __all__ = ["load_cases", "warm_up"]
 
@@ -45,13 +45,13 @@ def load_cases(
     source = Source(str(file), _read_text(file, encoding))
     rows: Iterable[Row]
     if suffix in _TABLES:
-        from evaltui.suites.data.tables import read_table
+        from evaltui.datasets.tables import read_table
 
         rows = read_table(source, names, json_columns, separator, usual=_TABLES[suffix])
     elif json_columns or separator:
         raise SuiteError(f'json_columns and separator are for CSV and TSV files, not for "{file.name}".')
     else:
-        from evaltui.suites.data.documents import read_json, read_yaml
+        from evaltui.datasets.documents import read_json, read_yaml
 
         rows = (read_json if suffix in _JSON else read_yaml)(source, names)
     with collector_paused():

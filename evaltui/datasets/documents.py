@@ -5,9 +5,9 @@ from collections.abc import Generator, Iterable, Iterator
 from json import JSONDecodeError
 from typing import Any
 
-from evaltui.suites.data.columns import Columns
-from evaltui.suites.data.rows import Row, Source
-from evaltui.suites.data.strict_json import decode_at
+from evaltui.datasets.columns import Columns
+from evaltui.datasets.rows import Row, Source
+from evaltui.datasets.strict_json import decode_at
 
 Entry = tuple[int, Any]  # a line, and the value that starts on it
 
@@ -19,7 +19,7 @@ def read_json(source: Source, columns: Columns) -> Iterator[Row]:
 
 
 def read_yaml(source: Source, columns: Columns) -> Iterator[Row]:
-    from evaltui.suites.data.strict_yaml import Lines, read_documents
+    from evaltui.datasets.strict_yaml import Lines, read_documents
 
     def entries() -> Iterator[Entry]:
         for line, document in read_documents(source):
