@@ -58,7 +58,7 @@ def misses_of(suite: SuiteState, item: ItemResult) -> list[Miss]:
 def failing_items(suite: SuiteState, limit: int) -> tuple[list[FailingItem], int]:
     """The worst items, and how many more there are. A low score counts only where its threshold was missed."""
     deciding = {tally.info.id for tally in suite.missed()}
-    deciding |= {key for key, tally in suite.tallies.items() if tally.info.role == "gate" and tally.lacking}
+    deciding |= {key for key, tally in suite.tallies.items() if tally.info.role == "gate" and tally.missing_evidence}
     if not deciding:
         return [], 0
 

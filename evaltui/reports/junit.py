@@ -79,7 +79,7 @@ def _groups(state: RunState, comparison: Comparison | None) -> Iterator[_Group]:
 
 
 def _suite_tests(suite: SuiteState, strict: bool) -> Iterator[_Test]:
-    if gaps := suite.gaps():
+    if gaps := suite.incomplete_reasons():
         ending = suite.ending
         details = ""
         if ending and ending.error is not None:

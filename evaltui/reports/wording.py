@@ -106,7 +106,7 @@ def scorer_mark(suite: SuiteState, tally: Tally) -> tuple[str, Style]:
     if tally.held is False:
         return ("✗", "bad") if role == "gate" else ("◐", "warn")
     covered = tally.scored + tally.skipped >= applies_to(suite, tally.info)
-    doubtful = tally.held is None or (role == "gate" and tally.lacking) or not (covered or suite.complete)
+    doubtful = tally.held is None or (role == "gate" and tally.missing_evidence) or not (covered or suite.complete)
     return ("?", "warn") if doubtful else ("✓", "good")
 
 
@@ -141,8 +141,8 @@ def scorer_notes(tally: Tally, estimate: Estimate) -> list[str]:
         f"missed on {tally.misses:,}": info.role == "gate" and tally.misses,
         "too close to call": estimate.too_close,
         plural(tally.errors, "error"): tally.errors,
-        f"{tally.lacking:,} without evidence": tally.lacking,
-        f"{tally.skipped - tally.lacking:,} not scorable": tally.skipped - tally.lacking,
+        f"{tally.missing_evidence:,} without evidence": tally.missing_evidence,
+        f"{tally.skipped - tally.missing_evidence:,} not scorable": tally.skipped - tally.missing_evidence,
         f"{len(estimate.unstable_items):,} unstable": estimate.unstable_items,
         "used the network, so it may have uncounted costs": tally.used_network,
         "lower is better": not info.higher_is_better and info.bounds is None,

@@ -57,7 +57,7 @@ class RunState:
             return "failed"
         if "scored" in verdicts:
             return "scored"
-        if self.info.interrupted or any(suite.gaps() for suite in self.suites):
+        if self.info.interrupted or any(suite.incomplete_reasons() for suite in self.suites):
             return None
         return "passed" if "passed" in verdicts else None
 

@@ -110,7 +110,7 @@ class SuiteState:
         gates = [tally for tally in missed if tally.info.role == "gate"]
         return gates if self.is_shard else gates + [tally for tally in missed if tally.info.role != "gate"]
 
-    def gaps(self) -> list[str]:
+    def incomplete_reasons(self) -> list[str]:
         """Why the suite is incomplete. While it runs, only what later items cannot mend."""
         gaps = []
         if self.error is not None:
@@ -126,13 +126,13 @@ class SuiteState:
         may_be_empty = self.running or self.is_shard or bool(gaps)
         for tally in self.tallies.values():
             info = tally.info
-            if info.role == "gate" and tally.lacking:
-                gaps.append(f"gate {info.id} had no evidence on {plural(tally.lacking, 'item')}")
+            if info.role == "gate" and tally.missing_evidence:
+                gaps.append(f"gate {info.id} had no evidence on {plural(tally.missing_evidence, 'item')}")
             elif may_be_empty or tally.scored:
                 continue
             elif info.role != "tracked":
                 gaps.append(f"{info.role} {info.id} had nothing to score")
-            elif info.on_step and tally.lacking:
+            elif info.on_step and tally.missing_evidence:
                 gaps.append(f'{info.id} never saw a step named "{info.on_step}"')
         if self.items and not (may_be_empty or gaps or any(item and item.results for item in self.items)):
             gaps.append("nothing was scored")
@@ -140,16 +140,16 @@ class SuiteState:
 
     @property
     def complete(self) -> bool:
-        return not self.running and not self.gaps()
+        return not self.running and not self.incomplete_reasons()
 
     @property
     def verdict(self) -> Verdict | None:
         if missed := self.missed():
             return "failed" if missed[0].info.role == "gate" else "scored"
-        if self.is_shard or self.gaps():
+        if self.is_shard or self.incomplete_reasons():
             return None
         return "passed" if any(tally.held for tally in self.tallies.values()) else None
 
     def reasons(self) -> list[str]:
         """What stands between this suite and `passed`, in words."""
-        return [tally.explain_miss() for tally in self.missed()] + self.gaps()
+        return [tally.explain_miss() for tally in self.missed()] + self.incomplete_reasons()

@@ -9,7 +9,17 @@ BUCKETS = 10
 
 
 class Tally:
-    __slots__ = ("_total", "errors", "histogram", "info", "lacking", "misses", "scored", "skipped", "used_network")
+    __slots__ = (
+        "_total",
+        "errors",
+        "histogram",
+        "info",
+        "misses",
+        "missing_evidence",
+        "scored",
+        "skipped",
+        "used_network",
+    )
 
     def __init__(self, info: ScorerInfo) -> None:
         self.info = info
@@ -17,7 +27,7 @@ class Tally:
         self.misses = 0  # items outside the bounds
         self.errors = 0
         self.skipped = 0  # not scorable, for whatever cause
-        self.lacking = 0  # of those, for lack of evidence
+        self.missing_evidence = 0  # of those, for lack of evidence
         self.used_network = False
         self.histogram = [0] * BUCKETS
         self._total = 0
@@ -31,7 +41,7 @@ class Tally:
             self.histogram[min(int(score / self.info.scale * BUCKETS), BUCKETS - 1)] += 1
         elif result.not_scorable is not None:
             self.skipped += 1
-            self.lacking += result.not_scorable.lacks_evidence
+            self.missing_evidence += result.not_scorable.lacks_evidence
         if result.error is not None:
             self.errors += 1
         for step in result.steps:

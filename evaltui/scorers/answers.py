@@ -20,8 +20,8 @@ from evaltui.scorers.building import (
     code_scorer,
     configured,
     expectation,
-    lacking,
     listed,
+    missing_evidence,
     number_within,
     quoted,
 )
@@ -107,7 +107,7 @@ def field_match(
         if fields is not None:
             for field in fields:
                 if not any(f"{name}.".startswith(f"{field}.") for name, _, _ in pairs):
-                    lacking(f'the ground truth has no field "{field}"')
+                    missing_evidence(f'the ground truth has no field "{field}"')
             prefixes = tuple(f"{field}." for field in fields)
             pairs = [pair for pair in pairs if f"{pair[0]}.".startswith(prefixes)]
         wrong = [pair for pair in pairs if not agree(pair[1], pair[2])]
@@ -148,7 +148,7 @@ def numeric_closeness(
         wanted = read(run)
         numbers = _numbers(call(actual, run) if actual else run.output_text)
         if len(numbers) > 1:
-            lacking(f"the answer has {len(numbers):,} different numbers; pass actual= to pick one")
+            missing_evidence(f"the answer has {len(numbers):,} different numbers; pass actual= to pick one")
         if not numbers:
             return {"score": 0.0, "expected": wanted, "got": None}
         got = numbers.pop()
@@ -174,7 +174,7 @@ def latency(max_ms: float | FromRun, *, id: str | None = None) -> AnyScorer:
     def analyze(run: Run) -> Findings:
         limit = read(run)
         if run.latency_ms is None:
-            lacking("the target's time was not measured")
+            missing_evidence("the target's time was not measured")
         return {"score": run.latency_ms <= limit, "latency_ms": run.latency_ms, "max_ms": limit}
 
     def reason(found: Findings) -> str:

@@ -25,13 +25,13 @@ class _Declined(Exception):
         self.skip = skip
 
 
-def lacking(reason: str) -> NoReturn:
+def missing_evidence(reason: str) -> NoReturn:
     """End a step that `step_of` made, as returning `no_evidence` would."""
     raise _Declined(no_evidence(reason))
 
 
 def step_of(function: Callable[[Run], T]) -> Callable[[Context[Any, Any]], T | Skip]:
-    """A step from a function of the run, which may use `lacking` and what `expectation` returns."""
+    """A step from a function of the run, which may use `missing_evidence` and what `expectation` returns."""
 
     def step(ctx: Context[Any, Any]) -> T | Skip:
         try:
@@ -51,7 +51,7 @@ def is_blank(value: Any) -> bool:
 
 def present(value: T, what: str) -> T:
     if is_blank(value):
-        lacking(f"this case has no {what}")
+        missing_evidence(f"this case has no {what}")
     return value
 
 
@@ -77,7 +77,7 @@ def expectation(
         except ValueError as error:
             raise ValueError(f"the {what} of this case {error}") from None
         if empty_is_missing and parsed in ([], {}):
-            lacking(f"this case has no {what}")
+            missing_evidence(f"this case has no {what}")
         return parsed
 
     return read

@@ -3,7 +3,7 @@
 from typing import Any
 
 from evaltui.base.text import plural
-from evaltui.scorers.building import AnyScorer, configured, expectation, lacking, quoted, whole_number
+from evaltui.scorers.building import AnyScorer, configured, expectation, missing_evidence, quoted, whole_number
 from evaltui.scorers.judging import (
     EMPTY_ANSWER,
     Ctx,
@@ -100,7 +100,7 @@ def hallucination(model: Any, *, context: ContextSource = None, scale: float = 1
 
     def prepare(run: Run) -> Run:
         found = read(run)
-        return lacking("the answer is empty") if answer_is_empty(run) else run.replace(context=found)
+        return missing_evidence("the answer is empty") if answer_is_empty(run) else run.replace(context=found)
 
     return judge_scorer(
         id or call_id("hallucination", context=context, scale=unless(1, scale)),

@@ -5,7 +5,7 @@ from typing import Any
 
 from evaltui.base.values import to_text
 from evaltui.messages.types import Message, ToolCall
-from evaltui.scorers.building import FromRun, expectation, is_blank, lacking, present
+from evaltui.scorers.building import FromRun, expectation, is_blank, missing_evidence, present
 from evaltui.scorers.comparing import as_data
 from evaltui.scoring.run import Run
 
@@ -19,7 +19,9 @@ def context_reader(given: ContextSource, from_call: Callable[[ToolCall], list[st
 
     def read(run: Run) -> list[str]:
         found = pieces(run.context) or [piece for call in run.seen_tool_calls for piece in from_call(call)]
-        return found or lacking("this case has no context, and no tool result was seen; pass context= to the scorer")
+        return found or missing_evidence(
+            "this case has no context, and no tool result was seen; pass context= to the scorer"
+        )
 
     return read
 

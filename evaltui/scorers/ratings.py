@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from evaltui.base.errors import SuiteError
 from evaltui.results.records import TOLERANCE
-from evaltui.scorers.building import AnyScorer, FromRun, constants, expectation, lacking, some_text, step_of
+from evaltui.scorers.building import AnyScorer, FromRun, constants, expectation, missing_evidence, some_text, step_of
 from evaltui.scorers.judging import (
     EMPTY_ANSWER,
     LENIENT,
@@ -159,7 +159,7 @@ def prompt_alignment(
         hint = (
             "no system prompt was seen; pass system_prompt=" if evaluation_mode == "system" else "there is no question"
         )
-        return {name: text for name, text in found.items() if text} or lacking(hint)
+        return {name: text for name, text in found.items() if text} or missing_evidence(hint)
 
     def named(ctx: Ctx) -> str:
         return " and ".join(f"the {name.replace('_', ' ')}" for name in ctx.results.preprocess_step_result)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from evaltui.base.text import plural
-from evaltui.scorers.building import AnyScorer, lacking, quoted, step_of
+from evaltui.scorers.building import AnyScorer, missing_evidence, quoted, step_of
 from evaltui.scorers.judging import (
     Ctx,
     Reply,
@@ -111,6 +111,6 @@ def bias(model: Any, *, scale: float = 1, id: str | None = None) -> AnyScorer:
 
 
 def _about_all_said(task: str, run: Run) -> str:
-    said = everything_said(run) or lacking("the assistant said nothing")
+    said = everything_said(run) or missing_evidence("the assistant said nothing")
     asked = [each.content for each in run.messages if each.role == "user"]
     return request(task, user_messages=asked or None, assistant_messages=said)

@@ -15,8 +15,8 @@ from evaltui.scorers.building import (
     FromRun,
     code_scorer,
     expectation,
-    lacking,
     listed,
+    missing_evidence,
     present,
     some_text,
 )
@@ -88,7 +88,7 @@ def keyword_coverage(*, reference: str | FromRun | None = None, id: str | None =
 
     def analyze(run: Run) -> Findings:
         source, text = read(run)
-        wanted = words.keywords(text) or lacking(f"the {source} has no keywords")
+        wanted = words.keywords(text) or missing_evidence(f"the {source} has no keywords")
         found = set(words.keywords(run.output_text))
         return _coverage(source, len(wanted), [word for word in wanted if word not in found])
 
@@ -102,7 +102,7 @@ def completeness(*, reference: str | FromRun | None = None, id: str | None = Non
 
     def analyze(run: Run) -> Findings:
         source, text = read(run)
-        wanted = words.stems(text) or lacking(f"the {source} has no words")
+        wanted = words.stems(text) or missing_evidence(f"the {source} has no words")
         found = words.covered(set(wanted), set(words.stems(run.output_text)))
         return _coverage(source, len(wanted), [word for stem, word in wanted.items() if stem not in found])
 
@@ -120,13 +120,13 @@ def tone(reference_tone: str | FromRun | None = None, *, id: str | None = None) 
         if not tokens:
             return {"score": 0.0}
         if not words.looks_english(tokens):
-            lacking("the answer has no English word to read a tone from")
+            missing_evidence("the answer has no English word to read a tone from")
         if wanted is not None:
             found = words.sentiment(tokens)
             return {"score": max(0.0, 1 - abs(found - wanted)), "sentiment": found, "reference_sentiment": wanted}
         values = [words.sentiment(sentence) for sentence in words.sentences(run.output_text)]
         if len(values) < 2:
-            lacking("one sentence cannot show a steady tone; pass reference_tone to score it")
+            missing_evidence("one sentence cannot show a steady tone; pass reference_tone to score it")
         mean = sum(values) / len(values)
         variance = sum((value - mean) ** 2 for value in values) / len(values)
         return {"score": max(0.0, 1 - variance), "sentiment": mean, "variance": variance}

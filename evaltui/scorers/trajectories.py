@@ -18,8 +18,8 @@ from evaltui.scorers.building import (
     constants,
     expectation,
     is_blank,
-    lacking,
     listed,
+    missing_evidence,
     rounded,
 )
 from evaltui.scorers.comparing import is_subsequence, same_data
@@ -72,7 +72,7 @@ def trajectory_accuracy(
         given = own(run)
         plan = options | given | case_plan(run) | {key: given[key] for key in given.keys() & {"steps"}}
         if "steps" not in plan:
-            lacking("this case has no expected trajectory")
+            missing_evidence("this case has no expected trajectory")
         plan = {key: plan[key] for key in ("steps", *options)}
         return _evaluate(plan, run.trajectory, _WEIGHTS | {"tool_failures": 0})
 
@@ -147,7 +147,9 @@ def _evaluate(plan: Plan, taken: Trajectory, weights: Mapping[str, float]) -> Fi
     score = min((mean for mean in means if mean is not None), default=None)
     forbidden = values.get("blacklist") == 0
     if score is None and not forbidden:
-        lacking("this case has no expected trajectory" if not values else "all that this case expects has weight 0")
+        missing_evidence(
+            "this case has no expected trajectory" if not values else "all that this case expects has weight 0"
+        )
 
     nested = []
     for index, wanted in enumerate(plan.get("steps", ())):
@@ -196,7 +198,7 @@ def _efficiency(plan: Plan, taken: Trajectory, calls: list[TrajectoryStep], prob
     for name in budgets:
         used, limit = spent[name], plan[name]
         if used is None:
-            lacking(f"{name} is set, but the target gave no such measurement")
+            missing_evidence(f"{name} is set, but the target gave no such measurement")
         if used > limit:
             problems.append(f"{used:,.0f} is over {name} {limit:,}")
         yield 1.0 if used <= limit else max(0.0, 1 - (used - limit) / limit) if limit else 0.0

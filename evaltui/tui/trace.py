@@ -148,8 +148,8 @@ def _call(key: str, call: dict[str, Any], parts: dict[str, Any], error: Any, *, 
 
 
 def _needs_a_look(info: ScorerInfo, result: ScorerResult) -> bool:
-    lacking = result.not_scorable is not None and result.not_scorable.lacks_evidence
-    return info.misses(result) or result.error is not None or lacking
+    missing_evidence = result.not_scorable is not None and result.not_scorable.lacks_evidence
+    return info.misses(result) or result.error is not None or missing_evidence
 
 
 def _scorer(info: ScorerInfo, result: ScorerResult, was: ScorerResult | None) -> Node:

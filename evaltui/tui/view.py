@@ -174,4 +174,4 @@ class View:
 
 def has_failures(suite: SuiteState) -> bool:
     tallies = suite.tallies.values()
-    return bool(suite.error or suite.errors) or any(each.misses or each.lacking for each in tallies)
+    return bool(suite.error or suite.errors) or any(each.misses or each.missing_evidence for each in tallies)
