@@ -40,6 +40,7 @@ class Message(Struct, frozen=True, omit_defaults=True):
     tool_calls: tuple[ToolCall, ...] = ()
     reasoning: str | None = None
     id: str = ""
+    attachments: tuple[str, ...] = ()  # the kind of each part that is not text: "image", "audio", "video" or "file"
 
 
 class Conversation(tuple[Message, ...]):
