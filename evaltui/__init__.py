@@ -9,10 +9,10 @@ if TYPE_CHECKING:
     from evaltui import checks, scorers, testing, utils
     from evaltui.base.errors import EvaltuiError, SuiteError
     from evaltui.datasets import load_cases
-    from evaltui.engine.library import EvalResult, run_evals, run_evals_sync
     from evaltui.messages.types import Message, ToolCall, Trajectory, TrajectoryStep
     from evaltui.models.judge import Judge
     from evaltui.models.scripted import ScriptedModel
+    from evaltui.runner.library import EvalResult, run_evals, run_evals_sync
     from evaltui.scoring.filtering import filter_run
     from evaltui.scoring.outcome import ScoreResult, ScorerRunError
     from evaltui.scoring.run import Run
@@ -66,7 +66,7 @@ __all__ = [
 _SUBMODULES = ("checks", "scorers", "testing", "utils")
 _HOMES = {
     "base.errors": ("EvaltuiError", "SuiteError"),
-    "engine.library": ("EvalResult", "run_evals", "run_evals_sync"),
+    "runner.library": ("EvalResult", "run_evals", "run_evals_sync"),
     "messages.types": ("Message", "ToolCall", "Trajectory", "TrajectoryStep"),
     "models.judge": ("Judge",),
     "models.scripted": ("ScriptedModel",),

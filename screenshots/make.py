@@ -82,7 +82,7 @@ def main():
         os.chdir(folder)
         # Imported here, since evaltui shows paths relative to the folder that it was imported in.
         from evaltui.base.settings import Settings
-        from evaltui.engine.launch import worker_environment
+        from evaltui.session.launch import worker_environment
         from evaltui.watch.watch import Watch
 
         watch = Watch(Settings(paths=("sample_suites",)), worker_environment())

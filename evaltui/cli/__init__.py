@@ -25,7 +25,7 @@ def main() -> None:
         else:
             # Until the run takes over. An import can swallow a KeyboardInterrupt, and the run would then go ahead.
             signal.signal(signal.SIGINT, lambda *_: os._exit(130))
-            from evaltui.engine.launch import launch, worker_environment
+            from evaltui.session.launch import launch, worker_environment
 
             environment = worker_environment()
             standby = launch(environment)

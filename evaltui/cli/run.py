@@ -13,12 +13,12 @@ from evaltui.cli.arguments import run_parser
 from evaltui.cli.conclusion import Conclusion
 from evaltui.cli.config import load_settings
 from evaltui.cli.terminal_guard import guarding_terminal
-from evaltui.engine.requests import check_paths, first_request, suite_files
-from evaltui.engine.session import Listener, Session
 from evaltui.reports.progress import Progress
 from evaltui.reports.terminal import print_plan
 from evaltui.results.run_state import ExitCode, RunState
 from evaltui.results.suite_state import SuiteState
+from evaltui.session.requests import check_paths, first_request, suite_files
+from evaltui.session.session import Listener, Session
 
 
 def run(arguments: list[str], environment: dict[str, str], standby: "Popen[bytes]") -> int:

@@ -12,11 +12,11 @@ import pytest
 
 from evaltui.base.errors import UsageError
 from evaltui.base.text import one_line
-from evaltui.engine.requests import suite_files
 from evaltui.pytest_plugin import ScoredWarning
 from evaltui.pytest_plugin.runs import SuiteRuns
 from evaltui.reports.terminal import suite_failure_text
 from evaltui.results.suite_state import SuiteState
+from evaltui.session.requests import suite_files
 from evaltui.suites.discovery import NO_SUITE, SUFFIX, discover
 
 _RUNS = pytest.StashKey[SuiteRuns]()

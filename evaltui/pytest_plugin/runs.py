@@ -11,16 +11,16 @@ from evaltui.base.settings import ProviderLimits, Settings
 from evaltui.base.text import one_line
 from evaltui.cli.conclusion import Conclusion
 from evaltui.cli.config import load_settings
-from evaltui.engine.job import Request
-from evaltui.engine.launch import worker_environment
-from evaltui.engine.requests import first_request
-from evaltui.engine.roster import Roster
-from evaltui.engine.session import Session
 from evaltui.reports.terminal import suite_failure_text
 from evaltui.results.comparison import compare_runs
 from evaltui.results.records import RunInfo
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
+from evaltui.session.launch import worker_environment
+from evaltui.session.registry import Roster
+from evaltui.session.requests import first_request
+from evaltui.session.session import Session
+from evaltui.worker.protocol import Request
 
 
 class SuiteRuns:

@@ -18,8 +18,8 @@ from textual.screen import Screen
 
 from evaltui.base.settings import Settings
 from evaltui.base.text import one_line
-from evaltui.engine.session import Listener
 from evaltui.results.run_state import RunState
+from evaltui.session.session import Listener
 from evaltui.store.history import History
 from evaltui.tui import keys
 from evaltui.tui.background import Answers, Background

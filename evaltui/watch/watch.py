@@ -12,16 +12,16 @@ from evaltui.base.errors import UsageError
 from evaltui.base.locations import display_path
 from evaltui.base.settings import Settings
 from evaltui.dependencies.signatures import split
-from evaltui.engine.job import Request
-from evaltui.engine.launch import DOTENV, worker_environment
-from evaltui.engine.requests import first_request
-from evaltui.engine.session import Listener, Session
-from evaltui.engine.turn import Turn
 from evaltui.results.events import Observed
 from evaltui.results.suite_state import SuiteState
+from evaltui.session.active_job import Turn
+from evaltui.session.launch import DOTENV, worker_environment
+from evaltui.session.requests import first_request
+from evaltui.session.session import Listener, Session
 from evaltui.suites.discovery import NAME_CLASH, SUFFIX, discover
 from evaltui.watch.files import FolderWatcher
 from evaltui.watch.ledger import Ledger, Signatures, is_certainly_an_edit, is_our_output, summarise
+from evaltui.worker.protocol import Request
 
 Key = tuple[str, str | None]  # a file, and its suite once that is known
 

@@ -3,9 +3,9 @@
 import pytest
 
 from evaltui.base.settings import Settings
-from evaltui.engine import standbys
-from evaltui.engine.job import Request
-from evaltui.engine.session import Session
+from evaltui.session import pool as standbys
+from evaltui.session.session import Session
+from evaltui.worker.protocol import Request
 
 HEAD = "import os, threading\nfrom evaltui import Suite, checks\n"
 

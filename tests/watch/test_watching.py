@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from evaltui.base.settings import Settings
-from evaltui.engine.launch import worker_environment
+from evaltui.session.launch import worker_environment
 from evaltui.watch.watch import Watch
 from tests.support.project import wait_until
 from tests.support.reruns import target_calls

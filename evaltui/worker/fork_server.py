@@ -15,12 +15,12 @@ from typing import BinaryIO, NoReturn
 
 import msgspec
 
-from evaltui.engine.job import Job, Preload
-from evaltui.engine.worker import forks
-from evaltui.engine.worker.capture import Capture
-from evaltui.engine.worker.suite_process import SuiteProcess
-from evaltui.engine.worker.warming import Warmth
 from evaltui.results.events import Event, WorkerExited, WorkerStarted, encode_event
+from evaltui.worker import forks
+from evaltui.worker.capture import Capture
+from evaltui.worker.preloader import Warmth
+from evaltui.worker.protocol import Job, Preload
+from evaltui.worker.suite_process import SuiteProcess
 
 _decode = msgspec.json.Decoder(Job | Preload).decode
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from evaltui.base.errors import UsageError
 from evaltui.base.settings import Settings
 from evaltui.base.text import did_you_mean
-from evaltui.engine.job import Request
 from evaltui.suites.discovery import SUFFIX, discover
+from evaltui.worker.protocol import Request
 
 
 def check_paths(paths: Sequence[str]) -> None:

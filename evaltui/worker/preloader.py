@@ -10,8 +10,8 @@ from evaltui.dependencies import hooks
 from evaltui.dependencies.observer import Observer
 from evaltui.dependencies.project import Project, namespace_of
 from evaltui.dependencies.signatures import split
-from evaltui.engine.job import LIBRARIES, Preload
 from evaltui.results.events import WarmUp
+from evaltui.worker.protocol import LIBRARIES, Preload
 
 # Every worker may have these, so they never call for a standby of the suite's own.
 _COMMON = frozenset(

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from evaltui import __version__
 from evaltui.base.activity import milliseconds
 from evaltui.base.settings import Settings
-from evaltui.engine.commit import current_commit
 from evaltui.results.events import Progressed
 from evaltui.results.records import Ending, Selection
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
+from evaltui.session.commit import current_commit
 from evaltui.store.database import FOLDER
 from evaltui.store.history import History
 

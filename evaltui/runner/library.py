@@ -14,13 +14,13 @@ from evaltui.base.activity import Activity, current
 from evaltui.base.awaiting import call
 from evaltui.base.locations import display_path
 from evaltui.base.settings import Settings
-from evaltui.engine.item import Item
-from evaltui.engine.runner import Runner
 from evaltui.models.gateway import Gateway
 from evaltui.results.events import Progressed, SuiteEnded, SuiteStarted, as_received
 from evaltui.results.records import SCHEMA_VERSION, RunInfo, RunReport, ScorerResult, SuiteReport
 from evaltui.results.report import state_from_report, suite_report
 from evaltui.results.suite_state import SuiteState
+from evaltui.runner.item import Item
+from evaltui.runner.runner import Runner
 from evaltui.store.judge_cache import JudgeCache
 from evaltui.suites.case import Case
 from evaltui.suites.planning import prepare

@@ -17,16 +17,16 @@ from msgspec.structs import replace
 from evaltui.base import secrets
 from evaltui.base.locations import display_path
 from evaltui.base.settings import Settings
-from evaltui.engine.job import Job, Request
-from evaltui.engine.roster import Roster
-from evaltui.engine.round import Round
-from evaltui.engine.standbys import Standby, Standbys
-from evaltui.engine.turn import Turn
 from evaltui.results import events
 from evaltui.results.records import Ending, ErrorDetail, RunInfo, Selection
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
+from evaltui.session.active_job import Turn
+from evaltui.session.pool import Standby, Standbys
+from evaltui.session.registry import Roster
+from evaltui.session.run_recorder import Round
 from evaltui.store.history import History
+from evaltui.worker.protocol import Job, Request
 
 _MAX_RESTARTS = 5
 _UNSTEADY_NAMES = Ending(

@@ -6,10 +6,10 @@ from time import monotonic
 
 from evaltui.base.activity import DEFAULT_TIMEOUT
 from evaltui.base.secrets import redact
-from evaltui.engine.job import Request
-from evaltui.engine.standbys import Standby
 from evaltui.results.records import Ending, ErrorDetail
 from evaltui.results.suite_state import SuiteState
+from evaltui.session.pool import Standby
+from evaltui.worker.protocol import Request
 
 _MIN_LOAD_SECONDS = 30  # imports can be slow, however quick the target is meant to be
 _SILENCE_SECONDS = 2

@@ -17,10 +17,10 @@ from msgspec.structs import replace
 
 from evaltui.base.activity import Scope, milliseconds
 from evaltui.base.locations import caller
-from evaltui.engine.item import Item, Outputs
 from evaltui.models.gateway import Gateway
 from evaltui.results.events import ItemProgress, Progressed
 from evaltui.results.records import Ending, ItemResult, Spending, Usage, total_usage
+from evaltui.runner.item import Item, Outputs
 from evaltui.suites.planning import Prepared
 from evaltui.targets import recording, threads
 

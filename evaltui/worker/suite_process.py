@@ -22,12 +22,6 @@ from evaltui.base.locations import Location, display_path, is_installed
 from evaltui.dependencies import hooks
 from evaltui.dependencies.observer import Observer
 from evaltui.dependencies.project import Project
-from evaltui.engine.item import MAX_LOG_CHARACTERS
-from evaltui.engine.job import Job
-from evaltui.engine.runner import Runner
-from evaltui.engine.worker.capture import Capture
-from evaltui.engine.worker.reuse import Reuse, outline_project
-from evaltui.engine.worker.warming import Warmth
 from evaltui.models.gateway import Gateway
 from evaltui.results.events import (
     Event,
@@ -41,12 +35,18 @@ from evaltui.results.events import (
 )
 from evaltui.results.failures import describe
 from evaltui.results.records import Ending, ErrorKind
+from evaltui.runner.item import MAX_LOG_CHARACTERS
+from evaltui.runner.runner import Runner
 from evaltui.store.judge_cache import JudgeCache
 from evaltui.store.outputs import OutputStore
 from evaltui.suites.discovery import NAME_CLASH, walk
 from evaltui.suites.loading import load_suites
 from evaltui.suites.planning import Prepared, prepare
 from evaltui.suites.suite import Suite
+from evaltui.worker.capture import Capture
+from evaltui.worker.preloader import Warmth
+from evaltui.worker.protocol import Job
+from evaltui.worker.reuse import Reuse, outline_project
 
 
 class SuiteProcess:

@@ -22,10 +22,10 @@ from evaltui.dependencies.project import Project
 from evaltui.dependencies.reach import Reach
 from evaltui.dependencies.shared_state import SharedState, state_name
 from evaltui.dependencies.signatures import describe_change, hash_of, signature, split
-from evaltui.engine.answers import Answer
-from evaltui.engine.job import Job
+from evaltui.runner.answers import Answer
 from evaltui.store.outputs import Generation, OutputStore
 from evaltui.suites.planning import PlannedCase, Prepared
+from evaltui.worker.protocol import Job
 
 _WORTH_SAVING_AT_ONCE_MS = 5
 _WORTH_CACHING_BYTES = 2000  # a smaller module is outlined faster than it is looked up and saved

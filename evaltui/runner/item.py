@@ -12,10 +12,10 @@ from evaltui.base.errors import TimedOut
 from evaltui.base.locations import Location, display_path
 from evaltui.base.secrets import redact
 from evaltui.base.values import to_data
-from evaltui.engine.answers import Answer, call_target, readable_turns, recorded_answer, turn_runs, whole_run
 from evaltui.results.events import ItemProgress
 from evaltui.results.failures import describe
 from evaltui.results.records import TOOLS_UNSEEN, ErrorDetail, ItemResult, ScorerResult, Usage, total_usage
+from evaltui.runner.answers import Answer, call_target, readable_turns, recorded_answer, turn_runs, whole_run
 from evaltui.scoring.pipeline import Scoring
 from evaltui.scoring.run import Run
 from evaltui.suites.assertions import Assigned

@@ -12,9 +12,9 @@ from subprocess import Popen
 
 import msgspec
 
-from evaltui.engine.job import LIBRARIES, Job, Preload
-from evaltui.engine.launch import launch
 from evaltui.results.events import Event, WarmUp, WorkerExited, WorkerStarted, decode_event
+from evaltui.session.launch import launch
+from evaltui.worker.protocol import LIBRARIES, Job, Preload
 
 _MAX_DEDICATED = 3
 _TAIL_BYTES = 4000

@@ -7,7 +7,7 @@ import sys
 from evaltui.base.errors import UsageError
 
 _BOOT = (
-    "import gc, sys; gc.disable(); from evaltui.engine.worker.standby import Standby;"
+    "import gc, sys; gc.disable(); from evaltui.worker.fork_server import Standby;"
     "gc.freeze(); gc.enable(); Standby().serve()"
 )
 DOTENV = ".env"

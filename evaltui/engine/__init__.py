@@ -1,1 +1,0 @@
-"""Runs suites, in worker processes or in the caller's own."""

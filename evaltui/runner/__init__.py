@@ -1,0 +1,1 @@
+"""Runs the items of one suite: calls the target, scores its answers, and enforces time-outs."""
