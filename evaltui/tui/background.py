@@ -1,4 +1,7 @@
-"""Works out slow figures on a thread, so that a key press never waits for one."""
+"""Computes slow figures on a thread, so that a key press never waits for one.
+
+Textual's thread workers would do the same, but the process could not exit until their jobs had ended.
+"""
 
 import threading
 from collections.abc import Callable, Hashable
@@ -9,7 +12,7 @@ T = TypeVar("T")
 
 
 class Background:
-    """One thread for all. `done` is called on it, with the exception if the work raised one."""
+    """Runs jobs in order on one daemon thread, and calls `done` there after each, with any exception that it raised."""
 
     def __init__(self, done: Callable[[Exception | None], None]) -> None:
         self._done = done
@@ -41,23 +44,23 @@ class Background:
             self._finished += 1
 
 
-class Answers:
-    """Each slot holds the answer to its latest question only, so that memory stays flat over many reruns."""
+class BackgroundCache:
+    """Caches the results of background jobs. A slot keeps only its latest result, so memory stays flat over reruns."""
 
     def __init__(self, background: Background) -> None:
         self._background = background
-        self._asked: dict[Hashable, object] = {}
-        self._answers: dict[Hashable, tuple[object, Any]] = {}
+        self._inputs: dict[Hashable, object] = {}
+        self._results: dict[Hashable, tuple[object, Any]] = {}
 
-    def get(self, slot: Hashable, question: object, work: Callable[[], T], *, or_last: bool = False) -> T | None:
-        """None until the answer is in. With `or_last`, the answer to an earlier question stands in."""
-        answer = self._answers.get(slot)
-        if slot not in self._asked or self._asked[slot] != question:
-            self._asked[slot] = question
+    def get(self, slot: Hashable, inputs: object, work: Callable[[], T], *, or_last: bool = False) -> T | None:
+        """The result of `work` for these inputs, or None until it is ready. `or_last` allows an earlier result."""
+        result = self._results.get(slot)
+        if slot not in self._inputs or self._inputs[slot] != inputs:
+            self._inputs[slot] = inputs
 
             def job() -> None:
-                if self._asked[slot] == question:
-                    self._answers[slot] = question, work()
+                if self._inputs[slot] == inputs:
+                    self._results[slot] = inputs, work()
 
             self._background.submit(job)
-        return answer[1] if answer is not None and (or_last or answer[0] == question) else None
+        return result[1] if result is not None and (or_last or result[0] == inputs) else None

@@ -12,7 +12,7 @@ from pathlib import Path
 from textual.app import SuspendNotSupported
 
 from evaltui.base.errors import UsageError
-from evaltui.tui.app import Dashboard
+from evaltui.tui.base_app import BaseDashboard
 
 _GO_TO = {
     **dict.fromkeys(("code", "code-insiders", "codium", "cursor", "windsurf"), ("--goto", "{file}:{line}")),
@@ -33,11 +33,11 @@ def editor_command(file: str, line: int | None) -> list[str]:
         raise UsageError("There is no editor. Set $VISUAL or $EDITOR.")
     patterns = _GO_TO.get(Path(words[0]).stem.lower(), ("+{line}", "{file}")) if line else ("{file}",)
     # An absolute path can never be taken for an option.
-    arguments = [each.format(file=os.path.abspath(file), line=line) for each in patterns]
+    arguments = [pattern.format(file=os.path.abspath(file), line=line) for pattern in patterns]
     return [shutil.which(words[0]) or words[0], *words[1:], *arguments]
 
 
-def edit(app: Dashboard, file: str, line: int | None = None) -> None:
+def edit(app: BaseDashboard, file: str, line: int | None = None) -> None:
     try:
         if not os.path.isfile(file):
             raise UsageError(f"There is no file {file} here.")
@@ -58,7 +58,7 @@ def edit(app: Dashboard, file: str, line: int | None = None) -> None:
 
 
 def _run(command: list[str]) -> str | None:
-    """Never raises: an exception inside `suspend` would skip the resume."""
+    """Run the editor, and return any problem as text. An exception inside `suspend` would skip the resume."""
     try:
         code = subprocess.call(command)
     except OSError as error:
@@ -66,8 +66,8 @@ def _run(command: list[str]) -> str | None:
     return f"The editor exited with code {code}." if code else None
 
 
-def open_text(app: Dashboard, text: str, suffix: str) -> None:
-    """The file lasts until the dashboard ends, since an editor with a window returns before it has read it."""
+def open_text(app: BaseDashboard, text: str, suffix: str) -> None:
+    """Open text in the editor. Its file is kept until exit, since an editor with a window reads it late."""
     try:
         app.scratch = app.scratch or tempfile.TemporaryDirectory(prefix="evaltui-", ignore_cleanup_errors=True)
         with tempfile.NamedTemporaryFile(suffix=suffix, dir=app.scratch.name, delete=False) as file:
@@ -78,8 +78,8 @@ def open_text(app: Dashboard, text: str, suffix: str) -> None:
         edit(app, file.name)
 
 
-def copy(app: Dashboard, text: str) -> None:
-    """Through the terminal, which works over SSH, and through the system, since some terminals ignore the first."""
+def copy(app: BaseDashboard, text: str) -> None:
+    """Copy text through the terminal, which works over SSH, and through the system, for terminals that ignore it."""
     text = text.encode(errors="replace").decode()
     app.copy_to_clipboard(text)
     if not app.is_headless and "SSH_CONNECTION" not in os.environ:

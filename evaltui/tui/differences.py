@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from evaltui.analysis.item_changes import ItemFinder, differs, shown_output
 from evaltui.base.text import one_line
 from evaltui.base.values import to_text
 from evaltui.reports import changes, wording
@@ -9,14 +10,14 @@ from evaltui.results.comparison import SuiteComparison, compare_suites
 from evaltui.results.records import ItemResult, ScorerInfo, ScorerResult
 from evaltui.results.suite_state import SuiteState
 from evaltui.tui import marks
-from evaltui.tui.insights import Finder, differs, shown_output, tool_calls_of
-from evaltui.tui.lines import GAP, Line, Span
-from evaltui.tui.outline import Node, field
+from evaltui.tui.insights import tool_calls_of
 from evaltui.tui.trace import Nodes, place_of, scorer_key
 from evaltui.tui.values import whole_text
+from evaltui.tui.widgets.lines import GAP, Line, StyledText
+from evaltui.tui.widgets.outline import Node, field
 from evaltui.tui.word_diff import word_diff
 
-KINDS: dict[str, Span] = {
+KINDS: dict[str, StyledText] = {
     "worse": ("▼", "bad"),
     "better": ("▲", "good"),
     "changed": ("~", "note"),
@@ -25,7 +26,7 @@ KINDS: dict[str, Span] = {
 }
 
 
-class Entry(NamedTuple):
+class CaseChange(NamedTuple):
     kind: str
     id: str
     summary: str
@@ -33,29 +34,31 @@ class Entry(NamedTuple):
 
 class Differences(NamedTuple):
     comparison: SuiteComparison
-    entries: list[Entry]
+    entries: list[CaseChange]
     rows: dict[str, int]  # of each case in `entries`
-    before: Finder
-    after: Finder
+    before: ItemFinder
+    after: ItemFinder
 
 
 def find_differences(before: SuiteState, after: SuiteState) -> Differences:
-    comparison, old = compare_suites(before, after), Finder(before)
+    comparison, old = compare_suites(before, after), ItemFinder(before)
     found = {
-        item.id: Entry(item.direction, item.id, changes.item_text(item))
+        item.id: CaseChange(item.direction, item.id, changes.item_text(item))
         for item in (*comparison.regressions, *comparison.improvements)
     }
     for item in after.items:
-        if item is not None and item.id not in found and (twin := old.twin(item)) and differs(twin, item):
-            what = "output changed" if shown_output(twin) != shown_output(item) else "scored differently"
-            found[item.id] = Entry("changed", item.id, what)
-    found |= {each: Entry("new", each, "new case") for each in comparison.new_items}
-    found |= {each: Entry("removed", each, "removed") for each in comparison.removed_items}
-    return Differences(comparison, list(found.values()), {key: n for n, key in enumerate(found)}, old, Finder(after))
+        if item is not None and item.id not in found and (earlier := old.counterpart(item)) and differs(earlier, item):
+            what = "output changed" if shown_output(earlier) != shown_output(item) else "scored differently"
+            found[item.id] = CaseChange("changed", item.id, what)
+    found |= {case_id: CaseChange("new", case_id, "new case") for case_id in comparison.new_items}
+    found |= {case_id: CaseChange("removed", case_id, "removed") for case_id in comparison.removed_items}
+    return Differences(
+        comparison, list(found.values()), {key: n for n, key in enumerate(found)}, old, ItemFinder(after)
+    )
 
 
 def case_nodes(found: Differences, case_id: str, *, brackets: bool) -> Nodes:
-    def trial_of(side: Finder, trial: int) -> ItemResult | None:
+    def trial_of(side: ItemFinder, trial: int) -> ItemResult | None:
         index = side.index(case_id, trial)
         return None if index is None else side.suite.items[index]
 
@@ -75,7 +78,7 @@ def _pair_nodes(suite: SuiteState, was: ItemResult | None, now: ItemResult | Non
     def compared(label: str, old: object, new: object) -> Node | None:
         if old == new:
             return field(label, new, open=False)
-        texts = ["" if each is None else whole_text(each) for each in (old, new)]
+        texts = ["" if value is None else whole_text(value) for value in (old, new)]
         return Node(label, [(label, "dim")], new, text=word_diff(*texts, brackets=brackets))
 
     if was is None or now is None:
@@ -117,9 +120,9 @@ def _scorer(info: ScorerInfo, was: ScorerResult | None, now: ScorerResult | None
     scores: Line = [(outcome(now), "dim")]
     if changed:
         old, new = was.score if was else None, now.score if now else None
-        glyph, ink = ("", "warn") if old is None or new is None else marks.arrow(info, new - old)
-        scores = [(f"{outcome(was)} → ", "dim"), (f"{outcome(now)} {glyph}", f"{ink} bold")]
-    reasons = [field(label, _explained(each)) for label, each in (("before", was), ("now   ", now)) if each]
+        glyph, style = ("", "warn") if old is None or new is None else marks.arrow(info, new - old)
+        scores = [(f"{outcome(was)} → ", "dim"), (f"{outcome(now)} {glyph}", f"{style} bold")]
+    reasons = [field(label, _explained(result)) for label, result in (("before", was), ("now   ", now)) if result]
     head = [(one_line(info.id, 60), "bold" if changed else ""), GAP, *scores]
     value = "\n".join(node.value for node in reasons if node)
     return Node(scorer_key(info.id), head, value, children=reasons.copy, open=changed, place=place_of(info))

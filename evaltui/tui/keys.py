@@ -104,5 +104,5 @@ BY_ACTION = {key.action: key for group in GROUPS.values() for key in group}
 
 
 def bindings(keys: Iterable[Key]) -> list[BindingType]:
-    """With priority, each key is done before the next is routed. So text typed right after `/` never runs a suite."""
+    """Make priority bindings, so that each key is handled before the next, and text typed after `/` runs nothing."""
     return [Binding(key.keys, key.action, key.description, show=False, priority=True, id=key.action) for key in keys]

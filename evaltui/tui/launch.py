@@ -29,7 +29,7 @@ def run_dashboard(watch: Watch, baseline: RunState | None = None) -> None:
 
     What `watch.serve` raises is raised here. A signal ends in `SystemExit`, with 128 plus its number.
     """
-    host = _Host(watch.stop)
+    host = _AppRunner(watch.stop)
     failures: list[BaseException] = []
 
     def serve() -> None:
@@ -60,13 +60,13 @@ def show_run(
     state: RunState, *, title: str, settings: Settings, history: History | None, baseline: RunState | None = None
 ) -> None:
     """Show a past run or a report in the same panels. No user code runs."""
-    host = _Host(lambda: None)
+    host = _AppRunner(lambda: None)
     with host.handling_signals():
         host.run(lambda make: make(state, settings, history=history, baseline=baseline, title=title))
     host.raise_for_exit()
 
 
-class _Host:
+class _AppRunner:
     """Runs the app, and lets another thread or a signal end it, even before it has started."""
 
     def __init__(self, on_signal: Callable[[], None]) -> None:
@@ -123,7 +123,7 @@ class _Host:
 
 
 def _discard_output_to_lost_terminal() -> None:
-    """A failed write would leave Textual waiting."""
+    """Send output to the null device, since a failed write would leave Textual waiting."""
     for descriptor in (1, 2):
         if not os.isatty(descriptor):
             os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)

@@ -6,11 +6,11 @@ from operator import itemgetter
 from time import perf_counter
 from typing import Literal, NamedTuple
 
+from evaltui.analysis.item_changes import ItemFinder, differs, shown_output
 from evaltui.base.values import to_text
 from evaltui.results.comparison import lower_is_better
 from evaltui.results.records import ItemResult
 from evaltui.results.suite_state import SuiteState
-from evaltui.tui.insights import Finder, differs, shown_output
 
 State = Literal["all", "failing", "errored", "changed", "unstable"]
 STATES: tuple[State, ...] = ("all", "failing", "errored", "changed", "unstable")
@@ -34,9 +34,9 @@ class Query(NamedTuple):
 
 class Listing:
     def __init__(
-        self, suite: SuiteState, query: Query, before: Finder | None, unstable: frozenset[str], kept: int | None
+        self, suite: SuiteState, query: Query, before: ItemFinder | None, unstable: frozenset[str], kept: int | None
     ) -> None:
-        """`kept` is listed whether it matches or not, so that a rerun cannot take the selection away."""
+        """List the items that match `query`. Item `kept` is listed whether or not, so a rerun keeps the selection."""
         self._suite, self._query, self._before, self._unstable, self._kept = suite, query, before, unstable, kept
         self._words = query.text.removeprefix("!").casefold().split()
         self._inverted = query.text.startswith("!")
@@ -129,7 +129,7 @@ class Listing:
         if state == "errored":
             return item.has_error or self._suite.status_of(item) == "error"
         if state == "changed":
-            return self._before is not None and differs(self._before.twin(item), item)
+            return self._before is not None and differs(self._before.counterpart(item), item)
         return item.id in self._unstable
 
     def _has_text(self, index: int, item: ItemResult | None) -> bool:

@@ -8,18 +8,19 @@ from evaltui.reports import wording
 from evaltui.results.comparison import lower_is_better
 from evaltui.results.records import TOLERANCE, JudgeCalls, ScorerInfo, ScorerResult
 from evaltui.results.suite_state import SuiteState
-from evaltui.tui.lines import Line, Span
+from evaltui.tui.widgets.lines import Line, StyledText
 
-STATUS: dict[str, Span] = {
+STATUS: dict[str, StyledText] = {
     "passed": ("✓", "good"),
     "low": ("◐", "warn"),
     "failed": ("✗", "bad"),
     "error": ("!", "error bold"),
 }
-WAITING: Span = ("·", "faint")
-REUSED: Span = ("↺", "note")
-UNSTABLE: Span = ("±", "warn")
-LEGEND: tuple[tuple[Span, str], ...] = (
+WAITING: StyledText = ("·", "faint")
+STALE: StyledText = (" STALE ", "on-warn")
+REUSED: StyledText = ("↺", "note")
+UNSTABLE: StyledText = ("±", "warn")
+LEGEND: tuple[tuple[StyledText, str], ...] = (
     (STATUS["passed"], "passed"),
     (STATUS["low"], "scored outside a threshold"),
     (STATUS["failed"], "missed a gate"),
@@ -37,11 +38,11 @@ _LEVELS = "▁▂▃▄▅▆"
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
-def spinner() -> Span:
+def spinner() -> StyledText:
     return _SPINNER[int(monotonic() * 10) % len(_SPINNER)], "focus"
 
 
-def suite_mark(suite: SuiteState) -> Span:
+def suite_mark(suite: SuiteState) -> StyledText:
     if suite.running:
         return STATUS["failed"] if suite.verdict == "failed" else spinner()
     if suite.stale:
@@ -53,11 +54,11 @@ def suite_mark(suite: SuiteState) -> Span:
     return {"passed": STATUS["passed"], "scored": STATUS["low"]}.get(suite.verdict or "", ("·", "dim"))
 
 
-def miss_ink(info: ScorerInfo) -> str:
+def miss_style(info: ScorerInfo) -> str:
     return "bad" if info.role == "gate" else "warn"
 
 
-def result_mark(info: ScorerInfo, result: ScorerResult) -> Span:
+def result_mark(info: ScorerInfo, result: ScorerResult) -> StyledText:
     if info.role == "gate" and info.misses(result):
         return STATUS["failed"]
     if result.error is not None:
@@ -69,7 +70,7 @@ def result_mark(info: ScorerInfo, result: ScorerResult) -> Span:
     return STATUS["low" if info.misses(result) else "passed"]
 
 
-def result_cell(info: ScorerInfo, result: ScorerResult, *, colourless: bool) -> list[Span]:
+def result_cell(info: ScorerInfo, result: ScorerResult, *, colourless: bool) -> list[StyledText]:
     if result.score is None:
         if result.not_scorable is None:
             return [("! error", "error")]
@@ -78,32 +79,32 @@ def result_cell(info: ScorerInfo, result: ScorerResult, *, colourless: bool) -> 
     if info.role == "gate" and (result.raised or result.score in (0, info.scale)):
         cell = [STATUS["failed" if missed else "passed"]]
     else:
-        cell = [(wording.score_text(result.score, info), f"{miss_ink(info)} bold" if missed else "")]
+        cell = [(wording.score_text(result.score, info), f"{miss_style(info)} bold" if missed else "")]
         if missed and (colourless or info.role == "gate"):
             cell.append(STATUS["failed" if info.role == "gate" else "low"])
     return cell if result.error is None else [*cell, STATUS["error"]]
 
 
-def arrow(info: ScorerInfo, difference: float) -> Span:
+def arrow(info: ScorerInfo, difference: float) -> StyledText:
     if abs(difference) <= TOLERANCE:
         return "", ""
     return "▲" if difference > 0 else "▼", "good" if (difference < 0) == lower_is_better(info) else "bad"
 
 
-def calls(count: JudgeCalls) -> list[Span]:
+def calls(count: JudgeCalls) -> list[StyledText]:
     if not (count.live or count.cached):
         return [("0", "bold")]
-    live: list[Span] = [(f"{count.live:,}", "bold" if count.live else ""), (" live", "dim")]
+    live: list[StyledText] = [(f"{count.live:,}", "bold" if count.live else ""), (" live", "dim")]
     return [*live, (f" {count.cached:,}", "note"), (" cached", "dim")] if count.cached else live
 
 
-def bar(share: float, width: int, ink: str, ticks: Sequence[float] = ()) -> Line:
+def bar(share: float, width: int, style: str, ticks: Sequence[float] = ()) -> Line:
     """`ticks` are shares too, such as a threshold's."""
     filled = width if share >= 1 else min(round(share * width), width - 1)
     glyphs = ["━"] * width
     for tick in ticks:
         glyphs[min(max(math.ceil(tick * width) - 1, 0), width - 1)] = "╋"
-    return [("".join(glyphs[:filled]), ink), ("".join(glyphs[filled:]).replace("━", "─").replace("╋", "┼"), "faint")]
+    return [("".join(glyphs[:filled]), style), ("".join(glyphs[filled:]).replace("━", "─").replace("╋", "┼"), "faint")]
 
 
 def level(share: float) -> str:
@@ -111,5 +112,5 @@ def level(share: float) -> str:
     return _LEVELS[min(max(round(share * (len(_LEVELS) - 1)), 0), len(_LEVELS) - 1)]
 
 
-def score_ink(info: ScorerInfo, score: float) -> str:
-    return "note" if info.bounds is None else "good" if info.bounds.hold(score) else miss_ink(info)
+def score_style(info: ScorerInfo, score: float) -> str:
+    return "note" if info.bounds is None else "good" if info.bounds.hold(score) else miss_style(info)

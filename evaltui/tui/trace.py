@@ -6,25 +6,26 @@ from typing import Any
 
 import msgspec
 
+from evaltui.analysis.item_changes import shown_output
 from evaltui.base.text import one_line, plural
 from evaltui.reports import wording
 from evaltui.results.events import ItemProgress
 from evaltui.results.records import ErrorDetail, ItemResult, ScorerInfo, ScorerResult, StepResult
 from evaltui.results.suite_state import SuiteState
 from evaltui.tui import marks
-from evaltui.tui.insights import shown_output, tool_calls_of
-from evaltui.tui.lines import GAP, Line, Span, inked, join, without_folders
-from evaltui.tui.outline import MAX_MEMBERS, Node, Place, field, note
+from evaltui.tui.insights import tool_calls_of
 from evaltui.tui.values import preview
+from evaltui.tui.widgets.lines import GAP, Line, StyledText, join, styled, without_folders
+from evaltui.tui.widgets.outline import MAX_MEMBERS, FileLine, Node, field, note
 
 Nodes = Iterator[Node | None]
 
 
-def place_of(record: ErrorDetail | ItemResult | ScorerInfo | None) -> Place | None:
+def place_of(record: ErrorDetail | ItemResult | ScorerInfo | None) -> FileLine | None:
     return (record.file, record.line) if record is not None and record.file else None
 
 
-def failing_place(item: ItemResult) -> Place | None:
+def failing_place(item: ItemResult) -> FileLine | None:
     details = [item.error_detail, *(result.error_detail for result in item.results.values())]
     return next(filter(None, map(place_of, details)), None)
 
@@ -85,7 +86,7 @@ def _target(suite: SuiteState, item: ItemResult) -> Node:
         calls = tool_calls_of(item)
         # A trajectory wraps plain results in an object, so the messages are better where they say as much.
         plain = len(calls) >= len(item.trajectory) and all(
-            each.get("step_type") == "tool_call" and not each.get("children") for each in item.trajectory
+            step.get("step_type") == "tool_call" and not step.get("children") for step in item.trajectory
         )
         yield from _calls(calls) if plain else _trajectory(item.trajectory)
         if item.messages:
@@ -131,7 +132,7 @@ def _trajectory(steps: Iterable[dict[str, Any]]) -> Nodes:
 def _call(key: str, call: dict[str, Any], parts: dict[str, Any], error: Any, *, is_tool: bool) -> Node:
     given, got = parts.values()
     failed = error is not None or not call.get("success", True)
-    head: list[Span] = [("tool " if is_tool else "step ", "dim"), (one_line(str(call.get("name")), 60), "note")]
+    head: list[StyledText] = [("tool " if is_tool else "step ", "dim"), (one_line(str(call.get("name")), 60), "note")]
     if failed:
         head.append((" failed", "bad"))
     outcome = [(one_line(str(error)), "bad")] if error is not None else preview(got, 200)
@@ -154,7 +155,7 @@ def _needs_a_look(info: ScorerInfo, result: ScorerResult) -> bool:
 
 def _scorer(info: ScorerInfo, result: ScorerResult, was: ScorerResult | None) -> Node:
     mark = marks.result_mark(info, result)
-    head: list[Span] = [mark, (f" {one_line(info.id, 60)}", "bold"), GAP]
+    head: list[StyledText] = [mark, (f" {one_line(info.id, 60)}", "bold"), GAP]
     skip = result.not_scorable
     if result.score is not None:
         head.append((wording.score_text(result.score, info), mark[1] if info.misses(result) else ""))
@@ -182,7 +183,7 @@ def _scorer(info: ScorerInfo, result: ScorerResult, was: ScorerResult | None) ->
 
 
 def _step(step: StepResult, *, open: bool = False) -> Node:
-    head: list[Span] = [
+    head: list[StyledText] = [
         (f"{step.name:<16}", "note"),
         (f"{step.kind:<8} {wording.duration(step.duration_ms):>7}", "dim"),
     ]
@@ -203,5 +204,5 @@ def _step(step: StepResult, *, open: bool = False) -> Node:
         yield field("raw reply", step.reply)
         yield field("result", step.result) or note("result", "no result")
 
-    summary = inked(preview(step.result, 120), "dim") if step.result is not None else ()
+    summary = styled(preview(step.result, 120), "dim") if step.result is not None else ()
     return Node(step.name, head, msgspec.to_builtins(step), children=children, summary=summary, open=open)

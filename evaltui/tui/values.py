@@ -7,14 +7,14 @@ from typing import Any
 import msgspec
 
 from evaltui.base.text import one_line
-from evaltui.tui.lines import Line, Span, cells, clip
+from evaltui.tui.widgets.lines import Line, StyledText, cells, clip
 
 _TOKENS = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)(\s*:)?|(-?\d[\d.eE+-]*|\btrue\b|\bfalse\b|\bnull\b)')
 _JSON_START = re.compile(r'\s*(?:```\w*\s*)?(?:\{\s*["}]|\[\s*[\[{"])')
 KEY, STRING, LITERAL = "focus", "good", "warn"
 
 
-def preview(value: Any, width: int, *, quoted: bool = True) -> list[Span]:
+def preview(value: Any, width: int, *, quoted: bool = True) -> list[StyledText]:
     """On one line. It ends in an ellipsis if anything is left out."""
     if isinstance(value, str) and not quoted:
         return clip([(one_line(value, width + 1), "")], width)
@@ -27,7 +27,7 @@ def preview(value: Any, width: int, *, quoted: bool = True) -> list[Span]:
     return clip(line, width)
 
 
-def _compact(value: Any, limit: int) -> Iterator[Span]:
+def _compact(value: Any, limit: int) -> Iterator[StyledText]:
     if isinstance(value, dict):
         yield "{", "dim"
         for number, (key, member) in enumerate(value.items()):
@@ -46,10 +46,10 @@ def _compact(value: Any, limit: int) -> Iterator[Span]:
         yield msgspec.json.encode(value).decode(), LITERAL
 
 
-def highlighted(text: str, ink: str = "") -> Line:
+def highlighted(text: str, style: str = "") -> Line:
     """Text that looks like JSON, such as a raw reply, gets colours and is otherwise left as it is."""
-    if ink or not _JSON_START.match(text):
-        return [(text, ink)]
+    if style or not _JSON_START.match(text):
+        return [(text, style)]
     line, at = [], 0
     for token in _TOKENS.finditer(text):
         word = token[1] or token[3]

@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from evaltui.analysis.item_changes import ItemFinder
 from evaltui.results.events import ItemProgress
 from evaltui.results.records import ItemResult, ScorerInfo
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
-from evaltui.tui.insights import NO_NOISE, Finder, Insights
+from evaltui.tui.insights import NO_NOISE, Insights
 from evaltui.tui.listing import Listing, Query
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class _Place:
+class _SuiteCursor:
     """Where the user is in one suite."""
 
     case: tuple[str, int, int] | None = None  # its id, its trial, and the position that it last had
@@ -26,30 +27,30 @@ class _Place:
 
 
 class View:
-    """`update` takes the state in. Until the next call, the attributes agree with each other."""
+    """The selected suite, item and scorer. `update` reads the run's state; attributes are consistent until then."""
 
     def __init__(self, state: RunState, insights: Insights, watch: Watch | None = None, title: str = "") -> None:
         self.state, self.insights, self.watch, self.title = state, insights, watch, title
         self.suites: list[SuiteState] = []
         self.suite: SuiteState | None = None
         self.shown: SuiteState | None = None  # the suite, or its last good run if it did not start
-        self.before: Finder | None = None  # the run before the one shown
+        self.before: ItemFinder | None = None  # the run before the one shown
         self.noise = NO_NOISE
         self.listing: Listing | None = None
         self.index: int | None = None  # of the selected item
         self._name: str | None = None
-        self._places: dict[str, _Place] = {}
-        self._finder: Finder | None = None
+        self._places: dict[str, _SuiteCursor] = {}
+        self._finder: ItemFinder | None = None
         self._listed: tuple[object, ...] = ()
         self._query_is_new = False
 
     @property
-    def _place(self) -> _Place:
-        return self._places.setdefault(self.suite.name if self.suite else "", _Place())
+    def _cursor(self) -> _SuiteCursor:
+        return self._places.setdefault(self.suite.name if self.suite else "", _SuiteCursor())
 
     @property
     def query(self) -> Query:
-        return self._place.query
+        return self._cursor.query
 
     @property
     def stale(self) -> bool:
@@ -61,12 +62,12 @@ class View:
 
     @property
     def scorer(self) -> ScorerInfo | None:
-        """Until the user picks one, the first."""
+        """The scorer that the user picked, or else the first."""
         return self.picked_scorer or next(iter(self.scorers), None)
 
     @property
     def picked_scorer(self) -> ScorerInfo | None:
-        tally = self.shown.tallies.get(self._place.scorer_id or "") if self.shown else None
+        tally = self.shown.tallies.get(self._cursor.scorer_id or "") if self.shown else None
         return tally.info if tally else None
 
     @property
@@ -82,7 +83,9 @@ class View:
 
     def update(self) -> None:
         self.suites = list(self.state.suites)
-        suite = next((each for each in self.suites if each.name == self._name), None) or next(iter(self.suites), None)
+        suite = next((known for known in self.suites if known.name == self._name), None) or next(
+            iter(self.suites), None
+        )
         self.suite = self.shown = suite
         if suite is None:
             self.listing = self.index = self.before = self._finder = None
@@ -94,14 +97,14 @@ class View:
             self.shown, previous = previous, None
         assert self.shown is not None
         if previous is not (self.before.suite if self.before else None):
-            self.before = Finder(previous) if previous else None
+            self.before = ItemFinder(previous) if previous else None
         if self._finder is None or self._finder.suite is not self.shown:
-            self._finder = Finder(self.shown)
+            self._finder = ItemFinder(self.shown)
         self.noise = self.insights.noise(self.shown)
         self._update_listing(self._finder)
 
-    def _update_listing(self, finder: Finder) -> None:
-        place, suite = self._place, finder.suite
+    def _update_listing(self, finder: ItemFinder) -> None:
+        place, suite = self._cursor, finder.suite
         index = None
         if place.case is not None:
             case_id, trial, position = place.case
@@ -131,20 +134,20 @@ class View:
     def select_item(self, index: int) -> None:
         assert self.shown is not None
         position, trial = divmod(index, self.shown.plan.repeat)
-        self._place.case, self.index = (self.shown.case_id(index), trial, position), index
+        self._cursor.case, self.index = (self.shown.case_id(index), trial, position), index
 
     def select_scorer(self, number: int) -> None:
         if self.scorers:
-            self._place.scorer_id = self.scorers[min(max(number, 0), len(self.scorers) - 1)].id
+            self._cursor.scorer_id = self.scorers[min(max(number, 0), len(self.scorers) - 1)].id
 
     def set_query(self, query: Query, *, from_the_top: bool = False) -> None:
-        self._place.query, self._query_is_new = query, True
+        self._cursor.query, self._query_is_new = query, True
         if from_the_top:
-            self._place.case = None
+            self._cursor.case = None
         self.update()
 
     def jump_to_failure(self, by: int) -> bool:
-        """Go on through the other suites, and round to the start. False if nothing fails."""
+        """Select the next or previous failing item, wrapping through all suites. False if nothing fails."""
         if self.suite is None:
             return False
         start, at = self.suite, self.suites.index(self.suite)
@@ -174,4 +177,4 @@ class View:
 
 def has_failures(suite: SuiteState) -> bool:
     tallies = suite.tallies.values()
-    return bool(suite.error or suite.errors) or any(each.misses or each.missing_evidence for each in tallies)
+    return bool(suite.error or suite.errors) or any(tally.misses or tally.missing_evidence for tally in tallies)

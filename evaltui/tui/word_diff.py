@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left
 from difflib import SequenceMatcher
 
-from evaltui.tui.lines import Span
+from evaltui.tui.widgets.lines import StyledText
 
 _WORDS = re.compile(r"\s+|[\u2e80-\ud7ff]|[^\W\u2e80-\ud7ff]+|.", re.DOTALL)  # scripts without spaces go by character
 _CONTEXT = 300  # characters kept of a long start or end that did not change
@@ -12,14 +12,14 @@ _MAX_CHARACTERS = 8000
 _MAX_WORDS = 600  # beyond this, frequent words are no anchors, which keeps matching quick
 
 
-def word_diff(before: str, after: str, *, brackets: bool = False) -> list[Span]:
+def word_diff(before: str, after: str, *, brackets: bool = False) -> list[StyledText]:
     """`brackets` marks the changes as `git diff --word-diff` does, for a screen without colour."""
     skipped = max(_shared_start(before, after) - _CONTEXT, 0)
     before, after = before[skipped:], after[skipped:]
     cut = max(_shared_start(before[::-1], after[::-1]) - _CONTEXT * 2, 0)
     before, after = before[: len(before) - cut], after[: len(after) - cut]
     old, new = (_WORDS.findall(text[:_MAX_CHARACTERS]) for text in (before, after))
-    line: list[Span] = [(f"… {skipped:,} unchanged characters … ", "note")] if skipped else []
+    line: list[StyledText] = [(f"… {skipped:,} unchanged characters … ", "note")] if skipped else []
     went = came = ""
 
     def flush() -> None:

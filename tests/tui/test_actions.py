@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from evaltui import load_cases
 from evaltui.base.errors import UsageError
+from evaltui.datasets.append import append_case
 from evaltui.tui import keys
-from evaltui.tui.case_file import append_case
 from evaltui.tui.desktop import editor_command
 from tests.support import states
 from tests.support.dashboard import RecordingWatch, desk, using
@@ -53,7 +53,8 @@ async def test_ctrl_c_cancels_and_a_second_one_quits():
 async def test_a_past_run_opened_while_watching_reruns_nothing():
     watch = RecordingWatch(states.run(desk()))
     async with using(watch) as user:
-        await user.app.push_screen(user.app.board_for(states.run(desk()), "run 1"))
+        user.app.screen.open_run(states.run(desk()), "run 1")
+        await user.sees("read-only")
         await user.press(*"rRafix ")
         assert watch.commands == [] and not watch.paused and "run 1 read-only" in user.screen
 

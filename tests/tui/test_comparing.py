@@ -108,7 +108,7 @@ def test_a_word_diff_holds_both_texts():
             "".join(chance.choices(["a", "bb", " ", " ", ", ", "\n", "図書"], k=chance.randrange(20))) for _ in "ab"
         ]
         line = word_diff(*texts)
-        assert ["".join(text for text, ink in line if ink != other) for other in ("added", "removed")] == texts
+        assert ["".join(text for text, style in line if style != other) for other in ("added", "removed")] == texts
 
 
 def test_a_change_deep_in_a_megabyte_is_found():

@@ -5,7 +5,7 @@ import random
 import pytest
 from rich.cells import cell_len
 
-from evaltui.tui.lines import fit, text_of, wrap
+from evaltui.tui.widgets.lines import fit, text_of, wrap
 from tests.support import states
 from tests.support.dashboard import RecordingWatch, using
 
@@ -56,12 +56,14 @@ async def test_random_keys_at_random_sizes_break_nothing():
 def test_wrapping_loses_nothing_and_fitting_is_exact():
     chance = random.Random(2)
     for _ in range(400):
-        spans = [("".join(chance.choices(["ab", "c", " ", "\n", "図", "e\u0301", "👍"], k=9)), ink) for ink in "xyz"]
+        spans = [
+            ("".join(chance.choices(["ab", "c", " ", "\n", "図", "e\u0301", "👍"], k=9)), style) for style in "xyz"
+        ]
         width = chance.randrange(2, 20)
         rows = list(wrap(spans, width))
         assert all(cell_len(text_of(row)) <= width for row in rows)
-        for text, ink in spans:
-            assert "".join(part for row in rows for part, own in row if own == ink).replace(" ", "") == "".join(
+        for text, style in spans:
+            assert "".join(part for row in rows for part, own in row if own == style).replace(" ", "") == "".join(
                 text.split()
             )
-        assert cell_len(text_of(fit([(text.replace("\n", ""), ink) for text, ink in spans], width))) == width
+        assert cell_len(text_of(fit([(text.replace("\n", ""), style) for text, style in spans], width))) == width

@@ -8,11 +8,11 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from evaltui.base.text import one_line, plural
-from evaltui.tui.lines import GAP, Line, Span, clip, text_of, width_of, wrap
 from evaltui.tui.values import KEY, STRING, highlighted, preview
+from evaltui.tui.widgets.lines import GAP, Line, StyledText, clip, text_of, width_of, wrap
 
 Path = tuple[str, ...]
-Place = tuple[str, int | None]  # a file and a line
+FileLine = tuple[str, int | None]  # a file and a line
 
 MAX_CHARACTERS = 20_000
 MAX_MEMBERS = 200
@@ -33,7 +33,7 @@ class Node:
     summary: Line = ()  # follows the head while the children are folded
     is_data: bool = False  # then the summary is made from `value`
     open: bool = True
-    place: Place | None = None
+    place: FileLine | None = None
     left_out: int = 0  # characters
 
 
@@ -42,26 +42,26 @@ class Row(NamedTuple):
     part: int  # 0 for a node's first row
     line: Line
     node: Node
-    place: Place | None
+    place: FileLine | None
     is_open: bool | None  # None if it does not fold
 
 
-def field(label: str, value: Any, ink: str = "", *, open: bool = True, place: Place | None = None) -> Node | None:
+def field(label: str, value: Any, style: str = "", *, open: bool = True, place: FileLine | None = None) -> Node | None:
     """Nothing for None. Long text starts clipped unless `open`."""
     if value is None:
         return None
-    node = _value_node(label, [(one_line(label).ljust(min(len(label), 12)), "dim")], value, ink, open)
+    node = _value_node(label, [(one_line(label).ljust(min(len(label), 12)), "dim")], value, style, open)
     node.place = place
     return node
 
 
-def note(key: str, text: str, ink: str = "dim") -> Node:
-    return _value_node(key, (), text, ink, True)
+def note(key: str, text: str, style: str = "dim") -> Node:
+    return _value_node(key, (), text, style, True)
 
 
-def _value_node(key: str, head: Line, value: Any, ink: str, open: bool) -> Node:
+def _value_node(key: str, head: Line, value: Any, style: str, open: bool) -> Node:
     if isinstance(value, str):
-        text = highlighted(value[:MAX_CHARACTERS].rstrip("\n"), ink) if value else [("(empty)", "faint")]
+        text = highlighted(value[:MAX_CHARACTERS].rstrip("\n"), style) if value else [("(empty)", "faint")]
         return Node(key, head, value, text=text, open=open, left_out=max(len(value) - MAX_CHARACTERS, 0))
     if not isinstance(value, dict | list | tuple) or not value:
         return Node(key, [*head, GAP, *preview(value, 40)], value)
@@ -79,7 +79,7 @@ def _members(value: Any) -> Iterator[Node]:
         yield Node("…", [(f"… {len(value) - MAX_MEMBERS:,} more: o opens them all", "note")], value)
 
 
-class Layout:
+class RowBuilder:
     """`folds` holds the user's choices. With `unfolded`, all else is open."""
 
     def __init__(self, width: int, folds: Mapping[Path, bool], unfolded: bool) -> None:
@@ -91,7 +91,7 @@ class Layout:
             rows[-1] = rows[-1]._replace(line=[("… too long to show: fold a part above", "note")])
         return rows
 
-    def _rows(self, nodes: Iterable[Node | None], parent: Path, inherited: Place | None) -> Iterator[Row]:
+    def _rows(self, nodes: Iterable[Node | None], parent: Path, inherited: FileLine | None) -> Iterator[Row]:
         indent = " " * min(len(parent) * 2, self._width // 2)
         room = max(self._width - len(indent) - 2, 4)
         for node in nodes:
@@ -128,7 +128,7 @@ def _head(node: Node, room: int, wanted: bool) -> tuple[list[Line], bool | None]
 
 def _text_lines(node: Node, room: int, wanted: bool) -> tuple[list[Line], bool | None]:
     assert node.text is not None
-    gutter: list[Span] = [("│ ", "faint")] if node.head else []
+    gutter: list[StyledText] = [("│ ", "faint")] if node.head else []
     lead = [*node.head, GAP] if node.head else []
     lines: list[Line]
     limit = None if wanted else _FOLDED_ROWS + 1

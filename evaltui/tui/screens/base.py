@@ -1,56 +1,29 @@
-"""What every screen shares: panels at computed places, one of them active, and a footer of keys."""
+"""The base of every screen: panels at computed places, one of them active, and a footer of keys."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, ClassVar, cast
+from typing import ClassVar
 
-from textual import events
+from textual import getters
 from textual.binding import BindingType
 from textual.geometry import Region, Size
 from textual.screen import Screen
 from textual.widget import Widget
 
 from evaltui.tui import keys
-from evaltui.tui.canvas import Canvas, Panel
+from evaltui.tui.base_app import BaseDashboard
 from evaltui.tui.keys import Key
-from evaltui.tui.lines import Line, Span, cells
-
-if TYPE_CHECKING:
-    from evaltui.tui.app import Dashboard
-
-
-class Footer(Canvas):
-    """The keys that matter most here. Each can be clicked."""
-
-    def __init__(self) -> None:
-        super().__init__("footer")
-        self._ends: list[tuple[int, str]] = []
-
-    def paint(self, width: int, height: int) -> list[Line]:
-        hints, last = list(self.page.hints()), self.page.LAST_HINTS
-
-        def size(key: Key) -> int:
-            return cells(key.shown[0]) + cells(key.hint) + 3
-
-        while hints and sum(map(size, [*hints, *last])) > width:
-            hints.pop()
-        line: list[Span] = []
-        self._ends, x = [], 0
-        for key in (*hints, *last):
-            line += [(f" {key.shown[0]}", "focus bold"), (f" {key.hint} ", "dim")]
-            x += size(key)
-            self._ends.append((x, key.keys.split(",")[0]))
-        return [line]
-
-    def on_click(self, event: events.Click) -> None:
-        if key := next((key for end, key in self._ends if event.x < end), None):
-            self.app.simulate_key(key)
+from evaltui.tui.widgets.canvas import Canvas
+from evaltui.tui.widgets.footer import Footer
+from evaltui.tui.widgets.panel import Panel
 
 
-class Page(Screen[None]):
+class PanelScreen(Screen[None]):
+    app = getters.app(BaseDashboard)
+
     AUTO_FOCUS = ""
-    DEFAULT_CSS = "Page { overflow: hidden; } Page > Canvas { position: absolute; }"
+    DEFAULT_CSS = "PanelScreen { overflow: hidden; } PanelScreen > Canvas { position: absolute; }"
     BINDINGS: ClassVar[list[BindingType]] = keys.bindings(keys.PANELS)
     COMMANDS_OFFERED: ClassVar[tuple[Key, ...]] = keys.PANELS
     LAST_HINTS: ClassVar[tuple[Key, ...]] = (keys.BY_ACTION["help"], keys.BY_ACTION["back"])
@@ -58,16 +31,14 @@ class Page(Screen[None]):
     def __init__(self, panels: Sequence[Panel], active: Panel, bars: Sequence[Canvas] = ()) -> None:
         super().__init__()
         self.panels, self.panel = panels, active
+        for panel in panels:
+            panel.host = self
         self.zoomed = False
-        self.footer = Footer()
+        self.footer = Footer(self.hints, self.LAST_HINTS)
         self._canvases = [*bars, *panels, self.footer]
         self._places: dict[Canvas, Region] = {}
         self._ready = False
         self._synced_at: Size | None = None
-
-    @property
-    def dashboard(self) -> Dashboard:
-        return cast("Dashboard", self.app)
 
     def compose(self) -> Iterator[Widget]:
         yield from self._canvases
@@ -96,7 +67,7 @@ class Page(Screen[None]):
         return ()
 
     def enter(self, panel: Panel) -> None:
-        """Enter was pressed on the panel's row."""
+        """Handle Enter on the panel's row."""
 
     def sync(self) -> None:
         if not self._ready or not self.is_attached:

@@ -2,17 +2,16 @@
 
 import re
 
+from evaltui.analysis.item_changes import shown_output
 from evaltui.base.text import one_line
 from evaltui.reports import wording
 from evaltui.results.events import ItemProgress
 from evaltui.results.records import ItemResult, ScorerInfo
 from evaltui.tui import marks
-from evaltui.tui.canvas import Panel
-from evaltui.tui.insights import shown_output
-from evaltui.tui.lines import Line, Span, cells, clip, fit, inked, join, without_folders
-from evaltui.tui.suite_panels import STALE
 from evaltui.tui.values import preview
 from evaltui.tui.view import View
+from evaltui.tui.widgets.lines import Line, StyledText, cells, clip, fit, join, styled, without_folders
+from evaltui.tui.widgets.panel import Panel
 
 _WORD_BREAK = re.compile(r"[ _.-]")
 _MARKS_WIDTH = 4
@@ -36,7 +35,7 @@ class ItemsPanel(Panel):
     def action_sideways(self, by: int) -> None:
         view = self.view
         view.select_scorer(view.scorers.index(view.scorer) + by if view.scorer else 0)
-        self.page.sync()
+        self.host.sync()
 
     def clicked(self, x: int, number: int | None, *, twice: bool) -> None:
         x -= _MARKS_WIDTH + self._name_width
@@ -74,7 +73,7 @@ class ItemsPanel(Panel):
         order = f"{'best' if query.best_first else 'worst'} {one_line(query.sort_by or '', 24)} first"
         narrowed = [query.state != "all" and query.state, query.text and f"/{one_line(query.text, 30)}"]
         settings = [*narrowed, query.sort_by in suite.tallies and order]
-        self.caption = join([(each, "focus")] for each in settings if each)
+        self.caption = join([(setting, "focus")] for setting in settings if setting)
         if not self.caption and (why := view.suite and view.suite.target_note):
             self.caption = [(without_folders(one_line(f"↻ {why}", 300)), "dim")]
         if query.narrows:
@@ -82,14 +81,14 @@ class ItemsPanel(Panel):
         if suite.items:
             self._lay_out(width)
         if view.stale:
-            self.corner = [STALE]
+            self.corner = [marks.STALE]
 
     def _lay_out(self, width: int) -> None:
         view = self.view
         assert view.shown is not None
         scorers, plan = view.scorers, view.shown.plan
         sample = plan.case_ids[:: len(plan.case_ids) // 40 + 1] + plan.case_ids[-1:]
-        longest = max(cells(each[:40]) for each in sample) + (len(f" #{plan.repeat}") if plan.repeat > 1 else 0)
+        longest = max(cells(case_id[:40]) for case_id in sample) + (len(f" #{plan.repeat}") if plan.repeat > 1 else 0)
         room = width - _MARKS_WIDTH
         least = [_least_width(info) for info in scorers]
         name_floor = room // 3 if sum(least) <= room - room // 3 else room * 2 // 5
@@ -99,14 +98,14 @@ class ItemsPanel(Panel):
         sizes = [(scorers[n], least[n], max(cells(scorers[n].id) + 2, least[n] + 3)) for n in in_sight]
         for cap in range(_WIDEST, 0, -1):
             self._columns = [(info, max(min(wanted, cap), floor)) for info, floor, wanted in sizes]
-            if sum(each for _, each in self._columns) <= room:
+            if sum(size for _, size in self._columns) <= room:
                 break
-        room -= sum(each for _, each in self._columns)
+        room -= sum(size for _, size in self._columns)
         self._output_width = room if room >= 12 else 0
         titles = [_title(info.id, size - 1) for info, size in self._columns]
         depth = max(map(len, titles), default=1)
         self.headers = [
-            self._header([each[line] if len(each) >= -line else "" for each in titles], last=line == -1)
+            self._header([title[line] if len(title) >= -line else "" for title in titles], last=line == -1)
             for line in range(-depth, 0)
         ]
         if len(in_sight) < len(scorers):
@@ -151,30 +150,30 @@ class ItemsPanel(Panel):
         line += fit([*name, (trial, "dim")], self._name_width)
         if item is not None:
             line += self._cells(item, progress, width - _MARKS_WIDTH - self._name_width)
-        return inked(line, "dim") if view.stale else line
+        return styled(line, "dim") if view.stale else line
 
-    def _cells(self, item: ItemResult, progress: ItemProgress | None, room: int) -> list[Span]:
+    def _cells(self, item: ItemResult, progress: ItemProgress | None, room: int) -> list[StyledText]:
         if item.error is not None and not item.results:
             return [(one_line(item.error, room), "error")]
         if progress is not None and progress.scorer_id is None:
             return [(f"target… {_elapsed(progress)}", "focus"), (f" {one_line(progress.waiting or '')}", "warn")]
-        before = self.view.before.twin(item) if self.view.before else None
+        before = self.view.before.counterpart(item) if self.view.before else None
         colourless = self.app.no_color
-        line: list[Span] = []
+        line: list[StyledText] = []
         for info, width in self._columns:
             line += [*fit(_cell(info, item, before, progress, colourless), width - 1), (" ", "")]
         if self._output_width:
-            line += inked(preview(shown_output(item), self._output_width, quoted=False), "dim")
+            line += styled(preview(shown_output(item), self._output_width, quoted=False), "dim")
         return line
 
 
 def _least_width(info: ScorerInfo) -> int:
-    """With its gap. A gate mostly shows one glyph, and a judged score has the most marks."""
+    """The least width of a scorer's column, with its gap. A gate mostly shows one glyph."""
     return 8 if info.judge_steps else 6 if info.role == "gate" else 7
 
 
 def _title(scorer_id: str, width: int) -> list[str]:
-    """On two lines if it is too long for one, broken between its words where that helps."""
+    """A column's title, broken into two lines if it is too long for one."""
     name = one_line(scorer_id)
     if cells(name) <= width:
         return [name]

@@ -5,9 +5,9 @@ from evaltui.reports import wording
 from evaltui.results.records import total_usage
 from evaltui.results.suite_state import STALE
 from evaltui.tui import marks
-from evaltui.tui.canvas import Canvas
-from evaltui.tui.lines import GAP, Line, Span, clip, join, spread, width_of, without_folders, wrap
 from evaltui.tui.view import View
+from evaltui.tui.widgets.canvas import Canvas
+from evaltui.tui.widgets.lines import GAP, Line, StyledText, clip, join, spread, width_of, without_folders, wrap
 
 _MAX_WARNING_ROWS = 3
 
@@ -26,32 +26,32 @@ class VerdictBar(Canvas):
         if width_of(verdict) + width_of(trigger) + 2 <= room:
             lines = [spread(verdict, trigger, room), self._figures(room)]
         else:
-            trigger = clip([(without_folders(text), ink) for text, ink in trigger], room // 2 - 2)
+            trigger = clip([(without_folders(text), style) for text, style in trigger], room // 2 - 2)
             lines = [clip(verdict, room), spread(self._figures(room - width_of(trigger) - 2), trigger, room)]
         return [[(" ", ""), *line] for line in (*lines, *self._alerts(room))]
 
     def _verdict(self) -> Line:
         state, watch = self.view.state, self.view.watch
-        line: list[Span] = [(" PAUSED ", "on-note"), (" ", "")] if watch and watch.paused else []
+        line: list[StyledText] = [(" PAUSED ", "on-note"), (" ", "")] if watch and watch.paused else []
         label: str
-        ink: str
+        style: str
         if watch and (state.running or not state.version):
             verdict = state.verdict
-            ink = {"failed": "on-bad", "scored": "warn bold", "passed": "good bold", None: "focus bold"}[verdict]
+            style = {"failed": "on-bad", "scored": "warn bold", "passed": "good bold", None: "focus bold"}[verdict]
             line += [
-                (f" {(verdict or 'running').upper()} ", ink),
+                (f" {(verdict or 'running').upper()} ", style),
                 (" ", ""),
                 marks.spinner(),
                 (" provisional", "italic"),
             ]
-            reasons = [each for each in state.reasons() if not each.endswith(STALE)]
+            reasons = [reason for reason in state.reasons() if not reason.endswith(STALE)]
         else:
-            label, ink, reasons = wording.run_outcome(state)
-            reasons = [each for each in reasons if not each.startswith("warning:")]
+            label, style, reasons = wording.run_outcome(state)
+            reasons = [reason for reason in reasons if not reason.startswith("warning:")]
             if stale := [suite.name for suite in state.suites if suite.stale]:
-                label, ink, reasons = "STALE", "warn", [f"files have changed since {wording.listing(stale, 3)} ran"]
-            line.append((f" {label} ", f"on-{ink}"))
-        return [*line, GAP, *join([(one_line(each, 200), "")] for each in reasons[:8])]
+                label, style, reasons = "STALE", "warn", [f"files have changed since {wording.listing(stale, 3)} ran"]
+            line.append((f" {label} ", f"on-{style}"))
+        return [*line, GAP, *join([(one_line(reason, 200), "")] for reason in reasons[:8])]
 
     def _trigger(self) -> Line:
         view = self.view
@@ -64,12 +64,14 @@ class VerdictBar(Canvas):
     def _figures(self, room: int) -> Line:
         state = self.view.state
         suites = state.suites
-        done, total = sum(len(each.arrivals) for each in suites), sum(len(each.items) for each in suites)
-        reused = sum(each.reused for each in suites)
-        usages = total_usage([one for each in suites for one in each.spending.judge_usage + each.spending.target_usage])
-        paid = tuple(each for each in usages if not each.scripted)
-        tokens = sum(each.input_tokens + each.output_tokens for each in paid)
-        scripted = len(paid) < len(usages) or any(info.scripted for each in suites for info in each.plan.scorers)
+        done, total = sum(len(suite.arrivals) for suite in suites), sum(len(suite.items) for suite in suites)
+        reused = sum(suite.reused for suite in suites)
+        usages = total_usage(
+            [usage for suite in suites for usage in suite.spending.judge_usage + suite.spending.target_usage]
+        )
+        paid = tuple(usage for usage in usages if not usage.scripted)
+        tokens = sum(usage.input_tokens + usage.output_tokens for usage in paid)
+        scripted = len(paid) < len(usages) or any(info.scripted for suite in suites for info in suite.plan.scorers)
         took = state.info.duration_ms if not state.running else 0
         queued = len(state.pending)
         progress = marks.bar(
@@ -95,7 +97,7 @@ class VerdictBar(Canvas):
 
     def _alerts(self, room: int) -> list[Line]:
         state = self.view.state
-        waits = [each.waiting for suite in state.suites for each in suite.active.values() if each.waiting]
+        waits = [progress.waiting for suite in state.suites for progress in suite.active.values() if progress.waiting]
         alerts = [f"{plural(len(waits), 'call')} waiting: {waits[0]}"] if waits else []
         rows = [
             row for alert in (*alerts, *state.warnings) for row in wrap([(f"⚠ {one_line(alert, 400)}", "warn")], room)
@@ -103,7 +105,7 @@ class VerdictBar(Canvas):
         return [*self._unseen_error(room), *rows][:_MAX_WARNING_ROWS]
 
     def _unseen_error(self, room: int) -> list[Line]:
-        """A save can break a suite other than the selected one."""
+        """The error of the first broken suite other than the selected one."""
         for suite in self.view.suites:
             if suite is not self.view.suite and suite.ending is not None and suite.error is not None:
                 detail = suite.ending.error_detail

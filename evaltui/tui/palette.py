@@ -1,4 +1,4 @@
-"""The themes, and the style that each named ink has in a theme."""
+"""The themes, and the colours that each style name has in a theme."""
 
 from rich.style import Style
 from textual.color import Color
@@ -33,8 +33,8 @@ LIGHT = Theme(
 )
 
 
-class Inks:
-    """Ink names combine, as in "bad bold". The later one wins."""
+class Palette:
+    """Maps style names to Rich styles. Names combine, as in "bad bold", and the later one wins."""
 
     def __init__(self, theme: Theme) -> None:
         self._styles = _terminal_styles(theme) if theme.ansi else _blended_styles(theme)
@@ -47,6 +47,15 @@ class Inks:
         return style
 
 
+_palettes: dict[str, Palette] = {}
+
+
+def palette_of(theme: Theme) -> Palette:
+    if theme.name not in _palettes:
+        _palettes[theme.name] = Palette(theme)
+    return _palettes[theme.name]
+
+
 def _hues(theme: Theme) -> dict[str, Color]:
     hues = {"good": theme.success, "warn": theme.warning, "bad": theme.error, "note": theme.secondary}
     hues |= {"error": theme.accent, "focus": theme.primary}
@@ -55,32 +64,33 @@ def _hues(theme: Theme) -> dict[str, Color]:
 
 def _blended_styles(theme: Theme) -> dict[str, Style]:
     variables = theme.to_color_system().generate()
-    text, paper = Color.parse(variables["foreground"]), Color.parse(variables["background"])
-    hues = {name: _legible(hue, paper, text) for name, hue in _hues(theme).items()}
+    text, background = Color.parse(variables["foreground"]), Color.parse(variables["background"])
+    hues = {name: _legible(hue, background, text) for name, hue in _hues(theme).items()}
     styles = {name: Style(color=hue.rich_color) for name, hue in hues.items()}
     for name, hue, mark in (("added", "good", Style(bold=True)), ("removed", "bad", Style(strike=True))):
-        styles[name] = styles[hue] + mark + Style(bgcolor=paper.blend(hues[hue], 0.16).rich_color)
+        styles[name] = styles[hue] + mark + Style(bgcolor=background.blend(hues[hue], 0.16).rich_color)
     return styles | {
-        **{f"{name}-soft": Style(color=paper.blend(hue, 0.42).rich_color) for name, hue in hues.items()},
-        "ghost": Style(color=paper.blend(text, 0.13).rich_color),
-        "text": Style(color=text.rich_color, bgcolor=paper.rich_color),
-        "dim": Style(color=paper.blend(text, 0.6 if theme.dark else 0.68).rich_color),
-        "faint": Style(color=paper.blend(text, 0.28).rich_color),
-        "cursor": Style(bgcolor=paper.blend(hues["focus"], 0.22 if theme.dark else 0.16).rich_color),
-        "resting": Style(bgcolor=paper.blend(text, 0.08).rich_color),
+        **{f"{name}-soft": Style(color=background.blend(hue, 0.42).rich_color) for name, hue in hues.items()},
+        "ghost": Style(color=background.blend(text, 0.13).rich_color),
+        "text": Style(color=text.rich_color, bgcolor=background.rich_color),
+        "dim": Style(color=background.blend(text, 0.6 if theme.dark else 0.68).rich_color),
+        "faint": Style(color=background.blend(text, 0.28).rich_color),
+        "cursor": Style(bgcolor=background.blend(hues["focus"], 0.22 if theme.dark else 0.16).rich_color),
+        "resting": Style(bgcolor=background.blend(text, 0.08).rich_color),
         **{
-            f"on-{name}": Style(color=paper.rich_color, bgcolor=hue.rich_color, bold=True) for name, hue in hues.items()
+            f"on-{name}": Style(color=background.rich_color, bgcolor=hue.rich_color, bold=True)
+            for name, hue in hues.items()
         },
     }
 
 
-def _legible(hue: Color, paper: Color, text: Color) -> Color:
-    """Some themes mean a colour for backgrounds, and it is too near the paper for text."""
-    return hue if abs(hue.brightness - paper.brightness) > 0.35 else hue.blend(text, 0.4)
+def _legible(hue: Color, background: Color, text: Color) -> Color:
+    """Blend a colour towards the text's if it is too near the background to read."""
+    return hue if abs(hue.brightness - background.brightness) > 0.35 else hue.blend(text, 0.4)
 
 
 def _terminal_styles(theme: Theme) -> dict[str, Style]:
-    """With the terminal's own colours, or with none, attributes do the work of backgrounds."""
+    """Styles for the terminal's own colours, or for none. Bold and reverse replace backgrounds."""
     styles = {name: Style(color=hue.rich_color) for name, hue in _hues(theme).items()} | {
         "error": Style(color="magenta")
     }

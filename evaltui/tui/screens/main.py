@@ -2,33 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
 from textual.binding import BindingType
 from textual.geometry import Region
 
+from evaltui.results.run_state import RunState
+from evaltui.results.suite_state import SuiteState
 from evaltui.tui import keys
-from evaltui.tui.canvas import Canvas, Panel
-from evaltui.tui.detail_panel import DetailPanel, Subject
-from evaltui.tui.items_panel import ItemsPanel
 from evaltui.tui.keys import Key
 from evaltui.tui.listing import STATES, Query
-from evaltui.tui.outline import Place
-from evaltui.tui.page import hints_for
-from evaltui.tui.run_page import RunPage
-from evaltui.tui.suite_panels import ScorersPanel, SuitesPanel, SuiteTabs
+from evaltui.tui.panels.detail import DetailPanel, Subject
+from evaltui.tui.panels.items import ItemsPanel
+from evaltui.tui.panels.scorers import ScorersPanel
+from evaltui.tui.panels.suites import SuitesPanel, SuiteTabs
+from evaltui.tui.screens.base import hints_for
+from evaltui.tui.screens.run import NARROW, WIDE, RunScreen
 from evaltui.tui.trace import failing_place, place_of, scorer_key
 from evaltui.tui.view import View
+from evaltui.tui.widgets.canvas import Canvas
+from evaltui.tui.widgets.outline import FileLine
+from evaltui.tui.widgets.panel import Panel
 
 if TYPE_CHECKING:
-    from evaltui.tui.prompts import FilterInput
-
-NARROW, WIDE = 100, 180  # columns
+    from evaltui.tui.widgets.prompts import FilterInput
 
 
-class Board(RunPage):
+class MainScreen(RunScreen):
     BINDINGS: ClassVar[list[BindingType]] = keys.bindings(keys.FIND + keys.COMPARE)
     COMMANDS_OFFERED = keys.RUN + keys.FIND + keys.COMPARE + keys.USE + keys.PANELS
     LAST_HINTS = tuple(hints_for("help", "quit"))
@@ -36,7 +38,7 @@ class Board(RunPage):
     def __init__(self, view: View) -> None:
         self.suites, self.scorers = SuitesPanel(view), ScorersPanel(view)
         self.items, self.trace = ItemsPanel(view), DetailPanel(view)
-        self.tabs = SuiteTabs(view)
+        self.tabs = SuiteTabs(view, self.sync)
         self._filter: FilterInput | None = None
         super().__init__(view, [self.suites, self.scorers, self.items, self.trace], self.items, self.trace, [self.tabs])
 
@@ -46,7 +48,7 @@ class Board(RunPage):
             subjects: dict[Panel, Subject] = {self.suites: "suite", self.scorers: "scorer"}
             self.trace.subject = subjects.get(self.panel, "item")
         if self.view.listing is not None and self.view.listing.behind:
-            self.dashboard.sync_soon(0.01)
+            self.app.sync_soon(0.01)
 
     def arrange_body(self, area: Region) -> dict[Canvas, Region]:
         view = self.view
@@ -98,7 +100,7 @@ class Board(RunPage):
             self.trace.open_at((scorer_key(view.picked_scorer.id),))
         self.show(self.trace if panel is self.items else self.items)
 
-    def place_to_edit(self) -> Place | None:
+    def place_to_edit(self) -> FileLine | None:
         view, suite, subject = self.view, self.view.suite, self.trace.subject
         if suite is None:
             return None
@@ -151,7 +153,7 @@ class Board(RunPage):
             self._ask(self.view.query._replace(text=text))
 
     async def action_filter(self) -> None:
-        from evaltui.tui.prompts import FilterInput
+        from evaltui.tui.widgets.prompts import FilterInput
 
         self.show(self.items)
         self._filter = FilterInput(self.view.query.text, self._set_text, lambda: self.show(self.items))
@@ -160,7 +162,7 @@ class Board(RunPage):
 
     def action_cycle_state(self) -> None:
         view = self.view
-        states = [each for each in STATES if each != "unstable" or (view.shown and view.shown.plan.repeat > 1)]
+        states = [state for state in STATES if state != "unstable" or (view.shown and view.shown.plan.repeat > 1)]
         at = states.index(view.query.state) if view.query.state in states else -1
         self._ask(view.query._replace(state=states[(at + 1) % len(states)]))
 
@@ -170,30 +172,40 @@ class Board(RunPage):
 
     def action_failure(self, by: int) -> None:
         if not self.view.jump_to_failure(by):
-            self.dashboard.say("No listed item is failing.")
+            self.app.say("No listed item is failing.")
         self.items.reveal_cursor()
         self.suites.reveal_cursor()
         self.trace.subject = "item"
         self.show(self.trace if self.panel is self.trace else self.items)
 
+    async def compare_with(self, label: str, find: Callable[[SuiteState], SuiteState | None]) -> None:
+        """Open the diff screen. `find` gives the suite to compare with, and is asked again after each rerun."""
+        from evaltui.tui.screens.diff import DiffScreen
+
+        if self.view.suite is not None:
+            await self.app.push_screen(DiffScreen(self.view, label, find))
+
+    def open_run(self, state: RunState, title: str) -> None:
+        self.app.push_screen(MainScreen(self.app.view_of(state, title)))
+
     async def action_diff(self) -> None:
         await self.compare_with("the last run", self.view.insights.previous)
 
     async def action_baseline(self) -> None:
-        if (baseline := self.dashboard.baseline) is None:
-            self.dashboard.say("There is no baseline. Start evaltui with --baseline FILE.", "warning")
+        if (baseline := self.app.baseline) is None:
+            self.app.say("There is no baseline. Start evaltui with --baseline FILE.", "warning")
         else:
             await self.compare_with("the baseline", lambda suite: baseline.suite(suite.name))
 
     async def action_compare(self) -> None:
-        from evaltui.tui.pickers import SuitePicker
+        from evaltui.tui.screens.pickers import SuitePicker
 
         if len(self.view.suites) < 2:
-            self.dashboard.say("There is no other suite to compare with.", "warning")
+            self.app.say("There is no other suite to compare with.", "warning")
         else:
-            await self.app.push_screen(SuitePicker(self))
+            await self.app.push_screen(SuitePicker(self.view, self.compare_with))
 
     async def action_history(self) -> None:
-        from evaltui.tui.pickers import HistoryPage
+        from evaltui.tui.screens.pickers import HistoryScreen
 
-        await self.app.push_screen(HistoryPage(self))
+        await self.app.push_screen(HistoryScreen(self.compare_with, self.open_run))

@@ -16,10 +16,10 @@ from evaltui.base.text import one_line
 
 
 class _LineInput(Input):
-    """Its editing keys have priority like all others, so that they keep their order among the typed ones."""
+    """A text field whose editing keys have priority, so that they keep their order among the typed characters."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        replace(each, priority=True) for each in Binding.make_bindings(Input.BINDINGS)
+        replace(binding, priority=True) for binding in Binding.make_bindings(Input.BINDINGS)
     ]
 
 
@@ -44,7 +44,7 @@ class FilterInput(_LineInput):
 
 
 class PathPrompt(ModalScreen[None]):
-    """It stays open, with the message, while `accept` raises `UsageError`."""
+    """Asks for a file's path. If `accept` raises `UsageError`, it shows the message and stays open."""
 
     DEFAULT_CSS = """
     PathPrompt { align: center middle; }

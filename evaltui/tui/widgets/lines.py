@@ -8,10 +8,10 @@ from rich.cells import cell_len, chop_cells
 
 from evaltui.base.text import clean
 
-Span = tuple[str, str]  # text, and the names of its inks
-Line = Sequence[Span]
+StyledText = tuple[str, str]  # text, and the names of its styles
+Line = Sequence[StyledText]
 
-GAP: Span = ("  ", "")
+GAP: StyledText = ("  ", "")
 _FOLDERS = re.compile(r"\S*/(?=\S)")
 
 
@@ -28,7 +28,7 @@ def text_of(line: Line) -> str:
 
 
 def without_folders(text: str) -> str:
-    """Where room is short, a file's name says more than the start of its path."""
+    """Shorten each path in the text to its file name."""
     return _FOLDERS.sub("", text)
 
 
@@ -41,22 +41,22 @@ def _fitting(text: str, width: int) -> str:
     return head if cells(head) <= width else ""
 
 
-def clip(line: Line, width: int) -> list[Span]:
-    """At most `width` cells, ending in an ellipsis if it was cut."""
+def clip(line: Line, width: int) -> list[StyledText]:
+    """Cut a line to at most `width` cells, ending in an ellipsis."""
     if width_of(line) <= width:
         return list(line)
     kept, room = [], width - 1
-    for text, ink in line if width > 0 else ():
+    for text, style in line if width > 0 else ():
         if cells(text) > room:
-            kept.append((_fitting(text, room) + "…", ink))
+            kept.append((_fitting(text, room) + "…", style))
             break
-        kept.append((text, ink))
+        kept.append((text, style))
         room -= cells(text)
     return kept
 
 
-def fit(line: Line, width: int, *, right: bool = False) -> list[Span]:
-    """Exactly `width` cells."""
+def fit(line: Line, width: int, *, right: bool = False) -> list[StyledText]:
+    """Cut or pad a line to exactly `width` cells."""
     spare = width - width_of(line)
     if spare < 0:
         line = clip(line, width)
@@ -66,34 +66,34 @@ def fit(line: Line, width: int, *, right: bool = False) -> list[Span]:
     return [(" " * spare, ""), *line] if right else [*line, (" " * spare, "")]
 
 
-def spread(left: Line, right: Line, width: int) -> list[Span]:
-    """One part at each end. The right one gives way first, down to a third of the width."""
+def spread(left: Line, right: Line, width: int) -> list[StyledText]:
+    """Put one part at each end of a line. The right one is cut first, down to a third of the width."""
     right = clip(right, max(width - width_of(left) - 2, width // 3))
     return [*fit(left, width - width_of(right) - 2), GAP, *right] if right else fit(left, width)
 
 
-def join(parts: Iterable[Line], separator: Span = (" · ", "faint")) -> list[Span]:
-    line: list[Span] = []
+def join(parts: Iterable[Line], separator: StyledText = (" · ", "faint")) -> list[StyledText]:
+    line: list[StyledText] = []
     for part in parts:
         if any(text for text, _ in part):
             line += [separator, *part] if line else part
     return line
 
 
-def inked(line: Line, ink: str) -> list[Span]:
-    return [(text, f"{own} {ink}") for text, own in line]
+def styled(line: Line, style: str) -> list[StyledText]:
+    return [(text, f"{own} {style}") for text, own in line]
 
 
-def wrap(line: Line, width: int, first_width: int | None = None) -> Iterator[list[Span]]:
+def wrap(line: Line, width: int, first_width: int | None = None) -> Iterator[list[StyledText]]:
     """Clean outside text, and break it at newlines and between words."""
-    spans = [(clean(text).replace("\t", "    "), ink) for text, ink in line]
+    spans = [(clean(text).replace("\t", "    "), style) for text, style in line]
     at = offset = 0  # the span that the next row starts in, and where that span starts
     for start, end in _rows(text_of(spans), max(width, 2), max(first_width or width, 2)):
         row = []
         while at < len(spans):
-            text, ink = spans[at]
+            text, style = spans[at]
             if piece := text[max(start - offset, 0) : max(end - offset, 0)]:
-                row.append((piece, ink))
+                row.append((piece, style))
             if offset + len(text) > end:
                 break
             at, offset = at + 1, offset + len(text)
@@ -112,7 +112,7 @@ def _rows(text: str, width: int, room: int) -> Iterator[tuple[int, int]]:
         start, room = end + 1, width
 
 
-class Column(NamedTuple):
+class TableColumn(NamedTuple):
     title: str
     cells: Sequence[Line]
     drop: int = 0  # where room is short, the highest goes first; 0 stays
@@ -120,13 +120,13 @@ class Column(NamedTuple):
     right: bool = False
 
 
-def table(columns: Sequence[Column], width: int) -> tuple[Line, list[Line]]:
-    """The header and the rows. Empty columns are left out."""
-    filled = [each for each in columns if any(text for cell in each.cells for text, _ in cell)]
-    sized = [(each, max(cells(each.title), *map(width_of, each.cells))) for each in filled]
+def table(columns: Sequence[TableColumn], width: int) -> tuple[Line, list[Line]]:
+    """Lay out a header and rows. Empty columns are left out."""
+    filled = [column for column in columns if any(text for cell in column.cells for text, _ in cell)]
+    sized = [(column, max(cells(column.title), *map(width_of, column.cells))) for column in filled]
     gap = GAP if width >= 90 or sum(natural + 2 for _, natural in sized) - 2 <= width else (" ", "")
 
-    def least(column: Column, natural: int) -> int:
+    def least(column: TableColumn, natural: int) -> int:
         return min(natural, column.shrink_to or natural)
 
     shown: dict[int, int] = {}
@@ -141,9 +141,9 @@ def table(columns: Sequence[Column], width: int) -> tuple[Line, list[Line]]:
         shown[number] += extra
         spare -= extra
     kept = [(sized[number][0], shown[number]) for number in sorted(shown)]
-    header = join((fit([(each.title, "dim")], size, right=each.right) for each, size in kept), gap)
+    header = join((fit([(column.title, "dim")], size, right=column.right) for column, size in kept), gap)
     count = len(filled[0].cells) if filled else 0
     rows: list[Line] = [
-        join((fit(each.cells[row], size, right=each.right) for each, size in kept), gap) for row in range(count)
+        join((fit(column.cells[row], size, right=column.right) for column, size in kept), gap) for row in range(count)
     ]
     return header, rows

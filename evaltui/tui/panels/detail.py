@@ -8,11 +8,10 @@ from evaltui.results.records import ScorerInfo
 from evaltui.results.suite_state import SuiteState
 from evaltui.tui import marks
 from evaltui.tui.insights import NO_ESTIMATE
-from evaltui.tui.outline import Node, field, note
-from evaltui.tui.outline_panel import OutlinePanel
-from evaltui.tui.suite_panels import STALE
 from evaltui.tui.trace import Nodes, error_nodes, item_nodes, place_of
 from evaltui.tui.view import View
+from evaltui.tui.widgets.outline import Node, field, note
+from evaltui.tui.widgets.outline_panel import OutlinePanel
 
 Subject = Literal["suite", "scorer", "item"]
 
@@ -55,12 +54,12 @@ class DetailPanel(OutlinePanel):
     def _show_item(self, suite: SuiteState, shown: SuiteState, index: int) -> None:
         view = self.view
         item, progress = view.item_at(index)
-        before = view.before.twin(item) if view.before and item else None
+        before = view.before.counterpart(item) if view.before and item else None
         case_id = shown.case_id(index)
         self.heading = [("Trace", ""), (f" · {wording.trial_name(shown, case_id, index % shown.plan.repeat)}", "dim")]
         unstable = case_id in view.noise.unstable
         if view.stale:
-            self.corner = [STALE]
+            self.corner = [marks.STALE]
         elif item is not None and progress is None:
             status = shown.status_of(item)
             self.corner = [(f"{marks.STATUS[status][0]} {status}", marks.STATUS[status][1])]
@@ -100,7 +99,7 @@ class DetailPanel(OutlinePanel):
         estimate = self.view.noise.estimates.get(info.id, NO_ESTIMATE)
         interval = wording.interval_text(info, estimate)
         past = self.view.insights.past(suite)
-        means = [each[info.id] for each in past.trend if info.id in each] if past else []
+        means = [run[info.id] for run in past.trend if info.id in run] if past else []
         mean = f"{wording.mean_text(tally)} over {wording.coverage_text(suite, tally)}"
         yield note("description", info.description, "") if info.description else None
         yield field("role ", wording.role_text(info))
@@ -108,7 +107,7 @@ class DetailPanel(OutlinePanel):
         yield field("notes", wording.joined(wording.scorer_notes(tally, estimate)) or None, "warn")
         yield field("judge", wording.joined([wording.judge_text(suite, info), *info.models]))
         yield field("steps", " → ".join(f"{name} ({kind})" for name, kind in info.steps.items()))
-        yield field("past ", " ".join(f"{each:.2f}" for each in means[-10:]) or None)
+        yield field("past ", " ".join(f"{mean:.2f}" for mean in means[-10:]) or None)
         yield field("unstable", wording.listing(estimate.unstable_items, 20) or None)
         yield field("at   ", wording.place(info.file, info.line) or None, place=place_of(info))
         yield _spread_node(list(tally.histogram), info.scale)
@@ -128,16 +127,18 @@ def _spread_node(counts: list[int], scale: float) -> Node | None:
 
 def _suite_nodes(suite: SuiteState) -> Nodes:
     plan, ending, spending = suite.plan, suite.ending, suite.spending
-    label, ink = wording.suite_outcome(suite)
-    yield field("verdict", label, ink)
-    yield from (note(f"reason {number}", each, ink) for number, each in enumerate(suite.reasons()))
+    label, style = wording.suite_outcome(suite)
+    yield field("verdict", label, style)
+    yield from (note(f"reason {number}", reason, style) for number, reason in enumerate(suite.reasons()))
     if ending is not None:
         yield from error_nodes(ending.error, ending.error_detail)
     yield field("file   ", wording.place(plan.path, plan.line), place=(plan.path, plan.line))
     if suite.started:
         took = wording.duration(ending.duration_ms) if ending and ending.duration_ms else None
         reused = f"{plural(suite.reused, 'output')} reused" if suite.reused else None
-        tokens = [wording.tokens_text(each) if each else None for each in (spending.target_usage, spending.judge_usage)]
+        tokens = [
+            wording.tokens_text(usage) if usage else None for usage in (spending.target_usage, spending.judge_usage)
+        ]
         yield field("size   ", wording.joined([wording.size_text(suite), took]))
         yield field("target ", wording.joined([plan.target or "recorded outputs", reused, tokens[0]]))
         yield field("judge  ", wording.joined([wording.calls_text(suite.judge_calls()), tokens[1]]))

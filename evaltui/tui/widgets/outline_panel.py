@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable
 
-from evaltui.tui.canvas import Panel
-from evaltui.tui.lines import Line
-from evaltui.tui.outline import Layout, Node, Path, Row
+from evaltui.tui.widgets.lines import Line
+from evaltui.tui.widgets.outline import Node, Path, Row, RowBuilder
+from evaltui.tui.widgets.panel import Panel
 
 
 class OutlinePanel(Panel):
@@ -23,14 +23,14 @@ class OutlinePanel(Panel):
         return self.rows[self.cursor] if 0 <= self.cursor < len(self.rows) else None
 
     def set_source(self, source: tuple[object, ...], build: Callable[[], Iterable[Node | None]]) -> None:
-        """`source` holds all that `build` reads. The rows are built again only when it changes."""
+        """Set the tree to show. `build` is called again only when `source`, which holds all that it reads, changes."""
         if source != self._source:
             self._source, self._build, self._laid_out_at = source, build, None
 
     def prepare(self, width: int) -> None:
         if self._laid_out_at != width:
             self._laid_out_at = width
-            self.rows = Layout(width, self._folds, self._unfolded).rows(self._build())
+            self.rows = RowBuilder(width, self._folds, self._unfolded).rows(self._build())
             self.count = len(self.rows)
             self.cursor = self._nearest()
             if self.cursor == 0:
@@ -74,7 +74,7 @@ class OutlinePanel(Panel):
 
     def action_enter(self) -> None:
         self.toggle()
-        self.page.sync()
+        self.host.sync()
 
     def action_sideways(self, by: int) -> None:
         if (row := self.current) is None:
@@ -84,7 +84,7 @@ class OutlinePanel(Panel):
         elif by > 0:
             self.action_step(1)
         else:
-            self.go_to(next((n for n, each in enumerate(self.rows) if each.path == row.path[:-1]), self.cursor))
+            self.go_to(next((n for n, other in enumerate(self.rows) if other.path == row.path[:-1]), self.cursor))
 
     def clicked(self, x: int, number: int | None, *, twice: bool) -> None:
         if (row := self.current) and (row.part == 0 or not row.is_open):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from textual.binding import BindingType
@@ -11,20 +11,21 @@ from textual.geometry import Region
 
 from evaltui.base.errors import UsageError
 from evaltui.base.text import plural
-from evaltui.results.suite_state import SuiteState
 from evaltui.tui import keys
-from evaltui.tui.canvas import Canvas, Panel
-from evaltui.tui.outline import Place
-from evaltui.tui.outline_panel import OutlinePanel
-from evaltui.tui.page import Page
+from evaltui.tui.panels.verdict import VerdictBar
+from evaltui.tui.screens.base import PanelScreen
 from evaltui.tui.values import whole_text
-from evaltui.tui.verdict_bar import VerdictBar
 from evaltui.tui.view import View
+from evaltui.tui.widgets.canvas import Canvas
+from evaltui.tui.widgets.outline import FileLine
+from evaltui.tui.widgets.outline_panel import OutlinePanel
+from evaltui.tui.widgets.panel import Panel
 
+NARROW, WIDE = 100, 180  # columns
 _RUN_ACTIONS = {key.action for key in keys.RUN}
 
 
-class RunPage(Page):
+class RunScreen(PanelScreen):
     BINDINGS: ClassVar[list[BindingType]] = keys.bindings(keys.RUN + keys.USE)
     COMMANDS_OFFERED: ClassVar[tuple[keys.Key, ...]] = keys.RUN + keys.USE + keys.PANELS
 
@@ -45,7 +46,7 @@ class RunPage(Page):
     def arrange_body(self, area: Region) -> dict[Canvas, Region]:
         raise NotImplementedError
 
-    def place_to_edit(self) -> Place | None:
+    def place_to_edit(self) -> FileLine | None:
         raise NotImplementedError
 
     def value_at_cursor(self) -> Any:
@@ -54,13 +55,6 @@ class RunPage(Page):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return self.view.watch is not None or action not in _RUN_ACTIONS
-
-    async def compare_with(self, label: str, find: Callable[[SuiteState], SuiteState | None]) -> None:
-        """`find` gives the other side for the selected suite, anew after each rerun."""
-        from evaltui.tui.diff_page import DiffPage
-
-        if self.view.suite is not None:
-            await self.app.push_screen(DiffPage(self.view, label, find))
 
     def _rerun(self, items: Sequence[str] = (), *, fresh_judge: bool = False) -> None:
         if self.view.watch is not None and self.view.suite is not None:
@@ -82,7 +76,7 @@ class RunPage(Page):
         if failed:
             self._rerun(list(dict.fromkeys(failed)))
         else:
-            self.dashboard.say("No item of this suite is failing.")
+            self.app.say("No item of this suite is failing.")
 
     def action_rerun_item(self) -> None:
         if self.view.shown is not None and self.view.index is not None:
@@ -93,7 +87,7 @@ class RunPage(Page):
             self.view.watch.cancel()
 
     def action_pause(self) -> None:
-        self.dashboard.toggle_pause()
+        self.app.toggle_pause()
 
     def action_suite(self, by: int) -> None:
         view = self.view
@@ -111,27 +105,27 @@ class RunPage(Page):
         from evaltui.tui.desktop import edit
 
         if (place := self.place_to_edit()) is not None:
-            edit(self.dashboard, *place)
+            edit(self.app, *place)
 
     def action_open_text(self) -> None:
         from evaltui.tui.desktop import open_text
 
         if (value := self.value_at_cursor()) is not None:
-            open_text(self.dashboard, whole_text(value), ".txt" if isinstance(value, str) else ".json")
+            open_text(self.app, whole_text(value), ".txt" if isinstance(value, str) else ".json")
 
     def action_copy(self) -> None:
         from evaltui.tui.desktop import copy
 
         if (value := self.value_at_cursor()) is not None:
             text = whole_text(value)
-            copy(self.dashboard, text)
-            self.dashboard.say(f"Copied {plural(len(text), 'character')}.")
+            copy(self.app, text)
+            self.app.say(f"Copied {plural(len(text), 'character')}.")
 
     async def action_append_case(self) -> None:
-        from evaltui.tui.case_file import append_case
-        from evaltui.tui.prompts import PathPrompt
+        from evaltui.datasets.append import append_case
+        from evaltui.tui.widgets.prompts import PathPrompt
 
-        suite, item, app = self.view.shown, self.view.item, self.dashboard
+        suite, item, app = self.view.shown, self.view.item, self.app
         if suite is None or item is None:
             app.say("Select an item that has run.", "warning")
             return

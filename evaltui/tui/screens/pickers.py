@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from datetime import datetime
 from typing import ClassVar
 
@@ -12,22 +12,25 @@ from evaltui.base.text import one_line
 from evaltui.reports import wording
 from evaltui.reports.json_report import read_report
 from evaltui.results.run_state import RunState
+from evaltui.results.suite_state import SuiteState
 from evaltui.store.history import PastRun
 from evaltui.tui import keys, marks
-from evaltui.tui.background import Answers
-from evaltui.tui.board import Board
-from evaltui.tui.canvas import ListPanel, Panel
+from evaltui.tui.background import BackgroundCache
 from evaltui.tui.keys import Key
-from evaltui.tui.lines import Column, Line, table, without_folders
-from evaltui.tui.page import Page, hints_for
-from evaltui.tui.prompts import PathPrompt
+from evaltui.tui.screens.base import PanelScreen, hints_for
+from evaltui.tui.view import View
+from evaltui.tui.widgets.lines import Line, TableColumn, table, without_folders
+from evaltui.tui.widgets.panel import ListPanel, Panel
+from evaltui.tui.widgets.prompts import PathPrompt
+
+CompareWith = Callable[[str, Callable[[SuiteState], SuiteState | None]], Awaitable[None]]
 
 
-class _Table(ListPanel):
+class _TablePanel(ListPanel):
     def __init__(self, id: str, heading: str) -> None:
         super().__init__(id)
         self.heading = [(one_line(heading), "")]
-        self.columns: list[Column] = []
+        self.columns: list[TableColumn] = []
 
     def prepare(self, width: int) -> None:
         header, rows = table(self.columns, width)
@@ -35,23 +38,26 @@ class _Table(ListPanel):
         self.set_rows(rows)
 
 
-class SuitePicker(Page):
-    def __init__(self, board: Board) -> None:
-        view = board.view
+class SuitePicker(PanelScreen):
+    def __init__(self, view: View, compare_with: CompareWith) -> None:
         assert view.suite is not None
-        self._board = board
+        self._state, self._compare_with = view.state, compare_with
         others = [suite for suite in view.suites if suite is not view.suite]
         own = set(view.suite.plan.case_ids)
         shared = {suite.name: len(own.intersection(suite.plan.case_ids)) for suite in others}
         others.sort(key=lambda suite: -shared[suite.name])
         self._names = [suite.name for suite in others]
-        panel = _Table("others", f"Compare {view.suite.name} with")
+        panel = _TablePanel("others", f"Compare {view.suite.name} with")
         panel.columns = [
-            Column(
-                "  suite", [[marks.suite_mark(each), (f" {one_line(each.name)}", "")] for each in others], shrink_to=20
+            TableColumn(
+                "  suite",
+                [[marks.suite_mark(suite), (f" {one_line(suite.name)}", "")] for suite in others],
+                shrink_to=20,
             ),
-            Column("cases in common", [[(f"{shared[each.name]:,}", "")] for each in others], right=True),
-            Column("target", [[(one_line(each.plan.target or ""), "dim")] for each in others], drop=1, shrink_to=10),
+            TableColumn("cases in common", [[(f"{shared[suite.name]:,}", "")] for suite in others], right=True),
+            TableColumn(
+                "target", [[(one_line(suite.plan.target or ""), "dim")] for suite in others], drop=1, shrink_to=10
+            ),
         ]
         super().__init__([panel], panel)
 
@@ -59,38 +65,38 @@ class SuitePicker(Page):
         return hints_for("enter", enter="compare")
 
     def enter(self, panel: Panel) -> None:
-        name, board = self._names[panel.cursor], self._board
+        name = self._names[panel.cursor]
         self.app.pop_screen()
-        self.app.call_next(board.compare_with, name, lambda suite: board.view.state.suite(name))
+        self.app.call_next(self._compare_with, name, lambda suite: self._state.suite(name))
 
 
-class HistoryPage(Page):
+class HistoryScreen(PanelScreen):
     BINDINGS: ClassVar[list[BindingType]] = keys.bindings(keys.HISTORY)
     COMMANDS_OFFERED = keys.HISTORY
 
-    def __init__(self, board: Board) -> None:
-        self._board = board
-        self._table = _Table("runs", "History")
+    def __init__(self, compare_with: CompareWith, open_run: Callable[[RunState, str], None]) -> None:
+        self._compare_with, self._open_run = compare_with, open_run
+        self._table = _TablePanel("runs", "History")
         self._runs: list[PastRun] = []
-        self._answers = Answers(board.dashboard.background)
         super().__init__([self._table], self._table)
+        self._cache = BackgroundCache(self.app.background)
 
     def hints(self) -> Sequence[Key]:
         return [*hints_for("enter"), *keys.HISTORY]
 
     def update(self) -> None:
-        history, state = self.dashboard.history, self.dashboard.state
-        question = state.info.id, state.running
+        history, state = self.app.history, self.app.state
+        inputs = state.info.id, state.running
 
         def read() -> list[PastRun]:
             if history is None:
                 return []
-            if (watch := self.dashboard.watcher) is not None:
+            if (watch := self.app.watcher) is not None:
                 with watch.lock:  # a run that has just ended is being written
                     pass
             return history.runs()
 
-        runs = self._answers.get("runs", question, read, or_last=True)
+        runs = self._cache.get("runs", inputs, read, or_last=True)
         self._table.placeholder = [("Loading…" if runs is None else "No run is stored here yet.", "dim")]
         if runs is None or runs is self._runs:
             return
@@ -103,51 +109,56 @@ class HistoryPage(Page):
         self.app.call_next(self._open)
 
     async def _load(self) -> RunState | None:
-        history = self.dashboard.history
+        history = self.app.history
         if history is None or not self._runs:
             return None
         run_id = self._runs[self._table.cursor].id
         if (state := await asyncio.to_thread(history.load, run_id)) is None:
-            self.dashboard.say(f"Run {run_id} is no longer in the history.", "warning")
+            self.app.say(f"Run {run_id} is no longer in the history.", "warning")
         return state
 
     async def _open(self) -> None:
         if (state := await self._load()) is not None:
-            await self.app.push_screen(self.dashboard.board_for(state, f"run {state.info.id}"))
+            self._open_run(state, f"run {state.info.id}")
 
     async def action_compare_run(self) -> None:
         if (state := await self._load()) is not None:
-            await self._board.compare_with(f"run {state.info.id}", lambda suite: state.suite(suite.name))
+            await self._compare_with(f"run {state.info.id}", lambda suite: state.suite(suite.name))
 
     async def action_open_report(self) -> None:
-        app = self.dashboard
+        app = self.app
 
         async def open_report(path: str) -> None:
             state = await asyncio.to_thread(read_report, os.path.expanduser(path))
             if isinstance(app.screen, PathPrompt):
                 app.pop_screen()
-                app.push_screen(app.board_for(state, os.path.basename(path)))
+                self._open_run(state, os.path.basename(path))
 
         await app.push_screen(PathPrompt("Open the JSON report at", app.settings.json or "", open_report))
 
 
-def _columns(runs: list[PastRun]) -> list[Column]:
-    def cells(texts: Iterable[str], ink: str = "dim") -> list[Line]:
-        return [[(one_line(text, 80), ink)] for text in texts]
+def _columns(runs: list[PastRun]) -> list[TableColumn]:
+    def cells(texts: Iterable[str], style: str = "dim") -> list[Line]:
+        return [[(one_line(text, 80), style)] for text in texts]
 
     outcomes = [run.outcome for run in runs]
     took = [wording.duration(run.info.duration_ms) if run.outcome else "" for run in runs]
-    why = [without_folders(one_line(each.trigger or "", 300)) if each else "" for each in outcomes]
+    why = [without_folders(one_line(outcome.trigger or "", 300)) if outcome else "" for outcome in outcomes]
     return [
-        Column("run", cells((str(run.id) for run in runs), ""), right=True),
-        Column("verdict", [_verdict(run) for run in runs]),
-        Column("started", cells((_local_time(run.info.started_at) for run in runs), "")),
-        Column("took", cells(took), drop=3, right=True),
-        Column("items", cells(f"{each.items:,}" if each else "" for each in outcomes), drop=2, right=True),
-        Column("commit", cells((run.info.commit or "")[:8] for run in runs), drop=4),
-        Column("why", cells(why, "note"), drop=1, shrink_to=24),
-        Column(
-            "suites", cells(wording.listing(each.suites) if each else "" for each in outcomes), drop=5, shrink_to=12
+        TableColumn("run", cells((str(run.id) for run in runs), ""), right=True),
+        TableColumn("verdict", [_verdict(run) for run in runs]),
+        TableColumn("started", cells((_local_time(run.info.started_at) for run in runs), "")),
+        TableColumn("took", cells(took), drop=3, right=True),
+        TableColumn(
+            "items", cells(f"{outcome.items:,}" if outcome else "" for outcome in outcomes), drop=2, right=True
+        ),
+        TableColumn("commit", cells((run.info.commit or "")[:8] for run in runs), drop=4),
+        TableColumn("why", cells(why, "note"), drop=1, shrink_to=24),
+        TableColumn(
+            "suites",
+            cells(wording.listing(outcome.suites) if outcome else "" for outcome in outcomes),
+            drop=5,
+            shrink_to=12,
         ),
     ]
 
@@ -158,8 +169,8 @@ def _verdict(run: PastRun) -> Line:
         return [("· unfinished", "dim")]
     if outcome.verdict != "failed" and not outcome.complete:
         return [("! incomplete", "error")]
-    glyph, ink = marks.STATUS.get("low" if outcome.verdict == "scored" else outcome.verdict or "", ("·", "dim"))
-    return [(f"{glyph} {outcome.verdict or 'tracked only'}", ink)]
+    glyph, style = marks.STATUS.get("low" if outcome.verdict == "scored" else outcome.verdict or "", ("·", "dim"))
+    return [(f"{glyph} {outcome.verdict or 'tracked only'}", style)]
 
 
 def _local_time(stamp: str) -> str:

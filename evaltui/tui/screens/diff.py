@@ -11,25 +11,24 @@ from evaltui.base.text import one_line
 from evaltui.reports import changes, wording
 from evaltui.results.comparison import Comparison
 from evaltui.results.suite_state import SuiteState
-from evaltui.tui import keys
-from evaltui.tui.background import Answers
-from evaltui.tui.board import NARROW
-from evaltui.tui.canvas import Canvas, ListPanel, Panel
-from evaltui.tui.differences import KINDS, Differences, Entry, case_nodes, find_differences
+from evaltui.tui import keys, marks
+from evaltui.tui.background import BackgroundCache
+from evaltui.tui.differences import KINDS, CaseChange, Differences, case_nodes, find_differences
 from evaltui.tui.keys import Key
-from evaltui.tui.lines import Column, Line, cells, fit, join, table
-from evaltui.tui.outline import Place, note
-from evaltui.tui.outline_panel import OutlinePanel
-from evaltui.tui.page import hints_for
-from evaltui.tui.run_page import RunPage
-from evaltui.tui.suite_panels import STALE
+from evaltui.tui.screens.base import hints_for
+from evaltui.tui.screens.run import NARROW, RunScreen
 from evaltui.tui.trace import place_of
 from evaltui.tui.view import View
+from evaltui.tui.widgets.canvas import Canvas
+from evaltui.tui.widgets.lines import Line, TableColumn, cells, fit, join, table
+from evaltui.tui.widgets.outline import FileLine, note
+from evaltui.tui.widgets.outline_panel import OutlinePanel
+from evaltui.tui.widgets.panel import ListPanel, Panel
 
 _OWN_KEYS = tuple(hints_for("suite(1)", "suite(-1)", "diff"))
 
 
-class _Means(ListPanel):
+class _MeansPanel(ListPanel):
     found: Differences | None = None
 
     @property
@@ -43,27 +42,29 @@ class _Means(ListPanel):
             return
         comparison = self.found.comparison
         scorers = comparison.scorers
-        texts = [changes.scorer_cells(each) for each in scorers]
-        inks = [{"better": "good bold", "worse": "bad bold", "same": "dim"}[each.direction] for each in scorers]
+        texts = [changes.scorer_cells(scorer) for scorer in scorers]
+        styles = [{"better": "good bold", "worse": "bad bold", "same": "dim"}[scorer.direction] for scorer in scorers]
         columns = [
-            Column("scorer", [[(one_line(each.id, 48), "")] for each in scorers], shrink_to=16),
-            Column("mean", [[(each[0], "")] for each in texts]),
-            Column("change", [[(each[1], ink)] for each, ink in zip(texts, inks, strict=True)], right=True),
-            Column("95%", [[(each[2], "dim")] for each in texts], drop=1),
-            Column("cases changed", [[(f"{each.changed:,} of {each.pairs:,}", "dim")] for each in scorers], drop=2),
-            Column("", [[changes.scorer_finding(each)] for each in scorers]),
+            TableColumn("scorer", [[(one_line(scorer.id, 48), "")] for scorer in scorers], shrink_to=16),
+            TableColumn("mean", [[(text[0], "")] for text in texts]),
+            TableColumn("change", [[(text[1], style)] for text, style in zip(texts, styles, strict=True)], right=True),
+            TableColumn("95%", [[(text[2], "dim")] for text in texts], drop=1),
+            TableColumn(
+                "cases changed", [[(f"{scorer.changed:,} of {scorer.pairs:,}", "dim")] for scorer in scorers], drop=2
+            ),
+            TableColumn("", [[changes.scorer_finding(scorer)] for scorer in scorers]),
         ]
         header, rows = table(columns, width)
         self.headers = [header] if rows else []
         self.set_rows(rows)
         self.placeholder = [changes.conclusion(Comparison([comparison]))]
-        self.corner = [STALE] if self.found.after.suite.stale else self.placeholder if scorers else ()
+        self.corner = [marks.STALE] if self.found.after.suite.stale else self.placeholder if scorers else ()
         notes = reversed(changes.suite_notes(comparison))
         self.caption = [(one_line(wording.joined(notes), 400), "dim")]
 
 
-class _Cases(Panel):
-    """The selection is kept by case id over reruns."""
+class _CasesPanel(Panel):
+    """Lists the cases that differ. The selection is kept by case id over reruns."""
 
     def __init__(self) -> None:
         super().__init__("cases")
@@ -72,7 +73,7 @@ class _Cases(Panel):
         self._name_width = 0
 
     @property
-    def entry(self) -> Entry | None:
+    def entry(self) -> CaseChange | None:
         found = self.found
         return found.entries[found.rows.get(self.chosen or "", 0)] if found and found.entries else None
 
@@ -81,7 +82,9 @@ class _Cases(Panel):
             self.found = found
             entries = found.entries if found else []
             counts = Counter(entry.kind for entry in entries)
-            self.caption = join([(f"{counts[kind]:,} {kind}", ink)] for kind, (_, ink) in KINDS.items() if counts[kind])
+            self.caption = join(
+                [(f"{counts[kind]:,} {kind}", style)] for kind, (_, style) in KINDS.items() if counts[kind]
+            )
             self._name_width = max((cells(entry.id[:40]) for entry in entries[:200]), default=0)
 
     def prepare(self, width: int) -> None:
@@ -102,22 +105,21 @@ class _Cases(Panel):
         return [KINDS[entry.kind], (" ", ""), *name, (f"  {entry.summary}", "dim")]
 
 
-class DiffPage(RunPage):
-    """It follows each rerun, so it can stay open while the user edits."""
+class DiffScreen(RunScreen):
+    """Shows the comparison, and updates it after each rerun."""
 
     BINDINGS: ClassVar[list[BindingType]] = keys.bindings(_OWN_KEYS)
 
     def __init__(self, view: View, label: str, find: Callable[[SuiteState], SuiteState | None]) -> None:
         self._label, self._find = one_line(label, 60), find
-        self.means, self.cases, self.words = _Means("means"), _Cases(), OutlinePanel("words")
-        self._answers: Answers | None = None
+        self.means, self.cases, self.words = _MeansPanel("means"), _CasesPanel(), OutlinePanel("words")
         self.cases.chosen = view.item.id if view.item else None
         super().__init__(view, [self.means, self.cases, self.words], self.cases, self.words)
+        self._cache = BackgroundCache(self.app.background)
 
     def update(self) -> None:
         super().update()
         view, suite = self.view, self.view.suite
-        self._answers = self._answers or Answers(self.dashboard.background)
         before = self._find(suite) if suite else None
         found, problem = None, "Comparing…"
         if suite is None or not suite.loaded:
@@ -125,7 +127,7 @@ class DiffPage(RunPage):
         elif suite.running or (before is not None and before.running):
             problem = "Waiting for the run to end…"
         elif before is not None:
-            found = self._answers.get("differences", (before, suite), lambda: find_differences(before, suite))
+            found = self._cache.get("differences", (before, suite), lambda: find_differences(before, suite))
         elif view.insights.past(suite) is not None:
             problem = f"There is nothing of this suite in {self._label} to compare with."
         name = one_line(suite.name) if suite else ""
@@ -164,7 +166,7 @@ class DiffPage(RunPage):
         self.show(self.words if panel is self.cases else self.cases)
 
     def _select_case(self) -> bool:
-        """Make the case under the cursor the board's selection too, for the actions on an item."""
+        """Make the case under the cursor the main screen's selection too, for the actions on an item."""
         found, entry = self.cases.found, self.cases.entry
         index = found.after.index(entry.id, 0) if found and entry else None
         if index is None or self.view.listing is None:
@@ -174,7 +176,7 @@ class DiffPage(RunPage):
         self.view.select_item(index)
         return True
 
-    def place_to_edit(self) -> Place | None:
+    def place_to_edit(self) -> FileLine | None:
         row = self.words.current if self.panel is self.words else None
         return (row.place if row else None) or (place_of(self.view.item) if self._select_case() else None)
 

@@ -14,7 +14,7 @@ _OPTIONAL = ("ground_truth", "context", "expected_trajectory", "request_context"
 
 
 def append_case(path: str, suite: SuiteState, item: ItemResult) -> str:
-    """Returns the id that the case got. Raises `UsageError`, and leaves the file alone, if it would not load after."""
+    """Append the item and return its new id. Raises `UsageError`, and writes nothing, if the file would not load."""
     file = Path(path).expanduser()
     if file.suffix.lower() not in (".jsonl", ".ndjson"):
         raise UsageError("The file's name must end in .jsonl.")
@@ -49,7 +49,7 @@ def _case(suite: SuiteState, item: ItemResult) -> dict[str, Any]:
     given, recorded = item.input, suite.plan.target is None
     name = "input"
     if isinstance(given, list) and given:
-        if not any(isinstance(each, dict) and ("role" in each or "type" in each) for each in given):
+        if not any(isinstance(message, dict) and ("role" in message or "type" in message) for message in given):
             asked = sum(message.get("role") == "user" for message in item.messages)
             name = "inputs" if asked == len(given) > 1 else "input"
         elif recorded and isinstance(given[-1], dict) and given[-1].get("role") != "user":

@@ -4,16 +4,16 @@ from collections.abc import Iterable
 from itertools import chain, zip_longest
 
 from evaltui.tui import keys, marks
-from evaltui.tui.canvas import ListPanel
-from evaltui.tui.lines import Line, Span, fit, wrap
-from evaltui.tui.page import Page, hints_for
+from evaltui.tui.screens.base import PanelScreen, hints_for
+from evaltui.tui.widgets.lines import Line, StyledText, fit, wrap
+from evaltui.tui.widgets.panel import ListPanel
 
 _KEY_WIDTH = 17
 _TWO_COLUMNS = 112  # the least width for them
 _LEFT_SECTIONS = 6
 
 
-class _Keys(ListPanel):
+class _KeysPanel(ListPanel):
     shows_cursor = False
 
     def prepare(self, width: int) -> None:
@@ -31,7 +31,7 @@ class _Keys(ListPanel):
             self.set_rows([[*fit(one, column), *other] for one, other in zip_longest(left, right, fillvalue=())])
 
     def go_to(self, number: int) -> None:
-        """There is nothing to select, so the keys scroll."""
+        """Scroll instead of moving a cursor, since there is nothing to select."""
         self.scroll_rows(self.top + number - self.cursor)
 
     def action_page(self, by: int) -> None:
@@ -41,7 +41,7 @@ class _Keys(ListPanel):
         self.scroll_rows(self.count * last)
 
 
-def _section(title: str, rows: Iterable[tuple[Span, str]], width: int) -> list[Line]:
+def _section(title: str, rows: Iterable[tuple[StyledText, str]], width: int) -> list[Line]:
     lines: list[Line] = [[(title, "bold")]]
     for key, description in rows:
         for number, line in enumerate(wrap([(description, "")], width - _KEY_WIDTH - 3)):
@@ -49,9 +49,9 @@ def _section(title: str, rows: Iterable[tuple[Span, str]], width: int) -> list[L
     return [*lines, ()]
 
 
-class HelpPage(Page):
+class HelpScreen(PanelScreen):
     LAST_HINTS = tuple(hints_for("step(1)", "command_palette", "back"))
 
     def __init__(self) -> None:
-        panel = _Keys("keys")
+        panel = _KeysPanel("keys")
         super().__init__([panel], panel)

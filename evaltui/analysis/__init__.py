@@ -1,0 +1,1 @@
+"""Figures and findings derived from the results of runs."""

@@ -1,0 +1,56 @@
+"""Matches a suite's items and means with those of another run, and tells what has changed."""
+
+from evaltui.base.values import to_text
+from evaltui.results.records import TOLERANCE, ItemResult
+from evaltui.results.suite_state import SuiteState
+
+
+class ItemFinder:
+    """Finds a suite's items by case id and trial."""
+
+    def __init__(self, suite: SuiteState) -> None:
+        self.suite = suite
+        self._positions: dict[str, int] | None = None
+
+    def index(self, case_id: str, trial: int, guess: int = 0) -> int | None:
+        """The index of a case's trial. `guess` is the case's position in another run, which is tried first."""
+        ids, repeat = self.suite.plan.case_ids, self.suite.plan.repeat
+        position: int | None = guess
+        if guess >= len(ids) or ids[guess] != case_id:
+            if self._positions is None:
+                self._positions = {known_id: number for number, known_id in enumerate(ids)}
+            position = self._positions.get(case_id)
+        return None if position is None or trial >= repeat else position * repeat + trial
+
+    def counterpart(self, item: ItemResult) -> ItemResult | None:
+        index = self.index(item.id, item.trial, item.position)
+        return None if index is None else self.suite.items[index]
+
+
+def differs(before: ItemResult | None, after: ItemResult) -> bool:
+    """Whether the item is new, or its answer, a score or the presence of an error has changed."""
+    if before is None or shown_output(before) != shown_output(after) or before.has_error != after.has_error:
+        return True
+    for key, result in after.results.items():
+        was, now = before.results.get(key, result).score, result.score
+        if (was is None) != (now is None) or abs((was or 0) - (now or 0)) > TOLERANCE:
+            return True
+    return False
+
+
+def shown_output(item: ItemResult) -> object:
+    """The final answer of a transcript, and any other output as it is."""
+    text = item.output_text
+    return item.output if text is None or (text.startswith(("{", "[")) and text == to_text(item.output)) else text
+
+
+def mean_changes(before: SuiteState, after: SuiteState) -> dict[str, float] | None:
+    """How each scorer's mean has moved. None if either run is partial, since the means then cover different cases."""
+    if any(len(run.arrivals) < run.plan.total_cases * run.plan.repeat for run in (before, after)):
+        return None
+    pairs = [(key, before.tallies.get(key), tally) for key, tally in after.tallies.items()]
+    return {
+        key: now.mean - was.mean * now.info.scale / was.info.scale
+        for key, was, now in pairs
+        if was is not None and was.mean is not None and now.mean is not None
+    }

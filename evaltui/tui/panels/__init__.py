@@ -1,0 +1,1 @@
+"""The panels that show a run: its verdict, suites, scorers, items and traces."""

@@ -1,0 +1,140 @@
+"""The table of the selected suite's scorers."""
+
+import re
+
+from evaltui.base.text import one_line
+from evaltui.reports import wording
+from evaltui.results.records import TOLERANCE, Estimate
+from evaltui.results.suite_state import SuiteState
+from evaltui.results.tally import Tally
+from evaltui.tui import marks
+from evaltui.tui.insights import NO_ESTIMATE
+from evaltui.tui.view import View
+from evaltui.tui.widgets.lines import Line, StyledText, TableColumn, join, styled, table
+from evaltui.tui.widgets.panel import ListPanel
+
+_SHOWN_ELSEWHERE = re.compile("^missed on|not scorable$|better$")  # notes that a column or a mark gives
+
+
+class ScorersPanel(ListPanel):
+    def __init__(self, view: View) -> None:
+        super().__init__("scorers")
+        self.view = view
+        self._drawn: object = None
+
+    def select(self, number: int) -> None:
+        self.view.select_scorer(number)
+
+    def prepare(self, width: int) -> None:
+        view = self.view
+        suite, shown = view.suite, view.shown
+        self.heading = [("Scorers", "")]
+        if suite is None or shown is None:
+            self.headers = self.corner = self.caption = ()
+            self._drawn = None
+            self.set_rows([])
+            return
+        self.heading = [("Scorers", ""), (f" · {one_line(suite.name)}", "dim")]
+        label, style = wording.suite_outcome(suite)
+        self.corner = [marks.STALE] if view.stale else [(label, "focus" if label == "running" else style)]
+        self.placeholder = [(one_line(suite.error or "", 300), "error")]
+        past, changes = view.insights.past(shown), view.insights.changes(shown) if shown is suite else {}
+        trend = past.trend if past and shown is suite else []
+        inputs = shown, len(shown.arrivals), shown.ending, shown.spending, view.noise, view.stale, trend, changes, width
+        if inputs != self._drawn:
+            self._drawn = inputs
+            header, rows = table(self._columns(shown, trend, changes, width), width)
+            self.headers = [header] if rows else []
+            remarks = (
+                _remarks(tally, view.noise.estimates.get(key, NO_ESTIMATE)) for key, tally in shown.tallies.items()
+            )
+            self.caption = join(remarks)
+            self.set_rows([styled(row, "dim") for row in rows] if view.stale else rows)
+        self.cursor = view.scorers.index(view.scorer) if view.scorer else -1
+
+    def _columns(
+        self, suite: SuiteState, trend: list[dict[str, float]], changes: dict[str, float], width: int
+    ) -> list[TableColumn]:
+        tallies = list(suite.tallies.values())
+        estimates = [self.view.noise.estimates.get(tally.info.id, NO_ESTIMATE) for tally in tallies]
+        pairs = list(zip(tallies, estimates, strict=True))
+        roomy = width >= 125
+        partial = not suite.running and any(tally.scored != len(suite.items) for tally in tallies)
+        names = [[wording.scorer_mark(suite, tally), (f" {one_line(tally.info.id, 48)}", "")] for tally in tallies]
+        means = [[_mean(tally), ("≈" if estimate.too_close else "", "warn")] for tally, estimate in pairs]
+        covered = [[(f"{tally.scored:,}/{wording.applies_to(suite, tally.info):,}", "dim")] for tally in tallies]
+        return [
+            TableColumn("  scorer", names, shrink_to=24 if width >= 90 else 16),
+            TableColumn("role", [[(wording.role_text(tally.info).removeprefix("mean "), "dim")] for tally in tallies]),
+            TableColumn("mean", means),
+            TableColumn("", [_bar(tally, 12 if roomy else 8) for tally in tallies], drop=5),
+            TableColumn("items", covered if partial else [], drop=1, right=True),
+            TableColumn(
+                "95%", [[(wording.interval_text(tally.info, estimate), "dim")] for tally, estimate in pairs], drop=6
+            ),
+            TableColumn("change", [_change(tally, changes.get(tally.info.id)) for tally in tallies], drop=2),
+            TableColumn("trend", [_trend(suite, tally, trend[-11 if roomy else -6 :]) for tally in tallies], drop=3),
+            TableColumn("spread", [_spread(tally, halved=width < 90) for tally in tallies], drop=4),
+            TableColumn("judge calls", [_judge_calls(suite, tally) for tally in tallies]),
+        ]
+
+
+def _mean(tally: Tally) -> StyledText:
+    return wording.mean_text(tally), f"{marks.miss_style(tally.info)} bold" if tally.held is False else "bold"
+
+
+def _bar(tally: Tally, width: int) -> Line:
+    info, mean = tally.info, tally.mean
+    style = "note" if tally.held is None else "good" if tally.held else marks.miss_style(info)
+    bounds = (info.bounds.min, info.bounds.max) if info.bounds and info.role == "threshold" else ()
+    return marks.bar(
+        (mean or 0) / info.scale, width, style, [bound / info.scale for bound in bounds if bound is not None]
+    )
+
+
+def _change(tally: Tally, difference: float | None) -> Line:
+    if difference is None:
+        return ()
+    if abs(difference) <= TOLERANCE:
+        return [("=", "faint")]
+    glyph, style = marks.arrow(tally.info, difference)
+    return [(glyph + (f"{abs(difference):.2f}" if abs(difference) >= 0.005 else "<0.01"), style)]
+
+
+def _trend(suite: SuiteState, tally: Tally, trend: list[dict[str, float]]) -> Line:
+    """A chart of the scorer's means: past runs in soft colours, then this one."""
+    info = tally.info
+    past = [means[info.id] for means in trend if info.id in means]
+    now = [] if tally.mean is None or suite.running or not past else [tally.mean]
+    return [
+        (marks.level(mean / info.scale), f"{marks.score_style(info, mean)}{'-soft' * (n < len(past))}")
+        for n, mean in enumerate(past + now)
+    ]
+
+
+def _spread(tally: Tally, *, halved: bool) -> Line:
+    counts = tally.histogram
+    if halved:
+        counts = [low + high for low, high in zip(counts[::2], counts[1::2], strict=True)]
+    if not (most := max(counts)):
+        return ()
+    return [(marks.level(max(count / most, 0.2)), "dim") if count else ("▁", "ghost") for count in counts]
+
+
+def _remarks(tally: Tally, estimate: Estimate) -> Line:
+    """The notes that bear on how far a mean can be trusted."""
+    notes = [note for note in wording.scorer_notes(tally, estimate) if not _SHOWN_ELSEWHERE.search(note)]
+    if estimate.too_close:
+        notes[notes.index("too close to call")] += f" {wording.interval_text(tally.info, estimate)}"
+    if not notes:
+        return ()
+    mark = "≈ " if estimate.too_close else ""
+    return [(f"{mark}{one_line(tally.info.id, 24)}: ", "dim"), (", ".join(notes), "dim")]
+
+
+def _judge_calls(suite: SuiteState, tally: Tally) -> Line:
+    count = suite.judge_calls(tally.info.id)
+    line = marks.calls(count)
+    if tally.used_network:
+        return [*line, (" ⚠ network", "warn")]
+    return line if tally.info.judge_steps or count.live or count.cached else [*line, (" no judge", "dim")]

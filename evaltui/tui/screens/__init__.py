@@ -1,0 +1,1 @@
+"""The screens, which arrange panels and bind keys to actions."""

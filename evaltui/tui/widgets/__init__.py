@@ -1,0 +1,1 @@
+"""General widgets: lists, folding trees and text fields."""
