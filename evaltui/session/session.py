@@ -25,6 +25,7 @@ from evaltui.session.active_job import Turn
 from evaltui.session.pool import Standby, Standbys
 from evaltui.session.registry import Roster
 from evaltui.session.run_recorder import Round
+from evaltui.store.database import checkpoint_all
 from evaltui.store.history import History
 from evaltui.worker.protocol import Job, Request
 
@@ -104,6 +105,7 @@ class Session:
     def close(self) -> None:
         self.standbys.close()
         self.history.close()
+        checkpoint_all(self.root)
 
     def enqueue(self, requests: Iterable[Request], *, first: bool = False) -> None:
         """A request for a suite that is queued or running takes that one's place."""

@@ -6,6 +6,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing, suppress
 from time import monotonic, sleep
 from typing import Any, TypeVar
 
@@ -20,7 +21,7 @@ class NewerStore(Exception):
 
 
 class Database:
-    """Opened on first use, and safe to share between threads and processes.
+    """A SQLite file that opens on first use, and is safe to share between threads and processes.
 
     `migrations[n]` holds the statements that take the file from version n to n + 1. Add to it; never edit an entry.
     """
@@ -40,11 +41,11 @@ class Database:
         return self._attempt(lambda connection: connection.execute(query, parameters).fetchall()) or []
 
     def execute(self, statement: str, *parameters: Any) -> int | None:
-        """One statement in a transaction of its own. Returns the id of the row that it inserted."""
+        """Run one statement in a transaction of its own. Return the id of the row that it inserted."""
         return self._attempt(lambda connection: connection.execute(statement, parameters).lastrowid)
 
     def write(self, *batches: tuple[str, Iterable[Sequence[Any]]]) -> None:
-        """Each statement with its rows, all or nothing."""
+        """Run each statement with its rows, all in one transaction."""
 
         def transact(connection: sqlite3.Connection) -> None:
             connection.execute("BEGIN IMMEDIATE")
@@ -57,6 +58,7 @@ class Database:
     def close(self) -> None:
         with self._lock:
             if self._connection is not None:
+                _checkpoint(self._connection)  # SQLite does so by itself only if no other process has the file open
                 self._connection.close()
             self._connection, self._unusable = None, True
 
@@ -118,6 +120,24 @@ class Database:
                 for statement in migration.split(";"):
                     connection.execute(statement)
             connection.execute(f"PRAGMA user_version = {len(self._migrations)}")
+
+
+def checkpoint_all(root: str) -> None:
+    """Move what workers wrote from the `-wal` files into the databases, so that each can be copied by itself.
+
+    Workers end without closing their connections, and some are killed.
+    """
+    folder = os.path.join(root, FOLDER)
+    with suppress(OSError):
+        for name in os.listdir(folder):
+            if name.endswith(".db-wal") and os.path.isfile(path := os.path.join(folder, name.removesuffix("-wal"))):
+                with suppress(sqlite3.Error), closing(sqlite3.connect(path, timeout=1)) as connection:
+                    _checkpoint(connection)
+
+
+def _checkpoint(connection: sqlite3.Connection) -> None:
+    with suppress(sqlite3.Error):  # the log still holds the rows, for the next reader
+        connection.execute("PRAGMA wal_checkpoint")
 
 
 def _explain(error: Exception) -> str:
