@@ -2,18 +2,20 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from importlib import import_module
 from itertools import islice
+from json import detect_encoding
 from pathlib import Path
 
 from evaltui.base.collector import collector_paused
 from evaltui.base.errors import SuiteError
 from evaltui.base.locations import Location, caller, display_path
 from evaltui.datasets.columns import Columns
+from evaltui.datasets.documents import read_json, read_yaml
 from evaltui.datasets.rows import MAX_BYTES, MAX_CASES, Row, Source, build_cases
+from evaltui.datasets.tables import read_table
 from evaltui.suites.case import Case
 
-__all__ = ["load_cases", "warm_up"]
+__all__ = ["load_cases"]
 
 _TABLES = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t"}  # Excel saves tab-separated text as .txt
 _JSON = (".json", ".jsonl", ".ndjson")
@@ -28,11 +30,11 @@ def load_cases(
     separator: str | None = None,
     encoding: str | None = None,
 ) -> list[Case]:
-    """The cases in a data file, whose path is relative to the calling file.
+    """Read the cases of a data file, whose path is relative to the calling file.
 
     Columns named like `Case`'s fields fill them, whatever their case and spacing, and the rest go to `metadata`.
     `columns={"input": "Question"}` maps other names. In a table, the cells of `json_columns` are read as JSON.
-    `separator` and `encoding` are found from the file unless given.
+    `separator` is found from the header unless given. A file that is not UTF-8 or UTF-16 needs its `encoding`.
     """
     if not isinstance(path, str | os.PathLike):
         raise SuiteError(f"load_cases takes the path of a file, not {type(path).__name__}.")
@@ -45,14 +47,10 @@ def load_cases(
     source = Source(str(file), _read_text(file, encoding))
     rows: Iterable[Row]
     if suffix in _TABLES:
-        from evaltui.datasets.tables import read_table
-
         rows = read_table(source, names, json_columns, separator, usual=_TABLES[suffix])
     elif json_columns or separator:
         raise SuiteError(f'json_columns and separator are for CSV and TSV files, not for "{file.name}".')
     else:
-        from evaltui.datasets.documents import read_json, read_yaml
-
         rows = (read_json if suffix in _JSON else read_yaml)(source, names)
     with collector_paused():
         found = list(islice(rows, MAX_CASES + 1))
@@ -61,13 +59,6 @@ def load_cases(
         if not found:
             raise source.error(1, "the file has no cases.")
         return build_cases(source, found)
-
-
-def warm_up() -> None:
-    """Pay ahead for what the first `load_cases` of a process would: chardet's models, and the readers."""
-    _encoding_of(b"input")
-    for reader in ("tables", "documents", "strict_yaml"):
-        import_module(f"{__name__}.{reader}")
 
 
 def _calling_folder() -> Path:
@@ -85,22 +76,17 @@ def _read_text(file: Path, encoding: str | None) -> str:
         data = file.read_bytes()
     except OSError as error:
         raise SuiteError(f'"{shown}" cannot be read: {error.strerror}.') from None
-    encoding = encoding or _encoding_of(data)
-    advice = "Save it as UTF-8, or pass encoding= to load_cases."
-    if encoding is None:
-        raise SuiteError(f"the file does not look like text. {advice}", Location(str(file), 1))
+    # Only Unicode is recognised. The older code pages cannot be told apart, and a wrong guess changes the cases.
+    encoding = encoding or detect_encoding(data)
     try:
         text = data.decode(encoding)
     except LookupError:
         raise SuiteError(f'there is no encoding "{encoding}".') from None
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise SuiteError(f"the text is not valid {encoding}. {advice}", Location(str(file), line)) from None
+        line = len(data[: error.end].splitlines())
+        raise SuiteError(
+            f"the text is not valid {encoding.removesuffix('-sig')}. Save it as UTF-8 (in Excel, as "
+            '"CSV UTF-8"), or name its encoding in load_cases, such as encoding="cp1252" for Western Windows.',
+            Location(str(file), line),
+        ) from None
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _encoding_of(data: bytes) -> str | None:
-    import chardet
-
-    # All of it, since the first accent may come in the last row.
-    return chardet.detect(data, max_bytes=len(data) or 1, encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"]

@@ -15,7 +15,7 @@ from evaltui.worker.protocol import LIBRARIES, Preload
 
 # Every worker may have these, so they never call for a standby of the suite's own.
 _COMMON = frozenset(
-    {"chardet", "evaltui", "msgspec", "typing_extensions"}
+    {"evaltui", "msgspec", "typing_extensions"}
     | {"annotated_types", "pydantic", "pydantic_core", "typing_inspection"}
     | {"anyio", "certifi", "h11", "httpcore", "httpx", "idna", "sniffio"}
 )
@@ -115,8 +115,8 @@ def _preload_libraries(libraries: tuple[str, ...]) -> None:
         for name in ("checks", "Agent", "Judge", "ScriptedModel", "filter_run", "load_cases"):
             getattr(evaltui, name)
         import_module("evaltui.dependencies.effects")
-    if "chardet" in libraries:
-        import_module("evaltui.datasets").warm_up()
+    if "yaml" in libraries:
+        import_module("evaltui.datasets.strict_yaml")
     if "asyncio" in libraries:
         import_module("asyncio")
         import_module("concurrent.futures.thread")

@@ -4,8 +4,7 @@ import runpy
 
 import pytest
 
-from evaltui import Case, Run, SuiteError, Turn, load_cases
-from evaltui.suites import data
+from evaltui import Case, Run, SuiteError, Turn, datasets, load_cases
 
 CLEAN = 'id,input,ground_truth,expected_tool\n007,"Où est le café, près de l’église ?",no,find\nb,"One\ntwo",1.10,\n'
 EXPECTED = [
@@ -43,7 +42,7 @@ def separated_by(mark):
 SAVED = {
     "clean.csv": CLEAN,
     "bom.csv": CLEAN.encode("utf-8-sig"),
-    "windows.csv": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "windows.csv": CLEAN.replace("\n", "\r\n"),
     "mac.CSV": CLEAN.replace("\n", "\r"),
     "unicode.txt": separated_by("\t").encode("utf-16"),
     "tabs.tsv": separated_by("\t"),
@@ -87,12 +86,27 @@ def test_the_path_is_relative_to_the_calling_file(tmp_path):
     assert runpy.run_path(str(tmp_path / "a_suite.py"))["cases"] == [Case("Hi")]
 
 
-def test_an_accent_in_the_last_row(load):
-    content = "input\n" + "plain words " * 30_000 + "\nOù est le café près de l’église?\n"
+def test_a_long_cell_leaves_the_limit_of_csv_as_it_was(load):
     limit = csv.field_size_limit()
-    for encoding in ("utf-8", "cp1252"):
-        assert load("long.csv", content.encode(encoding))[-1].input == "Où est le café près de l’église?"
+    assert len(load("long.csv", "input\n" + "words " * 30_000 + "end\n")[0].input) == 180_003
     assert csv.field_size_limit() == limit
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("text", ["€5", "Acme™", "naïve", "ZÃ¼rich", "+AGE-", "東京 😀"])
+def test_unicode_needs_no_encoding(load, encoding, text):
+    assert load("a.csv", f"input\n{text}\n".encode(encoding))[0].input == text
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [("cp1252", "naïve"), ("cp1252", "£20"), ("cp1250", "Łódź"), ("cp1251", "Москва"), ("cp932", "東京")],
+)
+def test_a_code_page_is_never_guessed(load, encoding, text):
+    content = f"input\r\nplain\r\n{text}\r\n".encode(encoding)
+    with pytest.raises(SuiteError, match=r'a.csv:3: the text is not valid utf-8.*encoding="cp1252"'):
+        load("a.csv", content)
+    assert load("a.csv", content, encoding=encoding)[1].input == text
 
 
 def test_cells_stay_intact(load):
@@ -157,7 +171,7 @@ BROKEN = [
     ("a.csv", 'input;context\nq;["a",\xa0"b"]\n', 2, "no-break"),
     ("a.yaml", "- id: a\n\tinput: b\n", 2, "not tabs"),
     ("a.csv", "input\n", 1, "no cases"),
-    ("a.csv", b"PK\x03\x04" + bytes(range(256)), 1, "look like text"),
+    ("a.csv", b"PK\x03\x04" + bytes(range(256)), 3, "not valid utf-8"),
     ("a.jsonl", "", 1, "no cases"),
     ("a.jsonl", '{"input": "a"}\n{"input": "b"\n{"input": "c"}', 2, "not valid JSON"),
     ("a.jsonl", '{"input": "a"}\n{"input": "b", "input": "c"}', 2, "twice"),
@@ -212,6 +226,6 @@ def test_a_missing_file_points_at_the_call():
 
 @pytest.mark.parametrize(("limit", "cause"), [("MAX_BYTES", "over the limit"), ("MAX_CASES", "more than 1 cases")])
 def test_limits(load, monkeypatch, limit, cause):
-    monkeypatch.setattr(data, limit, 1)
+    monkeypatch.setattr(datasets, limit, 1)
     with pytest.raises(SuiteError, match=cause):
         load("a.csv", CLEAN)
