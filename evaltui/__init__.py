@@ -7,12 +7,15 @@ __version__ = "0.1.0"
 TYPE_CHECKING = False  # importing `typing` here would delay the start of the worker process
 if TYPE_CHECKING:
     from evaltui import checks, scorers, testing, utils
-    from evaltui.base.errors import EvaltuiError, SuiteError
+    from evaltui.base.errors import EvaltuiError, ModelError, SuiteError
     from evaltui.datasets import load_cases
     from evaltui.messages.types import Message, ToolCall, Trajectory, TrajectoryStep
     from evaltui.models.judge import Judge
+    from evaltui.models.request import ModelRequest
     from evaltui.models.scripted import ScriptedModel
+    from evaltui.results.records import ItemResult, ScorerResult
     from evaltui.runner.library import EvalResult, run_evals, run_evals_sync
+    from evaltui.scoring.decorator import scorer
     from evaltui.scoring.filtering import filter_run
     from evaltui.scoring.outcome import ScoreResult, ScorerRunError
     from evaltui.scoring.run import Run
@@ -32,12 +35,16 @@ __all__ = [
     "EvalResult",
     "EvaltuiError",
     "HttpTarget",
+    "ItemResult",
     "Judge",
     "Message",
+    "ModelError",
+    "ModelRequest",
     "Prompt",
     "Run",
     "ScoreResult",
     "Scorer",
+    "ScorerResult",
     "ScorerRunError",
     "ScriptedModel",
     "Suite",
@@ -56,6 +63,7 @@ __all__ = [
     "not_scorable",
     "run_evals",
     "run_evals_sync",
+    "scorer",
     "scorers",
     "step",
     "testing",
@@ -65,11 +73,14 @@ __all__ = [
 
 _SUBMODULES = ("checks", "scorers", "testing", "utils")
 _HOMES = {
-    "base.errors": ("EvaltuiError", "SuiteError"),
+    "base.errors": ("EvaltuiError", "ModelError", "SuiteError"),
     "runner.library": ("EvalResult", "run_evals", "run_evals_sync"),
     "messages.types": ("Message", "ToolCall", "Trajectory", "TrajectoryStep"),
     "models.judge": ("Judge",),
+    "models.request": ("ModelRequest",),
     "models.scripted": ("ScriptedModel",),
+    "results.records": ("ItemResult", "ScorerResult"),
+    "scoring.decorator": ("scorer",),
     "scoring.filtering": ("filter_run",),
     "scoring.outcome": ("ScoreResult", "ScorerRunError"),
     "scoring.run": ("Run",),

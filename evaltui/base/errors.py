@@ -23,6 +23,14 @@ class SuiteError(EvaltuiError, ValueError):
         return f"{self.where}: {self.problem}" if self.where else self.problem
 
 
+class NoSuite(SuiteError):
+    """A file that was to hold suites has none."""
+
+
+class NameClash(SuiteError):
+    """Two suites have one name."""
+
+
 class ModelError(EvaltuiError):
     """A model gave no usable reply."""
 

@@ -17,7 +17,7 @@ from evaltui.cli.config import load_settings
 from evaltui.cli.terminal_guard import guarding_terminal
 from evaltui.reports import terminal, wording
 from evaltui.reports.json_report import read_report
-from evaltui.reports.printer import Printer, Span, Style
+from evaltui.reports.printer import Printer, Style, StyledText
 from evaltui.results.comparison import Comparison, check_baseline, compare_runs, compare_suites
 from evaltui.results.run_state import ExitCode, RunState
 from evaltui.results.suite_state import SuiteState
@@ -53,12 +53,12 @@ def _runs(flags: argparse.Namespace) -> int:
     if not runs:
         out.line("No runs yet in this folder.")
         return ExitCode.OK
-    header: list[Span] = [(name, "dim") for name in ("run", "started", "verdict", "items", "commit", "suites")]
+    header: list[StyledText] = [(name, "dim") for name in ("run", "started", "verdict", "items", "commit", "suites")]
     out.table([header, *map(_row_of, runs)], indent=0)
     return ExitCode.OK
 
 
-def _row_of(run: PastRun) -> list[Span]:
+def _row_of(run: PastRun) -> list[StyledText]:
     started = datetime.fromisoformat(run.info.started_at).astimezone().strftime("%Y-%m-%d %H:%M:%S")
     outcome, selection = run.outcome, run.info.selection
     styles: dict[str, Style] = {"passed": "good", "scored": "warn", "failed": "bad"}

@@ -33,6 +33,9 @@ class Request(Struct, frozen=True):
         return next((message.content for message in reversed(self.messages) if message.role == "user"), "")
 
 
+ModelRequest = Request  # its public name
+
+
 class Reply(Struct, frozen=True):
     text: str
     tool_calls: tuple[ToolCall, ...] = ()

@@ -17,7 +17,7 @@ from evaltui.pytest_plugin.runs import SuiteRuns
 from evaltui.reports.terminal import suite_failure_text
 from evaltui.results.suite_state import SuiteState
 from evaltui.session.requests import suite_files
-from evaltui.suites.discovery import NO_SUITE, SUFFIX, discover
+from evaltui.suites.discovery import SUFFIX, discover
 
 _RUNS = pytest.StashKey[SuiteRuns]()
 
@@ -100,7 +100,7 @@ class SuiteFile(pytest.File):
 
     def _holds_only_tests(self, unloaded: SuiteState) -> bool:
         """A name such as test_login_suite.py fits both patterns, and most such files have nothing of ours."""
-        return self._is_test_module and (NO_SUITE in str(unloaded.error) or b"evaltui" not in self.path.read_bytes())
+        return self._is_test_module and (unloaded.error_cause == "no_suite" or b"evaltui" not in self.path.read_bytes())
 
     def _is_selected_from(self) -> bool:
         selections = (argument.partition("::") for argument in self.config.args)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import TextIO
 
 from evaltui.base.text import one_line, plural
-from evaltui.reports.printer import Printer, Span, Style
+from evaltui.reports.printer import Printer, Style, StyledText
 from evaltui.reports.wording import duration, joined, listing
 from evaltui.results.comparison import Comparison, ItemChange, ScorerChange, SuiteComparison
 
@@ -114,13 +114,13 @@ def _from_to(before: float, after: float) -> str:
 def _print_suite(out: Printer, suite: SuiteComparison) -> None:
     against = " against the baseline" if suite.before_name == suite.name else ""
     out.wrapped((title(suite), "bold"), against, "  ", (counts_text(suite), "dim"))
-    rows: list[list[Span]] = []
+    rows: list[list[StyledText]] = []
     for scorer in suite.scorers:
         means, difference, interval = scorer_cells(scorer)
         fewer = f"on {scorer.pairs:,}" if scorer.pairs < suite.paired_items else ""
         rows.append([one_line(scorer.id, 48), means, difference, (interval, "dim"), fewer, scorer_finding(scorer)])
     out.table(rows, indent=2)
-    sides: list[tuple[str, Span, list[ItemChange]]] = [
+    sides: list[tuple[str, StyledText, list[ItemChange]]] = [
         ("worse", ("▼ ", "bad"), suite.regressions),
         ("better", ("▲ ", "good"), suite.improvements),
     ]

@@ -11,7 +11,7 @@ from evaltui.base.values import to_text
 from evaltui.reports import wording
 from evaltui.reports.changes import print_comparison
 from evaltui.reports.findings import ErrorGroup, error_groups, failing_items
-from evaltui.reports.printer import Printer, Span
+from evaltui.reports.printer import Printer, StyledText
 from evaltui.reports.trace import print_item
 from evaltui.results.comparison import Comparison
 from evaltui.results.run_state import RunState
@@ -67,7 +67,7 @@ def print_plan(state: RunState, stream: TextIO) -> None:
         plan = suite.plan
         target = f"target {plan.target}" if plan.target else "recorded outputs"
         out.wrapped((suite.name, "bold"), "  ", (wording.joined([plan.path, wording.size_text(suite), target]), "dim"))
-        rows: list[list[Span]] = []
+        rows: list[list[StyledText]] = []
         for info in plan.scorers:
             count = wording.applies_to(suite, info)
             planned = count * info.judge_steps
@@ -116,7 +116,7 @@ def _print_suite(out: Printer, suite: SuiteState, prices: Mapping[str, Price]) -
         out.wrapped(("stale", "warn"), ": its files have changed since these results", indent=2)
     if suite.trigger or suite.target_note:
         out.wrapped((wording.joined([suite.trigger, suite.target_note]), "note"), indent=2)
-    rows: list[list[Span]] = []
+    rows: list[list[StyledText]] = []
     unstable: dict[str, None] = {}
     for key, tally in suite.tallies.items():
         noise = estimate(suite, key)
@@ -146,7 +146,7 @@ def _print_findings(out: Printer, suite: SuiteState, elsewhere: str) -> None:
     for entry in failing:
         item = entry.item
         out.line()
-        mark: Span = ("✗ ", "bad") if entry.missed_gate else ("◐ ", "warn")
+        mark: StyledText = ("✗ ", "bad") if entry.missed_gate else ("◐ ", "warn")
         name = wording.item_name(suite, item)
         out.wrapped(mark, (name, "bold"), "  ", (wording.place(item.file, item.line), "dim"), indent=2)
         out.wrapped(("input   ", "dim"), one_line(to_text(item.input), 200), indent=4, hang=8)

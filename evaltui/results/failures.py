@@ -1,20 +1,16 @@
 """Describes an exception in terms of the user's own code."""
 
 import os
+from typing import Literal
 
-from evaltui.base.errors import EvaltuiError, SuiteError
+from evaltui.base.errors import EvaltuiError, NameClash, NoSuite, SuiteError
 from evaltui.base.locations import Location, display_path, is_users
 from evaltui.base.secrets import redact, redact_source
 from evaltui.results.records import ErrorDetail, ErrorKind
 
 _MAX_FRAMES = 20
 _MAX_MESSAGE = 10_000
-_HINTS = {
-    "'Run' object has no attribute 'run'": " This function gets the run itself, not ctx.",
-    "'Context' object has no attribute": " A step gets ctx; the item is ctx.run.",
-    "No module named": " A suite imports from its own folder, the working directory and this environment.",
-    "created in a thread can only be used in that same thread": " Items run in threads: set concurrency=1.",
-}
+_CAUSES: dict[type, Literal["no_suite", "name_clash"]] = {NoSuite: "no_suite", NameClash: "name_clash"}
 
 
 def describe(
@@ -27,10 +23,12 @@ def describe(
         where = error.where or where
     elif isinstance(error, SyntaxError) and error.filename and error.lineno and os.path.isfile(error.filename):
         where = Location(error.filename, error.lineno)
-    message = _message(error)
+    message, cause = _message(error), _CAUSES.get(type(error))
     if where is None:
-        return message, ErrorDetail(kind, step)
-    return message, ErrorDetail(kind, step, display_path(where.file), where.line, _excerpt(where), _traceback(error))
+        return message, ErrorDetail(kind, step, cause=cause)
+    return message, ErrorDetail(
+        kind, step, display_path(where.file), where.line, _excerpt(where), _traceback(error), cause
+    )
 
 
 def _message(error: BaseException) -> str:
@@ -46,9 +44,23 @@ def _message(error: BaseException) -> str:
         text = ""
     if isinstance(error, EvaltuiError):
         return text
-    if hint := next((hint for sign, hint in _HINTS.items() if sign in text), None):
-        text = f"{text.rstrip('.')}.{hint}"
+    if hint := _hint(error):
+        text = f"{text.rstrip('.')}. {hint}"
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def _hint(error: BaseException) -> str | None:
+    """How to mend one of the commonest mistakes."""
+    if isinstance(error, ModuleNotFoundError):
+        return "A suite imports from its own folder, the working directory and this environment."
+    if isinstance(error, AttributeError) and (owner := type(error.obj)).__module__.startswith("evaltui."):
+        if owner.__name__ == "Context":
+            return "A step gets ctx; the item is ctx.run."
+        if (owner.__name__, error.name) == ("Run", "run"):
+            return "This function gets the run itself, not ctx."
+    if type(error).__module__ == "sqlite3" and "same thread" in str(error):  # sqlite3 has no type or code for it
+        return "Items run in threads: set concurrency=1."
+    return None
 
 
 def _users_frames(error: BaseException) -> list[tuple[Location, str]]:

@@ -164,7 +164,7 @@ def _blind_shards(parts: list[Part]) -> list[str]:
         for file, suite in parts
         for item in suite.finished_items()
         for key, result in item.results.items()
-        if result.not_scorable and result.not_scorable.reason == TOOLS_UNSEEN
+        if result.not_scorable and result.not_scorable.tools_unseen
     }
     return [
         f"{key} is unscored in {file}, where {TOOLS_UNSEEN}"

@@ -113,14 +113,16 @@ class ErrorDetail(Record, frozen=True):
     line: int | None = None
     excerpt: str | None = None
     traceback: str | None = None
+    cause: Literal["no_suite", "name_clash"] | None = None  # load errors that pytest excuses, or another file mends
 
 
 class NotScorable(Record, frozen=True):
-    """`lacks_evidence` marks a skip that the user did not choose. On a gate, it makes the suite incomplete."""
+    """`lacks_evidence` marks a skip that the user did not choose. Under a bound, it makes the suite incomplete."""
 
     step: str
     reason: str | None
     lacks_evidence: bool = False
+    tools_unseen: bool = False  # what is missing is the target's tool calls
 
 
 class StepResult(Record, frozen=True):
@@ -230,6 +232,7 @@ class ScorerInfo(Record, frozen=True):
     on_step: str | None = None
     file: str | None = None
     line: int | None = None
+    former_ids: tuple[str, ...] = ()  # under which an older baseline may hold it
 
     @property
     def judge_steps(self) -> int:
@@ -240,6 +243,15 @@ class ScorerInfo(Record, frozen=True):
         if result.score is None or self.bounds is None:
             return False
         return result.raised or not self.bounds.hold(result.score)
+
+    def needs_evidence(self, result: ScorerResult) -> bool:
+        """Whether one item's result has no evidence, where a gate or threshold needs some."""
+        return self.bounds is not None and result.not_scorable is not None and result.not_scorable.lacks_evidence
+
+
+def turn_prefix(turn: int) -> str:
+    """The start of the id of a scorer that belongs to one turn, counted from 0."""
+    return f"turn {turn + 1}: "
 
 
 class SuitePlan(Record, frozen=True):

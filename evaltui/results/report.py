@@ -12,6 +12,7 @@ from evaltui.results.records import (
     Summary,
     ThresholdResult,
     TurnResult,
+    turn_prefix,
 )
 from evaltui.results.run_state import RunState
 from evaltui.results.statistics import estimate
@@ -76,7 +77,7 @@ def _results_of_turn(suite: SuiteState, turn: int | None) -> TurnResult:
         info, mean = tally.info, tally.mean
         if info.turn != turn or mean is None:
             continue
-        key = info.id if turn is None else info.id.partition(": ")[2]
+        key = info.id if turn is None else info.id.removeprefix(turn_prefix(turn))
         if info.role == "gate":
             results.gate_results.append(GateResult(key, bool(tally.held), mean))
             continue

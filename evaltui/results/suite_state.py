@@ -68,6 +68,11 @@ class SuiteState:
         return self.ending.error if self.ending else None
 
     @property
+    def error_cause(self) -> str | None:
+        detail = self.ending.error_detail if self.ending else None
+        return detail.cause if detail else None
+
+    @property
     def loaded(self) -> bool:
         detail = self.ending and self.ending.error_detail
         return not (detail and detail.kind == "suite")

@@ -14,7 +14,7 @@ from evaltui.base.secrets import redact
 from evaltui.base.values import to_data
 from evaltui.results.events import ItemProgress
 from evaltui.results.failures import describe
-from evaltui.results.records import TOOLS_UNSEEN, ErrorDetail, ItemResult, ScorerResult, Usage, total_usage
+from evaltui.results.records import ErrorDetail, ItemResult, ScorerResult, Usage, total_usage
 from evaltui.runner.answers import Answer, call_target, readable_turns, recorded_answer, turn_runs, whole_run
 from evaltui.scoring.pipeline import Scoring
 from evaltui.scoring.run import Run
@@ -147,9 +147,7 @@ class Item:
         """The scorers that would have a score if the target's tool calls were known to be visible."""
         if self.run is None or all(turn.recorded.tools_visible for turn in self._turns):
             return []
-        return [
-            key for key, each in self.results.items() if each.not_scorable and each.not_scorable.reason == TOOLS_UNSEEN
-        ]
+        return [key for key, each in self.results.items() if each.not_scorable and each.not_scorable.tools_unseen]
 
     def accept_tool_evidence(self) -> None:
         for key in self.awaiting_tool_evidence():

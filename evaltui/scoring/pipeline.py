@@ -18,7 +18,6 @@ from evaltui.results.failures import describe
 from evaltui.results.records import (
     NO_CALLS,
     TOLERANCE,
-    TOOLS_UNSEEN,
     ErrorKind,
     JudgeCalls,
     NotScorable,
@@ -30,7 +29,16 @@ from evaltui.results.records import (
 from evaltui.scoring.explained import Explained
 from evaltui.scoring.outcome import ScoreResult, ScorerRunError
 from evaltui.scoring.run import Run
-from evaltui.scoring.steps import Context, EvidenceMissing, Known, Prompt, Skip
+from evaltui.scoring.steps import (
+    Context,
+    EvidenceMissing,
+    Known,
+    Prompt,
+    Skip,
+    ToolsUnseen,
+    not_scorable,
+    unshown_attachments,
+)
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -77,8 +85,8 @@ def score_alone(scorer: Scorer[Any, Any], run: Run, loop: AbstractEventLoop | No
         outer.metered().live += record.judge_calls.live
         outer.metered().cached += record.judge_calls.cached
         outer.metered().usage += [usage for step in record.steps for usage in step.usage]
-    if in_scorer and record.not_scorable and record.not_scorable.reason == TOOLS_UNSEEN:
-        raise EvidenceMissing(TOOLS_UNSEEN)  # as if the outer step had asked for the calls itself
+    if in_scorer and record.not_scorable and record.not_scorable.tools_unseen:
+        raise ToolsUnseen  # as if the outer step had asked for the calls itself
     result = ScoreResult(scoring.context, record)
     if scoring.failure is None:
         return result
@@ -108,7 +116,7 @@ class Scoring:
             return self._run_steps()
         except EvidenceMissing as missing:
             self._record(None)
-            return self._skipped(Skip(str(missing), lacks_evidence=True))
+            return self._skipped(Skip(str(missing), lacks_evidence=True, tools_unseen=isinstance(missing, ToolsUnseen)))
         except BaseException as error:  # sys.exit() in a step is that step's error
             self.failure = error
             return self.failed(error)
@@ -123,7 +131,7 @@ class Scoring:
 
     def _run_steps(self) -> ScorerResult:
         scorer, context, activity = self.scorer, self.context, self.activity
-        if scorer.step_name or scorer.prepare_run or scorer.type == "trajectory":
+        if scorer.conditions or scorer.step_name or scorer.prepare_run or scorer.type == "trajectory":
             activity.begin("prepare_run")
             if skip := self._prepare():
                 return self._skipped(skip)
@@ -149,6 +157,11 @@ class Scoring:
 
     def _prepare(self) -> Skip | None:
         scorer, run = self.scorer, self.context.run
+        for condition in scorer.conditions:
+            if isinstance(applies := call(condition, run), Skip):
+                return applies
+            if not applies:
+                return not_scorable("its when() condition does not hold")
         if scorer.step_name:
             run_or_skip = _run_of_step(run, scorer.step_name)
             if isinstance(run_or_skip, Skip):
@@ -179,6 +192,8 @@ class Scoring:
         prompt = call(step.create_prompt, self.context)
         if isinstance(prompt, Skip):
             return prompt
+        if skip := unshown_attachments(self.context.run):
+            return skip
         if isinstance(prompt, Known):
             return prompt.value
         if not isinstance(prompt, str):
@@ -198,7 +213,11 @@ class Scoring:
             return ScorerResult(self.score, None, None, None, tuple(activity.steps))
         reason = None if skip.reason is None else to_text(skip.reason)
         return ScorerResult(
-            None, None, None, NotScorable(activity.step, reason, skip.lacks_evidence), tuple(activity.steps)
+            None,
+            None,
+            None,
+            NotScorable(activity.step, reason, skip.lacks_evidence, skip.tools_unseen),
+            tuple(activity.steps),
         )
 
     def _record(self, value: Any) -> None:

@@ -13,8 +13,7 @@ from evaltui.base.activity import current
 from evaltui.base.values import private_copy
 from evaltui.messages.reading import read_input, read_output
 from evaltui.messages.types import NOTHING_RECORDED, Message, Reading, Recorded, ToolCall, Trajectory, TrajectoryStep
-from evaltui.results.records import TOOLS_UNSEEN
-from evaltui.scoring.steps import EvidenceMissing
+from evaltui.scoring.steps import ToolsUnseen
 
 if TYPE_CHECKING:
     from functools import cached_property as lazy
@@ -158,7 +157,7 @@ class Run:
     def _need_tools(self) -> None:
         activity = current.get()
         if activity is not None and activity.scorer_id is not None and not self.tools_visible:
-            raise EvidenceMissing(TOOLS_UNSEEN)
+            raise ToolsUnseen
 
     def private(self) -> Run:
         """A copy whose values a scorer may change without affecting the next one."""

@@ -25,6 +25,12 @@ Step = Callable[[Any], Any] | Prompt[Any, Any]
 _STEP_ORDER: tuple[StepName, ...] = ("preprocess", "analyze", "generate_score", "generate_reason")
 
 
+class DerivedId(str):
+    """An id made from a built-in scorer's arguments, with the other ids that version 0.1 made from them."""
+
+    former: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Scorer(Generic[Preprocessed, Analyzed]):
     """Made by `create_scorer`. Each builder method returns a new scorer; steps always run in their fixed order."""
@@ -40,6 +46,8 @@ class Scorer(Generic[Preprocessed, Analyzed]):
     where: Location | None
     steps: Mapping[StepName, Step] = field(default_factory=dict)
     step_name: str | None = None
+    conditions: tuple[Callable[[Run], Any], ...] = ()  # given to `when`
+    former_ids: tuple[str, ...] = ()  # under which an older baseline may hold it
     read_only: bool = False  # its steps never change the run's values, so it needs no copy of them
 
     def __repr__(self) -> str:
@@ -84,7 +92,18 @@ class Scorer(Generic[Preprocessed, Analyzed]):
 
     def on_step(self, name: str) -> Scorer[Preprocessed, Analyzed]:
         """Score the input and output of the `@step` of this name (its last run) instead of the target's."""
-        return replace(self, id=f"{self.id}@{name}", step_name=name, where=caller())
+        former_ids = tuple(f"{former}@{name}" for former in self.former_ids)
+        return replace(self, id=f"{self.id}@{name}", former_ids=former_ids, step_name=name, where=caller())
+
+    def when(self, condition: Callable[[Run], object], *, id: str | None = None) -> Scorer[Preprocessed, Analyzed]:
+        """Score only the runs for which `condition(run)` is true. The others are not scorable, and cost no call.
+
+        The id stays as it is unless `id` is given.
+        """
+        if not callable(condition):
+            raise SuiteError('when takes a function of the run, such as `lambda run: "refund" in run.input_text`.')
+        narrowed = replace(self, conditions=(*self.conditions, condition), read_only=False)
+        return narrowed if id is None else replace(narrowed, id=_checked_id(id), name=id, former_ids=())
 
     def _with(self, name: StepName, step: Step) -> Scorer[Any, Any]:
         if name in self.steps:
@@ -136,8 +155,7 @@ def create_scorer(
 
     With `type="trajectory"`, `ctx.run.output` is the run's `Trajectory`. The other types change nothing.
     """
-    if not isinstance(id, str) or not id.strip():
-        raise SuiteError('a scorer needs an id, such as create_scorer(id="tone").')
+    former_ids, id = id.former if isinstance(id, DerivedId) else (), _checked_id(id)
     if type not in (None, "code", "agent", "trajectory"):
         raise SuiteError(f'type {type!r} of "{id}" is unknown. Use "code", "agent" or "trajectory", or leave it out.')
     if isinstance(scale, bool) or not isinstance(scale, int | float) or not 0 < scale < math.inf:
@@ -146,4 +164,12 @@ def create_scorer(
         raise SuiteError(
             f'judge of "{id}" must be a Judge, such as Judge(model="openai/gpt-5-mini", instructions="…").'
         )
-    return Scorer(id, description, name or id, type, judge, prepare_run, higher_is_better, scale, caller())
+    return Scorer(
+        id, description, name or id, type, judge, prepare_run, higher_is_better, scale, caller(), former_ids=former_ids
+    )
+
+
+def _checked_id(id: object) -> str:
+    if not isinstance(id, str) or not id.strip():
+        raise SuiteError('a scorer needs an id, such as id="tone".')
+    return str(id)

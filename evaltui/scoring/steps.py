@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from evaltui.base.errors import SuiteError
 from evaltui.base.locations import caller
+from evaltui.results.records import TOOLS_UNSEEN
 
 if TYPE_CHECKING:
     from evaltui.models.judge import Judge
@@ -21,6 +22,7 @@ Reply = TypeVar("Reply")
 class Skip(NamedTuple):
     reason: str | None
     lacks_evidence: bool
+    tools_unseen: bool = False
 
 
 class Known(NamedTuple):
@@ -31,14 +33,27 @@ class EvidenceMissing(BaseException):
     """Ends a step as `no_evidence` does. It is no `Exception`, so that a broad `except` cannot hide it."""
 
 
+class ToolsUnseen(EvidenceMissing):
+    """A step asked for tool calls that cannot be seen."""
+
+    def __str__(self) -> str:
+        return TOOLS_UNSEEN
+
+
 def not_scorable(reason: str | None = None) -> Skip:
     """Return this from a step to leave the item out of the scorer's mean. Later steps do not run."""
     return Skip(reason, lacks_evidence=False)
 
 
 def no_evidence(reason: str) -> Skip:
-    """Like `not_scorable`, for an item that should have been scorable. On a gate it makes the suite incomplete."""
+    """Like `not_scorable`, for an item that should have been scorable. Under a bound, the suite is incomplete."""
     return Skip(reason, lacks_evidence=True)
+
+
+def unshown_attachments(run: Run) -> Skip | None:
+    """No evidence if the run has an image, audio or a file, since a judge is sent text only."""
+    kinds = sorted({kind for message in run.messages for kind in message.attachments})
+    return no_evidence(f"the judge is sent text only, and would not see the {' or '.join(kinds)}") if kinds else None
 
 
 def known(value: Any) -> Known:

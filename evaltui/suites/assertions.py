@@ -11,7 +11,7 @@ from evaltui.base.activity import Activity, Scope, current
 from evaltui.base.errors import SuiteError
 from evaltui.base.locations import Location, display_path
 from evaltui.base.text import did_you_mean
-from evaltui.results.records import Bounds, Role, ScorerInfo, StepName
+from evaltui.results.records import Bounds, Role, ScorerInfo, StepName, turn_prefix
 from evaltui.scoring.pipeline import judges_of
 from evaltui.scoring.scorer import Scorer
 from evaltui.scoring.threshold import Threshold
@@ -57,7 +57,7 @@ class Assigner:
             bounds, entry = entry.bounds, entry.scorer
         if not isinstance(entry, Scorer):
             name = getattr(entry, "__name__", None)
-            hint = "Make one with create_scorer(…).generate_score(…), and bound it with Threshold(scorer, min=…)."
+            hint = "Put @scorer on a function of the run, and bound it with Threshold(scorer, min=…)."
             if getattr(entry, "__module__", "").startswith("evaltui.") and name:
                 hint = f"Call it: {name}(…)."
             raise SuiteError(f"{name or repr(entry)[:60]} is not a scorer. {hint}", where)
@@ -98,7 +98,9 @@ class Assigner:
         if key not in self._turn_infos:
             namesakes = sum(other[:2] == key[:2] for other in self._turn_infos)
             suffix = f" #{namesakes + 1}" if namesakes else ""
-            self._turn_infos[key] = replace(info, id=f"turn {turn + 1}: {info.id}{suffix}", turn=turn)
+            prefix = turn_prefix(turn)
+            former_ids = tuple(f"{prefix}{former}{suffix}" for former in info.former_ids)
+            self._turn_infos[key] = replace(info, id=f"{prefix}{info.id}{suffix}", turn=turn, former_ids=former_ids)
         return self._turn_infos[key]
 
 
@@ -123,6 +125,7 @@ def _info(scorer: Scorer[Any, Any], role: Role, bounds: Bounds | None, judges: d
         models=tuple(dict.fromkeys(judge.label for judge in judges.values())),
         scripted=any(judge.scripted for judge in judges.values()),
         on_step=scorer.step_name,
+        former_ids=scorer.former_ids,
         file=display_path(scorer.where.file) if scorer.where else None,
         line=scorer.where.line if scorer.where else None,
     )

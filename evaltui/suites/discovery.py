@@ -4,9 +4,6 @@ import os
 from collections.abc import Iterator, Sequence
 
 SUFFIX = "_suite.py"
-# How two errors begin that other files, or pytest, may mend or excuse.
-NAME_CLASH = "two suites are named"
-NO_SUITE = "this file has no suite"
 _SKIPPED = frozenset({"node_modules", "__pycache__", "site-packages"})
 
 

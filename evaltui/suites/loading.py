@@ -7,9 +7,9 @@ from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
 from types import ModuleType
 
-from evaltui.base.errors import SuiteError
+from evaltui.base.errors import NameClash, NoSuite
 from evaltui.base.locations import Location
-from evaltui.suites.discovery import NAME_CLASH, NO_SUITE, SUFFIX
+from evaltui.suites.discovery import SUFFIX
 from evaltui.suites.suite import Suite
 
 
@@ -25,9 +25,9 @@ def load_suites(path: str) -> dict[str, Suite]:
                 continue
             name = suite.name or stem
             if suites.setdefault(name, suite) is not suite:
-                raise SuiteError(f'{NAME_CLASH} "{name}". Give each its own name=.', suite.where)
+                raise NameClash(f'two suites are named "{name}". Give each its own name=.', suite.where)
     if not suites:
-        raise SuiteError(f"{NO_SUITE}. Add `suite = Suite(…)` at module level.", Location(path, 1))
+        raise NoSuite("this file has no suite. Add `suite = Suite(…)` at module level.", Location(path, 1))
     return suites
 
 

@@ -18,7 +18,7 @@ from evaltui.session.active_job import Turn
 from evaltui.session.launch import DOTENV, worker_environment
 from evaltui.session.requests import first_request
 from evaltui.session.session import Listener, Session
-from evaltui.suites.discovery import NAME_CLASH, SUFFIX, discover
+from evaltui.suites.discovery import SUFFIX, discover
 from evaltui.watch.files import FolderWatcher
 from evaltui.watch.ledger import Ledger, Signatures, is_certainly_an_edit, is_our_output, summarise
 from evaltui.worker.protocol import Request
@@ -148,9 +148,7 @@ class Watch(Listener):
         return display_path(path, self.session.root)
 
     def _retry_name_clashes(self, but: str | None = None) -> None:
-        clashing = {
-            path for path, suite in self.session.roster if path != but and (suite.error or "").startswith(NAME_CLASH)
-        }
+        clashing = {path for path, suite in self.session.roster if path != but and suite.error_cause == "name_clash"}
         self._submit([self._after_edit((path, None), "another suite's name changed") for path in sorted(clashing)])
 
     def _update_watches(self) -> None:

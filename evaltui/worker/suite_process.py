@@ -17,7 +17,7 @@ from typing import NoReturn
 from msgspec.structs import replace
 
 from evaltui.base import secrets
-from evaltui.base.errors import SuiteError
+from evaltui.base.errors import NameClash, SuiteError
 from evaltui.base.locations import Location, display_path, is_installed
 from evaltui.dependencies import hooks
 from evaltui.dependencies.observer import Observer
@@ -39,7 +39,7 @@ from evaltui.runner.item import MAX_LOG_CHARACTERS
 from evaltui.runner.runner import Runner
 from evaltui.store.judge_cache import JudgeCache
 from evaltui.store.outputs import OutputStore
-from evaltui.suites.discovery import NAME_CLASH, walk
+from evaltui.suites.discovery import walk
 from evaltui.suites.loading import load_suites
 from evaltui.suites.planning import Prepared, prepare
 from evaltui.suites.suite import Suite
@@ -97,8 +97,8 @@ class SuiteProcess:
         if request.list_only or (name := names.get(masked)) is None:
             return None
         if other := job.taken_names.get(masked):
-            problem = f'{NAME_CLASH} "{name}"; the other is in {other}. Give each its own name=.'
-            raise SuiteError(problem, suites[name].where)
+            problem = f'two suites are named "{name}"; the other is in {other}. Give each its own name=.'
+            raise NameClash(problem, suites[name].where)
         return prepare(suites[name], name, display_path(request.path), job.settings)
 
     def _restart_if_needed(self) -> None:
