@@ -1,14 +1,14 @@
 """Loads a suite's last run, trend, noise and cost in the background, for the panels."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from evaltui.analysis.item_changes import mean_changes
 from evaltui.base.settings import Price
 from evaltui.reports.wording import dollars_text
 from evaltui.results.comparison import compare_suites
 from evaltui.results.pricing import cost
-from evaltui.results.records import Estimate, ItemResult, Usage
+from evaltui.results.records import Estimate, Usage
 from evaltui.results.statistics import estimate
 from evaltui.results.suite_state import SuiteState
 from evaltui.store.history import History
@@ -29,10 +29,6 @@ class Noise(NamedTuple):
 
 
 NO_NOISE = Noise({}, frozenset())
-
-
-def tool_calls_of(item: ItemResult) -> list[dict[str, Any]]:
-    return [call for message in item.messages for call in message.get("tool_calls", ())]
 
 
 class Insights:

@@ -137,7 +137,7 @@ def test_a_trace_holds_everything_unshortened():
     text = "x" * 5000
     suite, stream = states.varied_run(text).suites[0], io.StringIO()
     print_item(suite, suite.items[1], stream)
-    for label in ("input", "output", "logs", "prompt", "reply", "result", "reason"):
+    for label in ("input", "output", "printed", "prompt", "reply", "result", "reason"):
         assert f" {label}: {text}\n" in stream.getvalue()
 
 

@@ -3,9 +3,9 @@
 import random
 
 from evaltui.base.settings import Settings
+from evaltui.presentation.word_diff import word_diff
 from evaltui.results.records import RunInfo
 from evaltui.store.history import History
-from evaltui.tui.word_diff import word_diff
 from tests.support import states
 from tests.support.dashboard import RecordingWatch, desk, using
 

@@ -5,7 +5,8 @@ import random
 import pytest
 from rich.cells import cell_len
 
-from evaltui.tui.widgets.lines import fit, text_of, wrap
+from evaltui.presentation.styled import text_of
+from evaltui.tui.widgets.lines import fit, wrap
 from tests.support import states
 from tests.support.dashboard import RecordingWatch, using
 

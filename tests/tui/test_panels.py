@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from evaltui.base.settings import Price, Settings
 from evaltui.results.events import ItemProgress
-from evaltui.results.records import Attempt, JudgeCalls, Spending, Usage
+from evaltui.results.records import Attempt, JudgeCalls, Span, Spending, Usage
 from tests.support import states
 from tests.support.dashboard import RecordingWatch, desk, finish, judged, started, using
 
@@ -135,6 +135,36 @@ async def test_a_trace_opens_down_to_prompts_replies_attempts_and_tracebacks():
             assert text in user.screen
         await user.click("copies  40 items", "trace")
         assert "copies  [0, 1, 2," in user.screen
+
+
+async def test_a_whole_request_opens_only_on_request():
+    request = {"system": "Be brief.", "messages": [{"role": "user", "content": "Dune?"}], "seed": None}
+    span = Span(
+        "1", None, "model", "acme/chat", 0, 20, request, {"role": "assistant", "content": "Yes."}, None, None, True
+    )
+    async with using(states.run(states.suite([], [states.item("a", {}, spans=(span,))]))) as user:
+        assert "system  Be brief." in user.screen and 'model acme/chat  20 ms  ↺ replayed  → "Yes."' in user.screen
+        await user.press("enter", "+", "*")
+        assert "user  Dune?" in user.screen and "seed" not in user.screen
+        await user.click("whole request and reply", "trace")
+        assert "seed: null" in user.screen
+
+
+async def test_suites_that_run_at_once_each_show_their_progress_and_leave_the_selection_alone():
+    wholes = [desk(name=name) for name in ("desk", "returns", "shelves")]
+    first, second, third = map(started, wholes)
+    watch = RecordingWatch(states.run(second, third))
+    async with using(watch) as user:
+        await user.press("j")
+        watch.state.suites = [first, second, third]
+        finish(third, wholes[2])
+        second.add(0, wholes[1].items[0])
+        first.add(2, wholes[0].items[2])
+        first.add(1, wholes[0].items[1])
+        await user.sees("6/9")
+        rows = [line.strip("│▌ ").split()[1:] for line in user.panel("suites").splitlines()[1:4]]
+        assert rows == [["desk", "66%"], ["returns", "33%"], ["shelves", "3"]]
+        assert "Scorers · returns" in user.screen and user.selected == "missing" and "provisional" in user.lines[0]
 
 
 async def test_long_prompts_replies_and_reasons_can_be_read_whole_at_80_columns():

@@ -3,14 +3,14 @@
 from typing import Literal
 
 from evaltui.base.text import one_line, plural
+from evaltui.presentation import marks
+from evaltui.presentation.trace import error_nodes, item_nodes
+from evaltui.presentation.tree import Field, Nodes, Section, place_of
 from evaltui.reports import wording
 from evaltui.results.records import ScorerInfo
 from evaltui.results.suite_state import SuiteState
-from evaltui.tui import marks
 from evaltui.tui.insights import NO_ESTIMATE
-from evaltui.tui.trace import Nodes, error_nodes, item_nodes, place_of
 from evaltui.tui.view import View
-from evaltui.tui.widgets.outline import Node, field, note
 from evaltui.tui.widgets.outline_panel import OutlinePanel
 
 Subject = Literal["suite", "scorer", "item"]
@@ -66,15 +66,13 @@ class DetailPanel(OutlinePanel):
 
         def nodes() -> Nodes:
             if suite.ending is not None and suite.error is not None:
-                for node in filter(None, error_nodes(suite.error, suite.ending.error_detail)):
-                    node.key = f"suite {node.key}"
-                    yield node
+                yield from error_nodes(suite.error, suite.ending.error_detail)
             if suite is not shown:
-                yield note("stale", "\nBelow is the last run that loaded. It is stale.\n ", "warn")
+                yield Field("", "\nBelow is the last run that loaded. It is stale.\n ", "warn")
             if unstable:
-                yield note("unstable", "± unstable: this case's trials disagree", "warn")
+                yield Field("", "± unstable: this case's trials disagree", "warn")
             if item is None:
-                yield note("waiting", "Waiting for its turn." if shown.running else "The run ended before this item.")
+                yield Field("", "Waiting for its turn." if shown.running else "The run ended before this item.", "dim")
             else:
                 yield from item_nodes(shown, item, progress, before)
 
@@ -84,15 +82,15 @@ class DetailPanel(OutlinePanel):
     def _welcome(self) -> Nodes:
         view = self.view
         if view.watch is None:
-            yield note("none", "This run has no suites.", "")
+            yield Field("", "This run has no suites.")
         elif text := view.watch.settings.filter:
-            yield note("none", f'No suite or item matches -k "{text}".', "")
+            yield Field("", f'No suite or item matches -k "{text}".')
         else:
             paths = ", ".join(view.watch.settings.paths)
-            yield note("none", f'\nThere is no file named *_suite.py in "{paths}".\n ', "bold")
-            yield note("init", "Run `evaltui init` for a small suite, or save this as hello_suite.py:\n ", "")
-            yield note("example", _FIRST_SUITE, "note")
-            yield note("then", "\nThe dashboard is watching, and runs it as soon as it is saved.", "")
+            yield Field("", f'\nThere is no file named *_suite.py in "{paths}".\n ', "bold")
+            yield Field("", "Run `evaltui init` for a small suite, or save this as hello_suite.py:\n ")
+            yield Field("", _FIRST_SUITE, "note")
+            yield Field("", "\nThe dashboard is watching, and runs it as soon as it is saved.")
 
     def _scorer_nodes(self, suite: SuiteState, info: ScorerInfo) -> Nodes:
         tally = suite.tallies[info.id]
@@ -101,47 +99,47 @@ class DetailPanel(OutlinePanel):
         past = self.view.insights.past(suite)
         means = [run[info.id] for run in past.trend if info.id in run] if past else []
         mean = f"{wording.mean_text(tally)} over {wording.coverage_text(suite, tally)}"
-        yield note("description", info.description, "") if info.description else None
-        yield field("role ", wording.role_text(info))
-        yield field("mean ", wording.joined([mean, interval and f"95% interval {interval}"]))
-        yield field("notes", wording.joined(wording.scorer_notes(tally, estimate)) or None, "warn")
-        yield field("judge", wording.joined([wording.judge_text(suite, info), *info.models]))
-        yield field("steps", " → ".join(f"{name} ({kind})" for name, kind in info.steps.items()))
-        yield field("past ", " ".join(f"{mean:.2f}" for mean in means[-10:]) or None)
-        yield field("unstable", wording.listing(estimate.unstable_items, 20) or None)
-        yield field("at   ", wording.place(info.file, info.line) or None, place=place_of(info))
-        yield _spread_node(list(tally.histogram), info.scale)
+        yield Field("", info.description or None)
+        yield Field("role ", wording.role_text(info))
+        yield Field("mean ", wording.joined([mean, interval and f"95% interval {interval}"]))
+        yield Field("notes", wording.joined(wording.scorer_notes(tally, estimate)) or None, "warn")
+        yield Field("judge", wording.joined([wording.judge_text(suite, info), *info.models]))
+        yield Field("steps", " → ".join(f"{name} ({kind})" for name, kind in info.steps.items()))
+        yield Field("past ", " ".join(f"{mean:.2f}" for mean in means[-10:]) or None)
+        yield Field("unstable", wording.listing(estimate.unstable_items, 20) or None)
+        yield Field("at   ", wording.place(info.file, info.line) or None, place=place_of(info))
+        yield from _spread_nodes(list(tally.histogram), info.scale)
 
 
-def _spread_node(counts: list[int], scale: float) -> Node | None:
+def _spread_nodes(counts: list[int], scale: float) -> Nodes:
     if not (most := max(counts)):
-        return None
+        return
     step = scale / len(counts)
     bars = []
     for number, count in enumerate(counts):
         label = f"{number * step:.3g}–{(number + 1) * step:.3g}".ljust(8)
         head = [(label, "dim"), *marks.bar(count / most, _BAR, "note"), (f" {count:,}", "")]
-        bars.append(Node(str(number), head))
-    return Node("spread", [("spread", "dim")], counts, children=lambda: reversed(bars))
+        bars.append(Section(str(number), head))
+    yield Section("spread", [("spread", "dim")], counts, children=lambda: reversed(bars))
 
 
 def _suite_nodes(suite: SuiteState) -> Nodes:
     plan, ending, spending = suite.plan, suite.ending, suite.spending
     label, style = wording.suite_outcome(suite)
-    yield field("verdict", label, style)
-    yield from (note(f"reason {number}", reason, style) for number, reason in enumerate(suite.reasons()))
+    yield Field("verdict", label, style)
+    yield from (Field("", reason, style) for reason in suite.reasons())
     if ending is not None:
         yield from error_nodes(ending.error, ending.error_detail)
-    yield field("file   ", wording.place(plan.path, plan.line), place=(plan.path, plan.line))
+    yield Field("file   ", wording.place(plan.path, plan.line), place=(plan.path, plan.line))
     if suite.started:
         took = wording.duration(ending.duration_ms) if ending and ending.duration_ms else None
         reused = f"{plural(suite.reused, 'output')} reused" if suite.reused else None
         tokens = [
             wording.tokens_text(usage) if usage else None for usage in (spending.target_usage, spending.judge_usage)
         ]
-        yield field("size   ", wording.joined([wording.size_text(suite), took]))
-        yield field("target ", wording.joined([plan.target or "recorded outputs", reused, tokens[0]]))
-        yield field("judge  ", wording.joined([wording.calls_text(suite.judge_calls()), tokens[1]]))
-    yield field("reran  ", suite.trigger)
-    yield field("reuse  ", suite.target_note)
-    yield field("printed", (ending.logs or None) if ending else None)
+        yield Field("size   ", wording.joined([wording.size_text(suite), took]))
+        yield Field("target ", wording.joined([plan.target or "recorded outputs", reused, tokens[0]]))
+        yield Field("judge  ", wording.joined([wording.calls_text(suite.judge_calls()), tokens[1]]))
+    yield Field("reran  ", suite.trigger)
+    yield Field("reuse  ", suite.target_note)
+    yield Field("printed", (ending.logs or None) if ending else None)

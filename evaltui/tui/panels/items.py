@@ -4,13 +4,14 @@ import re
 
 from evaltui.analysis.item_changes import shown_output
 from evaltui.base.text import one_line
+from evaltui.presentation import marks
+from evaltui.presentation.styled import Line, StyledText, join, styled, without_folders
+from evaltui.presentation.values import preview
 from evaltui.reports import wording
 from evaltui.results.events import ItemProgress
 from evaltui.results.records import ItemResult, ScorerInfo
-from evaltui.tui import marks
-from evaltui.tui.values import preview
 from evaltui.tui.view import View
-from evaltui.tui.widgets.lines import Line, StyledText, cells, clip, fit, join, styled, without_folders
+from evaltui.tui.widgets.lines import cells, clip, fit
 from evaltui.tui.widgets.panel import Panel
 
 _WORD_BREAK = re.compile(r"[ _.-]")

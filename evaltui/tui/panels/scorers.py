@@ -3,14 +3,15 @@
 import re
 
 from evaltui.base.text import one_line
+from evaltui.presentation import marks
+from evaltui.presentation.styled import Line, StyledText, join, styled
 from evaltui.reports import wording
 from evaltui.results.records import TOLERANCE, Estimate
 from evaltui.results.suite_state import SuiteState
 from evaltui.results.tally import Tally
-from evaltui.tui import marks
 from evaltui.tui.insights import NO_ESTIMATE
 from evaltui.tui.view import View
-from evaltui.tui.widgets.lines import Line, StyledText, TableColumn, join, styled, table
+from evaltui.tui.widgets.lines import TableColumn, table
 from evaltui.tui.widgets.panel import ListPanel
 
 _SHOWN_ELSEWHERE = re.compile("^missed on|not scorable$|better$")  # notes that a column or a mark gives

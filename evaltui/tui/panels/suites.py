@@ -5,11 +5,12 @@ from collections.abc import Callable
 from textual import events
 
 from evaltui.base.text import one_line
+from evaltui.presentation import marks
+from evaltui.presentation.styled import Line, StyledText, styled
 from evaltui.results.suite_state import SuiteState
-from evaltui.tui import marks
 from evaltui.tui.view import View
 from evaltui.tui.widgets.canvas import Canvas
-from evaltui.tui.widgets.lines import Line, StyledText, cells, fit, styled, width_of
+from evaltui.tui.widgets.lines import cells, fit, width_of
 from evaltui.tui.widgets.panel import ListPanel
 
 

@@ -1,13 +1,14 @@
 """The lines at the top: the verdict, what decides it, and what the run has cost."""
 
 from evaltui.base.text import one_line, plural
+from evaltui.presentation import marks
+from evaltui.presentation.styled import GAP, Line, StyledText, join, without_folders
 from evaltui.reports import wording
 from evaltui.results.records import total_usage
 from evaltui.results.suite_state import STALE
-from evaltui.tui import marks
 from evaltui.tui.view import View
 from evaltui.tui.widgets.canvas import Canvas
-from evaltui.tui.widgets.lines import GAP, Line, StyledText, clip, join, spread, width_of, without_folders, wrap
+from evaltui.tui.widgets.lines import clip, spread, width_of, wrap
 
 _MAX_WARNING_ROWS = 3
 

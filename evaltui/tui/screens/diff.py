@@ -8,20 +8,21 @@ from textual.binding import BindingType
 from textual.geometry import Region
 
 from evaltui.base.text import one_line
+from evaltui.presentation import marks
+from evaltui.presentation.differences import KINDS, CaseChange, Differences, case_nodes, find_differences
+from evaltui.presentation.styled import Line, join
+from evaltui.presentation.tree import Field, FileLine, place_of
 from evaltui.reports import changes, wording
 from evaltui.results.comparison import Comparison
 from evaltui.results.suite_state import SuiteState
-from evaltui.tui import keys, marks
+from evaltui.tui import keys
 from evaltui.tui.background import BackgroundCache
-from evaltui.tui.differences import KINDS, CaseChange, Differences, case_nodes, find_differences
 from evaltui.tui.keys import Key
 from evaltui.tui.screens.base import hints_for
 from evaltui.tui.screens.run import NARROW, RunScreen
-from evaltui.tui.trace import place_of
 from evaltui.tui.view import View
 from evaltui.tui.widgets.canvas import Canvas
-from evaltui.tui.widgets.lines import Line, TableColumn, cells, fit, join, table
-from evaltui.tui.widgets.outline import FileLine, note
+from evaltui.tui.widgets.lines import TableColumn, cells, fit, table
 from evaltui.tui.widgets.outline_panel import OutlinePanel
 from evaltui.tui.widgets.panel import ListPanel, Panel
 
@@ -134,15 +135,13 @@ class DiffScreen(RunScreen):
         self.means.heading = [("Diff", ""), (f" · {name} against {self._label}", "dim")]
         self.means.found, self.means.placeholder = found, [(problem, "dim")]
         self.cases.show(found)
-        entry, brackets = self.cases.entry, self.app.current_theme.ansi
+        entry = self.cases.entry
         self.words.heading = [("Before and after", ""), (f" · {one_line(entry.id)}" if entry else "", "dim")]
         if found is not None and entry is not None:
-            self.words.set_source(
-                (found.after, entry, brackets), lambda: case_nodes(found, entry.id, brackets=brackets)
-            )
+            self.words.set_source((found.after, entry), lambda: case_nodes(found, entry.id))
         else:
             text = "No score or output differs." if found and found.comparison.paired_items else ""
-            self.words.set_source((text,), lambda: [note("none", text)] if text else [])
+            self.words.set_source((text,), lambda: [Field("", text or None, "dim")])
 
     def arrange_body(self, area: Region) -> dict[Canvas, Region]:
         if self.zoomed or (area.width < NARROW and self.panel is self.words):

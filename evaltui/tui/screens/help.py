@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 from itertools import chain, zip_longest
 
-from evaltui.tui import keys, marks
+from evaltui.presentation import marks
+from evaltui.presentation.styled import Line, StyledText
+from evaltui.tui import keys
 from evaltui.tui.screens.base import PanelScreen, hints_for
-from evaltui.tui.widgets.lines import Line, StyledText, fit, wrap
+from evaltui.tui.widgets.lines import fit, wrap
 from evaltui.tui.widgets.panel import ListPanel
 
 _KEY_WIDTH = 17

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import msgspec
 from textual.binding import BindingType
 from textual.geometry import Region
 
+from evaltui.presentation.trace import failing_place, scorer_key
+from evaltui.presentation.tree import FileLine, place_of
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
 from evaltui.tui import keys
@@ -20,10 +21,8 @@ from evaltui.tui.panels.scorers import ScorersPanel
 from evaltui.tui.panels.suites import SuitesPanel, SuiteTabs
 from evaltui.tui.screens.base import hints_for
 from evaltui.tui.screens.run import NARROW, WIDE, RunScreen
-from evaltui.tui.trace import failing_place, place_of, scorer_key
 from evaltui.tui.view import View
 from evaltui.tui.widgets.canvas import Canvas
-from evaltui.tui.widgets.outline import FileLine
 from evaltui.tui.widgets.panel import Panel
 
 if TYPE_CHECKING:
@@ -118,7 +117,7 @@ class MainScreen(RunScreen):
         if self.panel is self.trace:
             return super().value_at_cursor()
         if self.panel is self.items and view.item is not None:
-            return msgspec.to_builtins(view.item)
+            return view.item
         if self.panel is self.scorers and view.scorer is not None:
             return view.scorer.id
         return view.suite and (view.suite.error or "\n".join(view.suite.reasons()) or view.suite.name)

@@ -9,17 +9,19 @@ from typing import ClassVar
 from textual.binding import BindingType
 
 from evaltui.base.text import one_line
+from evaltui.presentation import marks
+from evaltui.presentation.styled import Line, without_folders
 from evaltui.reports import wording
 from evaltui.reports.json_report import read_report
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
 from evaltui.store.history import PastRun
-from evaltui.tui import keys, marks
+from evaltui.tui import keys
 from evaltui.tui.background import BackgroundCache
 from evaltui.tui.keys import Key
 from evaltui.tui.screens.base import PanelScreen, hints_for
 from evaltui.tui.view import View
-from evaltui.tui.widgets.lines import Line, TableColumn, table, without_folders
+from evaltui.tui.widgets.lines import TableColumn, table
 from evaltui.tui.widgets.panel import ListPanel, Panel
 from evaltui.tui.widgets.prompts import PathPrompt
 

@@ -11,13 +11,13 @@ from textual.geometry import Region
 
 from evaltui.base.errors import UsageError
 from evaltui.base.text import plural
+from evaltui.presentation.tree import FileLine
+from evaltui.presentation.values import whole_text
 from evaltui.tui import keys
 from evaltui.tui.panels.verdict import VerdictBar
 from evaltui.tui.screens.base import PanelScreen
-from evaltui.tui.values import whole_text
 from evaltui.tui.view import View
 from evaltui.tui.widgets.canvas import Canvas
-from evaltui.tui.widgets.outline import FileLine
 from evaltui.tui.widgets.outline_panel import OutlinePanel
 from evaltui.tui.widgets.panel import Panel
 

@@ -11,8 +11,8 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from evaltui.base.text import clean
+from evaltui.presentation.styled import Line, StyledText
 from evaltui.tui.palette import Palette, palette_of
-from evaltui.tui.widgets.lines import Line, StyledText
 
 
 class Canvas(Widget):

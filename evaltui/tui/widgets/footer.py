@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 
 from textual import events
 
+from evaltui.presentation.styled import Line, StyledText
 from evaltui.tui.keys import Key
 from evaltui.tui.widgets.canvas import Canvas
-from evaltui.tui.widgets.lines import Line, StyledText, cells
+from evaltui.tui.widgets.lines import cells
 
 
 class Footer(Canvas):

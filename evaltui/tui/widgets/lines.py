@@ -1,18 +1,12 @@
-"""Styled lines as plain data. Nothing here is ever parsed as markup."""
+"""Fits styled lines into terminal cells: cutting, padding, wrapping and tables."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rich.cells import cell_len, chop_cells
 
 from evaltui.base.text import clean
-
-StyledText = tuple[str, str]  # text, and the names of its styles
-Line = Sequence[StyledText]
-
-GAP: StyledText = ("  ", "")
-_FOLDERS = re.compile(r"\S*/(?=\S)")
+from evaltui.presentation.styled import GAP, Line, StyledText, join, text_of
 
 
 def cells(text: str) -> int:
@@ -21,15 +15,6 @@ def cells(text: str) -> int:
 
 def width_of(line: Line) -> int:
     return sum([cells(text) for text, _ in line])
-
-
-def text_of(line: Line) -> str:
-    return "".join([text for text, _ in line])
-
-
-def without_folders(text: str) -> str:
-    """Shorten each path in the text to its file name."""
-    return _FOLDERS.sub("", text)
 
 
 def _fitting(text: str, width: int) -> str:
@@ -70,18 +55,6 @@ def spread(left: Line, right: Line, width: int) -> list[StyledText]:
     """Put one part at each end of a line. The right one is cut first, down to a third of the width."""
     right = clip(right, max(width - width_of(left) - 2, width // 3))
     return [*fit(left, width - width_of(right) - 2), GAP, *right] if right else fit(left, width)
-
-
-def join(parts: Iterable[Line], separator: StyledText = (" · ", "faint")) -> list[StyledText]:
-    line: list[StyledText] = []
-    for part in parts:
-        if any(text for text, _ in part):
-            line += [separator, *part] if line else part
-    return line
-
-
-def styled(line: Line, style: str) -> list[StyledText]:
-    return [(text, f"{own} {style}") for text, own in line]
 
 
 def wrap(line: Line, width: int, first_width: int | None = None) -> Iterator[list[StyledText]]:

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable
 
-from evaltui.tui.widgets.lines import Line
-from evaltui.tui.widgets.outline import Node, Path, Row, RowBuilder
+from evaltui.presentation.styled import Line
+from evaltui.presentation.tree import Node
+from evaltui.tui.widgets.outline import Path, Row, RowBuilder
 from evaltui.tui.widgets.panel import Panel
 
 
@@ -15,22 +16,23 @@ class OutlinePanel(Panel):
         self._unfolded = False
         self._at: tuple[Path, int] | None = None
         self._source: tuple[object, ...] = ()
-        self._build: Callable[[], Iterable[Node | None]] = tuple
-        self._laid_out_at: int | None = None
+        self._build: Callable[[], Iterable[Node]] = tuple
+        self._laid_out_at: tuple[int, bool] | None = None
 
     @property
     def current(self) -> Row | None:
         return self.rows[self.cursor] if 0 <= self.cursor < len(self.rows) else None
 
-    def set_source(self, source: tuple[object, ...], build: Callable[[], Iterable[Node | None]]) -> None:
+    def set_source(self, source: tuple[object, ...], build: Callable[[], Iterable[Node]]) -> None:
         """Set the tree to show. `build` is called again only when `source`, which holds all that it reads, changes."""
         if source != self._source:
             self._source, self._build, self._laid_out_at = source, build, None
 
     def prepare(self, width: int) -> None:
-        if self._laid_out_at != width:
-            self._laid_out_at = width
-            self.rows = RowBuilder(width, self._folds, self._unfolded).rows(self._build())
+        brackets = self.app.current_theme.ansi
+        if self._laid_out_at != (width, brackets):
+            self._laid_out_at = width, brackets
+            self.rows = RowBuilder(width, self._folds, self._unfolded, brackets).rows(self._build())
             self.count = len(self.rows)
             self.cursor = self._nearest()
             if self.cursor == 0:

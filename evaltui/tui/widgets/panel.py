@@ -8,9 +8,10 @@ from typing import ClassVar, Protocol
 from textual import events
 from textual.binding import BindingType
 
+from evaltui.presentation.styled import Line, StyledText, styled
 from evaltui.tui import keys
 from evaltui.tui.widgets.canvas import Canvas
-from evaltui.tui.widgets.lines import Line, StyledText, clip, fit, styled, width_of
+from evaltui.tui.widgets.lines import clip, fit, width_of
 
 _WHEEL_ROWS = 3
 

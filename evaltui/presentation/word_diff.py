@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left
 from difflib import SequenceMatcher
 
-from evaltui.tui.widgets.lines import StyledText
+from evaltui.presentation.styled import StyledText
 
 _WORDS = re.compile(r"\s+|[\u2e80-\ud7ff]|[^\W\u2e80-\ud7ff]+|.", re.DOTALL)  # scripts without spaces go by character
 _CONTEXT = 300  # characters kept of a long start or end that did not change
@@ -13,7 +13,7 @@ _MAX_WORDS = 600  # beyond this, frequent words are no anchors, which keeps matc
 
 
 def word_diff(before: str, after: str, *, brackets: bool = False) -> list[StyledText]:
-    """`brackets` marks the changes as `git diff --word-diff` does, for a screen without colour."""
+    """Merge two texts, styling the changes. `brackets` also marks them as `git diff --word-diff` does."""
     skipped = max(_shared_start(before, after) - _CONTEXT, 0)
     before, after = before[skipped:], after[skipped:]
     cut = max(_shared_start(before[::-1], after[::-1]) - _CONTEXT * 2, 0)
@@ -43,5 +43,5 @@ def word_diff(before: str, after: str, *, brackets: bool = False) -> list[Styled
 
 
 def _shared_start(one: str, other: str) -> int:
-    """By halving, since a loop over a megabyte's characters would hold up a key press."""
+    """The length of the common start, found by bisection so that a megabyte does not hold up a key press."""
     return bisect_left(range(min(len(one), len(other))), True, key=lambda at: one[: at + 1] != other[: at + 1])

@@ -1,21 +1,19 @@
-"""What differs between two runs of a suite, or two suites: the cases, and the outline of one."""
+"""What differs between two runs of a suite, or two suites: the cases, and the tree of one."""
 
 from typing import NamedTuple
 
 from evaltui.analysis.item_changes import ItemFinder, differs, shown_output
 from evaltui.base.text import one_line
 from evaltui.base.values import to_text
+from evaltui.presentation import marks
+from evaltui.presentation.spans import spans_of
+from evaltui.presentation.styled import GAP, Line, StyledText
+from evaltui.presentation.trace import scorer_key
+from evaltui.presentation.tree import ChangedField, Field, Node, Nodes, Section, place_of
 from evaltui.reports import changes, wording
 from evaltui.results.comparison import SuiteComparison, compare_suites
 from evaltui.results.records import ItemResult, ScorerInfo, ScorerResult
 from evaltui.results.suite_state import SuiteState
-from evaltui.tui import marks
-from evaltui.tui.insights import tool_calls_of
-from evaltui.tui.trace import Nodes, place_of, scorer_key
-from evaltui.tui.values import whole_text
-from evaltui.tui.widgets.lines import GAP, Line, StyledText
-from evaltui.tui.widgets.outline import Node, field
-from evaltui.tui.word_diff import word_diff
 
 KINDS: dict[str, StyledText] = {
     "worse": ("▼", "bad"),
@@ -57,7 +55,7 @@ def find_differences(before: SuiteState, after: SuiteState) -> Differences:
     )
 
 
-def case_nodes(found: Differences, case_id: str, *, brackets: bool) -> Nodes:
+def case_nodes(found: Differences, case_id: str) -> Nodes:
     def trial_of(side: ItemFinder, trial: int) -> ItemResult | None:
         index = side.index(case_id, trial)
         return None if index is None else side.suite.items[index]
@@ -65,28 +63,25 @@ def case_nodes(found: Differences, case_id: str, *, brackets: bool) -> Nodes:
     suite = found.after.suite
     pairs = [(trial_of(found.before, trial), trial_of(found.after, trial)) for trial in range(suite.plan.repeat)]
     if len(pairs) == 1:
-        yield from _pair_nodes(suite, *pairs[0], brackets)
+        yield from _pair_nodes(suite, *pairs[0])
         return
     for trial, (was, now) in enumerate(pairs, 1):
-        nodes = list(_pair_nodes(suite, was, now, brackets))
+        nodes = list(_pair_nodes(suite, was, now))
         changed = now is None or differs(was, now)
         head = [(f"trial {trial}", "bold"), ("" if changed else "  unchanged", "dim")]
-        yield Node(f"trial {trial}", head, children=nodes.copy, open=changed)
+        yield Section(f"trial {trial}", head, children=nodes.copy, open=changed)
 
 
-def _pair_nodes(suite: SuiteState, was: ItemResult | None, now: ItemResult | None, brackets: bool) -> Nodes:
-    def compared(label: str, old: object, new: object) -> Node | None:
-        if old == new:
-            return field(label, new, open=False)
-        texts = ["" if value is None else whole_text(value) for value in (old, new)]
-        return Node(label, [(label, "dim")], new, text=word_diff(*texts, brackets=brackets))
+def _pair_nodes(suite: SuiteState, was: ItemResult | None, now: ItemResult | None) -> Nodes:
+    def compared(label: str, old: object, new: object) -> Node:
+        return Field(label, new, open=False) if old == new else ChangedField(label, old, new)
 
     if was is None or now is None:
         if (only := was or now) is not None:
-            yield from (field("input ", only.input, open=False), field("output", shown_output(only), open=False))
-            yield field("error", only.error, "error")
+            yield from (Field("input ", only.input, open=False), Field("output", shown_output(only), open=False))
+            yield Field("error", only.error, "error")
             for key, result in only.results.items():
-                yield field(key, _explained(result, f"{result.score:.2f}" if result.score is not None else ""))
+                yield Field(key, _explained(result, f"{result.score:.2f}" if result.score is not None else ""))
         return
     yield compared("input ", was.input, now.input)
     yield compared("output", shown_output(was), shown_output(now))
@@ -94,13 +89,15 @@ def _pair_nodes(suite: SuiteState, was: ItemResult | None, now: ItemResult | Non
         yield compared("ground truth", was.ground_truth, now.ground_truth)
     if _tools(was) != _tools(now):
         yield compared("tools ", _tools(was), _tools(now))
-    yield from (field("error before", was.error, "error"), field("error now", now.error, "error"))
-    scorers = [_scorer(info, was.results.get(info.id), now.results.get(info.id)) for info in suite.plan.scorers]
-    yield from sorted(filter(None, scorers), key=lambda node: not node.open)
+    yield from (Field("error before", was.error, "error"), Field("error now", now.error, "error"))
+    results = [(info, was.results.get(info.id), now.results.get(info.id)) for info in suite.plan.scorers]
+    yield from sorted(
+        (_scorer(info, old, new) for info, old, new in results if old or new), key=lambda node: not node.open
+    )
 
 
 def _tools(item: ItemResult) -> str:
-    return ", ".join(f"{call.get('name')}({to_text(call.get('args', {}))})" for call in tool_calls_of(item)) or "none"
+    return ", ".join(f"{span.name}({to_text(span.input)})" for span in spans_of(item) if span.kind == "tool") or "none"
 
 
 def _explained(result: ScorerResult, score: str = "") -> str:
@@ -108,21 +105,19 @@ def _explained(result: ScorerResult, score: str = "") -> str:
     return wording.joined([score, result.error, skip.reason if skip else result.reason]) or "no reason given"
 
 
-def _scorer(info: ScorerInfo, was: ScorerResult | None, now: ScorerResult | None) -> Node | None:
+def _scorer(info: ScorerInfo, was: ScorerResult | None, now: ScorerResult | None) -> Section:
     def outcome(result: ScorerResult | None) -> str:
         if result is None or result.score is None:
             return "none" if result is None else "error" if result.error else "not scorable"
         return wording.score_text(result.score, info)
 
-    if was is None and now is None:
-        return None
     changed = was is None or now is None or (was.score, was.error) != (now.score, now.error)
     scores: Line = [(outcome(now), "dim")]
     if changed:
         old, new = was.score if was else None, now.score if now else None
         glyph, style = ("", "warn") if old is None or new is None else marks.arrow(info, new - old)
         scores = [(f"{outcome(was)} → ", "dim"), (f"{outcome(now)} {glyph}", f"{style} bold")]
-    reasons = [field(label, _explained(result)) for label, result in (("before", was), ("now   ", now)) if result]
+    reasons = [Field(label, _explained(result)) for label, result in (("before", was), ("now   ", now)) if result]
     head = [(one_line(info.id, 60), "bold" if changed else ""), GAP, *scores]
-    value = "\n".join(node.value for node in reasons if node)
-    return Node(scorer_key(info.id), head, value, children=reasons.copy, open=changed, place=place_of(info))
+    value = "\n".join(node.value for node in reasons)
+    return Section(scorer_key(info.id), head, value, children=reasons.copy, open=changed, place=place_of(info))

@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from time import monotonic
 
+from evaltui.presentation.styled import Line, StyledText
 from evaltui.reports import wording
 from evaltui.results.comparison import lower_is_better
 from evaltui.results.records import TOLERANCE, JudgeCalls, ScorerInfo, ScorerResult
 from evaltui.results.suite_state import SuiteState
-from evaltui.tui.widgets.lines import Line, StyledText
 
 STATUS: dict[str, StyledText] = {
     "passed": ("✓", "good"),

@@ -7,24 +7,25 @@ from typing import Any
 import msgspec
 
 from evaltui.base.text import one_line
-from evaltui.tui.widgets.lines import Line, StyledText, cells, clip
+from evaltui.presentation.styled import Line, StyledText
 
 _TOKENS = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)(\s*:)?|(-?\d[\d.eE+-]*|\btrue\b|\bfalse\b|\bnull\b)')
 _JSON_START = re.compile(r'\s*(?:```\w*\s*)?(?:\{\s*["}]|\[\s*[\[{"])')
 KEY, STRING, LITERAL = "focus", "good", "warn"
 
 
-def preview(value: Any, width: int, *, quoted: bool = True) -> list[StyledText]:
-    """On one line. It ends in an ellipsis if anything is left out."""
+def preview(value: Any, limit: int, *, quoted: bool = True) -> list[StyledText]:
+    """A value on one line of about `limit` characters, which ends in an ellipsis if anything is left out."""
     if isinstance(value, str) and not quoted:
-        return clip([(one_line(value, width + 1), "")], width)
-    line, used = [], 0
-    for span in _compact(value, width + 1):
-        line.append(span)
-        used += cells(span[0])
-        if used > width:
-            break
-    return clip(line, width)
+        return [(one_line(value, limit), "")]
+    line: list[StyledText] = []
+    room = limit
+    for text, style in _compact(value, limit + 1):
+        if len(text) > room:
+            return [*line, (text[: max(room - 1, 0)] + "…", style)]
+        line.append((text, style))
+        room -= len(text)
+    return line
 
 
 def _compact(value: Any, limit: int) -> Iterator[StyledText]:
@@ -47,7 +48,7 @@ def _compact(value: Any, limit: int) -> Iterator[StyledText]:
 
 
 def highlighted(text: str, style: str = "") -> Line:
-    """Text that looks like JSON, such as a raw reply, gets colours and is otherwise left as it is."""
+    """Colour text that looks like JSON, such as a raw reply, without changing it."""
     if style or not _JSON_START.match(text):
         return [(text, style)]
     line, at = [], 0
@@ -59,5 +60,5 @@ def highlighted(text: str, style: str = "") -> Line:
 
 
 def whole_text(value: Any) -> str:
-    """For the clipboard and the editor."""
+    """Text as it is, and any other value as indented JSON."""
     return value if isinstance(value, str) else msgspec.json.format(msgspec.json.encode(value), indent=2).decode()

@@ -1,0 +1,56 @@
+"""The tree that traces and diffs are built as. The dashboard folds it, and the text report prints it whole."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from evaltui.presentation.styled import Line
+from evaltui.results.records import ErrorDetail, ItemResult, ScorerInfo
+
+FileLine = tuple[str, int | None]
+
+
+@dataclass(slots=True)
+class Field:
+    """Labelled text or JSON data. With no label it is a note, and with a value of None it is left out."""
+
+    label: str
+    value: Any
+    style: str = ""
+    open: bool = True  # whether a long value starts unfolded
+    place: FileLine | None = None  # the source line to edit
+
+
+@dataclass(slots=True)
+class ChangedField:
+    """A labelled value that differs between two runs."""
+
+    label: str
+    before: Any
+    value: Any
+
+
+@dataclass(slots=True)
+class Section:
+    """A heading with children, which are built only when they are shown."""
+
+    key: str  # names the same section in another item's tree
+    head: Line
+    value: Any = None  # what copying it gives
+    children: "Callable[[], Iterable[Node]] | None" = None
+    summary: Line = ()  # follows the head while the children are folded
+    open: bool = True
+    place: FileLine | None = None
+    repeats: bool = False  # its children are shown elsewhere too, so it opens only on request
+
+
+Node = Field | ChangedField | Section
+Nodes = Iterator[Node]
+
+
+def visible(nodes: Iterable[Node]) -> Nodes:
+    return (node for node in nodes if not (isinstance(node, Field) and node.value is None))
+
+
+def place_of(record: ErrorDetail | ItemResult | ScorerInfo | None) -> FileLine | None:
+    return (record.file, record.line) if record is not None and record.file else None
