@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import accumulate
+from math import inf
 from typing import Any, TypeVar, cast
 
 from msgspec import Struct, ValidationError, convert
@@ -46,8 +48,9 @@ def spans_of(item: ItemResult) -> Sequence[Span]:
     if item.spans or not item.trajectory:
         return item.spans
     messages = [read_message(data) for data in item.messages]
-    # A trajectory has no turns. Its steps follow the calls that they pair with, or else count as the last turn's.
-    turn = max(sum(message.role == "user" for message in messages) - 1 - history_turns(item), 0) + bool(item.error)
+    # A trajectory has no turns. It counts as the last one, or as the one that failed, which the messages lack.
+    last_turn = max([0, *turns_of(item, messages)])
+    turn = last_turn + (item.error is not None)
     spans: list[Span] = []
 
     def add(steps: Iterable[_StoredStep], parent: str | None) -> None:
@@ -59,28 +62,29 @@ def spans_of(item: ItemResult) -> Sequence[Span]:
             add(step.children, span.id)
 
     add((read_as(_StoredStep, data) or _StoredStep(output=data) for data in item.trajectory), None)
-    calls = [call for message in messages for call in message.tool_calls] if item.error is None else []
-    for number, index in pair_calls(calls, spans).items():
+    calls = [call for message in messages for call in message.tool_calls]
+    for number, index in pair_calls(calls, spans, last_turn).items():
         call = calls[number]
         spans[index] = replace(spans[index], input=call.args, output=call.result, call_id=call.id)
     return spans
 
 
-def history_turns(item: ItemResult) -> int:
-    """How many user messages came in with the input, before the one that the target answered."""
+def turns_of(item: ItemResult, messages: Sequence[Message]) -> list[int]:
+    """The turn of each message, from 0. History that came in with the input has negative turns."""
     given = item.input if isinstance(item.input, list) else ()
-    return max(sum(isinstance(data, dict) and data.get("role") == "user" for data in given) - 1, 0)
+    before = max(sum(isinstance(data, dict) and data.get("role") == "user" for data in given), 1)
+    return [asked - before for asked in accumulate(int(message.role == "user") for message in messages)]
 
 
-def pair_calls(calls: Sequence[ToolCall], spans: Sequence[Span]) -> dict[int, int]:
+def pair_calls(calls: Sequence[ToolCall], spans: Sequence[Span], last_turn: float = inf) -> dict[int, int]:
     """Map the index of each call to that of its span: by id, else by name and arguments, else by name.
 
-    The last calls pair first, since earlier ones may be history that has no span.
+    The last calls pair first, since earlier ones may be history that has no span. Spans after `last_turn` are left out.
     """
     tools = {
         index: ToolCall(span.name, span.input, id=span.call_id)
         for index, span in enumerate(spans)
-        if span.kind == "tool"
+        if span.kind == "tool" and span.turn <= last_turn
     }
     keys: list[Callable[[ToolCall], Hashable]] = [
         lambda call: call.id and (call.name, call.id),

@@ -11,7 +11,7 @@ from msgspec import Struct
 from evaltui.base.text import one_line, plural
 from evaltui.messages.types import Message, ToolCall
 from evaltui.presentation import marks
-from evaltui.presentation.spans import history_turns, pair_calls, read_as, read_message, spans_of
+from evaltui.presentation.spans import pair_calls, read_as, read_message, spans_of, turns_of
 from evaltui.presentation.styled import GAP, Line, StyledText
 from evaltui.presentation.tree import Field, Nodes, Section
 from evaltui.presentation.values import preview
@@ -55,10 +55,9 @@ class Timeline:
         system = next((request.system for request in self._requests.values()), None)
         if system and not any(message.role == "system" and message.content == system for message in messages):
             yield Field("system", system, open=False)
-        pairs = pair_calls([call for message in messages for call in message.tool_calls], self._spans)
-        numbers, turn = count(), -1 - history_turns(self._item)
+        numbers, turns = count(), turns_of(self._item, messages)
+        pairs = pair_calls([call for message in messages for call in message.tool_calls], self._spans, max([0, *turns]))
         for at, message in enumerate(messages):
-            turn += message.role == "user"
             calls = [(call, pairs.get(next(numbers))) for call in message.tool_calls]
             tops = [self._top[index] for _, index in calls if index is not None]
             ends_turn = message.role == "assistant" and (at + 1 == len(messages) or messages[at + 1].role == "user")
@@ -68,7 +67,7 @@ class Timeline:
             yield from (_tool_call(call) for call, index in calls if index is None)
             yield from spans_before(max(tops, default=-1) + 1)
             if ends_turn:  # a turn's answer follows its calls
-                later = (index for index in waiting if self._spans[index].turn > turn)
+                later = (index for index in waiting if self._spans[index].turn > turns[at])
                 yield from spans_before(next(later, len(self._spans)))
                 yield from self._said(message)
         yield from map(self._span, waiting)

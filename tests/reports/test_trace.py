@@ -112,6 +112,18 @@ def test_an_item_with_only_messages_and_a_trajectory_shows_each_call_once():
     ]
 
 
+def test_the_calls_of_a_turn_that_failed_follow_the_turns_before_it():
+    messages = (user("Emma?"), assistant("No.", {"name": "find", "args": {"title": "Emma"}}))
+    trajectory = ({"step_type": "tool_call", "name": "find", "tool_args": {"title": "Dune"}},)
+    lines = timeline(input=["Emma?", "Dune?"], output=None, error="KeyError", messages=messages, trajectory=trajectory)
+    assert lines[2:] == [
+        '  arguments: {"title": "Emma"}',
+        "assistant: No.",
+        "tool find",
+        '  arguments: {"title": "Dune"}',
+    ]
+
+
 def test_data_of_another_shape_is_shown_as_it_is():
     spans = (span("model", "embed", {"texts": ["Dune"]}, "1 vector", parent="gone"),)
     assert timeline(spans=spans, messages=({"role": "critic"},)) == [
