@@ -1,6 +1,7 @@
 """Makes outside text safe and short enough to show."""
 
 import re
+from difflib import get_close_matches
 
 from evaltui.base.secrets import redact
 
@@ -16,7 +17,7 @@ def clean(text: str) -> str:
 
 
 def one_line(text: str, limit: int = 120) -> str:
-    """Clean, on one line, and at most `limit` characters. Keys are masked before they can be cut."""
+    """Clean the text, and fit it on one line of `limit` characters. Keys are masked before they can be cut."""
     text = redact(text[: limit * 4 + _LONGEST_KEY])
     head = text[: limit * 4]
     line = clean(" ".join(head.split()))
@@ -28,8 +29,6 @@ def plural(count: int, noun: str) -> str:
 
 
 def did_you_mean(word: str, choices: list[str]) -> str:
-    """A hint to append to an error message, or nothing."""
-    from difflib import get_close_matches
-
+    """Suggest the closest choice in a sentence to append to an error message, or return nothing."""
     close = get_close_matches(word, choices, n=1)
     return f' Did you mean "{close[0]}"?' if close else ""

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import wraps
 from typing import Any
 
+from evaltui.base import secrets
 from evaltui.base.activity import current
 from evaltui.base.locations import is_users, stack
 from evaltui.dependencies.importing import watch_imports
@@ -35,6 +36,7 @@ def install(new: Observer) -> None:
         new.inherit(earlier)
         return
     observer = new
+    secrets.watch_process()
     _watch_audit_events()
     _watch_path_tests()
     _watch_environment()
