@@ -21,7 +21,7 @@ def snake_case(name: str) -> str:
 
 
 def loose(name: str) -> str:
-    """What all spellings of one name share."""
+    """Reduce a column's name to a form without case, spaces, hyphens or underscores."""
     return snake_case(name).replace("_", "").replace("-", "") or name.strip()
 
 
@@ -49,7 +49,7 @@ class Cells(dict[str, Any]):
 
 
 class Columns:
-    """Which of `Case`'s fields each column fills."""
+    """Maps a file's columns to the fields of `Case` that they fill."""
 
     def __init__(self, mapping: Mapping[str, str | None]) -> None:
         if not isinstance(mapping, Mapping):
@@ -77,7 +77,7 @@ class Columns:
         return any(len(name) < 1000 and not INPUT_FIELDS.isdisjoint(self.fields_of(name)) for name in names)
 
     def what_is_missing(self, names: Collection[str]) -> str | None:
-        """Why these names cannot be a file's columns, if they cannot."""
+        """Describe a required column that these names lack, or return None."""
         present = {loose(name) for name in names}
         listed = one_line(", ".join(f'"{name}"' for name in names), 200) or "none"
         for column in self.mapped.values():

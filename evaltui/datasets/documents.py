@@ -1,4 +1,4 @@
-"""Cases in JSON, JSON Lines and YAML: a list of them, a series of them, or one list under a key of any name."""
+"""Reads cases from JSON, JSON Lines and YAML: a list, a series of documents, or one list under a key of any name."""
 
 import re
 from collections.abc import Generator, Iterable, Iterator
@@ -19,13 +19,13 @@ def read_json(source: Source, columns: Columns) -> Iterator[Row]:
 
 
 def read_yaml(source: Source, columns: Columns) -> Iterator[Row]:
-    from evaltui.datasets.strict_yaml import Lines, read_documents
+    from evaltui.datasets.strict_yaml import NumberedList, read_documents
 
     def entries() -> Iterator[Entry]:
         for line, document in read_documents(source):
             key = _key_of_cases(document, columns)
             listed = document if key is None else document[key]
-            if isinstance(listed, Lines):
+            if isinstance(listed, NumberedList):
                 yield from listed.entries()
             elif listed is not None:
                 yield line, listed
@@ -34,7 +34,7 @@ def read_yaml(source: Source, columns: Columns) -> Iterator[Row]:
 
 
 def _key_of_cases(document: Any, columns: Columns) -> str | None:
-    """Where an object such as `{"name": "smoke", "cases": […]}` keeps its cases."""
+    """Find the key under which an object such as `{"name": "smoke", "cases": […]}` keeps its cases."""
     if not isinstance(document, dict) or any(map(columns.fields_of, document.keys() - {"id", "metadata"})):
         return None
     keys = [key for key, value in document.items() if isinstance(value, list | dict) and value and key != "metadata"]
@@ -69,7 +69,7 @@ def _rows(source: Source, entries: Iterable[Entry], columns: Columns) -> Iterato
 
 
 class _JsonScanner:
-    """Steps over the outer brackets itself, since `json` does not say on which line a value is."""
+    """Yields a JSON file's cases with their line numbers, which `json` does not give."""
 
     def __init__(self, source: Source) -> None:
         self.source, self.text = source, source.text

@@ -1,4 +1,4 @@
-"""What the readers of all formats share: the limits, and the step from a row to a case."""
+"""Builds cases from the rows of any format, and sets the limits for all formats."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple

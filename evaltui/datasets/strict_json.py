@@ -1,4 +1,4 @@
-"""JSON that loses nothing: a repeated key and runaway nesting are errors."""
+"""Decodes JSON, and refuses a repeated key or runaway nesting."""
 
 import json
 import math
@@ -22,7 +22,7 @@ _decoder = json.JSONDecoder(object_pairs_hook=_object, parse_constant=_CONSTANTS
 
 
 def decode_at(text: str, start: int) -> tuple[Any, int]:
-    """The value at `start`, and where it ends. Raises `ValueError`."""
+    """Decode the value at `start`, and return it with its end. Raises `ValueError`."""
     try:
         value, end = _decoder.raw_decode(text, start)
     except RecursionError:
@@ -31,7 +31,7 @@ def decode_at(text: str, start: int) -> tuple[Any, int]:
     if may_be_deep and type(value) is not str:
         level = [value]
         for _ in range(MAX_DEPTH):
-            inner = (member for each in level for member in (each.values() if type(each) is dict else each))
+            inner = (member for outer in level for member in (outer.values() if type(outer) is dict else outer))
             level = [member for member in inner if type(member) in (dict, list)]
         if level:
             raise ValueError(TOO_DEEP)

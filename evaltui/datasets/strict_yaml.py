@@ -1,4 +1,4 @@
-"""YAML in which text stays text: `no`, `007`, `12:30` and dates are strings.
+"""Reads YAML so that `no`, `007`, `12:30` and dates stay strings.
 
 Values are built from the parser's events, which is what gives their lines and lets limits be checked on the way.
 """
@@ -30,7 +30,7 @@ _TAG = "tag:yaml.org,2002:"
 _PLAIN_TAGS = {f"{_TAG}{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")} | {"!"}
 
 
-class Lines(list[Any]):
+class NumberedList(list[Any]):
     """A list that may hold the cases, with the line of each member."""
 
     def __init__(self) -> None:
@@ -75,7 +75,7 @@ class _Builder:
         return self.source.error(_line(event), problem)
 
     def _value(self, event: Any, depth: int, in_case: bool) -> Any:
-        """`in_case` is for what lies inside one of a case's values."""
+        """Build the value that starts at `event`. `in_case` is true inside one of a case's values."""
         kind = type(event)
         if kind is yaml.AliasEvent:
             return self._alias(event, depth)
@@ -108,10 +108,10 @@ class _Builder:
         return value
 
     def _sequence(self, depth: int, in_case: bool) -> list[Any]:
-        members = Lines() if depth < 2 and not in_case else []
+        members = NumberedList() if depth < 2 and not in_case else []
         while type(event := self.next()) is not yaml.SequenceEndEvent:
-            members.append(self._value(event, depth + 1, not isinstance(members, Lines)))
-            if isinstance(members, Lines):
+            members.append(self._value(event, depth + 1, not isinstance(members, NumberedList)))
+            if isinstance(members, NumberedList):
                 members.lines.append(_line(event))
         return members
 
@@ -150,7 +150,7 @@ class _Builder:
 
     @cached_property
     def _lines(self) -> list[str]:
-        """The lines as YAML counts them, if any has what looks like an order number."""
+        """Split the text into lines as YAML counts them, if any holds an order number such as " #12"."""
         return re.split("[\n\x85\u2028\u2029]", self.source.text + "\n") if re.search(r" #\d", self.source.text) else []
 
 

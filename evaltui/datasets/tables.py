@@ -1,4 +1,4 @@
-"""Cases in CSV and TSV. Every cell is text, except in the columns that hold lists and objects."""
+"""Reads cases from CSV and TSV. Every cell is text, except in the columns that hold lists and objects."""
 
 import csv
 import re
@@ -17,8 +17,8 @@ HEADER_WITHIN = 30  # rows
 
 _SEPARATORS = (",", ";", "\t", "|")
 _JSON_FIELDS = {"inputs", "turns", "messages", "expected_trajectory", "metadata"}
-# These fields hold text, unless a cell has this look. "[1] A source" is text.
-_JSON_LOOKS = {
+# These fields hold text, unless a cell matches this pattern. "[1] A source" is text.
+_JSON_PATTERNS = {
     "context": re.compile(r"""\[\s*(["'“{].*|\])""", re.DOTALL),
     "request_context": re.compile(r"""\{\s*(["'“].*|\})""", re.DOTALL),
 }
@@ -35,7 +35,7 @@ class Column(NamedTuple):
     fields: tuple[str, ...]
     key: str  # in metadata
     is_json: bool
-    json_look: re.Pattern[str] | None
+    json_pattern: re.Pattern[str] | None
 
 
 def read_table(
@@ -59,8 +59,8 @@ def read_table(
 def _records(
     source: Source, lines: list[str], separator: str, start: int = 1, *, strict: bool = True
 ) -> Iterator[tuple[int, list[str]]]:
-    """Each record from line `start` on, with its first line. Spaces around a cell go, unless they are in quotes."""
-    reader = csv.reader(_fed(lines, start), delimiter=separator, skipinitialspace=True, strict=strict)
+    """Yield the records from line `start` on, with their line numbers. Strip spaces that are not in quotes."""
+    reader = csv.reader(_lines_for_reader(lines, start), delimiter=separator, skipinitialspace=True, strict=strict)
     line = start
     try:
         for cells in reader:
@@ -79,8 +79,8 @@ def _records(
         raise source.error(line, f"a cell that starts with a quote {cause}. {advice}") from None
 
 
-def _fed(lines: list[str], start: int) -> Iterator[str]:
-    """The lines, less the stray spaces after a last quoted cell, which a strict reader would refuse."""
+def _lines_for_reader(lines: list[str], start: int) -> Iterator[str]:
+    """Yield the lines without the stray spaces after a last quoted cell, which a strict reader would refuse."""
     in_quotes = False
     for line in islice(lines, start - 1, None):
         if '"' in line:
@@ -91,12 +91,15 @@ def _fed(lines: list[str], start: int) -> Iterator[str]:
 
 
 def _find_header(source: Source, lines: list[str], columns: Columns, separators: list[str]) -> Header:
-    """The first row that names an input column, with the separator that splits it into the most cells."""
+    """Find the first row that names an input column, with the separator that splits it into the most cells."""
+    top = lines[: HEADER_WITHIN * 5]
     starts = {
-        each: list(islice(_records(source, lines[: HEADER_WITHIN * 5], each, strict=False), HEADER_WITHIN))
-        for each in dict.fromkeys(separators)
+        separator: list(islice(_records(source, top, separator, strict=False), HEADER_WITHIN))
+        for separator in dict.fromkeys(separators)
     }
-    rows = [Header(line, cells, each) for each, records in starts.items() for line, cells in records if any(cells)]
+    rows = [
+        Header(line, cells, separator) for separator, records in starts.items() for line, cells in records if any(cells)
+    ]
     if not rows:
         raise source.error(1, f"there is no header in the first {HEADER_WITHIN} rows.")
     headers = [row for row in rows if columns.has_input(row.names)]
@@ -115,7 +118,7 @@ def _filled(cells: list[str]) -> int:
 
 
 def _refuse_cases_above(source: Source, header: Header, above: list[list[str]]) -> None:
-    """Sorting a sheet can move its header down. Titles and notes are narrower, or set off by an empty row."""
+    """Refuse a header that sorting has moved below some cases. A title is narrower, or set off by an empty row."""
     adjacent = above[max((index + 1 for index, cells in enumerate(above) if not any(cells)), default=0) :]
     width = _filled(header.names)
     full = [cells for cells in adjacent if _filled(cells) > width // 2 and not cells[0].startswith("#")]
@@ -139,37 +142,23 @@ def _plan(source: Source, header: Header, columns: Columns, json_columns: Iterab
             raise source.error(header.line, f'two columns are named "{name}". Rename or delete one.')
         seen.add(loose(name))
         fields = columns.fields_of(name)
-        asked = [as_json.pop(each) for each in {loose(name), *map(loose, fields)} if each in as_json]
-        look = next((_JSON_LOOKS[field] for field in fields if field in _JSON_LOOKS), None)
-        plan.append(Column(name, fields, snake_case(name), bool(asked or _JSON_FIELDS.intersection(fields)), look))
+        asked = [as_json.pop(key) for key in {loose(name), *map(loose, fields)} if key in as_json]
+        pattern = next((_JSON_PATTERNS[field] for field in fields if field in _JSON_PATTERNS), None)
+        plan.append(Column(name, fields, snake_case(name), bool(asked or _JSON_FIELDS.intersection(fields)), pattern))
     if unknown := list(as_json.values()):
         raise source.error(header.line, f'json_columns names "{unknown[0]}", but there is no such column.')
     return plan
 
 
 def _read_rows(source: Source, lines: list[str], header: Header, plan: list[Column]) -> Iterator[Row]:
-    records = _records(source, lines, header.separator, header.line)
-    next(records)
-    needed = max(index for index, name in enumerate(header.names) if name) + 1
-    unnamed = [index for index, column in enumerate(plan) if not column.name]
     has_index = not header.names[0]
-    structured = [(index, column) for index, column in enumerate(plan) if column.is_json or column.json_look]
+    structured = [(index, column) for index, column in enumerate(plan) if column.is_json or column.json_pattern]
     in_fields = [(field, index) for index, column in enumerate(plan) for field in column.fields]
     in_metadata = [(column.key, index) for index, column in enumerate(plan) if column.name and not column.fields]
-    for line, cells in records:
-        if not any(cells):
-            continue
-        if not needed <= len(cells) <= len(plan):
-            raise source.error(line, _misfit(cells, header))
-        for index in unnamed:
-            if index < len(cells) and cells[index]:
-                problem = f'"{one_line(cells[index], 40)}" is in column {index + 1}, which has no name in the header.'
-                raise source.error(line, f"{problem} Name it, or put quotes around a cell that holds a separator.")
-        if cells == header.names and needed > 1:
-            raise source.error(line, "this row repeats the header. Delete it.")
+    for line, cells in _checked_records(source, lines, header, plan):
         values: list[Any] = [cell or None for cell in cells]
-        for index, (name, _, _, is_json, look) in structured:
-            if cells[index] and (is_json or (look and look.fullmatch(cells[index].strip()))):
+        for index, (name, _, _, is_json, pattern) in structured:
+            if cells[index] and (is_json or (pattern and pattern.fullmatch(cells[index].strip()))):
                 values[index] = _json_cell(source, line, name, cells[index].strip())
         extras = Cells({key: values[index] for key, index in in_metadata})
         if has_index and not cells[0]:  # only a margin
@@ -177,7 +166,29 @@ def _read_rows(source: Source, lines: list[str], header: Header, plan: list[Colu
         yield line, {field: values[index] for field, index in in_fields}, extras
 
 
-def _misfit(cells: list[str], header: Header) -> str:
+def _checked_records(
+    source: Source, lines: list[str], header: Header, plan: list[Column]
+) -> Iterator[tuple[int, list[str]]]:
+    """Yield the filled records below the header, and refuse one that does not fit it."""
+    records = _records(source, lines, header.separator, header.line)
+    next(records)
+    needed = max(index for index, name in enumerate(header.names) if name) + 1
+    unnamed = [index for index, column in enumerate(plan) if not column.name]
+    for line, cells in records:
+        if not any(cells):
+            continue
+        if not needed <= len(cells) <= len(plan):
+            raise source.error(line, _describe_wrong_width(cells, header))
+        for index in unnamed:
+            if index < len(cells) and cells[index]:
+                problem = f'"{one_line(cells[index], 40)}" is in column {index + 1}, which has no name in the header.'
+                raise source.error(line, f"{problem} Name it, or put quotes around a cell that holds a separator.")
+        if cells == header.names and needed > 1:
+            raise source.error(line, "this row repeats the header. Delete it.")
+        yield line, cells
+
+
+def _describe_wrong_width(cells: list[str], header: Header) -> str:
     counts = f"this row has {plural(len(cells), 'cell')}, but the header has {len(header.names)}."
     mark = "a tab" if header.separator == "\t" else f'"{header.separator}"'
     if cells[0].startswith("```"):

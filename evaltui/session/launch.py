@@ -14,7 +14,7 @@ DOTENV = ".env"
 
 
 def worker_environment() -> dict[str, str]:
-    """The environment, over what `.env` sets. The hash seed is pinned, so that a set in a prompt keeps its order."""
+    """Merge the environment over `.env`, and pin the hash seed so that a set in a prompt keeps its order."""
     from_file: dict[str, str] = {}
     if os.path.isfile(DOTENV):
         from dotenv import dotenv_values
@@ -33,7 +33,7 @@ def worker_environment() -> dict[str, str]:
 
 
 def launch(environment: dict[str, str]) -> "subprocess.Popen[bytes]":
-    """In a session of its own, so that Ctrl-C reaches only the parent."""
+    """Start the process in a session of its own, so that Ctrl-C reaches only the parent."""
     pipe = subprocess.PIPE
     return subprocess.Popen(
         [sys.executable, "-P", "-c", _BOOT],

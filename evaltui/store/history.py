@@ -1,4 +1,4 @@
-"""Past runs, with their traces.
+"""Stores past runs, with their traces.
 
 A run lists a result for each suite. In watch mode, runs share the results of the suites that did not run again.
 """
@@ -36,7 +36,7 @@ _UNFINISHED = Ending(cut_short="it was stopped, or is still running")
 _encode, _decode = msgspec.json.encode, msgspec.json.decode
 
 
-class Outcome(msgspec.Struct, frozen=True):
+class RunSummary(msgspec.Struct, frozen=True):
     verdict: Verdict | None
     complete: bool
     exit_code: int
@@ -48,7 +48,7 @@ class Outcome(msgspec.Struct, frozen=True):
 class PastRun(NamedTuple):
     id: int
     info: RunInfo
-    outcome: Outcome | None  # None if it never ended
+    outcome: RunSummary | None  # None if it never ended
 
     @property
     def label(self) -> str:
@@ -84,7 +84,7 @@ class History:
         )
 
     def end_suite(self, suite: SuiteState, *, whole: bool) -> None:
-        """Only a `whole` result, of all the suite's cases, is a point of its trend."""
+        """Record how a suite ended. Its means join the trend only if it ran `whole`, on all its cases."""
         means = {key: tally.mean for key, tally in suite.tallies.items() if tally.scored}
         self._database.execute(
             "UPDATE results SET spending = ?, ending = ?, means = ? WHERE id = ?",
@@ -101,7 +101,7 @@ class History:
     def end_run(self, state: RunState, keep_runs: int) -> None:
         """List each suite's current result, and keep only the latest `keep_runs` runs."""
         run_id = state.info.id
-        outcome = Outcome(
+        outcome = RunSummary(
             state.verdict,
             state.complete,
             int(state.exit_code()),
@@ -121,11 +121,11 @@ class History:
         )
 
     def runs(self, limit: int = -1) -> list[PastRun]:
-        """The newest first."""
+        """List the stored runs, newest first."""
         rows = self._database.read("SELECT id, info, outcome FROM runs ORDER BY id DESC LIMIT ?", limit)
         try:
             return [
-                PastRun(run_id, _decode(info, type=RunInfo), outcome and _decode(outcome, type=Outcome))
+                PastRun(run_id, _decode(info, type=RunInfo), outcome and _decode(outcome, type=RunSummary))
                 for run_id, info, outcome in rows
             ]
         except msgspec.MsgspecError as error:
@@ -138,7 +138,7 @@ class History:
             return None
         try:
             info = _decode(rows[0][0], type=RunInfo)
-            outcome = rows[0][1] and _decode(rows[0][1], type=Outcome)
+            outcome = rows[0][1] and _decode(rows[0][1], type=RunSummary)
             state = RunState(msgspec.structs.replace(info, id=run_id, interrupted=info.interrupted or not outcome))
             state.trigger = outcome.trigger if outcome else None
             listed = self._database.read("SELECT result, stale FROM listed WHERE run = ? ORDER BY rowid", run_id)
@@ -151,11 +151,11 @@ class History:
         return state
 
     def trend(self, suite: SuiteState, length: int = 20) -> list[dict[str, float]]:
-        """The scorers' means in the whole runs of this suite before this one, oldest first."""
+        """Return the scorers' means in the whole runs of this suite before this one, oldest first."""
         return [_decode(means) for _, means in reversed(self._earlier(suite, length))]
 
     def previous(self, suite: SuiteState) -> SuiteState | None:
-        """The last whole run of this suite before this one."""
+        """Load the last whole run of this suite before this one."""
         try:
             return next((self._load_suite(result_id) for result_id, _ in self._earlier(suite, 1)), None)
         except (msgspec.MsgspecError, zlib.error, IndexError) as error:

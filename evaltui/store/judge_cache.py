@@ -1,4 +1,4 @@
-"""Judges' replies, by the hash of the exact request."""
+"""Stores judges' replies, by the hash of the exact request."""
 
 from collections.abc import Callable
 
@@ -17,7 +17,7 @@ class JudgeCache:
         return rows[0][0].decode(errors="replace") if rows else None
 
     def put(self, key: str, reply: str) -> None:
-        """Saved at once, so that no kill can make it be paid for twice."""
+        """Save a reply at once, so that it is not paid for again if the process is killed."""
         self._database.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", key, reply.encode(errors="replace"))
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Each suite's latest target outputs, with what they depend on."""
+"""Stores each suite's latest target outputs, with what they depend on."""
 
 from collections.abc import Callable, Iterable
 from itertools import chain
@@ -44,7 +44,7 @@ def _insert_outputs(count: int) -> str:
 
 
 class OutputStore:
-    """A write to a generation that another process has replaced does nothing."""
+    """Reads and writes `outputs.db`. A write to a generation that another process has replaced does nothing."""
 
     def __init__(self, root: str, warn: Callable[[str], None]) -> None:
         self._database = Database(root, NAME, _MIGRATIONS, warn)
@@ -68,7 +68,7 @@ class OutputStore:
         self._database.write(("DELETE FROM outputs WHERE generation = ? AND item = ?", rows))
 
     def add(self, generation: int, dependencies: Iterable[tuple[str, str]], outputs: list[tuple[str, bytes]]) -> None:
-        """Together, so that no output is ever stored without what it depends on."""
+        """Store outputs and their dependencies in one transaction, so that no output is stored without them."""
         # Many rows to a statement: SQLite lets go of the interpreter for each, and a busy run is slow to hand it back.
         parts = (outputs[start : start + _ROWS_AT_ONCE] for start in range(0, len(outputs), _ROWS_AT_ONCE))
         self._database.write(
