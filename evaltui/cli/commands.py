@@ -91,8 +91,9 @@ def _open_run(reference: str) -> RunState:
     return state
 
 
-def _open_run_or_suite(reference: str) -> RunState | SuiteState:
-    splits = [(reference[:index], reference[index + 1 :]) for index, each in enumerate(reference) if each == ":"]
+def _open_run_or_suite(reference: str) -> tuple[RunState, RunState | SuiteState]:
+    """The run that `reference` names, and the part of it that is meant: all, or the suite after a colon."""
+    splits = [(reference[:index], reference[index + 1 :]) for index, mark in enumerate(reference) if mark == ":"]
     for run, name in [] if os.path.exists(reference) else splits:
         if run.isdecimal() or run == "last" or os.path.isfile(run):
             state = _open_run(run)
@@ -100,8 +101,9 @@ def _open_run_or_suite(reference: str) -> RunState | SuiteState:
             if (suite := state.suite(name)) is None:
                 hint = did_you_mean(name, names) or f" It has: {wording.listing(names)}."
                 raise UsageError(f'{run} has no suite "{name}".{hint}')
-            return suite
-    return _open_run(reference)
+            return state, suite
+    state = _open_run(reference)
+    return state, state
 
 
 def _show(flags: argparse.Namespace) -> int:
@@ -126,7 +128,7 @@ def _show(flags: argparse.Namespace) -> int:
 
 
 def _compare(flags: argparse.Namespace) -> int:
-    before, after = _open_run_or_suite(flags.before), _open_run_or_suite(flags.after)
+    (before_run, before), (_, after) = _open_run_or_suite(flags.before), _open_run_or_suite(flags.after)
     if isinstance(before, RunState) and isinstance(after, RunState):
         if flags.fail_on_regression:
             check_baseline(before, flags.before)
@@ -134,6 +136,8 @@ def _compare(flags: argparse.Namespace) -> int:
         complete = before.complete and after.complete
     else:
         first, second = _as_suite(before, after, flags.before), _as_suite(after, before, flags.after)
+        if flags.fail_on_regression:
+            check_baseline(RunState(before_run.info, [first]), flags.before)
         comparison = Comparison([compare_suites(first, second)])
         complete = first.complete and second.complete
     if not comparison.suites:
@@ -145,7 +149,9 @@ def _compare(flags: argparse.Namespace) -> int:
         raise UsageError("no score pairs up, so no regression could show. Items pair by id.")
     if not (comparison.regressed or complete):
         Printer(sys.stdout).line(("INCOMPLETE", "bad"), "  one side is incomplete, and could hide a regression")
-    return ExitCode.FAILED if comparison.regressed else ExitCode.OK if complete else ExitCode.INCOMPLETE
+    if comparison.regressed:
+        return ExitCode.FAILED
+    return ExitCode.OK if complete and comparison.complete else ExitCode.INCOMPLETE
 
 
 def _as_suite(side: RunState | SuiteState, other: RunState | SuiteState, reference: str) -> SuiteState:
@@ -163,10 +169,16 @@ def _merge(flags: argparse.Namespace) -> int:
     from evaltui.results.merging import merge
 
     settings = load_settings({name: value for name, value in vars(flags).items() if name not in ("command", "files")})
-    conclusion = Conclusion(settings)
     state = merge([(path, read_report(path)) for path in flags.files])
-    state.info = replace(state.info, strict=settings.strict)
-    return conclusion.conclude(state)
+    # A shard leaves thresholds and means to the merge, so the flags that it was given for them hold here.
+    if state.info.fail_on_regression:
+        if not settings.baseline:
+            raise UsageError(
+                "the shards ran with --fail-on-regression, which only the merge can decide. Add --baseline."
+            )
+        settings = replace(settings, fail_on_regression=True)
+    state.info = replace(state.info, strict=settings.strict or state.info.strict)
+    return Conclusion(settings).conclude(state)
 
 
 def _clean(flags: argparse.Namespace) -> int:

@@ -6,13 +6,15 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import TextIO
 
+from msgspec.structs import replace
+
 from evaltui.base.errors import UsageError
 from evaltui.base.settings import Settings
 from evaltui.reports.destinations import own_stream
 from evaltui.reports.printer import Printer
 from evaltui.reports.publish import check_destinations, publish
 from evaltui.reports.terminal import print_summary
-from evaltui.results.comparison import Comparison, check_baseline, compare_runs
+from evaltui.results.comparison import Comparison, check_baseline, compare_runs, exit_code
 from evaltui.results.run_state import ExitCode, RunState
 
 
@@ -41,30 +43,26 @@ class Conclusion:
     def conclude(self, state: RunState, only: Collection[str] | None = None) -> int:
         """The exit code. A report that was asked for and is missing must not leave a job green."""
         comparison = self._compare(state)
-        regressed = self._regressed(comparison)
+        code = exit_code(state, comparison)
         problems = self._publish(state, comparison)
-        if (
-            self._settings.fail_on_regression
-            and comparison
-            and not (comparison.has_pairs or state.info.selection.shard)
-        ):
+        if code is ExitCode.USAGE and state.exit_code() is ExitCode.OK:
             problems.append(f"No score pairs up with one in {self._settings.baseline}, so no regression could show.")
         try:
             prices = self._settings.prices
-            print_summary(state, self.stream, comparison=comparison, prices=prices, only=only, regressed=regressed)
+            print_summary(state, self.stream, comparison=comparison, prices=prices, only=only)
         except OSError:  # a closed pipe changes no verdict
             os.dup2(os.open(os.devnull, os.O_WRONLY), self.stream.fileno())
         with suppress(OSError):
             for problem in problems:
                 Printer(sys.stderr).line(("evaltui:", "bad"), f" {problem}")
-        code = state.exit_code(regressed=regressed)
         return ExitCode.USAGE if problems and code == ExitCode.OK else code
 
     def _compare(self, state: RunState) -> Comparison | None:
-        return compare_runs(self.baseline, state) if self.baseline else None
-
-    def _regressed(self, comparison: Comparison | None) -> bool:
-        return self._settings.fail_on_regression and comparison is not None and comparison.regressed
+        if self.baseline is None:
+            return None
+        return compare_runs(self.baseline, state, enforced=self._settings.fail_on_regression)
 
     def _publish(self, state: RunState, comparison: Comparison | None) -> list[str]:
-        return publish(state, self._settings, comparison, self._regressed(comparison))
+        if self._settings.fail_on_regression and state.info.selection.shard:
+            state.info = replace(state.info, fail_on_regression=True)
+        return publish(state, self._settings, comparison)

@@ -62,7 +62,10 @@ class SuiteRuns:
             return None
         if not any(self._baseline.suite(name) for names in self._names.values() for name in names):
             return f"The baseline {self.settings.baseline} has none of this run's suites."
-        reasons = compare_runs(self._baseline, state).reasons()
+        # The suites that run as other tests are not missing from this run.
+        others = {name for names in self._names.values() for name in names} - {suite.name}
+        baseline = RunState(self._baseline.info, [old for old in self._baseline.suites if old.name not in others])
+        reasons = compare_runs(baseline, state).reasons()
         return one_line(f"{suite.name}: {'; '.join(reasons)}", 1000) if reasons else None
 
     def new_warnings(self) -> list[str]:

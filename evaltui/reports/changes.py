@@ -7,6 +7,7 @@ from evaltui.base.text import one_line, plural
 from evaltui.reports.printer import Printer, Style, StyledText
 from evaltui.reports.wording import duration, joined, listing
 from evaltui.results.comparison import Comparison, ItemChange, ScorerChange, SuiteComparison
+from evaltui.results.records import TOLERANCE
 
 MAX_CHANGES = 10
 
@@ -33,6 +34,8 @@ def conclusion(comparison: Comparison) -> tuple[str, Style]:
         return "Regressed", "bad"
     if not comparison.has_pairs:
         return "Nothing to compare: no case has a score from the same scorer on both sides", "warn"
+    if not comparison.complete:
+        return "Not everything was compared, so a regression could hide", "warn"
     if any(suite.partial for suite in comparison.suites):
         return "No gate newly misses; only part of the cases ran, so their means decide nothing", "note"
     if gone := sum(len(suite.removed_scorers) for suite in comparison.suites):
@@ -75,29 +78,34 @@ def scorer_cells(scorer: ScorerChange) -> tuple[str, str, str]:
     """The two means, their difference, and its interval."""
     digits = _digits(scorer.difference)
     interval = "" if scorer.interval is None else "[{:+.{n}f}, {:+.{n}f}]".format(*scorer.interval, n=digits)
-    difference = 0.0 if scorer.direction == "same" else scorer.difference
+    difference = scorer.difference if abs(scorer.difference) > TOLERANCE else 0.0
     return _from_to(scorer.before, scorer.after), f"{difference:+.{digits}f}", interval if scorer.changed else ""
 
 
 def scorer_finding(scorer: ScorerChange) -> tuple[str, Style]:
+    lost = f"; {scorer.lost:,} lost their score" if scorer.lost else ""
     if scorer.regressed:
-        return "gate newly misses" if scorer.newly_missed else "regressed", "bad"
+        return ("gate newly misses" if scorer.newly_missed else "regressed") + lost, "bad"
     if scorer.significant:
-        return ("improved", "good") if scorer.direction == "better" else ("worse on this part", "warn")
-    return "within noise" if scorer.changed else "unchanged", "dim"
+        return (f"improved{lost}", "good") if scorer.direction == "better" else (f"worse on this part{lost}", "warn")
+    return ("within noise" if scorer.changed else "unchanged") + lost, "warn" if lost else "dim"
 
 
 def item_text(item: ItemChange) -> str:
-    parts = [f"{each.scorer_id} {_from_to(each.before, each.after)}" for each in item.scores]
+    parts = [f"{score.scorer_id} {_from_to(score.before, score.after)}" for score in item.scores]
     if item.error is not None:
         parts.insert(0, "now has an error" if item.error == "new" else "its error is gone")
+    if item.error != "new":
+        parts += [f"{key} lost its score" for key in item.lost_scores]
+    if item.error != "gone":
+        parts += [f"{key} now has a score" for key in item.gained_scores]
     return listing(parts, 4, width=100)
 
 
 def largest(items: list[ItemChange]) -> list[ItemChange]:
     def size(item: ItemChange) -> tuple[bool, float]:
-        broke = item.error == "new" or any(each.newly_missed for each in item.scores)
-        return broke, max((abs(each.after - each.before) for each in item.scores), default=0.0)
+        broke = item.error == "new" or bool(item.lost_scores) or any(score.newly_missed for score in item.scores)
+        return broke, max((abs(score.after - score.before) for score in item.scores), default=0.0)
 
     return sorted(items, key=size, reverse=True)[:MAX_CHANGES]
 

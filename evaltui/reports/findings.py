@@ -1,11 +1,14 @@
 """Picks out the items and errors that explain a suite's verdict."""
 
+import re
 from typing import NamedTuple
 
-from evaltui.base.text import one_line
-from evaltui.reports.wording import item_name, score_text
+from evaltui.base.text import one_line, plural
+from evaltui.reports.wording import item_name, listing, score_text
 from evaltui.results.records import ErrorDetail, ItemResult, ScorerInfo, ScorerResult
 from evaltui.results.suite_state import SuiteState
+
+_TRUTH_COLUMN = re.compile(r"expect|answer|reference|truth|gold|ideal|correct|target|label|solution", re.IGNORECASE)
 
 
 class Miss(NamedTuple):
@@ -46,24 +49,26 @@ class ErrorGroup(NamedTuple):
 
 
 def misses_of(suite: SuiteState, item: ItemResult) -> list[Miss]:
-    """The gates that an item missed or gave no evidence for, and the thresholds that it lies outside."""
+    """The gates and thresholds that an item lies outside, or gave no evidence for."""
     misses = []
     for key, result in item.results.items():
         info = suite.tallies[key].info
-        if info.misses(result) or (info.role == "gate" and result.not_scorable and result.not_scorable.lacks_evidence):
+        if info.misses(result) or info.needs_evidence(result):
             misses.append(Miss(info, result))
     return misses
 
 
 def failing_items(suite: SuiteState, limit: int) -> tuple[list[FailingItem], int]:
     """The worst items, and how many more there are. A low score counts only where its threshold was missed."""
-    deciding = {tally.info.id for tally in suite.missed()}
-    deciding |= {key for key, tally in suite.tallies.items() if tally.info.role == "gate" and tally.missing_evidence}
-    if not deciding:
+    reasons = suite.decision().reasons
+    missed = {reason.figure_id for reason in reasons if reason.is_miss}
+    unproven = {reason.figure_id for reason in reasons if reason.kind == "missing_evidence"}
+    if not (missed or unproven):
         return [], 0
 
     def deciding_misses(item: ItemResult) -> list[Miss]:
-        return [miss for miss in misses_of(suite, item) if miss.info.id in deciding]
+        misses = misses_of(suite, item)
+        return [miss for miss in misses if miss.info.id in (unproven if miss.result.score is None else missed)]
 
     ranked = []
     for index, item in enumerate(suite.items):
@@ -72,6 +77,30 @@ def failing_items(suite: SuiteState, limit: int) -> tuple[list[FailingItem], int
     ranked.sort()
     worst = [FailingItem(item, deciding_misses(item)) for _, _, item in ranked[:limit]]
     return worst, len(ranked) - len(worst)
+
+
+def hints(suite: SuiteState) -> list[str]:
+    """Advice on scorers that the cases give too little to work with."""
+    found = []
+    if guessing := [tally for tally in suite.tallies.values() if tally.compared_with_question]:
+        names = listing([tally.info.id for tally in guessing], 4)
+        count = plural(max(tally.compared_with_question for tally in guessing), "item")
+        column = _likely_truth_column(suite)
+        mend = (
+            f'If "{column}" holds the right answer, name it ground_truth' if column else "Add one, or pass reference="
+        )
+        found.append(f"{names} compared the answer with the question on {count} with no ground_truth. {mend}.")
+    if any(reason.kind == "missing_evidence" for reason in suite.decision().reasons):
+        found.append("To apply a gate or threshold to some cases only, write scorer.when(lambda run: …).")
+    return found
+
+
+def _likely_truth_column(suite: SuiteState) -> str | None:
+    """A field of the cases' metadata whose name suggests the right answer."""
+    items = (item for item in suite.items if item and item.metadata and item.ground_truth is None)
+    columns = dict.fromkeys(column for item in items for column in item.metadata or ())
+    likely = [column for column in columns if _TRUTH_COLUMN.search(column)]
+    return one_line(min(likely, key=len), 60) if likely else None
 
 
 def _rank(miss: Miss) -> float:

@@ -20,18 +20,19 @@ def append_step_summary(path: str, markdown: bytes) -> None:
         summary.write(b"\n" + markdown)
 
 
-def annotations(state: RunState, comparison: Comparison | None, regressed: bool) -> Iterator[str]:
+def annotations(state: RunState, comparison: Comparison | None) -> Iterator[str]:
     """At most one command for each suite, since a step shows only ten of each level."""
-    if state.info.interrupted or state.is_empty:
-        label, _, reasons = wording.run_outcome(state)
+    if wording.fails_as_a_whole(state, comparison):
+        label, _, reasons = wording.run_outcome(state, comparison)
         yield _command("error", reasons, title=f"evaltui: {label.lower()}")
     for suite in state.suites:
         compared = comparison.suite(suite.name) if comparison else None
-        regressions = compared.reasons() if compared else []
+        regressions = compared.reasons() if compared and compared.regressed else []
         if not (reasons := suite.reasons() + regressions):
             continue
         outcome, style = wording.suite_outcome(suite)
-        fails = style == "bad" or (suite.verdict == "scored" and state.info.strict) or (regressed and regressions)
+        regressed = regressions and comparison and comparison.enforced
+        fails = style == "bad" or (suite.verdict == "scored" and state.info.strict) or regressed
         title = f"evaltui: {one_line(suite.name)} {outcome if suite.reasons() else 'regressed'}"
         yield _command("error" if fails else "warning", reasons + _examples(suite), **_place(suite), title=title)
 

@@ -25,10 +25,14 @@ class _Header(msgspec.Struct):
     schema: int
 
 
-def json_chunks(state: RunState, comparison: Comparison | None = None, regressed: bool = False) -> Iterator[bytes]:
-    """The report in pieces, with one item a line. `regressed` says that a regression fails the run."""
-    report = run_report(state, regressed=regressed)
-    compared = comparison and {"regressed": comparison.regressed, **msgspec.to_builtins(comparison)}
+def json_chunks(state: RunState, comparison: Comparison | None = None) -> Iterator[bytes]:
+    """The report in pieces, with one item a line."""
+    report = run_report(state, comparison)
+    compared = comparison and {
+        "regressed": comparison.regressed,
+        "complete": comparison.complete,
+        **msgspec.to_builtins(comparison),
+    }
     yield _opening(replace(report, suites=[], comparison=compared), "suites")
     for number, suite in enumerate(report.suites):
         yield (b",\n" if number else b"\n") + _opening(replace(suite, items=[]), "items")

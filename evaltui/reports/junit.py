@@ -36,8 +36,8 @@ class _Group(NamedTuple):
     tests: list[_Test]
 
 
-def junit_chunks(state: RunState, comparison: Comparison | None = None, regressed: bool = False) -> Iterator[bytes]:
-    groups = list(_groups(state, comparison if regressed else None))
+def junit_chunks(state: RunState, comparison: Comparison | None = None) -> Iterator[bytes]:
+    groups = list(_groups(state, comparison if comparison and comparison.enforced else None))
     everything = [test for group in groups for test in group.tests]
     yield b'<?xml version="1.0" encoding="UTF-8"?>\n'
     yield f'<testsuites name="evaltui" {_totals(everything, state.info.duration_ms)}>\n'.encode()
@@ -72,29 +72,30 @@ def _groups(state: RunState, comparison: Comparison | None) -> Iterator[_Group]:
         if changes and changes.regressed:
             tests.append(_Test("no regression", "failure", "; ".join(changes.reasons())))
         yield _Group(suite, suite.name, suite.ending.duration_ms if suite.ending else 0.0, tests)
-    if state.info.interrupted or state.is_empty:
-        label, _, reasons = wording.run_outcome(state)
+    if wording.fails_as_a_whole(state, comparison):
+        label, _, reasons = wording.run_outcome(state, comparison)
         test = _Test("run is complete", "error", f"{label.lower()}: {'; '.join(reasons)}")
         yield _Group(None, "evaltui", 0.0, [test])
 
 
 def _suite_tests(suite: SuiteState, strict: bool) -> Iterator[_Test]:
-    if gaps := suite.incomplete_reasons():
+    if reasons := suite.incomplete_reasons():
         ending = suite.ending
         details = ""
         if ending and ending.error is not None:
             details = _error_text(ErrorGroup("suite", ending.error, ending.error_detail, None, []))
-        yield _Test("suite is complete", "error", "; ".join(gaps), details=details)
+        yield _Test("suite is complete", "error", "; ".join(reasons), details=details)
     else:
         yield _Test("suite is complete")
+    missed = {reason.figure_id: reason.text for reason in suite.decision().reasons if reason.is_miss}
     for key, tally in suite.tallies.items():
         if tally.info.role != "threshold":
             continue
         name = f"threshold {key}"
         if suite.is_shard:
             yield _Test(name, "skipped", "a shard leaves thresholds to the merge")
-        elif tally.held is False:
-            yield _Test(name, "failure" if strict else "skipped", f"scored: {tally.explain_miss()}")
+        elif key in missed:
+            yield _Test(name, "failure" if strict else "skipped", f"scored: {missed[key]}")
         elif tally.held and suite.complete:
             yield _Test(name, None, f"{wording.mean_text(tally)} holds {wording.role_text(tally.info)}")
         else:
@@ -102,6 +103,7 @@ def _suite_tests(suite: SuiteState, strict: bool) -> Iterator[_Test]:
 
 
 def _item_tests(suite: SuiteState) -> Iterator[_Test]:
+    tolerated = suite.coverage().within_max_errors
     for index, item in enumerate(suite.items):
         name = wording.trial_name(suite, suite.case_id(index), index % suite.plan.repeat)
         if item is None:
@@ -122,9 +124,10 @@ def _item_tests(suite: SuiteState) -> Iterator[_Test]:
         elif gates:
             yield _Test(name, "failure" if status == "failed" else "error", gates, item)
         else:
-            error = errors_of(item)[0]
-            message = f"{error.source}: {one_line(error.message, 400)}"
-            if suite.errors > suite.plan.max_errors:
+            problems = [f"{error.source}: {one_line(error.message, 400)}" for error in errors_of(item)]
+            problems += [miss.text() for miss in misses if miss.result.score is None]
+            message = problems[0]
+            if not tolerated:
                 yield _Test(name, "error", message, item)
             else:
                 yield _Test(name, "skipped", f"an error within max_errors, in {message}", item)
@@ -165,7 +168,9 @@ def _totals(tests: list[_Test], duration_ms: float) -> str:
 def _seconds(item: ItemResult | None) -> float:
     if item is None:
         return 0.0
-    return (item.duration_ms + sum(step.duration_ms for each in item.results.values() for step in each.steps)) / 1000
+    return (
+        item.duration_ms + sum(step.duration_ms for result in item.results.values() for step in result.steps)
+    ) / 1000
 
 
 def _text(text: str) -> str:

@@ -7,7 +7,7 @@ from evaltui.base.settings import Price
 from evaltui.base.text import clean, one_line, plural
 from evaltui.base.values import to_text
 from evaltui.reports import changes, wording
-from evaltui.reports.findings import error_groups, failing_items
+from evaltui.reports.findings import error_groups, failing_items, hints
 from evaltui.reports.printer import defuse
 from evaltui.results.comparison import Comparison, SuiteComparison
 from evaltui.results.run_state import RunState
@@ -20,12 +20,10 @@ _LONG_TICKS = re.compile("`{10,}")  # parsers limit how long the mark that close
 _CUT = "_The rest is left out to fit a comment. The JSON report has it all._"
 
 
-def markdown_report(
-    state: RunState, comparison: Comparison | None, regressed: bool, prices: Mapping[str, Price]
-) -> str:
+def markdown_report(state: RunState, comparison: Comparison | None, prices: Mapping[str, Price]) -> str:
     """Whole blocks, up to `MAX_BYTES`, with the suites that need attention first."""
     blocks, size = [], len(_CUT)
-    for block in _blocks(state, comparison, regressed, prices):
+    for block in _blocks(state, comparison, prices):
         block = defuse(block)
         size += len(block.encode()) + 2
         if size > MAX_BYTES:
@@ -35,10 +33,8 @@ def markdown_report(
     return "\n\n".join(blocks) + "\n"
 
 
-def _blocks(
-    state: RunState, comparison: Comparison | None, regressed: bool, prices: Mapping[str, Price]
-) -> Iterator[str]:
-    label, style, reasons = wording.run_outcome(state, comparison, regressed)
+def _blocks(state: RunState, comparison: Comparison | None, prices: Mapping[str, Price]) -> Iterator[str]:
+    label, style, reasons = wording.run_outcome(state, comparison)
     yield f"## {_ICONS.get(style, '▫️')} evaltui: {label.lower()}"
     if state.verdict == "passed" and label == "PASSED":
         yield f"{reasons.pop(0).capitalize()}."
@@ -55,7 +51,7 @@ def _blocks(
 
     def urgency(suite: SuiteState) -> int:
         compared = comparison and comparison.suite(suite.name)
-        return 0 if compared and compared.regressed else {"bad": 0, "warn": 1}.get(wording.suite_outcome(suite)[1], 2)
+        return 0 if compared and compared.reasons() else {"bad": 0, "warn": 1}.get(wording.suite_outcome(suite)[1], 2)
 
     for suite in sorted(wording.shown_suites(state), key=urgency):
         yield from _suite_blocks(suite, prices)
@@ -89,6 +85,7 @@ def _suite_blocks(suite: SuiteState, prices: Mapping[str, Price]) -> Iterator[st
         ]
         rest = f"\n\nAnd {more:,} more, in the JSON report." if more else ""
         yield _folded(plural(len(failing) + more, "failing item"), _table(["Item", "Why", "Output"], rows) + rest)
+    yield from (f"⚠️ {_code(hint, 600)}" for hint in hints(suite))
     groups = error_groups(suite)
     for group in groups[:5]:
         hit = f" on {plural(len(group.items), 'item')}: {_code(wording.listing(group.items, 3), 250)}"

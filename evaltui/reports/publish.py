@@ -28,15 +28,13 @@ def check_destinations(settings: Settings) -> None:
         taken[kind] = path
 
 
-def publish(
-    state: RunState, settings: Settings, comparison: Comparison | None = None, regressed: bool = False
-) -> list[str]:
-    """Returns a message for each report that could not be written. `regressed`: a regression fails the run."""
+def publish(state: RunState, settings: Settings, comparison: Comparison | None = None) -> list[str]:
+    """Returns a message for each report that could not be written."""
     problems = []
     destinations = _destinations(settings)
     for kind, path in destinations.items():
         try:
-            write_file(path, _render(kind, state, settings, comparison, regressed))
+            write_file(path, _render(kind, state, settings, comparison))
         except OSError as error:
             problems.append(f"The --{kind} report could not be written to {path}: {error.strerror or error}.")
     if os.environ.get("GITHUB_ACTIONS") != "true":
@@ -46,14 +44,14 @@ def publish(
     summary = os.environ.get("GITHUB_STEP_SUMMARY")
     if summary and not (settings.markdown and same_place(settings.markdown, summary)):
         try:
-            append_step_summary(summary, b"".join(_render("markdown", state, settings, comparison, regressed)))
+            append_step_summary(summary, b"".join(_render("markdown", state, settings, comparison)))
         except OSError as error:
             problems.append(f"The step summary could not be written to {summary}: {error.strerror or error}.")
     # The runner reads both streams, and a report on the standard output must stay whole.
     stream = sys.stderr if any(own_stream(path) == 1 for path in destinations.values()) else sys.stdout
     encoding = stream.encoding or "utf-8"
     try:
-        for line in annotations(state, comparison, regressed):
+        for line in annotations(state, comparison):
             print(line.encode(encoding, "replace").decode(encoding), file=stream, flush=True)
     except OSError as error:
         problems.append(f"The annotations could not be printed: {error.strerror or error}.")
@@ -65,17 +63,15 @@ def _destinations(settings: Settings) -> dict[str, str]:
     return {kind: path for kind, path in paths.items() if path}
 
 
-def _render(
-    kind: str, state: RunState, settings: Settings, comparison: Comparison | None, regressed: bool
-) -> Iterable[bytes]:
+def _render(kind: str, state: RunState, settings: Settings, comparison: Comparison | None) -> Iterable[bytes]:
     if kind == "json":
         from evaltui.reports.json_report import json_chunks
 
-        return json_chunks(state, comparison, regressed)
+        return json_chunks(state, comparison)
     if kind == "junit":
         from evaltui.reports.junit import junit_chunks
 
-        return junit_chunks(state, comparison, regressed)
+        return junit_chunks(state, comparison)
     from evaltui.reports.markdown import markdown_report
 
-    return [markdown_report(state, comparison, regressed, settings.prices).encode()]
+    return [markdown_report(state, comparison, settings.prices).encode()]

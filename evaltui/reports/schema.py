@@ -11,7 +11,7 @@ from evaltui.results.records import SCHEMA_VERSION, RunReport
 
 def report_schema() -> dict[str, Any]:
     (root, comparison), definitions = msgspec.json.schema_components([RunReport, Comparison])
-    definitions["Comparison"]["properties"]["regressed"] = {"type": "boolean"}
+    definitions["Comparison"]["properties"] |= {"regressed": {"type": "boolean"}, "complete": {"type": "boolean"}}
     fields = definitions["RunReport"]["properties"]
     fields["schema"] = {"const": SCHEMA_VERSION}
     fields["comparison"] = {"anyOf": [comparison, {"type": "null"}], "default": None}

@@ -10,7 +10,7 @@ from evaltui.base.text import one_line, plural
 from evaltui.base.values import to_text
 from evaltui.reports import wording
 from evaltui.reports.changes import print_comparison
-from evaltui.reports.findings import ErrorGroup, error_groups, failing_items
+from evaltui.reports.findings import ErrorGroup, error_groups, failing_items, hints
 from evaltui.reports.printer import Printer, StyledText
 from evaltui.reports.trace import print_item
 from evaltui.results.comparison import Comparison
@@ -32,9 +32,8 @@ def print_summary(
     comparison: Comparison | None = None,
     prices: Mapping[str, Price] = MappingProxyType({}),
     only: Collection[str] | None = None,
-    regressed: bool = False,
 ) -> None:
-    """Each suite, or those named in `only`, then the verdict of all. `regressed`: a regression fails the run."""
+    """Each suite, or those named in `only`, then the verdict of all."""
     out = Printer(stream)
     saved = state.info.id
     elsewhere = f"`evaltui show {saved}`" if saved is not None else "the --json report"
@@ -49,7 +48,7 @@ def print_summary(
     _print_warnings(out, state)
     if len(state.suites) > 1 and not state.is_empty:
         out.wrapped((wording.totals_text(state), "dim"))
-    label, style, reasons = wording.run_outcome(state, comparison, regressed)
+    label, style, reasons = wording.run_outcome(state, comparison)
     out.wrapped((label, style), "  ", wording.listing(reasons, 6, "; ", 200))
     stream.flush()
 
@@ -158,6 +157,9 @@ def _print_findings(out: Printer, suite: SuiteState, elsewhere: str) -> None:
     if more:
         out.line()
         out.wrapped((f"… and {plural(more, 'more failing item')}{where}", "note"), indent=2)
+    for hint in hints(suite):
+        out.line()
+        out.wrapped(("note", "warn"), ": ", hint, indent=2)
     groups = error_groups(suite)
     for group in groups[:MAX_ERRORS]:
         out.line()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from evaltui.base.settings import Price
 from evaltui.base.text import one_line, plural
 from evaltui.reports.printer import Style
-from evaltui.results.comparison import Comparison
+from evaltui.results.comparison import Comparison, exit_code
 from evaltui.results.pricing import cost
 from evaltui.results.records import Estimate, ItemResult, JudgeCalls, ScorerInfo, StepResult, Usage
 from evaltui.results.run_state import ExitCode, RunState
@@ -20,14 +20,15 @@ class Outcome(NamedTuple):
     reasons: list[str]
 
 
-def run_outcome(state: RunState, comparison: Comparison | None = None, regressed: bool = False) -> Outcome:
-    """A name for the state's verdict and exit code. `regressed` says that a regression fails the run."""
+def run_outcome(state: RunState, comparison: Comparison | None = None) -> Outcome:
+    """A name for the state's verdict and exit code."""
     reasons, selection = state.reasons(), state.info.selection
-    code = state.exit_code(regressed=regressed)
+    code = exit_code(state, comparison)
+    enforced = comparison is not None and comparison.enforced
+    regressed = comparison is not None and enforced and comparison.regressed
     if comparison is not None:
         reasons = comparison.reasons() + reasons if regressed else reasons + comparison.reasons()
-        if not comparison.has_pairs:
-            reasons.append("no score could be compared with the baseline")
+        reasons += _unpaired_notes(comparison)
     scope = [f'only items that match -k "{selection.filter}"'] if selection.filter else []
     if code is ExitCode.INTERRUPTED:
         return Outcome("INTERRUPTED", "warn", reasons or ["stopped before the end"])
@@ -38,7 +39,7 @@ def run_outcome(state: RunState, comparison: Comparison | None = None, regressed
         scope.append("shard {}/{}: `evaltui merge` gives the run's verdict".format(*selection.shard))
     if state.verdict == "failed" or regressed:
         return Outcome("FAILED", "bad", reasons + scope)
-    if not state.complete:
+    if not state.complete or code in (ExitCode.INCOMPLETE, ExitCode.USAGE):
         return Outcome("INCOMPLETE", "bad", (reasons or ["still running"]) + scope)
     if state.verdict == "scored":
         if code is ExitCode.FAILED:
@@ -49,6 +50,22 @@ def run_outcome(state: RunState, comparison: Comparison | None = None, regressed
     if state.verdict == "passed":
         return Outcome("PASSED", "good", ["every gate and threshold held", *reasons, *scope])
     return Outcome("NO VERDICT", "note", ["scores are tracked only, with no gate or threshold", *reasons, *scope])
+
+
+def fails_as_a_whole(state: RunState, comparison: Comparison | None) -> bool:
+    """Whether the run fails for a cause that no suite's verdict or regression shows."""
+    not_compared = state.exit_code() is ExitCode.OK and exit_code(state, comparison) > ExitCode.FAILED
+    return state.info.interrupted or state.is_empty or not_compared
+
+
+def _unpaired_notes(comparison: Comparison) -> list[str]:
+    """Names what only one of the two runs has, so that the last line never implies that it was compared."""
+    if not comparison.has_pairs:
+        return ["no score could be compared with the baseline"]
+    new = comparison.new_suites + [key for suite in comparison.suites for key in suite.new_scorers]
+    removed = comparison.removed_suites + [key for suite in comparison.suites for key in suite.removed_scorers]
+    sides = {"new, so not compared": new, "only in the baseline": removed}
+    return [f"{label}: {listing(names, 3)}" for label, names in sides.items() if names]
 
 
 def shown_suites(state: RunState) -> list[SuiteState]:
@@ -106,8 +123,12 @@ def scorer_mark(suite: SuiteState, tally: Tally) -> tuple[str, Style]:
     if tally.held is False:
         return ("✗", "bad") if role == "gate" else ("◐", "warn")
     covered = tally.scored + tally.skipped >= applies_to(suite, tally.info)
-    doubtful = tally.held is None or (role == "gate" and tally.missing_evidence) or not (covered or suite.complete)
+    doubtful = tally.held is None or _needs_evidence(suite, tally) or not (covered or suite.complete)
     return ("?", "warn") if doubtful else ("✓", "good")
+
+
+def _needs_evidence(suite: SuiteState, tally: Tally) -> bool:
+    return bool(tally.missing_evidence) and (tally.info.role == "gate" or not suite.coverage().within_max_errors)
 
 
 def applies_to(suite: SuiteState, info: ScorerInfo) -> int:
@@ -143,6 +164,7 @@ def scorer_notes(tally: Tally, estimate: Estimate) -> list[str]:
         plural(tally.errors, "error"): tally.errors,
         f"{tally.missing_evidence:,} without evidence": tally.missing_evidence,
         f"{tally.skipped - tally.missing_evidence:,} not scorable": tally.skipped - tally.missing_evidence,
+        f"{tally.compared_with_question:,} compared with the question": tally.compared_with_question,
         f"{len(estimate.unstable_items):,} unstable": estimate.unstable_items,
         "used the network, so it may have uncounted costs": tally.used_network,
         "lower is better": not info.higher_is_better and info.bounds is None,

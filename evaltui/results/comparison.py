@@ -1,13 +1,16 @@
 """What changed between two runs, or two suites, with cases paired by id."""
 
 import math
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
 
 from evaltui.base.errors import UsageError
+from evaltui.base.text import plural
 from evaltui.results.records import TOLERANCE, ScorerInfo
-from evaltui.results.run_state import RunState
+from evaltui.results.run_state import ExitCode, RunState
 from evaltui.results.statistics import alpha_for_each, difference_interval, scores_by_case, sign_flip_p
 from evaltui.results.suite_state import SuiteState
 
@@ -25,12 +28,14 @@ class ScoreChange(Struct, frozen=True, gc=False):
 
 
 class ItemChange(Struct, frozen=True, gc=False):
-    """A case that changed. It is "worse" if it is so on any scorer, or newly has an error."""
+    """A case that changed. It is "worse" if it is so on any scorer, lost a score, or newly has an error."""
 
     id: str
     direction: Direction
     scores: tuple[ScoreChange, ...]
     error: Literal["new", "gone"] | None = None
+    lost_scores: tuple[str, ...] = ()  # scorers that scored a trial of it before, and now do not
+    gained_scores: tuple[str, ...] = ()
 
 
 class ScorerChange(Struct):
@@ -48,6 +53,7 @@ class ScorerChange(Struct):
     newly_missed: bool  # a gate
     significant: bool = False  # noise does not explain the difference
     regressed: bool = False
+    lost: int = 0  # cases that lost a score. `direction` and `p_value` count them as falls to the worst score
 
 
 class TargetFigures(Struct, frozen=True):
@@ -70,6 +76,7 @@ class SuiteComparison(Struct):
     removed_scorers: list[str]
     target_before: TargetFigures
     target_after: TargetFigures
+    not_compared: list[str] = []  # each place where a regression could hide, in words
 
     @property
     def regressed(self) -> bool:
@@ -84,14 +91,16 @@ class SuiteComparison(Struct):
         return [item for item in self.items if item.direction == "better"]
 
     def reasons(self) -> list[str]:
-        """Each regression, in words."""
-        return [
-            f"gate {each.id} newly misses"
-            if each.newly_missed
-            else f"{each.id} regressed by {abs(each.difference):.2g}, to {each.after:.2f}"
-            for each in self.scorers
-            if each.regressed
-        ]
+        """Each regression, then each place where one could hide, in words."""
+        return [_regression_text(scorer) for scorer in self.scorers if scorer.regressed] + self.not_compared
+
+
+def _regression_text(scorer: ScorerChange) -> str:
+    if scorer.newly_missed:
+        return f"gate {scorer.id} newly misses"
+    if scorer.lost:
+        return f"{scorer.id} regressed, and lost its score on {plural(scorer.lost, 'case')}"
+    return f"{scorer.id} regressed by {abs(scorer.difference):.2g}, to {scorer.after:.2f}"
 
 
 class Comparison(Struct):
@@ -99,6 +108,13 @@ class Comparison(Struct):
     new_suites: list[str] = []
     removed_suites: list[str] = []
     baseline_commit: str | None = None
+    not_compared: list[str] = []  # suites that may have been renamed, in words
+    enforced: bool = False  # by --fail-on-regression, so that it counts towards the exit code
+
+    @property
+    def complete(self) -> bool:
+        """Whether everything that is in both runs, even under another name, was compared."""
+        return not (self.not_compared or any(suite.not_compared for suite in self.suites))
 
     @property
     def regressed(self) -> bool:
@@ -114,7 +130,22 @@ class Comparison(Struct):
 
     def reasons(self) -> list[str]:
         several = len(self.suites) > 1
-        return [f"{suite.name}: {each}" if several else each for suite in self.suites for each in suite.reasons()]
+        reasons = [f"{suite.name}: {text}" if several else text for suite in self.suites for text in suite.reasons()]
+        return reasons + self.not_compared
+
+
+def exit_code(state: RunState, comparison: Comparison | None) -> ExitCode:
+    """The run's exit code, with what an enforced comparison adds to it."""
+    code = state.exit_code()
+    if comparison is None or not comparison.enforced or code not in (ExitCode.OK, ExitCode.INCOMPLETE):
+        return code
+    if comparison.regressed:
+        return ExitCode.FAILED
+    if code is ExitCode.INCOMPLETE or state.info.selection.shard:
+        return code
+    if not comparison.has_pairs:
+        return ExitCode.USAGE
+    return code if comparison.complete else ExitCode.INCOMPLETE
 
 
 def check_baseline(state: RunState, name: str = "The baseline") -> None:
@@ -139,19 +170,25 @@ def check_baseline(state: RunState, name: str = "The baseline") -> None:
     raise UsageError(f"{name} {problem}, so it cannot stand for the whole. {mend}")
 
 
-def compare_runs(before: RunState, after: RunState) -> Comparison:
+def compare_runs(before: RunState, after: RunState, *, enforced: bool = False) -> Comparison:
     """Pair suites by name. The allowance for false alarms is shared by all the scorers of all the suites."""
     old = {suite.name: suite for suite in before.suites if suite.loaded}
     new = {suite.name: suite for suite in after.suites if suite.loaded}
     filters = bool(before.info.selection.filter), bool(after.info.selection.filter)
     suites = [_pair(old[name], suite, *filters) for name, suite in new.items() if name in old]
     _weigh(suites)
-    return Comparison(
-        suites,
-        [name for name in new if name not in old] if _lists_all_suites(before) else [],
-        [name for name in old if name not in new] if _lists_all_suites(after) else [],
-        before.info.commit,
-    )
+    added = [name for name in new if name not in old] if _lists_all_suites(before) else []
+    removed = [name for name in old if name not in new] if _lists_all_suites(after) else []
+    renamed = [
+        f"suite {name} was not compared: the baseline has {former} instead"
+        for name in added
+        if (former := next((other for other in removed if _may_be_renamed(old[other], new[name])), None))
+    ]
+    return Comparison(suites, added, removed, before.info.commit, renamed, enforced)
+
+
+def _may_be_renamed(before: SuiteState, after: SuiteState) -> bool:
+    return before.plan.path == after.plan.path or not set(before.plan.case_ids).isdisjoint(after.plan.case_ids)
 
 
 def compare_suites(before: SuiteState, after: SuiteState) -> SuiteComparison:
@@ -193,66 +230,133 @@ def _pair(before: SuiteState, after: SuiteState, was_filtered: bool, is_filtered
     was_whole, is_whole = _lists_all_cases(before) and not was_filtered, _lists_all_cases(after) and not is_filtered
     old_ids, new_ids = set(before.plan.case_ids), set(after.plan.case_ids)
     paired = {item.id for item in before.items if item} & {item.id for item in after.items if item}
-    changes: dict[str, list[ScoreChange]] = {}
-    scorers = [_pair_scorer(before, after, key, changes) for key in after.tallies if key in before.tallies]
-    added = [each for each in after.plan.case_ids if each not in old_ids]
-    removed = [each for each in before.plan.case_ids if each not in new_ids]
-    return SuiteComparison(
+    old_keys = _baseline_keys(before, after)
+    changes = _CaseChanges()
+    scorers = [_pair_scorer(before, after, old_key, key, changes) for key, old_key in old_keys.items()]
+    comparison = SuiteComparison(
         name=after.name,
         before_name=before.name,
         partial=not is_whole or _is_unfinished(after),
         paired_items=len(paired),
         scorers=[scorer for scorer in scorers if scorer is not None],
         items=_item_changes(before, after, paired, changes),
-        new_items=added if was_whole else [],
-        removed_items=removed if is_whole else [],
-        new_scorers=[key for key in after.tallies if key not in before.tallies and not was_filtered],
-        removed_scorers=[
-            key for key in before.tallies if key not in after.tallies and after.loaded and not is_filtered
-        ],
+        new_items=[case_id for case_id in after.plan.case_ids if was_whole and case_id not in old_ids],
+        removed_items=[case_id for case_id in before.plan.case_ids if is_whole and case_id not in new_ids],
+        new_scorers=_unpaired_scorers(after, set(old_keys), was_filtered),
+        removed_scorers=_unpaired_scorers(before, set(old_keys.values()), is_filtered) if after.loaded else [],
         target_before=_target_figures(before, paired),
         target_after=_target_figures(after, paired),
     )
+    comparison.not_compared = list(_not_compared(comparison, before, old_keys))
+    return comparison
+
+
+def _baseline_keys(before: SuiteState, after: SuiteState) -> dict[str, str]:
+    """The id in `before` of each scorer of `after` that it has. Either side may know the other's id as a former one."""
+    keys = {key: key for key in after.tallies if key in before.tallies}
+    unpaired = [info for info in before.plan.scorers if info.id not in keys]
+    for info in after.plan.scorers:
+        twin = next((old for old in unpaired if old.id in info.former_ids or info.id in old.former_ids), None)
+        if twin is not None and info.id not in keys:
+            keys[info.id] = twin.id
+            unpaired.remove(twin)
+    return {key: keys[key] for key in after.tallies if key in keys}
+
+
+def _unpaired_scorers(suite: SuiteState, paired: set[str], other_is_filtered: bool) -> list[str]:
+    """-k leaves out the scorers of the turns that it does not select."""
+    unpaired = (info for info in suite.plan.scorers if info.id not in paired)
+    return [info.id for info in unpaired if info.turn is None or not other_is_filtered]
+
+
+def _not_compared(comparison: SuiteComparison, before: SuiteState, old_keys: dict[str, str]) -> Iterator[str]:
+    """What may have got worse unseen. Something that was only added, or only removed, hides nothing."""
+    if comparison.new_scorers:
+        for key in comparison.removed_scorers:
+            yield f"the baseline's {key} was not compared; if it was renamed, give it its old id="
+    if min(len(comparison.new_items), len(comparison.removed_items)) > comparison.paired_items:
+        yield f"{plural(len(comparison.new_items), 'case')} had no twin in the baseline; give cases an id"
+    elif not comparison.partial:
+        compared = {scorer.id for scorer in comparison.scorers}
+        for key, old_key in old_keys.items():
+            old = before.tallies[old_key]
+            if key not in compared and (old.scored or old.errors):
+                yield f"{key} was not compared: no case has its score in both runs"
+
+
+class _CaseChanges:
+    """What each scorer found, by case id."""
+
+    def __init__(self) -> None:
+        self.scores: defaultdict[str, list[ScoreChange]] = defaultdict(list)
+        self.lost: defaultdict[str, list[str]] = defaultdict(list)
+        self.gained: defaultdict[str, list[str]] = defaultdict(list)
 
 
 def _pair_scorer(
-    before: SuiteState, after: SuiteState, key: str, changes: dict[str, list[ScoreChange]]
+    before: SuiteState, after: SuiteState, old_key: str, key: str, changes: _CaseChanges
 ) -> ScorerChange | None:
-    """Also adds each changed case to `changes`. None if no case was scored both times."""
+    """Compare one scorer, and add its changed cases to `changes`. None if no case was scored both times."""
     info = after.tallies[key].info
-    rescale = info.scale / before.tallies[key].info.scale
-    old = dict(scores_by_case(before, key))
-    newly_missed = _gate_misses(after, key) - _gate_misses(before, key) if info.role == "gate" else set()
-    olds, differences = [], []
+    rescale = info.scale / before.tallies[old_key].info.scale
+    old = dict(scores_by_case(before, old_key))
+    newly_missed = _gate_misses(after, key) - _gate_misses(before, old_key)
+    olds, differences = [], {}
     for case_id, scores in scores_by_case(after, key):
         if (old_scores := old.get(case_id)) is None:
             continue
         # As many trials on each side, or chance would not be even-handed between a rise and a fall.
         trials = min(len(scores), len(old_scores))
         was, now = sum(old_scores[:trials]) / trials * rescale, sum(scores[:trials]) / trials
-        difference = now - was if abs(now - was) > TOLERANCE else 0.0
+        difference = differences[case_id] = now - was if abs(now - was) > TOLERANCE else 0.0
         olds.append(was)
-        differences.append(difference)
         if case_id in newly_missed:
-            change = ScoreChange(key, was, sum(scores) / len(scores), "worse", newly_missed=True)
-            changes.setdefault(case_id, []).append(change)
+            changes.scores[case_id].append(ScoreChange(key, was, sum(scores) / len(scores), "worse", newly_missed=True))
         elif difference:
-            changes.setdefault(case_id, []).append(ScoreChange(key, was, now, _direction(info, difference)))
+            changes.scores[case_id].append(ScoreChange(key, was, now, _direction(info, difference)))
+    shares = _scored_share_changes(before, after, old_key, key)
+    for case_id, share in shares.items():
+        (changes.lost if share < 0 else changes.gained)[case_id].append(key)
     if not differences:
         return None
-    mean, difference = math.fsum(olds) / len(olds), math.fsum(differences) / len(differences)
+    # Scores come and go by chance, as when a judge times out, so each case that gained one excuses one that lost it.
+    lost = [case_id for case_id, share in shares.items() if share < 0]
+    weighed, worst = dict(differences), info.scale if lower_is_better(info) else 0.0
+    for case_id in lost[len(shares) - len(lost) :]:
+        was = sum(old[case_id]) / len(old[case_id]) * rescale
+        weighed[case_id] = weighed.get(case_id, 0.0) + shares[case_id] * (was - worst)
+    paired, tested = list(differences.values()), list(weighed.values())
+    mean, difference = math.fsum(olds) / len(olds), math.fsum(paired) / len(paired)
     return ScorerChange(
         id=key,
-        pairs=len(differences),
-        changed=len(differences) - differences.count(0.0),
+        pairs=len(paired),
+        changed=len(tested) - tested.count(0.0),
         before=mean,
         after=max(mean + difference, 0.0),
         difference=difference,
-        interval=difference_interval(differences, info.scale),
-        direction=_direction(info, difference),
-        p_value=sign_flip_p(differences),
+        interval=difference_interval(paired, info.scale),
+        direction=_direction(info, math.fsum(tested) / len(tested)),
+        p_value=sign_flip_p(tested),
         newly_missed=bool(newly_missed),
+        lost=len(lost),
     )
+
+
+def _scored_share_changes(before: SuiteState, after: SuiteState, old_key: str, key: str) -> dict[str, float]:
+    """By case, the change in the share of its trials that have a score, among those that finished in both runs."""
+    if before.tallies[old_key].scored == len(before.arrivals) and after.tallies[key].scored == len(after.arrivals):
+        return {}
+    was, now = _has_score(before, old_key), _has_score(after, key)
+    flips: defaultdict[str, list[int]] = defaultdict(list)
+    for (case_id, trial), scored in now.items():
+        if (case_id, trial) in was:
+            flips[case_id].append(scored - was[case_id, trial])
+    return {case_id: sum(trials) / len(trials) for case_id, trials in flips.items() if sum(trials)}
+
+
+def _has_score(suite: SuiteState, key: str) -> dict[tuple[str, int], bool]:
+    items = suite.finished_items()
+    return {(item.id, item.trial): key in item.results and item.results[key].score is not None for item in items}
 
 
 def _direction(info: ScorerInfo, difference: float) -> Direction:
@@ -268,23 +372,23 @@ def _gate_misses(suite: SuiteState, key: str) -> set[str]:
     return {item.id for item in suite.items if item and key in item.results and tally.info.misses(item.results[key])}
 
 
-def _item_changes(
-    before: SuiteState, after: SuiteState, paired: set[str], changes: dict[str, list[ScoreChange]]
-) -> list[ItemChange]:
+def _item_changes(before: SuiteState, after: SuiteState, paired: set[str], changes: _CaseChanges) -> list[ItemChange]:
     was, now = (
         {item.id for item in suite.items if item and item.has_error} if suite.errors else set()
         for suite in (before, after)
     )
     flipped = (was ^ now) & paired
+    changed = flipped.union(changes.scores, changes.lost, changes.gained)
     items = []
     for case_id in after.plan.case_ids:
-        if case_id in changes or case_id in flipped:
-            scores = tuple(changes.get(case_id, ()))
+        if case_id in changed:
+            scores, lost = tuple(changes.scores[case_id]), tuple(changes.lost[case_id])
             error: Literal["new", "gone"] | None = None
             if case_id in flipped:
                 error = "new" if case_id in now else "gone"
-            worse = error == "new" or any(score.direction == "worse" for score in scores)
-            items.append(ItemChange(case_id, "worse" if worse else "better", scores, error))
+            worse = error == "new" or lost or any(score.direction == "worse" for score in scores)
+            direction: Direction = "worse" if worse else "better"
+            items.append(ItemChange(case_id, direction, scores, error, lost, tuple(changes.gained[case_id])))
     return items
 
 
@@ -292,6 +396,6 @@ def _target_figures(suite: SuiteState, paired: set[str]) -> TargetFigures:
     items = [item for item in suite.items if item and item.error is None and item.id in paired]
     if not items or suite.plan.target is None:
         return TargetFigures(None, None)
-    tokens = [sum(each.input_tokens + each.output_tokens for each in item.usage) for item in items if item.usage]
+    tokens = [sum(usage.input_tokens + usage.output_tokens for usage in item.usage) for item in items if item.usage]
     latency = math.fsum(item.duration_ms for item in items) / len(items)
     return TargetFigures(latency, sum(tokens) / len(tokens) if tokens else None)

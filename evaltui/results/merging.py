@@ -35,7 +35,7 @@ _PLAN_TRAITS: dict[str, Callable[[SuitePlan], object]] = {
     "the number of cases": lambda plan: plan.total_cases,
     "the fingerprint of the cases": lambda plan: plan.fingerprint,
 }
-_SCORER_TRAITS = ("role", "bounds", "scale", "higher_is_better", "steps", "models", "on_step")
+_SCORER_TRAITS = ("role", "bounds", "scale", "higher_is_better", "steps", "models", "on_step", "description")
 
 
 def merge(states: list[Shard]) -> RunState:
@@ -49,6 +49,7 @@ def merge(states: list[Shard]) -> RunState:
             started_at=min(info.started_at for info in infos),
             selection=Selection(filter=infos[0].selection.filter),
             strict=any(info.strict for info in infos),
+            fail_on_regression=any(info.fail_on_regression for info in infos),
             interrupted=any(info.interrupted for info in infos),
             duration_ms=max(info.duration_ms for info in infos),
         )

@@ -321,6 +321,7 @@ class Summary(Record, frozen=True):
     not_scorable: dict[str, int]
     finished_items: int
     scored_items: dict[str, int]  # how many items each mean covers
+    missing_evidence: dict[str, int] = {}  # the part of `not_scorable` that the user did not choose
 
 
 class Estimate(Record, frozen=True):
@@ -363,6 +364,7 @@ class RunInfo(Record, frozen=True):
     interrupted: bool = False
     duration_ms: float = 0.0
     version: str = ""
+    fail_on_regression: bool = False  # set for a shard, which leaves that check to the merge
 
 
 class RunReport(Record, frozen=True):

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from evaltui.results.comparison import Comparison, exit_code
 from evaltui.results.records import (
     SCHEMA_VERSION,
     Ending,
@@ -16,15 +17,16 @@ from evaltui.results.records import (
 )
 from evaltui.results.run_state import RunState
 from evaltui.results.statistics import estimate
-from evaltui.results.suite_state import STALE, SuiteState
+from evaltui.results.suite_state import SuiteState
+from evaltui.results.verdict import STALE
 
 
-def run_report(state: RunState, *, regressed: bool = False) -> RunReport:
+def run_report(state: RunState, comparison: Comparison | None = None) -> RunReport:
     return RunReport(
         schema=SCHEMA_VERSION,
         verdict=state.verdict,
         complete=state.complete,
-        exit_code=int(state.exit_code(regressed=regressed)),
+        exit_code=int(exit_code(state, comparison)),
         run=state.info,
         suites=[suite_report(suite) for suite in state.suites],
     )
@@ -32,13 +34,13 @@ def run_report(state: RunState, *, regressed: bool = False) -> RunReport:
 
 def suite_report(suite: SuiteState) -> SuiteReport:
     tallies = suite.tallies
-    overall = _results_of_turn(suite, None)
+    decision, overall = suite.decision(), _results_of_turn(suite, None)
     turns = sorted({info.turn for info in suite.plan.scorers if info.turn is not None})
     return SuiteReport(
         name=suite.name,
         path=suite.plan.path,
-        verdict=suite.verdict,
-        complete=suite.complete,
+        verdict=decision.verdict,
+        complete=decision.complete,
         error=suite.error,
         scores=overall.scores,
         gate_results=overall.gate_results,
@@ -50,6 +52,7 @@ def suite_report(suite: SuiteState) -> SuiteReport:
             not_scorable={key: tally.skipped for key, tally in tallies.items() if tally.skipped},
             finished_items=len(suite.arrivals),
             scored_items={key: tally.scored for key, tally in tallies.items()},
+            missing_evidence={key: tally.missing_evidence for key, tally in tallies.items() if tally.missing_evidence},
         ),
         judge_calls={key: suite.judge_calls(key) for key in tallies},
         reasons=suite.reasons(),

@@ -5,6 +5,7 @@ from enum import IntEnum
 
 from evaltui.results.records import NO_CALLS, JudgeCalls, RunInfo, Verdict
 from evaltui.results.suite_state import SuiteState
+from evaltui.results.verdict import Reason
 
 
 class ExitCode(IntEnum):
@@ -64,17 +65,24 @@ class RunState:
     def judge_calls(self) -> JudgeCalls:
         return sum((suite.judge_calls() for suite in self.suites), NO_CALLS)
 
-    def reasons(self) -> list[str]:
-        """Each suite's reasons, the failed suites first, named if there are several."""
-        ordered = sorted(self.suites, key=lambda suite: suite.verdict != "failed")
-        several = len(ordered) > 1
-        return [f"{suite.name}: {reason}" if several else reason for suite in ordered for reason in suite.reasons()]
+    def typed_reasons(self) -> list[Reason]:
+        """Each suite's reasons, the failed suites first, with the suite's name if there are several."""
+        decisions = [(suite.name, suite.decision()) for suite in self.suites]
+        decisions.sort(key=lambda named: named[1].verdict != "failed")
+        return [
+            reason._replace(text=f"{name}: {reason.text}") if len(decisions) > 1 else reason
+            for name, decision in decisions
+            for reason in decision.reasons
+        ]
 
-    def exit_code(self, *, regressed: bool = False) -> ExitCode:
+    def reasons(self) -> list[str]:
+        return [reason.text for reason in self.typed_reasons()]
+
+    def exit_code(self) -> ExitCode:
         if self.info.interrupted:
             return ExitCode.INTERRUPTED
         if self.is_empty or not all(suite.loaded for suite in self.suites):
             return ExitCode.USAGE
-        if self.verdict == "failed" or (self.verdict == "scored" and self.info.strict) or regressed:
+        if self.verdict == "failed" or (self.verdict == "scored" and self.info.strict):
             return ExitCode.FAILED
         return ExitCode.OK if self.complete else ExitCode.INCOMPLETE

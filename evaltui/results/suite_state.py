@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Literal
 
-from evaltui.base.text import plural
 from evaltui.results.events import ItemProgress, Progressed
 from evaltui.results.records import NO_CALLS, Ending, ItemResult, JudgeCalls, Spending, SuitePlan, Verdict
 from evaltui.results.tally import Tally
+from evaltui.results.verdict import Coverage, Decision, decide
 
-STALE = "its files have changed since it ran"
 ItemStatus = Literal["passed", "low", "failed", "error"]
 
 
@@ -24,6 +23,7 @@ class SuiteState:
         self.spending = Spending()
         self.ending: Ending | None = None
         self.errors = 0  # items with any error
+        self.unproven = 0  # other items that gave a threshold no evidence
         self.reused = 0
         self.trigger: str | None = None  # why it ran, such as "agent.py changed"
         self.target_note: str | None = None  # why the target was called again
@@ -44,12 +44,16 @@ class SuiteState:
             self.spending = event.spending
 
     def add(self, index: int, item: ItemResult) -> None:
-        errored = item.error is not None
+        errored, unproven = item.error is not None, False
         for scorer_id, result in item.results.items():
-            self.tallies[scorer_id].add(result)
+            tally = self.tallies[scorer_id]
+            tally.add(result)
             if result.error is not None:
                 errored = True
+            elif result.score is None and tally.info.role == "threshold" and tally.info.needs_evidence(result):
+                unproven = True
         self.errors += errored
+        self.unproven += unproven and not errored
         self.reused += item.reused
         self.items[index] = item
         self.arrivals.append(index)
@@ -101,60 +105,40 @@ class SuiteState:
             missed = info.misses(result)
             if missed and info.role == "gate":
                 return "failed"
-            if result.error is not None or (
-                info.role == "gate" and result.not_scorable and result.not_scorable.lacks_evidence
-            ):
+            if result.error is not None or info.needs_evidence(result):
                 status = "error"
             elif missed and status == "passed":
                 status = "low"
         return status
 
-    def missed(self) -> list[Tally]:
-        """The gates, then the thresholds, that do not hold."""
-        missed = [tally for tally in self.tallies.values() if tally.held is False]
-        gates = [tally for tally in missed if tally.info.role == "gate"]
-        return gates if self.is_shard else gates + [tally for tally in missed if tally.info.role != "gate"]
+    def coverage(self) -> Coverage:
+        return Coverage(
+            planned=len(self.items),
+            finished=len(self.arrivals),
+            ending=self.ending,
+            errors=self.errors,
+            unproven=self.unproven,
+            max_errors=self.plan.max_errors,
+            any_results=any(tally.scored or tally.skipped or tally.errors for tally in self.tallies.values()),
+            stale=self.stale,
+            is_shard=self.is_shard,
+        )
 
-    def incomplete_reasons(self) -> list[str]:
-        """Why the suite is incomplete. While it runs, only what later items cannot mend."""
-        gaps = []
-        if self.error is not None:
-            gaps.append("the suite did not load" if not self.loaded else "the run broke off")
-        elif self.ending is not None and (self.ending.cut_short or len(self.arrivals) < len(self.items)):
-            cause = f": {self.ending.cut_short}" if self.ending.cut_short else ""
-            gaps.append(f"cut short after {len(self.arrivals):,} of {plural(len(self.items), 'item')}{cause}")
-        if self.stale:
-            gaps.append(STALE)
-        if self.errors > self.plan.max_errors:
-            allowed = f" (max_errors is {self.plan.max_errors})" if self.plan.max_errors else ""
-            gaps.append(f"{plural(self.errors, 'item')} had an error{allowed}")
-        may_be_empty = self.running or self.is_shard or bool(gaps)
-        for tally in self.tallies.values():
-            info = tally.info
-            if info.role == "gate" and tally.missing_evidence:
-                gaps.append(f"gate {info.id} had no evidence on {plural(tally.missing_evidence, 'item')}")
-            elif may_be_empty or tally.scored:
-                continue
-            elif info.role != "tracked":
-                gaps.append(f"{info.role} {info.id} had nothing to score")
-            elif info.on_step and tally.missing_evidence:
-                gaps.append(f'{info.id} never saw a step named "{info.on_step}"')
-        if self.items and not (may_be_empty or gaps or any(item and item.results for item in self.items)):
-            gaps.append("nothing was scored")
-        return gaps
+    def decision(self) -> Decision:
+        return decide([tally.figure() for tally in self.tallies.values()], self.coverage())
 
     @property
     def complete(self) -> bool:
-        return not self.running and not self.incomplete_reasons()
+        return self.decision().complete
 
     @property
     def verdict(self) -> Verdict | None:
-        if missed := self.missed():
-            return "failed" if missed[0].info.role == "gate" else "scored"
-        if self.is_shard or self.incomplete_reasons():
-            return None
-        return "passed" if any(tally.held for tally in self.tallies.values()) else None
+        return self.decision().verdict
 
     def reasons(self) -> list[str]:
         """What stands between this suite and `passed`, in words."""
-        return [tally.explain_miss() for tally in self.missed()] + self.incomplete_reasons()
+        return [reason.text for reason in self.decision().reasons]
+
+    def incomplete_reasons(self) -> list[str]:
+        """Why the suite is incomplete, in words. While it runs, only what later items cannot mend."""
+        return [reason.text for reason in self.decision().reasons if not reason.is_miss]

@@ -1,8 +1,7 @@
 """One scorer's running totals."""
 
-import math
-
 from evaltui.results.records import ScorerInfo, ScorerResult
+from evaltui.results.verdict import Figure
 
 _UNIT = 2.0**90  # scores are summed as integers, so a mean does not depend on the order of the items
 BUCKETS = 10
@@ -11,6 +10,7 @@ BUCKETS = 10
 class Tally:
     __slots__ = (
         "_total",
+        "compared_with_question",
         "errors",
         "histogram",
         "info",
@@ -28,6 +28,7 @@ class Tally:
         self.errors = 0
         self.skipped = 0  # not scorable, for whatever cause
         self.missing_evidence = 0  # of those, for lack of evidence
+        self.compared_with_question = 0  # items with no ground truth, where a text scorer took the question for it
         self.used_network = False
         self.histogram = [0] * BUCKETS
         self._total = 0
@@ -47,6 +48,8 @@ class Tally:
         for step in result.steps:
             if step.used_network:
                 self.used_network = True
+            if type(step.result) is dict and step.result.get("compared_with") == "question":
+                self.compared_with_question += 1
 
     @property
     def mean(self) -> float | None:
@@ -55,18 +58,11 @@ class Tally:
     @property
     def held(self) -> bool | None:
         """Whether the gate or threshold holds so far. None if it is tracked only, or has no score yet."""
-        mean, bounds = self.mean, self.info.bounds
-        if mean is None or bounds is None:
-            return None
-        return self.misses == 0 if self.info.role == "gate" else bounds.hold(mean)
+        return self.figure().held
 
-    def explain_miss(self) -> str:
-        """A gate or threshold that does not hold, in words."""
-        info, mean = self.info, self.mean
-        assert mean is not None and info.bounds is not None
-        if info.role == "gate":
-            return f"gate {info.id} missed on {self.misses:,} of {self.scored:,}"
-        low, high = info.bounds.min, info.bounds.max
-        side, limit = ("under", low) if low is not None and mean < low else ("over", high or 0.0)
-        digits = next((n for n in range(2, 10) if not math.isclose(round(mean, n), round(limit, n))), 10)
-        return f"{info.id} {mean:.{digits}f} is {side} {limit:.{digits}f}"
+    def figure(self) -> Figure:
+        """The totals that the verdict is decided on."""
+        info = self.info
+        return Figure(
+            info.id, info.role, info.bounds, self.mean, self.scored, self.misses, self.missing_evidence, info.on_step
+        )

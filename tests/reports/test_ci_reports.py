@@ -4,6 +4,7 @@ import re
 import pytest
 from junitparser import JUnitXml
 from markdown_it import MarkdownIt
+from msgspec.structs import replace
 
 from evaltui.reports.github import annotations
 from evaltui.reports.json_report import json_chunks
@@ -25,8 +26,8 @@ AWKWARD = [
 ]
 
 
-def junit(state, comparison=None, regressed=False):
-    parsed = JUnitXml.fromstring(b"".join(junit_chunks(state, comparison, regressed)))
+def junit(state, comparison=None):
+    parsed = JUnitXml.fromstring(b"".join(junit_chunks(state, comparison)))
     results = {case.name: [type(each).__name__ for each in case.result] for suite in parsed for case in suite}
     stated = (parsed.tests, parsed.failures, parsed.errors, parsed.skipped)
     parsed.update_statistics()
@@ -65,17 +66,17 @@ def test_junit_tells_failure_error_and_skip_apart():
 def test_junit_and_annotations_are_red_exactly_when_the_run_is(state):
     fails = state.exit_code() != 0
     assert bool({"Failure", "Error"} & set(junit(state)[0].values())) is fails
-    assert any(line.startswith("::error") for line in annotations(state, None, False)) is fails
+    assert any(line.startswith("::error") for line in annotations(state, None)) is fails
 
 
 def test_a_regression_is_red_only_when_it_fails_the_run():
     before, after = (run(suite_of_scores(threshold(), [score] * 8)) for score in (1, 0.8))
     comparison = compare_runs(before, after)
-    assert junit(after, comparison, True)[0] == {"no regression": "Failure"}
-    assert junit(after, comparison, False)[0] == {}
-    assert next(annotations(after, comparison, True)).startswith("::error")
-    assert next(annotations(after, comparison, False)).startswith("::warning")
-    assert "| `tone` | 1.00 → 0.80 | -0.20 |" in markdown_report(after, comparison, True, {})
+    assert junit(after, replace(comparison, enforced=True))[0] == {"no regression": "Failure"}
+    assert junit(after, comparison)[0] == {}
+    assert next(annotations(after, replace(comparison, enforced=True))).startswith("::error")
+    assert next(annotations(after, comparison)).startswith("::warning")
+    assert "| `tone` | 1.00 → 0.80 | -0.20 |" in markdown_report(after, replace(comparison, enforced=True), {})
 
 
 def test_junit_names_are_unique():
@@ -88,7 +89,7 @@ def test_an_annotation_points_at_the_suite_from_the_repositorys_root(tmp_path, m
     monkeypatch.chdir(tmp_path / "evals")
     monkeypatch.setenv("GITHUB_WORKSPACE", str(tmp_path))
     state = run(suite_of_scores(threshold(), [states.scored(0.5, "50% rude")], name="a,b"))
-    assert list(annotations(state, None, False)) == [
+    assert list(annotations(state, None)) == [
         "::warning file=evals/a%2Cb_suite.py,line=3,title=evaltui%3A a%2Cb scored"
         "::tone 0.50 is under 0.70%0Ac0: tone scored 0.50: 50%25 rude"
     ]
@@ -96,7 +97,7 @@ def test_an_annotation_points_at_the_suite_from_the_repositorys_root(tmp_path, m
 
 def test_markdown_fits_a_comment_and_leads_with_what_failed():
     suites = [suite_of_scores(gate(), [1], name=f"fine{number}") for number in range(500)]
-    text = markdown_report(run(*suites, suite_of_scores(gate(), [0], name="last")), None, False, {})
+    text = markdown_report(run(*suites, suite_of_scores(gate(), [0], name="last")), None, {})
     assert len(text) < 65_536
     assert text.index("### ❌ `last`") < text.index("`fine0`")
     assert "left out" in text
@@ -111,9 +112,9 @@ def test_outside_text_is_never_a_command(text, monkeypatch):
     print_summary(state, stream, comparison=comparison)
     print_plan(state, stream)
     print_item(state.suites[0], state.suites[0].items[1], stream)
-    stream.write(markdown_report(state, comparison, False, {}))
+    stream.write(markdown_report(state, comparison, {}))
     stream.write(b"".join(junit_chunks(state, comparison)).decode())
-    stream.writelines(line.removeprefix("::") + "\n" for line in annotations(state, comparison, False))
+    stream.writelines(line.removeprefix("::") + "\n" for line in annotations(state, comparison))
     command = r"(?m)^\s*::|##\w*\[|[\x00-\x08\x0b-\x1f\x80-\x9f]"
     assert not re.search(command + r"|\u202e|section_start:|\[\[ATTACHMENT", stream.getvalue())
     assert not re.search(command, b"".join(json_chunks(state, comparison)).decode())
@@ -124,7 +125,7 @@ def test_outside_text_is_never_a_command(text, monkeypatch):
 def test_outside_text_is_only_code_in_markdown(text):
     def outside_code(text):
         state = states.varied_run(text)
-        report = markdown_report(state, compare_runs(run(suite_of_scores(gate(), [1])), state), False, {})
+        report = markdown_report(state, compare_runs(run(suite_of_scores(gate(), [1])), state), {})
         return re.sub(r"(?s)<code.*?</code>", "", MarkdownIt().enable("table").render(report))
 
     assert outside_code(text) == outside_code("plain")

@@ -38,7 +38,7 @@ def test_a_report_fits_the_schema_and_reads_back_the_same(state, tmp_path):
 
 def test_a_regression_is_in_the_exit_code(tmp_path):
     before, after = (states.run(states.suite_of_scores(states.tracked(), [score] * 8)) for score in (1, 0))
-    states.write_json(after, tmp_path / "r.json", compare_runs(before, after), regressed=True)
+    states.write_json(after, tmp_path / "r.json", compare_runs(before, after, enforced=True))
     written = json.loads((tmp_path / "r.json").read_bytes())
     assert (written["exit_code"], written["comparison"]["regressed"]) == (1, True)
 

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from msgspec.structs import replace
 
 from evaltui.base.settings import Price
 from evaltui.reports.progress import Progress
@@ -57,7 +58,9 @@ def test_the_last_line_is_the_verdict(state, last_line):
 def test_a_regression_that_fails_the_run_is_its_verdict():
     before, after = (run(suite_of_scores(threshold(), [score] * 8)) for score in (1, 0.8))
     comparison = compare_runs(before, after)
-    assert summary(after, comparison=comparison, regressed=True).endswith("FAILED  tone regressed by 0.2, to 0.80\n")
+    assert summary(after, comparison=replace(comparison, enforced=True)).endswith(
+        "FAILED  tone regressed by 0.2, to 0.80\n"
+    )
     assert summary(after, comparison=comparison).splitlines()[-1].startswith("PASSED")
 
 

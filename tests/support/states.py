@@ -147,5 +147,5 @@ def varied_run(text="plain", **info):
     return state
 
 
-def write_json(state, path, comparison=None, regressed=False):
-    write_file(path, json_chunks(state, comparison, regressed))
+def write_json(state, path, comparison=None):
+    write_file(path, json_chunks(state, comparison))

@@ -5,7 +5,6 @@ from evaltui.presentation import marks
 from evaltui.presentation.styled import GAP, Line, StyledText, join, without_folders
 from evaltui.reports import wording
 from evaltui.results.records import total_usage
-from evaltui.results.suite_state import STALE
 from evaltui.tui.view import View
 from evaltui.tui.widgets.canvas import Canvas
 from evaltui.tui.widgets.lines import clip, spread, width_of, wrap
@@ -45,7 +44,7 @@ class VerdictBar(Canvas):
                 marks.spinner(),
                 (" provisional", "italic"),
             ]
-            reasons = [reason for reason in state.reasons() if not reason.endswith(STALE)]
+            reasons = [reason.text for reason in state.typed_reasons() if reason.kind != "stale"]
         else:
             label, style, reasons = wording.run_outcome(state)
             reasons = [reason for reason in reasons if not reason.startswith("warning:")]
