@@ -73,12 +73,16 @@ def _target(suite: SuiteState, item: ItemResult) -> Section:
     facts = wording.joined([label, wording.duration(item.duration_ms) if item.duration_ms else ""])
     reused = [marks.REUSED, (" reused", "note")] if item.reused else []
     head = [("target", "bold"), GAP, *join([[(facts, "dim")], reused])]
-    returned = item.output if not item.messages and shown_output(item) is not item.output else None
+    returned = item.output if shown_output(item) is not item.output else None
     usage = wording.usage_text(item)
 
     def children() -> Nodes:
         yield from Timeline(item).nodes()
-        yield Field("returned", returned, open=False)
+        if not item.messages:
+            yield Field("returned", returned, open=False)
+        elif returned is not None:
+            value = [Field("value", returned)]
+            yield Section("returned", [("returned", "dim")], returned, value.copy, open=False, repeats=True)
         yield Field("usage", usage or None, "dim")
         yield Field("printed", item.logs or None, open=False)
 

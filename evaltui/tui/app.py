@@ -38,7 +38,9 @@ class Dashboard(BaseDashboard):
             screens[-1].sync()
 
     async def on_event(self, event: events.Event) -> None:
-        """Let a text field handle its queued characters before the next key is routed."""
+        """Fix the selected suite at the first input, and let a text field handle its queue before the next key."""
+        if isinstance(event, events.Key | events.MouseDown):
+            self.view.keep_suite()
         field = self.focused if isinstance(event, events.Key) and not event.is_forwarded else None
         if field is not None and not isinstance(field, Panel):
             caught_up = asyncio.Event()

@@ -91,7 +91,6 @@ class View:
             self.listing = self.index = self.before = self._finder = None
             self._listed = ()
             return
-        self._name = self._name or suite.name
         previous = self.insights.previous(suite)
         if suite.ending is not None and not suite.plan.case_ids and not suite.started and previous is not None:
             self.shown, previous = previous, None
@@ -126,6 +125,11 @@ class View:
         else:
             self.index = None
         self._query_is_new = self._query_is_new and self.listing.behind
+
+    def keep_suite(self) -> None:
+        """Stay on the suite that is shown. Until then the view follows the top suite, since suites load in any order."""
+        if self._name is None and self.suite is not None:
+            self._name = self.suite.name
 
     def select_suite(self, name: str) -> None:
         self._name = name

@@ -167,6 +167,14 @@ async def test_suites_that_run_at_once_each_show_their_progress_and_leave_the_se
         assert "Scorers · returns" in user.screen and user.selected == "missing" and "provisional" in user.lines[0]
 
 
+async def test_the_top_suite_is_shown_until_the_first_key_whichever_loaded_first():
+    watch = RecordingWatch(states.run(desk(name="returns")))
+    async with using(watch) as user:
+        watch.state.suites = [desk(), *watch.state.suites]
+        watch.changed()
+        await user.sees("Scorers · desk")
+
+
 async def test_long_prompts_replies_and_reasons_can_be_read_whole_at_80_columns():
     def words(name):
         return [f"{name}{number}" for number in range(40)]
