@@ -88,7 +88,7 @@ def pair_calls(calls: Sequence[ToolCall], spans: Sequence[Span], last_turn: floa
     }
     keys: list[Callable[[ToolCall], Hashable]] = [
         lambda call: call.id and (call.name, call.id),
-        lambda call: (call.name, to_text(call.args)),
+        lambda call: (call.name, repr(call.args)),
         lambda call: call.name,
     ]
     pairs: dict[int, int] = {}

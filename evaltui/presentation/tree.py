@@ -1,8 +1,9 @@
 """The tree that traces and diffs are built as. The dashboard folds it, and the text report prints it whole."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from evaltui.presentation.styled import Line
 from evaltui.results.records import ErrorDetail, ItemResult, ScorerInfo
@@ -10,8 +11,7 @@ from evaltui.results.records import ErrorDetail, ItemResult, ScorerInfo
 FileLine = tuple[str, int | None]
 
 
-@dataclass(slots=True)
-class Field:
+class Field(Struct):
     """Labelled text or JSON data. With no label it is a note, and with a value of None it is left out."""
 
     label: str
@@ -21,8 +21,7 @@ class Field:
     place: FileLine | None = None  # the source line to edit
 
 
-@dataclass(slots=True)
-class ChangedField:
+class ChangedField(Struct):
     """A labelled value that differs between two runs."""
 
     label: str
@@ -30,8 +29,7 @@ class ChangedField:
     value: Any
 
 
-@dataclass(slots=True)
-class Section:
+class Section(Struct):
     """A heading with children, which are built only when they are shown."""
 
     key: str  # names the same section in another item's tree

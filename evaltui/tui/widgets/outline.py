@@ -1,6 +1,5 @@
 """Lays out a presentation tree as rows that fold."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
@@ -9,7 +8,6 @@ from evaltui.base.text import one_line, plural
 from evaltui.presentation.styled import GAP, Line, StyledText, text_of
 from evaltui.presentation.tree import ChangedField, Field, FileLine, Node, Nodes, Section, visible
 from evaltui.presentation.values import KEY, STRING, highlighted, preview, whole_text
-from evaltui.presentation.word_diff import word_diff
 from evaltui.tui.widgets.lines import clip, width_of, wrap
 
 Path = tuple[str, ...]
@@ -46,10 +44,10 @@ class RowBuilder(NamedTuple):
     def _rows(self, nodes: Iterable[Node], parent: Path, inherited: FileLine | None, label_style: str) -> Iterator[Row]:
         indent = " " * min(len(parent) * 2, self.width // 2)
         room = max(self.width - len(indent) - 2, 4)
-        seen = Counter[str]()
+        seen: dict[str, int] = {}
         for node in visible(nodes):
             key = node.key if isinstance(node, Section) else node.label
-            seen[key] += 1
+            seen[key] = seen.get(key, 0) + 1
             path = (*parent, key if seen[key] == 1 else f"{key}\n{seen[key]}")
             place = inherited if isinstance(node, ChangedField) else node.place or inherited
             lines, is_open = self._draw(node, room, self.folds.get(path, self._starts_open(node)), label_style)
@@ -74,6 +72,8 @@ class RowBuilder(NamedTuple):
         value = node.value
         head = [(one_line(node.label).ljust(min(len(node.label), 12)), label_style)] if node.label else []
         if isinstance(node, ChangedField):
+            from evaltui.presentation.word_diff import word_diff  # its pattern takes milliseconds to compile
+
             old, new = ("" if side is None else whole_text(side) for side in (node.before, value))
             return _text(head, word_diff(old, new, brackets=self.brackets), None, room, wanted)
         if not isinstance(value, str):
