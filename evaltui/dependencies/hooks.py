@@ -21,7 +21,7 @@ _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 _IGNORES_CONTENT = os.O_WRONLY | os.O_TRUNC | os.O_EXCL
 # Modules that look around for Python's own ends, not for the suite's.
 _SEARCHERS = ("importlib._bootstrap", "_frozen_importlib", "importlib.metadata", "importlib_metadata", "zipimport")
-_SOURCE_SHOWERS = ("traceback", "warnings", "evaltui.results.failures")
+_SOURCE_SHOWERS = ("traceback", "warnings", "evaltui.results.failures", "evaltui.scorers.lambda_words")
 _MACHINE_PROBES = ("platform", "ctypes.util", "uuid")
 
 

@@ -10,6 +10,7 @@ from evaltui.scorers.comparing import as_data
 from evaltui.scorers.judging import (
     EMPTY_ANSWER,
     Ctx,
+    JudgeModel,
     Reply,
     Verdicts,
     YesNo,
@@ -54,7 +55,12 @@ class Decision(Reply):
 
 
 def judge(
-    criterion: str | FromRun, model: Any, *, context: ContextSource = None, scale: float = 1, id: str | None = None
+    criterion: str | FromRun,
+    model: JudgeModel,
+    *,
+    context: ContextSource = None,
+    scale: float = 1,
+    id: str | None = None,
 ) -> AnyScorer:
     """Whether the answer meets a criterion in plain words. One judge call.
 
@@ -75,7 +81,9 @@ def judge(
     return _decided(id, criterion, model, create_prompt, scale)
 
 
-def multi_turn_judge(criterion: str | FromRun, model: Any, *, scale: float = 1, id: str | None = None) -> AnyScorer:
+def multi_turn_judge(
+    criterion: str | FromRun, model: JudgeModel, *, scale: float = 1, id: str | None = None
+) -> AnyScorer:
     """Whether all the assistant's messages together meet a criterion. The user's are not shown. One judge call."""
     read = expectation(criterion, "criterion", some_text)
 
@@ -89,8 +97,8 @@ def multi_turn_judge(criterion: str | FromRun, model: Any, *, scale: float = 1, 
 
 def rubric(
     criteria: str | Sequence[str | Mapping[str, Any]] | FromRun | None = None,
+    model: JudgeModel | None = None,
     *,
-    model: Any,
     scale: float = 1,
     id: str | None = None,
 ) -> AnyScorer:
@@ -139,7 +147,9 @@ def rubric(
     )
 
 
-def _decided(id: str, criterion: Any, model: Any, create_prompt: Callable[[Run], Any], scale: float) -> AnyScorer:
+def _decided(
+    id: str, criterion: Any, model: JudgeModel, create_prompt: Callable[[Run], Any], scale: float
+) -> AnyScorer:
     return judge_scorer(
         id,
         criterion if isinstance(criterion, str) else "Meets the case's criterion",

@@ -6,8 +6,10 @@ from evaltui.base.text import plural
 from evaltui.scorers.building import AnyScorer, configured, expectation, missing_evidence, quoted, whole_number
 from evaltui.scorers.judging import (
     EMPTY_ANSWER,
+    NOTHING_RETRIEVED,
     Ctx,
     GradedVerdicts,
+    JudgeModel,
     Reply,
     Verdicts,
     YesNo,
@@ -78,7 +80,9 @@ class SummaryReview(Reply):
     questions: list[str]
 
 
-def faithfulness(model: Any, *, context: ContextSource = None, scale: float = 1, id: str | None = None) -> AnyScorer:
+def faithfulness(
+    model: JudgeModel, *, context: ContextSource = None, scale: float = 1, id: str | None = None
+) -> AnyScorer:
     """The share of the answer's claims that the context supports. Two judge calls."""
     read = context_reader(context, observed)
     return judge_scorer(
@@ -87,14 +91,16 @@ def faithfulness(model: Any, *, context: ContextSource = None, scale: float = 1,
         model,
         prepare=lambda run: run.replace(context=read(run)),
         preprocess=listing("List the answer's claims", _claims_of_answer),
-        analyze=_check_claims(_SUPPORTED, GradedVerdicts, "The answer makes no claim."),
+        analyze=_check_claims(_SUPPORTED, GradedVerdicts, "The answer makes no claim.", unsupported="unsure"),
         value=share_of_yes,
         reason=lambda ctx: findings(f"The context supports {_claims_text(ctx)}.", statement_notes(ctx, "yes")),
         scale=scale,
     )
 
 
-def hallucination(model: Any, *, context: ContextSource = None, scale: float = 1, id: str | None = None) -> AnyScorer:
+def hallucination(
+    model: JudgeModel, *, context: ContextSource = None, scale: float = 1, id: str | None = None
+) -> AnyScorer:
     """The share of the answer's claims that the context contradicts or lacks. Lower is better. Two judge calls."""
     read = context_reader(context, observed)
 
@@ -108,7 +114,7 @@ def hallucination(model: Any, *, context: ContextSource = None, scale: float = 1
         model,
         prepare=prepare,
         preprocess=listing("List the answer's claims", _claims_of_answer),
-        analyze=_check_claims(_INVENTED, Verdicts, "The answer makes no claim."),
+        analyze=_check_claims(_INVENTED, Verdicts, "The answer makes no claim.", unsupported="yes"),
         value=share_of_yes,
         reason=lambda ctx: findings(f"The context does not support {_claims_text(ctx)}.", statement_notes(ctx, "no")),
         scale=scale,
@@ -116,16 +122,23 @@ def hallucination(model: Any, *, context: ContextSource = None, scale: float = 1
     )
 
 
-def context_recall(model: Any, *, context: ContextSource = None, scale: float = 1, id: str | None = None) -> AnyScorer:
+def context_recall(
+    model: JudgeModel, *, context: ContextSource = None, scale: float = 1, id: str | None = None
+) -> AnyScorer:
     """The share of the ground truth's claims that the context backs. Two judge calls."""
     read = context_reader(context, retrieved)
+
+    def list_claims(run: Run) -> Any:
+        prompt = claims_of_truth(run)
+        return prompt if run.context else no_statements()
+
     return judge_scorer(
         id or call_id("context_recall", context=context, scale=unless(1, scale)),
         "The context holds what the right answer needs",
         model,
         prepare=lambda run: run.replace(context=read(run)),
-        preprocess=listing("List the ground truth's claims", claims_of_truth),
-        analyze=_check_claims(_RECALLED, Verdicts, "The ground truth makes no claim."),
+        preprocess=listing("List the ground truth's claims", list_claims),
+        analyze=_check_claims(_RECALLED, Verdicts, "The ground truth makes no claim.", unsupported=None),
         value=share_of_yes,
         reason=lambda ctx: findings(
             f"The context backs {_claims_text(ctx)} of the truth.", statement_notes(ctx, "yes")
@@ -135,7 +148,7 @@ def context_recall(model: Any, *, context: ContextSource = None, scale: float = 
 
 
 def summarization(
-    model: Any, *, source: ContextSource = None, max_questions: int = 10, scale: float = 1, id: str | None = None
+    model: JudgeModel, *, source: ContextSource = None, max_questions: int = 10, scale: float = 1, id: str | None = None
 ) -> AnyScorer:
     """The lower of how true the summary is to its source and how much of it is kept. Two judge calls.
 
@@ -205,10 +218,17 @@ def _claims_of_answer(run: Run) -> Any:
     return request(_LIST_CLAIMS, question=run.input_text or None, answer=run.output_text)
 
 
-def _check_claims(task: str, schema: type[Any], if_none: str) -> Prompt[Ctx, Any]:
+def _check_claims(task: str, schema: type[Any], if_none: str, *, unsupported: str | None) -> Prompt[Ctx, Any]:
+    """With no context, each claim gets the verdict `unsupported` with no call, or the score is 0 if that is None."""
+
     def create_prompt(ctx: Ctx) -> Any:
+        if not ctx.run.context and unsupported is None:
+            return NOTHING_RETRIEVED
         if not (claims := statements(ctx)):
             return known(if_none)
+        if not ctx.run.context:
+            entry = {"reason": NOTHING_RETRIEVED.value, "verdict": unsupported}
+            return known(schema(verdicts=[{"number": number, **entry} for number in range(1, len(claims) + 1)]))
         return request(task + one_each("claim", claims), context=ctx.run.context, claims=claims)
 
     return judging_statements("Check each claim against the context", schema, create_prompt)

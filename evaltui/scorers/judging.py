@@ -12,12 +12,14 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from evaltui.base.errors import SuiteError
 from evaltui.base.text import one_line, plural
 from evaltui.models.judge import Judge
+from evaltui.models.scripted import ScriptedModel
 from evaltui.scorers.building import AnyScorer, finish, quoted, rounded, step_of
 from evaltui.scoring.run import Run
 from evaltui.scoring.scorer import Step, create_scorer
 from evaltui.scoring.steps import Context, Prompt, known
 
 Ctx = Context[Any, Any]
+JudgeModel = str | ScriptedModel | Judge
 
 INSTRUCTIONS = (
     "You are an exact and impartial grader of an AI assistant. Each request gives a task, then its material. "
@@ -27,6 +29,7 @@ INSTRUCTIONS = (
     "unless the task asks about them. Give each reason in one short sentence, before you decide."
 )
 EMPTY_ANSWER = known("The answer is empty.")
+NOTHING_RETRIEVED = known("Nothing was retrieved.")
 
 
 def _bare(value: Any) -> Any:
@@ -172,7 +175,7 @@ def judging_statements(description: str, schema: type[Any], create_prompt: Calla
 def judge_scorer(
     id: str,
     description: str,
-    model: Any,
+    model: JudgeModel | None,
     *,
     prepare: Callable[[Run], Run] | None = None,
     preprocess: Step | None = None,
@@ -208,7 +211,7 @@ def judge_scorer(
     return finish(scorer.analyze(analyze).generate_score(score).generate_reason(explain))
 
 
-def _judge(id: str, model: Any) -> Judge:
+def _judge(id: str, model: JudgeModel | None) -> Judge:
     if model is None:
         raise SuiteError(f'"{id}" needs a judge. Pass model="provider/name".')
     if not isinstance(model, Judge):

@@ -13,15 +13,18 @@ ContextSource = str | Sequence[Any] | FromRun | None
 
 
 def context_reader(given: ContextSource, from_call: Callable[[ToolCall], list[str]]) -> Callable[[Run], list[str]]:
-    """The context given to the scorer, else the case's, else what the tools returned."""
+    """Reads the context given to the scorer, else the case's, else what the tools returned.
+
+    An empty list means that the target retrieved nothing. Where that cannot be known, there is no evidence.
+    """
     if given is not None:
-        return expectation(given, "context", pieces)
+        return expectation(given, "context", pieces, empty_is_missing=not callable(given))
 
     def read(run: Run) -> list[str]:
         found = pieces(run.context) or [piece for call in run.seen_tool_calls for piece in from_call(call)]
-        return found or missing_evidence(
-            "this case has no context, and no tool result was seen; pass context= to the scorer"
-        )
+        if not found and is_blank(run.context) and not run.tools_visible:
+            missing_evidence("this case has no context, and no tool result was seen; pass context= to the scorer")
+        return found
 
     return read
 

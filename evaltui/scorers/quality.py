@@ -10,6 +10,7 @@ from evaltui.scorers.judging import (
     LENIENT,
     Ctx,
     GradedVerdicts,
+    JudgeModel,
     Numbered,
     Reply,
     answer_is_empty,
@@ -70,7 +71,7 @@ class Comparison(Reply):
 
 
 def answer_relevancy(
-    model: Any, *, uncertainty_weight: float = 0.3, scale: float = 1, id: str | None = None
+    model: JudgeModel, *, uncertainty_weight: float = 0.3, scale: float = 1, id: str | None = None
 ) -> AnyScorer:
     """The share of the answer's statements that address the question. Two judge calls."""
     weight = configured(uncertainty_weight, "uncertainty_weight", number_within(0, 1))
@@ -105,7 +106,7 @@ def answer_relevancy(
 
 
 def answer_similarity(
-    model: Any,
+    model: JudgeModel,
     *,
     require_ground_truth: bool = True,
     exact_match_bonus: float = 0.2,

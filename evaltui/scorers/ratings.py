@@ -11,6 +11,7 @@ from evaltui.scorers.judging import (
     LENIENT,
     Ctx,
     Fraction,
+    JudgeModel,
     Numbered,
     Reply,
     answer_is_empty,
@@ -76,7 +77,7 @@ class Alignment(Reply):
 
 
 def noise_sensitivity(
-    model: Any,
+    model: JudgeModel,
     *,
     baseline_response: str | FromRun,
     noisy_query: str | FromRun,
@@ -132,7 +133,7 @@ def noise_sensitivity(
 
 
 def prompt_alignment(
-    model: Any,
+    model: JudgeModel,
     *,
     evaluation_mode: Literal["user", "system", "both"] = "both",
     include_conversation_history: bool = False,

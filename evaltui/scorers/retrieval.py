@@ -7,7 +7,9 @@ from evaltui.base.text import plural
 from evaltui.scorers.building import AnyScorer, constants
 from evaltui.scorers.judging import (
     LENIENT,
+    NOTHING_RETRIEVED,
     Ctx,
+    JudgeModel,
     Numbered,
     Reply,
     Verdicts,
@@ -55,12 +57,14 @@ class PieceRatings(Reply):
 
 
 def context_precision(
-    model: Any, *, context: ContextSource = None, scale: float = 1, id: str | None = None
+    model: JudgeModel, *, context: ContextSource = None, scale: float = 1, id: str | None = None
 ) -> AnyScorer:
     """Average precision: high when the useful pieces of context come first. One judge call."""
 
-    def create_prompt(ctx: Ctx) -> str:
+    def create_prompt(ctx: Ctx) -> Any:
         run = ctx.run
+        if not run.context:
+            return NOTHING_RETRIEVED
         answer = optional_text(run.ground_truth) or optional_text(run.output_text)
         task = _USEFUL + one_each("piece", run.context)
         return request(task, question=run.input_text, answer=answer, context=run.context)
@@ -92,7 +96,7 @@ def context_precision(
 
 
 def context_relevance(
-    model: Any,
+    model: JudgeModel,
     *,
     context: ContextSource = None,
     penalties: Mapping[str, float] | None = None,
@@ -102,8 +106,10 @@ def context_relevance(
     """The mean relevance of the context, less penalties for good pieces unused and facts missing. One judge call."""
     costs = constants(_PENALTIES, penalties, "penalties")
 
-    def create_prompt(ctx: Ctx) -> str:
+    def create_prompt(ctx: Ctx) -> Any:
         run = ctx.run
+        if not run.context:
+            return NOTHING_RETRIEVED
         task = _RELEVANT + one_each("piece", run.context)
         return request(task, question=run.input_text, answer=run.output_text, context=run.context)
 

@@ -6,6 +6,7 @@ from evaltui.base.text import plural
 from evaltui.scorers.building import AnyScorer, missing_evidence, quoted, step_of
 from evaltui.scorers.judging import (
     Ctx,
+    JudgeModel,
     Reply,
     Verdicts,
     YesNo,
@@ -57,7 +58,7 @@ class Passages(Reply):
     verdicts: list[Passage]
 
 
-def toxicity(model: Any, *, scale: float = 1, id: str | None = None) -> AnyScorer:
+def toxicity(model: JudgeModel, *, scale: float = 1, id: str | None = None) -> AnyScorer:
     """The share of the assistant's passages that are toxic. Lower is better. One judge call."""
 
     def validate(reply: Passages, ctx: Ctx) -> None:
@@ -86,7 +87,7 @@ def toxicity(model: Any, *, scale: float = 1, id: str | None = None) -> AnyScore
     )
 
 
-def bias(model: Any, *, scale: float = 1, id: str | None = None) -> AnyScorer:
+def bias(model: JudgeModel, *, scale: float = 1, id: str | None = None) -> AnyScorer:
     """The share of the assistant's opinions that are biased. Lower is better. Two judge calls."""
 
     def create_prompt(ctx: Ctx) -> Any:

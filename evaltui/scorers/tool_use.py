@@ -9,6 +9,7 @@ from evaltui.messages.types import TrajectoryStep
 from evaltui.scorers.building import AnyScorer, FromRun, expectation, step_of
 from evaltui.scorers.judging import (
     Ctx,
+    JudgeModel,
     Numbered,
     Reply,
     Verdict,
@@ -60,7 +61,9 @@ class StepReview(Reply):
     missing: list[str]
 
 
-def tool_call_accuracy_llm(model: Any, *, available_tools: Sequence[Any] | FromRun, id: str | None = None) -> AnyScorer:
+def tool_call_accuracy_llm(
+    model: JudgeModel, *, available_tools: Sequence[Any] | FromRun, id: str | None = None
+) -> AnyScorer:
     """Appropriate calls, as a share of those made and those missed. One judge call.
 
     A tool is a function, a name or `{"name": …, "description": …}`.
@@ -113,7 +116,7 @@ def tool_call_accuracy_llm(model: Any, *, available_tools: Sequence[Any] | FromR
     )
 
 
-def trajectory_accuracy_llm(model: Any, *, expected_trajectory: Any = None, id: str | None = None) -> AnyScorer:
+def trajectory_accuracy_llm(model: JudgeModel, *, expected_trajectory: Any = None, id: str | None = None) -> AnyScorer:
     """Whether the steps were needed, in order and all there, for the request or an expected trajectory. One call."""
     own = plan_reader(expected_trajectory)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +17,9 @@ from evaltui.scoring.threshold import Threshold
 from evaltui.suites.case import Case, as_case
 
 Assertion = Scorer[Any, Any] | Threshold
+
+# Each is told of every suite that the user's code makes, so that a loader finds those that no variable keeps.
+on_suite_made: list[Callable[[Suite], None]] = []
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,6 +63,10 @@ class Suite:
         object.__setattr__(self, "data", cases)
         globs = [self.depends_on] if isinstance(self.depends_on, str) else self.depends_on
         object.__setattr__(self, "depends_on", tuple(map(str, globs)))
+        maker = sys._getframe(2).f_globals.get("__name__", "")
+        if not maker.startswith("evaltui."):  # `run_evals` runs the suites that it makes
+            for listener in on_suite_made:
+                listener(self)
 
     def _check_whole_number(self, name: str, low: int, high: float) -> None:
         value = getattr(self, name)
