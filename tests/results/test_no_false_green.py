@@ -2,7 +2,6 @@
 
 import io
 import json
-import textwrap
 
 import pytest
 from junitparser import JUnitXml
@@ -76,7 +75,11 @@ def test_when_applies_a_threshold_to_some_cases():
     assert not run_evals_sync(data=data, target=str.lower, scorers=[Threshold(right, min=1)]).complete
     narrowed = right.when(lambda run: run.ground_truth)
     result = run_evals_sync(data=data, target=str.lower, scorers=[Threshold(narrowed, min=1)])
-    assert (result.verdict, result.summary.not_scorable, result.summary.missing_evidence) == ("passed", {"right": 1}, {})
+    assert (result.verdict, result.summary.not_scorable, result.summary.missing_evidence) == (
+        "passed",
+        {"right": 1},
+        {},
+    )
 
 
 @pytest.mark.parametrize("none", [UNSEEN, skipped(), errored()])
@@ -97,9 +100,7 @@ def test_lost_trials_count_and_lower_may_be_better():
 
 
 def test_scores_that_come_and_go_by_chance_are_no_regression():
-    before, after = (
-        run(suite_of_scores(tracked(), scores + [1])) for scores in ([1, UNSEEN] * 10, [UNSEEN, 1] * 10)
-    )
+    before, after = (run(suite_of_scores(tracked(), [*scores, 1])) for scores in ([1, UNSEEN] * 10, [UNSEEN, 1] * 10))
     assert checked(before, after)[0] == 0
 
 

@@ -137,7 +137,11 @@ def test_an_empty_answer_scores_zero_for_free(name):
 @pytest.mark.parametrize(
     ("name", "fields"),
     [
-        *((name, {"context": []}) for name in EVERY_JUDGE if re.match("context|faith|halluc", name)),
+        *(
+            (name, {"context": None, "output": "plain text"})
+            for name in EVERY_JUDGE
+            if re.match("context|faith|halluc", name)
+        ),
         *((name, {"ground_truth": None}) for name in ("context_recall", "answer_similarity")),
         *((name, {"input": None}) for name in ("answer_relevancy", "summarization", "prompt_alignment")),
         *((name, {"output": "plain text"}) for name in ("tool_call_accuracy_llm", "trajectory_accuracy_llm")),
@@ -159,7 +163,7 @@ def test_context_comes_from_the_scorer_then_the_case_then_the_tools():
     assert shown() == ["from-tool"]
     assert shown(["from-scorer"]) == ["from-scorer"]
     assert shown(lambda run: run.metadata["doc"], metadata={"doc": "from-row"}) == ["from-row"]
-    assert shown(lambda run: []) is None
+    assert shown(lambda run: None) is None
     script = Script(CLAIM, YES)
     scorers.faithfulness(script.model).run_sync(agent_run(ToolCall("a", result="from-tool"), context="from-case"))
     assert re.findall(r"from-\w+", script.requests[-1].prompt) == ["from-case"]
