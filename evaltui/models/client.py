@@ -1,9 +1,8 @@
-"""One way to ask any model, scripted or served."""
+"""Sends a request to a model, whether it is scripted or on a server."""
 
 from __future__ import annotations
 
 from time import monotonic
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -12,15 +11,15 @@ from evaltui.base.errors import ModelError, SuiteError
 from evaltui.base.locations import Location
 from evaltui.base.secrets import redact
 from evaltui.base.text import one_line
+from evaltui.models import transport
+from evaltui.models.endpoint import Endpoint, Misconfigured, read_environment, resolve
 from evaltui.models.gateway import gateway_of
 from evaltui.models.options import Options
 from evaltui.models.providers import split_model
-from evaltui.models.request import Reply, Request
+from evaltui.models.request import REFUSED, ModelReply, ModelRequest
+from evaltui.models.retrying_request import RetryingRequest
 from evaltui.models.scripted import ScriptedModel
 from evaltui.results.records import Attempt
-
-if TYPE_CHECKING:
-    from evaltui.models.endpoint import Endpoint
 
 
 def current_activity(scorer_id: str | None) -> Activity:
@@ -33,14 +32,19 @@ def current_activity(scorer_id: str | None) -> Activity:
 
 
 class Client:
+    """A model with its options, and the line of the user's code that named it."""
+
     __slots__ = ("_resolved", "options", "where")
 
     def __init__(self, options: Options, where: Location | None) -> None:
         self.options = options
         self.where = where
         self._resolved: tuple[dict[str, str], Endpoint] | None = None
+        if isinstance(options.model, str):
+            transport.load()  # not left to `check`, which never sees a model that the user's own function calls
 
     def check(self) -> None:
+        """Raise `SuiteError` if the model's name, address or key cannot be used."""
         try:
             self.endpoint()
         except ModelError as error:
@@ -53,9 +57,7 @@ class Client:
             return None
         if model is None:
             raise ModelError('no model is given. Pass model="provider/name".')
-        from evaltui.models.endpoint import Misconfigured, read_environment, resolve
-
-        environment, resolved = read_environment(split_model(model)[0]), self._resolved
+        environment, resolved = read_environment(split_model(model, self.options.base_url)[0]), self._resolved
         if resolved is None or resolved[0] != environment:
             try:
                 resolved = self._resolved = environment, resolve(model, self.options, environment)
@@ -63,24 +65,22 @@ class Client:
                 raise ModelError(redact(str(problem))) from None
         return resolved[1]
 
-    def complete(self, request: Request, endpoint: Endpoint | None, activity: Activity) -> Reply:
-        """One whole reply. It is the meter's last attempt."""
+    def complete(self, request: ModelRequest, endpoint: Endpoint | None, activity: Activity) -> ModelReply:
+        """Get one whole reply, and record it as the meter's last attempt. Raises for one that is unusable."""
         meter = activity.metered()
         meter.model = self.options.label
         if endpoint is None:
             reply = self._run_script(request, activity)
         else:
-            from evaltui.models.exchange import Exchange
-
-            reply = Exchange(endpoint, self.options, request, activity).run()
+            reply = RetryingRequest(endpoint, self.options, request, activity).run()
         meter.reply = redact(reply.text)
         if reply.unusable:
             reject_last_attempt(activity, f"the reply {reply.unusable}")
-            said = f" It said: {one_line(meter.reply, 200)}" if "refusal" in reply.unusable and reply.text else ""
-            raise ModelError(f"The reply of {meter.model} {reply.unusable}.{said}")
+            said = f" It said: {one_line(meter.reply, 200)}" if reply.unusable is REFUSED and reply.text else ""
+            raise ModelError(redact(f"The reply of {meter.model} {reply.unusable}.{said}"))
         return reply
 
-    def _run_script(self, request: Request, activity: Activity) -> Reply:
+    def _run_script(self, request: ModelRequest, activity: Activity) -> ModelReply:
         model = self.options.model
         assert isinstance(model, ScriptedModel)
         gateway_of(activity).count_live(activity, None)
@@ -98,5 +98,6 @@ class Client:
 
 
 def reject_last_attempt(activity: Activity, problem: str) -> None:
+    """Mark the last recorded attempt as failed, and keep its reply with it."""
     meter = activity.metered()
     meter.attempts[-1] = replace(meter.attempts[-1], error=problem, reply=meter.reply)

@@ -1,39 +1,49 @@
-"""Reusable httpx transports, each lent to one request at a time. Use them through `transport`.
+"""Reusable HTTP connections, each lent to one request at a time. Use them through `transport`.
 
-One pool shared by many requests scans all its connections for each of them, and a `Client` would carry one
-item's cookies to the next.
+One httpcore pool shared by many requests would scan all its connections for each of them.
 """
 
 from __future__ import annotations
 
-import encodings.idna  # noqa: F401 - or else the first connections all wait for it
+import codecs
+import encodings.idna  # noqa: F401 - or else the first connection imports it
 import os
+import re
 import ssl
 import threading
+import zlib
 from base64 import b64encode
 from contextlib import suppress
 from functools import lru_cache
 from time import monotonic
 from typing import Any
+from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 import httpcore
-import httpx
-from httpx._utils import URLPattern, get_environment_proxies
+
+from evaltui.models.http_response import CannotSend, ConnectionLost, DeadlinePassed, HttpResponse, Unreachable
+from evaltui.models.network_settings import TrustedCertificates, proxy_for
 
 CONNECT_TIMEOUT = 10.0
 MAX_RESPONSE_BYTES = 64 * 2**20
+_KEEP_ALIVE = 5.0  # seconds; servers close idle connections soon after
 _LONGEST_WAIT = 86_400.0  # a socket takes no infinite time-out
 _WRITE_SIZE = 2**16
 
 
-class _Line(httpcore.SyncBackend):
-    """One transport and its network. httpx times each read alone, so here all of them share one deadline."""
+class _Connection(httpcore.SyncBackend):
+    """One connection and its network. httpcore times each read alone, so here all of them share one deadline."""
 
     def __init__(self, route: _Route) -> None:
         self.deadline = 0.0
         self.received = 0
-        self.transport = httpx.HTTPTransport(verify=route.tls, proxy=route.proxy)
-        self.transport._pool._network_backend = self  # httpx has no argument for it
+        tls = route.certificates.context() if route.certificates else None
+        self.pool = httpcore.ConnectionPool(
+            ssl_context=tls if route.is_secure else None,
+            proxy=_httpcore_proxy(route.proxy, tls) if route.proxy else None,
+            keepalive_expiry=_KEEP_ALIVE,
+            network_backend=self,
+        )
 
     def time_left(self, error: type[Exception], most: float = _LONGEST_WAIT) -> float:
         left = self.deadline - monotonic()
@@ -42,34 +52,30 @@ class _Line(httpcore.SyncBackend):
         return min(left, most)
 
     def connect_tcp(self, host: str, port: int, *_: Any, **__: Any) -> httpcore.NetworkStream:
-        try:
-            stream = super().connect_tcp(host, port, self.time_left(httpcore.ConnectTimeout, CONNECT_TIMEOUT))
-        except UnicodeError as error:  # a host name that DNS cannot hold
-            raise httpcore.ConnectError(str(error)) from error
-        return _Stream(stream, self)
+        stream = super().connect_tcp(host, port, self.time_left(httpcore.ConnectTimeout, CONNECT_TIMEOUT))
+        return _DeadlineStream(stream, self)
 
 
-class _Stream(httpcore.NetworkStream):
-    def __init__(self, inner: httpcore.NetworkStream, line: _Line) -> None:
+class _DeadlineStream(httpcore.NetworkStream):
+    def __init__(self, inner: httpcore.NetworkStream, connection: _Connection) -> None:
         self.inner = inner
-        self.line = line
+        self.connection = connection
 
     def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
-        data = self.inner.read(max_bytes, self.line.time_left(httpcore.ReadTimeout))
-        self.line.received += len(data)
-        if self.line.received > MAX_RESPONSE_BYTES:
-            raise httpcore.ReadError(f"the response is over {MAX_RESPONSE_BYTES // 2**20} MiB")
+        data = self.inner.read(max_bytes, self.connection.time_left(httpcore.ReadTimeout))
+        self.connection.received += len(data)
+        _check_size(self.connection.received)
         return data
 
     def write(self, buffer: bytes, timeout: float | None = None) -> None:
         for start in range(0, len(buffer), _WRITE_SIZE):
-            self.inner.write(buffer[start : start + _WRITE_SIZE], self.line.time_left(httpcore.WriteTimeout))
+            self.inner.write(buffer[start : start + _WRITE_SIZE], self.connection.time_left(httpcore.WriteTimeout))
 
     def start_tls(
         self, ssl_context: ssl.SSLContext, server_hostname: str | None = None, timeout: float | None = None
     ) -> httpcore.NetworkStream:
-        left = max(min(self.line.deadline - monotonic(), CONNECT_TIMEOUT), 0.001)
-        return _Stream(self.inner.start_tls(ssl_context, server_hostname, left), self.line)
+        left = max(min(self.connection.deadline - monotonic(), CONNECT_TIMEOUT), 0.001)
+        return _DeadlineStream(self.inner.start_tls(ssl_context, server_hostname, left), self.connection)
 
     def close(self) -> None:
         self.inner.close()
@@ -79,54 +85,114 @@ class _Stream(httpcore.NetworkStream):
 
 
 class _Route:
-    """The way to one server: the proxy and certificates that httpx would choose, and the idle lines."""
+    """The proxy, the trusted certificates and the idle connections for one server."""
 
-    def __init__(self, url: httpx.URL) -> None:
-        proxies = {URLPattern(pattern): proxy for pattern, proxy in get_environment_proxies().items()}
-        self.proxy = next((proxies[pattern] for pattern in sorted(proxies) if pattern.matches(url)), None)
-        # Loading certificates takes tens of milliseconds. Plain HTTP gets a context that trusts nobody.
-        self.tls = httpx.create_ssl_context() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        self.idle: list[_Line] = []
+    def __init__(self, url: SplitResult) -> None:
+        self.proxy = proxy_for(url)
+        self.is_secure = url.scheme == "https"
+        # Loading certificates takes tens of milliseconds, which plain HTTP is spared.
+        uses_tls = self.is_secure or (self.proxy is not None and self.proxy.scheme == "https")
+        self.certificates = TrustedCertificates() if uses_tls else None
+        self.idle: list[_Connection] = []
 
 
 _lock = threading.Lock()
-_routes: dict[tuple[str, bytes], _Route] = {}
-_parse = lru_cache(maxsize=256)(httpx.URL)
+_routes: dict[tuple[str, str], _Route] = {}
 
 
-def send(method: str, address: str, headers: dict[str, str], content: bytes | None, deadline: float) -> httpx.Response:
-    url = _parse(address)
-    request = httpx.Request(method, url, headers=headers, content=content)
-    request.headers.setdefault("user-agent", "evaltui")
-    if url.userinfo:
-        request.headers["authorization"] = "Basic " + b64encode(f"{url.username}:{url.password}".encode()).decode()
+def send(method: str, address: str, headers: dict[str, str], content: bytes | None, deadline: float) -> HttpResponse:
+    try:
+        return _read(_request(method, address, headers, content, deadline))
+    except (httpcore.ConnectError, httpcore.ConnectTimeout, httpcore.ProxyError) as error:
+        raise Unreachable(_describe(error)) from error
+    except httpcore.TimeoutException as error:
+        raise DeadlinePassed(_describe(error)) from error
+    except (httpcore.NetworkError, httpcore.RemoteProtocolError, zlib.error) as error:
+        raise ConnectionLost(_describe(error)) from error
+    except (httpcore.LocalProtocolError, ImportError, OSError, ValueError) as error:  # SOCKS needs a package
+        raise CannotSend(_describe(error)) from error
+
+
+def _describe(error: Exception) -> str:
+    return str(error) or type(error).__name__
+
+
+def _request(
+    method: str, address: str, headers: dict[str, str], content: bytes | None, deadline: float
+) -> httpcore.Response:
+    url, target, url_headers = _parse(address)
     origin = url.scheme, url.netloc
     with _lock:
         route = _routes.get(origin) or _routes.setdefault(origin, _Route(url))
-        line = route.idle.pop() if route.idle else None
-    line = line or _Line(route)
-    line.deadline, line.received = deadline, 0
+        connection = route.idle.pop() if route.idle else None
+    connection = connection or _Connection(route)
+    connection.deadline, connection.received = deadline, 0
     try:
-        response = line.transport.handle_request(request)
-        response.request = request
-        response.read()
+        response = connection.pool.request(method, target, headers=[*(url_headers | headers).items()], content=content)
     except BaseException:
-        line.transport.close()
+        connection.pool.close()
         raise
     with _lock:
         if _routes.get(origin) is route:
-            route.idle.append(line)
+            route.idle.append(connection)
             return response
-    line.transport.close()
+    connection.pool.close()
     return response
+
+
+@lru_cache(maxsize=256)
+def _parse(address: str) -> tuple[SplitResult, httpcore.URL, dict[str, str]]:
+    """The parts of an address, its ASCII form, and the default headers of a request to it."""
+    url = urlsplit(address)
+    host = (url.hostname or "").encode("idna").decode()
+    path = quote((url.path or "/") + (f"?{url.query}" if url.query else ""), safe="%/:?@!$&'()*+,;=[]")
+    authority = (f"[{host}]" if ":" in host else host) + (f":{url.port}" if url.port else "")
+    headers = {"host": authority, "user-agent": "evaltui"}
+    if credentials := _credentials(url):
+        headers["authorization"] = "Basic " + b64encode(b":".join(credentials)).decode()
+    return url, httpcore.URL(scheme=url.scheme, host=host, port=url.port, target=path), headers
+
+
+def _credentials(url: SplitResult) -> tuple[bytes, bytes] | None:
+    user, password = unquote(url.username or ""), unquote(url.password or "")
+    return (user.encode(), password.encode()) if user or password else None
+
+
+def _httpcore_proxy(url: SplitResult, tls: ssl.SSLContext | None) -> httpcore.Proxy:
+    if url.scheme not in ("http", "https", "socks5", "socks5h"):
+        raise ValueError(f'a proxy cannot have the scheme "{url.scheme}"')
+    address = _parse(url.geturl())[1]
+    return httpcore.Proxy(address, auth=_credentials(url), ssl_context=tls if url.scheme == "https" else None)
+
+
+def _read(response: httpcore.Response) -> HttpResponse:
+    headers = {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in response.headers}
+    content = response.content
+    if content and headers.get("content-encoding", "").lower() in ("gzip", "deflate"):  # some servers do so unasked
+        inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)  # takes either header
+        content = inflater.decompress(content, MAX_RESPONSE_BYTES + 1)
+        _check_size(len(content))
+        if not inflater.eof:
+            raise httpcore.ReadError("the compressed response stops short")
+    charset = "utf-8"
+    if declared := re.search(r'charset="?([\w-]+)', headers.get("content-type", ""), re.IGNORECASE):
+        with suppress(LookupError):
+            charset = codecs.lookup(declared[1]).name
+    reason = response.extensions.get("reason_phrase", b"").decode("latin-1")
+    return HttpResponse(response.status, reason, headers, content, charset)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_RESPONSE_BYTES:
+        raise httpcore.ReadError(f"the response is over {MAX_RESPONSE_BYTES // 2**20} MiB")
 
 
 def close_idle() -> None:
     with _lock:
-        lines = [line for route in _routes.values() for line in route.idle]
+        connections = [connection for route in _routes.values() for connection in route.idle]
         _routes.clear()
-    for line in lines:
-        line.transport.close()
+    for connection in connections:
+        connection.pool.close()
 
 
 def _forget_parents_connections() -> None:

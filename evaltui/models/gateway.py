@@ -37,6 +37,7 @@ class Lane:
         self.halted = threading.Event()  # wakes those who wait to send
         self.takes_schemas: bool | None = True if endpoint.shows_schema else None
         self.refused_schemas: set[type] = set()
+        self.needs_responses: set[bool] = set()  # True for requests with tools, False for those without
         self.limit_field = endpoint.provider.limit_field
         self.last_response = 0.0
         self.first_sent: float | None = None  # when the first request with a schema left

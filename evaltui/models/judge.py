@@ -9,9 +9,10 @@ from msgspec.structs import replace
 
 from evaltui.base.errors import ModelError, SuiteError
 from evaltui.base.locations import Location, caller
-from evaltui.models.asking import Question
 from evaltui.models.client import Client
-from evaltui.models.options import Options
+from evaltui.models.judge_call import JudgeCall
+from evaltui.models.options import KeyFunction, Options
+from evaltui.models.schemas import schema_forms
 from evaltui.models.scripted import ScriptedModel
 
 if TYPE_CHECKING:
@@ -24,7 +25,8 @@ class Judge:
     """A model with its instructions. Immutable.
 
     `model` is "provider/name" or a `ScriptedModel`. `base_url` names another server, which gets only the `api_key`
-    given here. `extra_body` adds fields to each request. Nothing that is left out is sent.
+    given here: text, or a function that returns it before each request. `extra_body` adds fields to each request.
+    Nothing that is left out is sent.
     """
 
     __slots__ = ("_client", "_instructions")
@@ -34,7 +36,7 @@ class Judge:
         model: str | ScriptedModel | None = None,
         instructions: str | None = None,
         base_url: str | None = None,
-        api_key: str | None = None,
+        api_key: str | KeyFunction | None = None,
         *,
         max_tokens: int | None = None,
         temperature: float | None = None,
@@ -76,7 +78,7 @@ class Judge:
         return f"Judge(model={self.model!r}, instructions={self.instructions!r})"
 
     def overridden_by(self, other: Judge | None) -> Judge:
-        """Field by field. An address, key or headers are not inherited by another provider or server."""
+        """Merge in the fields that `other` gives. An address, key or header never moves to another server."""
         if other is None:
             return self
         options = self._client.options.overridden_by(other._client.options)
@@ -98,10 +100,8 @@ class Judge:
         """Raise `SuiteError` if no model could be told what `schema` asks for."""
         if schema is None:
             return
-        from evaltui.models.schemas import shape_of
-
         try:
-            shape_of(schema)
+            schema_forms(schema)
         except ModelError as error:
             raise SuiteError(str(error), self.where) from None
 
@@ -116,7 +116,7 @@ class Judge:
 
         A reply that does not fit `schema`, or for which `validate` raises `ValueError`, is asked for once more.
         """
-        return Question(self._client, self._instructions or "", prompt, schema, validate).answer()
+        return JudgeCall(self._client, self._instructions or "", prompt, schema, validate).answer()
 
 
 def _assemble(options: Options, instructions: str | None, where: Location | None) -> Judge:

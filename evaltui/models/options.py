@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 import msgspec
@@ -15,15 +15,17 @@ from evaltui.base.errors import SuiteError
 from evaltui.models.providers import split_model
 from evaltui.models.scripted import ScriptedModel
 
-_OUR_FIELDS = ("model", "messages", "system", "stream", "tools", "response_format")
+KeyFunction = Callable[[], str | Awaitable[str]]
+
+_OUR_FIELDS = ("model", "messages", "input", "system", "stream", "tools", "response_format")
 
 
 class Options(Struct, frozen=True):
-    """None means not given."""
+    """The arguments of a `Judge` or an `Agent` that concern its model. None means not given."""
 
     model: str | ScriptedModel | None = None
     base_url: str | None = None
-    api_key: str | None = None
+    api_key: str | KeyFunction | None = None
     headers: Mapping[str, str] | None = None
     max_tokens: int | None = None
     temperature: float | None = None
@@ -41,10 +43,12 @@ class Options(Struct, frozen=True):
         """A private copy, with its secrets registered. Raises for a value of the wrong kind."""
         if not isinstance(self.model, str | ScriptedModel | None):
             raise SuiteError(f'model must be "provider/name" or a ScriptedModel, not {type(self.model).__name__}.')
-        for name in ("base_url", "api_key"):
-            if not isinstance(value := getattr(self, name), str | None):
-                raise SuiteError(f"{name} must be text, not {type(value).__name__}.")
-        secrets.register(self.api_key)
+        if not isinstance(self.base_url, str | None):
+            raise SuiteError(f"base_url must be text, not {type(self.base_url).__name__}.")
+        if isinstance(self.api_key, str | None):
+            secrets.register(self.api_key)
+        elif not callable(self.api_key):
+            raise SuiteError(f"api_key must be text or a function that returns it, not {type(self.api_key).__name__}.")
         for name, least in (("max_tokens", 1), ("retries", 0)):
             if (value := getattr(self, name)) is not None and (type(value) is not int or value < least):
                 raise SuiteError(f"{name} must be a whole number, {least} or more, not {value!r}.")
@@ -54,7 +58,7 @@ class Options(Struct, frozen=True):
         return replace(self, headers=_checked_headers(self.headers), extra_body=_checked_body(self.extra_body))
 
     def overridden_by(self, other: Options) -> Options:
-        """Field by field, except that what was given for one provider or server never goes to another."""
+        """Merge in the fields that `other` gives. An address, key or header never moves to another server."""
         inherited = self
         if self.leaves_provider_for(other.model):
             inherited = replace(self, base_url=None, api_key=None, headers=None, extra_body=None)
@@ -66,14 +70,15 @@ class Options(Struct, frozen=True):
         if model is None or self.model is None:
             return False
         if isinstance(model, str) and isinstance(self.model, str):
-            return split_model(model)[0] is not split_model(self.model)[0]
+            own = split_model(self.model)[0], split_model(self.model, self.base_url)[0]
+            return split_model(model)[0] not in own
         return True
 
 
 def _checked_headers(headers: object) -> dict[str, str] | None:
     if headers is None:
         return None
-    if not isinstance(headers, Mapping) or not all(isinstance(each, str) for pair in headers.items() for each in pair):
+    if not isinstance(headers, Mapping) or not all(isinstance(text, str) for pair in headers.items() for text in pair):
         raise SuiteError('headers must map names to text, such as {"X-Team": "search"}.')
     for name, value in headers.items():
         secrets.register_field(name, value)

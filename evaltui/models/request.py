@@ -1,4 +1,4 @@
-"""What is asked of a model and what it answers, whatever the protocol."""
+"""A request to a model and its reply, in a form that does not depend on the protocol."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from evaltui.base.text import one_line
 from evaltui.base.values import to_text
 from evaltui.messages.types import Message, ToolCall
 
@@ -18,14 +19,14 @@ class ToolSpec(Struct, frozen=True):
     parameters: dict[str, Any]
 
 
-class Request(Struct, frozen=True):
-    """One question to a model. A `ScriptedModel`'s function gets it as it is."""
+class ModelRequest(Struct, frozen=True):
+    """One request to a model. A `ScriptedModel`'s function receives it."""
 
     instructions: str
     messages: tuple[Message, ...]
     tools: tuple[ToolSpec, ...] = ()
     schema: Any = None  # a pydantic model class
-    echoes: dict[int, Any] = {}  # `Reply.echo`s, by the position of their message
+    echoes: dict[int, Any] = {}  # `ModelReply.echo`s, by the position of their message
 
     @property
     def prompt(self) -> str:
@@ -33,10 +34,12 @@ class Request(Struct, frozen=True):
         return next((message.content for message in reversed(self.messages) if message.role == "user"), "")
 
 
-ModelRequest = Request  # its public name
+Request = ModelRequest
 
 
-class Reply(Struct, frozen=True):
+class ModelReply(Struct, frozen=True):
+    """A model's reply, with what the provider reports about it."""
+
     text: str
     tool_calls: tuple[ToolCall, ...] = ()
     reasoning: str | None = None
@@ -47,21 +50,20 @@ class Reply(Struct, frozen=True):
 
 
 CUT_OFF = "was cut off at the token limit. Raise `max_tokens`, which counts reasoning too"
+FILTERED = "was withheld by the provider's content filter"
+REFUSED = "was a refusal"
+
+
+def ended_early(reason: str) -> str:
+    """The `unusable` text for a finish reason that is not known to mean a whole reply."""
+    return f'ended with the reason "{one_line(reason, 100)}", so it may not be whole'
 
 
 def outcome_text(call: ToolCall) -> str:
-    """What the model is told of a tool call."""
+    """The text that tells the model a tool call's result or error."""
     return to_text(call.result) if call.problem is None else f"Error: {call.problem}"
 
 
 def token_count(usage: Any, name: str) -> int:
     value = usage.get(name) if isinstance(usage, dict) else None
     return int(value) if isinstance(value, int | float) and 0 <= value < 2**53 else 0
-
-
-def split_thinking(text: str) -> tuple[str | None, str]:
-    """The reasoning that some local servers leave at the head of a reply, and the rest."""
-    if not text.lstrip().startswith("<think>"):
-        return None, text
-    thinking, _, rest = text.lstrip().removeprefix("<think>").partition("</think>")
-    return thinking.strip() or None, rest.lstrip()

@@ -22,7 +22,7 @@ _MAX_PROBLEMS = 5
 _OPENAI_LIMITS = {"properties": 5000, "levels of nesting": 10, "enum values": 1000}
 
 
-class Shape:
+class SchemaForms:
     """The forms of one pydantic model's schema, each built once."""
 
     def __init__(self, model: Any) -> None:
@@ -34,7 +34,7 @@ class Shape:
         self._strict: dict[str, Schema | None] = {}
 
     def strict(self, protocol: str) -> Schema | None:
-        """None where strict mode cannot express the model, which is then described in the prompt instead."""
+        """The schema for a protocol's strict mode, or None if that mode cannot express it."""
         if protocol not in self._strict:
             try:
                 self._strict[protocol] = _Rewriter(self.schema, protocol).rewrite()
@@ -44,27 +44,28 @@ class Shape:
 
 
 _lock = threading.Lock()
-_shapes: WeakKeyDictionary[type, Shape] = WeakKeyDictionary()
+_forms: WeakKeyDictionary[type, SchemaForms] = WeakKeyDictionary()
 
 
-def shape_of(model: type) -> Shape:
+def schema_forms(model: type) -> SchemaForms:
+    """The cached forms of a pydantic model's schema. Raises `ModelError` if it has none."""
     with _lock:
-        if (shape := _shapes.get(model)) is None:
+        if (forms := _forms.get(model)) is None:
             try:
-                shape = _shapes[model] = Shape(model)
+                forms = _forms[model] = SchemaForms(model)
             except Exception as error:
                 cause = str(error).partition("\n")[0]
                 name = getattr(model, "__name__", type(model).__name__)
                 raise ModelError(
                     f"{name} has no JSON schema: {cause}. Use a pydantic model whose fields JSON can hold."
                 ) from error
-        return shape
+        return forms
 
 
 def strict_problems(model: type, protocol: str) -> list[str]:
     """Why the strict mode of "openai" or "anthropic" cannot take a pydantic model. Empty if it can."""
     try:
-        _Rewriter(shape_of(model).schema, protocol).rewrite()
+        _Rewriter(schema_forms(model).schema, protocol).rewrite()
     except _Inexpressible as problem:
         return [str(problem)]
     return []
@@ -90,6 +91,8 @@ class _Inexpressible(Exception):
 
 
 class _Rewriter:
+    """Rewrites a JSON schema into the subset that one protocol's strict mode takes."""
+
     def __init__(self, schema: Schema, protocol: str) -> None:
         self.root = {key: value for key, value in schema.items() if key != "$defs"}
         self.definitions: Schema = schema.get("$defs", {})

@@ -13,7 +13,7 @@ from evaltui.base.errors import ModelError, SuiteError, TimedOut
 from evaltui.base.secrets import redact
 from evaltui.base.values import to_data, to_text
 from evaltui.messages.types import ToolCall
-from evaltui.models.request import Reply, Request
+from evaltui.models.request import ModelReply, ModelRequest
 
 
 class ScriptedModel:
@@ -25,7 +25,7 @@ class ScriptedModel:
 
     __slots__ = ("function", "label")
 
-    def __init__(self, function: Callable[[Request], Any]) -> None:
+    def __init__(self, function: Callable[[ModelRequest], Any]) -> None:
         if not callable(function):
             raise SuiteError('ScriptedModel takes a function of the request, such as `lambda request: "yes"`.')
         self.function = function
@@ -35,7 +35,7 @@ class ScriptedModel:
     def __repr__(self) -> str:
         return f"<ScriptedModel {self.label}>"
 
-    def answer(self, request: Request) -> Reply:
+    def answer(self, request: ModelRequest) -> ModelReply:
         try:
             value = call(self.function, request)
         except TimedOut:
@@ -45,10 +45,12 @@ class ScriptedModel:
         if value is None:
             raise ModelError(f"{self.label} returned None. Return text, a dict, a pydantic model or a ToolCall.")
         calls = value if isinstance(value, list | tuple) else [value]
-        if calls and all(isinstance(each, ToolCall) for each in calls):
+        if calls and all(isinstance(asked, ToolCall) for asked in calls):
             numbers = count(1 + sum(len(message.tool_calls) for message in request.messages))
-            named = [replace(each, id=each.id or f"call_{next(numbers)}", args=to_data(each.args)) for each in calls]
-            return Reply("", tuple(named))
+            named = [
+                replace(asked, id=asked.id or f"call_{next(numbers)}", args=to_data(asked.args)) for asked in calls
+            ]
+            return ModelReply("", tuple(named))
         if hasattr(value, "model_dump_json"):
-            return Reply(value.model_dump_json(by_alias=True))
-        return Reply(to_text(value))
+            return ModelReply(value.model_dump_json(by_alias=True))
+        return ModelReply(to_text(value))

@@ -29,31 +29,33 @@ def name_of(function: Any) -> str | None:
 
 
 class Tool:
+    """A function, with its description for the model and the validator of its arguments."""
+
     def __init__(self, function: Callable[..., Any], name: str) -> None:
         self.function = function
-        every = inspect.signature(function, eval_str=True).parameters.values()
+        declared = inspect.signature(function, eval_str=True).parameters.values()
         fixed = getattr(function, "keywords", None) or {}  # of a functools.partial: not the model's to see or set
-        named = [each for each in every if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+        named = [param for param in declared if param.kind not in (param.VAR_POSITIONAL, param.VAR_KEYWORD)]
         self.fixed = set(fixed)
         # Aliases, because a parameter may have a name that pydantic keeps for itself.
-        self.parameters = {f"field_{n}": each for n, each in enumerate(named) if each.name not in fixed}
+        self.parameters = {f"field_{n}": param for n, param in enumerate(named) if param.name not in fixed}
         fields: dict[str, Any] = {
             field: (
-                Annotated[Any if each.annotation is each.empty else each.annotation, Field(alias=each.name)],
-                ... if each.default is each.empty else each.default,
+                Annotated[Any if param.annotation is param.empty else param.annotation, Field(alias=param.name)],
+                ... if param.default is param.empty else param.default,
             )
-            for field, each in self.parameters.items()
+            for field, param in self.parameters.items()
         }
-        takes_more = any(each.kind is each.VAR_KEYWORD for each in every)
+        takes_more = any(param.kind is param.VAR_KEYWORD for param in declared)
         self.model = create_model(name, __config__=ConfigDict(extra="allow" if takes_more else "forbid"), **fields)
         schema = self.model.model_json_schema()
         del schema["title"]
         if not takes_more:
-            del schema["additionalProperties"]  # not every provider knows the keyword
+            del schema["additionalProperties"]  # not declared provider knows the keyword
         self.spec = ToolSpec(name, inspect.getdoc(getattr(function, "func", function)) or "", schema)
 
     def run(self, asked: ToolCall) -> ToolCall:
-        """The call with its result, or with the error to tell the model."""
+        """Run a call, and return it with its result or with the error to tell the model."""
         if not isinstance(asked.args, dict):
             return replace(asked, error="the arguments are not a valid JSON object")
         try:

@@ -1,18 +1,13 @@
-"""Sends one HTTP request under a total deadline. httpx is imported on first use."""
+"""Sends one HTTP request under a total deadline. Importing this module does not import the HTTP library."""
 
 from __future__ import annotations
 
-import sys
-import threading
 from collections.abc import Iterable, Mapping
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    import httpx
+from evaltui.models.http_response import HttpResponse
 
-_lock = threading.Lock()
 _connections: ModuleType | None = None
 
 
@@ -23,39 +18,31 @@ def send(
     headers: Mapping[str, str] | Iterable[tuple[str, str]],
     content: bytes | None,
     deadline: float,
-) -> httpx.Response:
-    """The response, with its body read. `deadline` is a time of `monotonic()`, and may be infinite.
+) -> HttpResponse:
+    """Send a request and read its whole response. `deadline` is a time of `monotonic()`, and may be infinite.
 
-    Raises `httpx.TimeoutException` at the deadline, however slowly the bytes come, and httpx's other errors as
-    usual. Connections are reused. No redirect is followed and no cookie is kept.
+    Raises a `TransportError`: `DeadlinePassed` at the deadline, however slowly the bytes come. Header names must be
+    in lower case. Connections are reused. No redirect is followed and no cookie is kept.
     """
-    response: httpx.Response = (_connections or load()).send(method, url, dict(headers), content, deadline)
+    response: HttpResponse = load().send(method, url, dict(headers), content, deadline)
     return response
 
 
-def warm_up() -> None:
-    """Import all that a model call needs. Starts no thread, opens no socket and reads no setting."""
-    load()
-    for name in ("exchange", "judge"):
-        import_module(f"evaltui.models.{name}")
-
-
 def load() -> ModuleType:
-    """Import httpx, as cheaply as it can be done."""
+    """Import the HTTP library.
+
+    Call it before items run: the user's threads may look in `sys.modules`, and find a module half imported.
+    """
     global _connections
-    with _lock:
-        if _connections is None:
-            # httpx imports its command line, with click, rich and pygments, unless that import fails.
-            hidden = "httpx" not in sys.modules
-            if hidden:
-                sys.modules["httpx._main"] = None  # type: ignore[assignment]
-            try:
-                from evaltui.models import connections
-            finally:
-                if hidden:
-                    sys.modules.pop("httpx._main", None)
-            _connections = connections
-        return _connections
+    if _connections is None:
+        _connections = import_module("evaltui.models.connections")
+    return _connections
+
+
+def warm_up() -> None:
+    """Import all that a model call needs. Starts no thread and opens no socket."""
+    load()
+    import_module("evaltui.models.judge")
 
 
 def close_idle() -> None:

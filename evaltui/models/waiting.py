@@ -35,7 +35,7 @@ def wait(activity: Activity, why: str, ready: Callable[[float], bool], *, queuei
 
 
 def until(moment: float, event: threading.Event) -> Callable[[float], bool]:
-    """A `ready` that is true at `moment`, or once `event` is set."""
+    """Make a `ready` function for `wait` that is true at `moment`, or once `event` is set."""
     return lambda seconds: event.wait(max(min(seconds, moment - monotonic()), 0)) or monotonic() >= moment
 
 

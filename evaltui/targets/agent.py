@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from evaltui.base.errors import EvaltuiError, SuiteError
 from evaltui.base.locations import caller
-from evaltui.base.secrets import MASK
 from evaltui.base.text import plural
 from evaltui.messages.reading import read_input
+from evaltui.messages.thinking import split_thinking
 from evaltui.messages.types import Message, ToolCall
 from evaltui.models.client import Client, current_activity
-from evaltui.models.options import Options
-from evaltui.models.request import Request, split_thinking
+from evaltui.models.options import KeyFunction, Options
+from evaltui.models.request import ModelRequest
 from evaltui.models.scripted import ScriptedModel
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class Agent:
         tools: Iterable[Callable[..., Any]] = (),
         max_steps: int = 10,
         base_url: str | None = None,
-        api_key: str | None = None,
+        api_key: str | KeyFunction | None = None,
         *,
         max_tokens: int | None = None,
         temperature: float | None = None,
@@ -73,18 +73,16 @@ class Agent:
         self._tools_by_name()
 
     def __call__(self, input: Any, history: Sequence[Message] = ()) -> list[Message]:
-        """The new assistant messages. Each tool call holds its result or its error."""
+        """Run the loop, and return the new assistant messages. Each tool call holds its result or its error."""
         activity, endpoint, tools = current_activity(None), self._client.endpoint(), self._tools_by_name()
         specs = tuple(tool.spec for tool in tools.values())
         earlier = _with_call_ids((*(read_input(list(history)) if history else ()), *read_input(input)))
         said: list[Message] = []
         echoes: dict[int, Any] = {}
         for _ in range(self.max_steps):
-            request = Request(self.instructions, (*earlier, *said), specs, echoes=echoes)
+            request = ModelRequest(self.instructions, (*earlier, *said), specs, echoes=echoes)
             reply = self._client.complete(request, endpoint, activity)
-            # Any other secret stays, so that a check for leaks can see it. Reports mask them all.
-            text = reply.text.replace(endpoint.key, MASK) if endpoint and len(endpoint.key) >= 16 else reply.text
-            thinking, text = split_thinking(text)
+            thinking, text = split_thinking(reply.text)  # secrets stay, so that a check for leaks can see them
             calls = []
             for asked in reply.tool_calls:
                 if activity.abandoned:
@@ -135,7 +133,7 @@ def _unknown(asked: ToolCall, tools: Iterable[str]) -> ToolCall:
 
 
 def _with_call_ids(messages: tuple[Message, ...]) -> list[Message]:
-    """Providers pair a result with its call by id, which history written by hand may lack."""
+    """Give every tool call an id. Providers pair results with calls by id, which hand-written history may lack."""
     return [
         replace(
             message,

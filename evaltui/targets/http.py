@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 import msgspec
@@ -16,10 +16,9 @@ from evaltui.base.awaiting import call
 from evaltui.base.errors import EvaltuiError, SuiteError
 from evaltui.base.text import one_line
 from evaltui.base.values import to_data, to_text
+from evaltui.models import transport
+from evaltui.models.http_response import HttpResponse, TransportError
 from evaltui.targets.inspection import extras_of
-
-if TYPE_CHECKING:
-    import httpx
 
 _METHODS = ("POST", "GET", "PUT", "PATCH")
 
@@ -58,6 +57,7 @@ class HttpTarget:
         self.headers = _checked_headers(headers or {})
         self.answer = answer
         self.wants = extras_of(body, None, "body") if body else frozenset[str]()
+        transport.load()
 
     def __repr__(self) -> str:
         return f"<HttpTarget {self.label}>"
@@ -70,20 +70,17 @@ class HttpTarget:
             payload = call(self.body, input, **{name: extras[name] for name in self.wants})
         response = self._send(payload)
         if not response.is_success:
-            status = f"{response.status_code} {response.reason_phrase}".strip()
-            moved = " Redirects are not followed: give the final address." if response.is_redirect else ""
+            status = f"{response.status_code} {response.reason}".strip()
+            moved = " Redirects are not followed: give the final address." if 300 <= response.status_code < 400 else ""
             raise HttpTargetError(f"{self.label} answered {status}: {_excerpt(response.text)}{moved}")
         reply = self._parse(response)
         if isinstance(self.answer, str):
             return self._pick(reply, self.answer)
         return reply if self.answer is None else call(self.answer, reply)
 
-    def _send(self, payload: Any) -> httpx.Response:
-        import httpx
-
-        from evaltui.models.transport import send
-
-        url, headers, content = self.url, dict(self.headers), b""
+    def _send(self, payload: Any) -> HttpResponse:
+        url, headers = self.url, dict(self.headers)
+        content = None if self.method == "GET" else b""
         if self.method == "GET":
             url = _with_query(url, payload)
         elif payload is not None:
@@ -92,14 +89,14 @@ class HttpTarget:
         activity = current.get()
         deadline = activity.deadline if activity else monotonic() + DEFAULT_TIMEOUT
         try:
-            return send(self.method, url, headers=headers, content=content, deadline=deadline)
-        except (httpx.HTTPError, OSError) as error:
+            return transport.send(self.method, url, headers=headers, content=content, deadline=deadline)
+        except TransportError as error:
             if activity and monotonic() >= deadline:
                 raise activity.timed_out() from None
-            cause = _excerpt(str(error) or type(error).__name__)
+            cause = _excerpt(str(error))
             raise HttpTargetError(f"{self.label} gave no reply: {cause}") from None
 
-    def _parse(self, response: httpx.Response) -> Any:
+    def _parse(self, response: HttpResponse) -> Any:
         media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
         if not callable(self.answer):
             if media_type in ("text/event-stream", "application/x-ndjson"):
@@ -135,7 +132,7 @@ class HttpTarget:
 
 
 def _public_address(url: str) -> str:
-    """The address without its credentials and query, whose secrets are masked from now on."""
+    """Register the secrets in a URL, and return it without its credentials and query."""
     try:
         parts = urlsplit(url)
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()

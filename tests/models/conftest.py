@@ -3,7 +3,8 @@ import os
 import pytest
 
 from evaltui.base import secrets
-from evaltui.models import exchange, transport
+from evaltui.models import retrying_request, transport
+from evaltui.models.providers import PROVIDERS
 from tests.models.helpers import GOOD
 from tests.support.stand_in import StandIn
 
@@ -11,10 +12,10 @@ from tests.support.stand_in import StandIn
 @pytest.fixture(autouse=True)
 def plain_environment(monkeypatch):
     for name in list(os.environ):
-        of_provider = name.startswith(("OPENAI_", "ANTHROPIC_", "AZURE_", "GEMINI_", "OPENROUTER_", "OLLAMA_"))
+        of_provider = name.partition("_")[0].lower() in (*PROVIDERS, "google")
         if of_provider or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
-    monkeypatch.setattr(exchange, "FIRST_BACKOFF", 0.001)
+    monkeypatch.setattr(retrying_request, "FIRST_BACKOFF", 0.001)
     monkeypatch.setattr(secrets, "_known", ())
     monkeypatch.setattr(secrets, "_known_as_json", ())
     transport.close_idle()

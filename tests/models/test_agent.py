@@ -98,6 +98,12 @@ def test_signed_reasoning_goes_back_unchanged(server):
     assert server.requests[3].messages[2]["tool_calls"] == [call]
 
 
+def test_thinking_with_only_a_closing_tag_is_not_the_answer(server):
+    server.answer = "Paris? No.\n</think>\n\nIt is Lyon."
+    (message,) = Agent("openai/m", "Help.", base_url=server.url)("Where?")
+    assert (message.content, message.reasoning) == ("It is Lyon.", "Paris? No.")
+
+
 def test_running_out_of_steps_is_an_error():
     agent = Agent(ScriptedModel(lambda request: [ToolCall("hours")]), "Help.", [hours], max_steps=3)
     with (

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from evaltui import Judge
 from evaltui.base.errors import CallsStopped, ModelError, TimedOut
-from evaltui.models import exchange
+from evaltui.models import retrying_request
 from evaltui.models.gateway import Gateway
 from evaltui.models.rejections import retry_after
 from tests.models.helpers import GOOD, Verdict, ask, ask_all, judge_at, new_activity
@@ -28,6 +28,8 @@ FINE = Verdict(**GOOD)
         raw(200, {"choices": [{"finish_reason": "error", "message": {"content": '{"reason":"","score":0}'}}]}),
         raw(200, {"choices": []}),
         raw(200, "null"),
+        raw(200, {"choices": [{"finish_reason": "insufficient_system_resource", "message": {"content": "{"}}]}),
+        error(402, "credit is held by requests in flight", headers={"retry-after": "0"}),
         broken_body(),
         reset(),
     ],
@@ -73,6 +75,12 @@ def test_forms_of_retry_after():
     assert [retry_after({"retry-after": value}) for value in ("soon", "-1", "nan", "")] == [None] * 4
 
 
+def test_googles_retry_delay_is_read_from_the_body(server):
+    details = [{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "3600.2s"}]
+    server.queue(raw(429, [{"error": {"code": 429, "message": "slow down", "details": details}}]))
+    assert "wait of 3600 s" in str(ask(judge_at(server, "gemini/m"))[0])
+
+
 def test_a_wait_that_cannot_fit_is_not_begun(server):
     server.queue(rate_limit(3600), rate_limit(60))
     assert "3600 s" in str(ask(judge_at(server))[0])
@@ -97,6 +105,8 @@ def test_the_deadline_ends_a_server_that_never_finishes(server, fault):
         (error(429, "quota", type="insufficient_quota"), "out of credit"),
         (error(429, "cap", details={"error_code": "enforced_spend_limit_reached"}), "spending limit"),
         (raw(200, {"error": {"code": 402, "message": "pay"}}), "out of credit"),
+        (error(400, "You have reached your specified API usage limits."), "spending limit"),
+        (error(429, details=[{"violations": [{"quotaId": "GenerateRequestsPerDayPerProject"}]}]), "for the day"),
         (raw(400, [{"error": {"code": 400, "message": "API key not valid."}}]), "answered 400: API key not valid"),
     ],
 )
@@ -142,7 +152,7 @@ def test_outside_a_run_a_stop_is_not_remembered(server):
 
 
 def test_a_server_without_schemas_refuses_once(model, monkeypatch):
-    monkeypatch.setattr(exchange, "LOCAL_GRACE", 30)
+    monkeypatch.setattr(retrying_request, "LOCAL_GRACE", 30)
     with StandIn(GOOD, reject=["json_schema"]) as server:
         assert ask_all(judge_at(server, model), Gateway(), range(20), threads=20) == [FINE] * 20
     assert [request.schema is not None for request in server.requests] == [True] + [False] * 20

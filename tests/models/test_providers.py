@@ -1,7 +1,7 @@
 import pytest
 
 from evaltui import Judge, ScriptedModel
-from evaltui.base.errors import CallsStopped, SuiteError
+from evaltui.base.errors import CallsStopped, ModelError, SuiteError
 from evaltui.models.gateway import Gateway
 from tests.models.helpers import GOOD, MemoryCache, ask, judge_at
 from tests.support.stand_in import KEY, StandIn, echo_key, error, raw
@@ -17,6 +17,11 @@ def endpoint_of(judge):
         ("openai/m", "OPENAI_API_KEY", "https://api.openai.com/v1/chat/completions"),
         ("anthropic/m", "ANTHROPIC_API_KEY", "https://api.anthropic.com/v1/messages"),
         ("gemini/m", "GEMINI_API_KEY", "https://generativelanguage.googleapis.com/v1beta/openai/chat/completions"),
+        ("groq/openai/m", "GROQ_API_KEY", "https://api.groq.com/openai/v1/chat/completions"),
+        ("deepseek/m", "DEEPSEEK_API_KEY", "https://api.deepseek.com/chat/completions"),
+        ("mistral/m", "MISTRAL_API_KEY", "https://api.mistral.ai/v1/chat/completions"),
+        ("xai/m", "XAI_API_KEY", "https://api.x.ai/v1/chat/completions"),
+        ("together/a/m", "TOGETHER_API_KEY", "https://api.together.ai/v1/chat/completions"),
         ("openrouter/a/m", "OPENROUTER_API_KEY", "https://openrouter.ai/api/v1/chat/completions"),
     ],
 )
@@ -68,9 +73,40 @@ def test_a_redirect_is_not_followed(server):
     assert isinstance(problem, CallsStopped) and other.url in str(problem) and not other.requests
 
 
-def test_any_name_works_with_a_base_url(server):
-    ask(judge_at(server, "meta-llama/Llama-3"))
-    assert server.requests[0].model == "meta-llama/Llama-3"
+@pytest.mark.parametrize("name", ["meta-llama/Llama-3", "deepseek/deepseek-chat"])
+def test_any_name_works_with_a_base_url(server, name):
+    ask(judge_at(server, name))
+    ask(judge_at(server, name).with_model("qwen/other"))
+    assert [request.model for request in server.requests] == [name, "qwen/other"]
+
+
+def test_gemini_also_takes_googles_variable(monkeypatch):
+    monkeypatch.setenv("GOOGLE_API_KEY", KEY)
+    assert endpoint_of(Judge("gemini/m")).key == KEY
+
+
+def test_a_key_function_is_called_for_each_request_and_for_no_cached_one(server, model):
+    tokens = (f"Token-0123456789-{number}" for number in range(9))
+
+    async def token():
+        return next(tokens)
+
+    judge, gateway = judge_at(server, model, api_key=token), Gateway(cache=MemoryCache())
+    judge.check()
+    server.queue(echo_key())
+    value, meter = ask(judge, gateway)
+    assert value.score == 1 and "Token-" not in str(meter.attempts)
+    assert ask(judge, gateway)[1].cached == 1 and ask(judge, gateway, "more")[1].live == 1
+    assert [request.key[-1] for request in server.requests] == ["0", "1", "2"]
+    server.answer = echo_key()
+    assert "Check the api_key function" in str(ask(judge, gateway, "last")[0]) and len(server.requests) == 5
+
+
+@pytest.mark.parametrize("function", [lambda: None, lambda: " ", lambda: "a\r\nb", lambda: 1 / 0])
+def test_a_key_function_that_fails_is_named_and_nothing_is_sent(server, function):
+    problem, meter = ask(judge_at(server, api_key=function))
+    assert isinstance(problem, ModelError) and "api_key function" in str(problem)
+    assert (meter.live, server.requests) == (0, [])
 
 
 @pytest.mark.parametrize(

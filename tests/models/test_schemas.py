@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, RootModel, create_model
 
 from evaltui import Judge
 from evaltui.base.errors import SuiteError
-from evaltui.models.schemas import shape_of, strict_problems
+from evaltui.models.schemas import schema_forms, strict_problems
 from tests.models.helpers import ask, judge_at
 
 
@@ -47,7 +47,7 @@ def nodes(schema):
 
 @pytest.mark.parametrize(("model", "protocol"), [(Home, "openai"), (Home, "anthropic"), (Tree, "openai")])
 def test_rewritten_schemas_keep_the_strict_rules(model, protocol):
-    schema = shape_of(model).strict(protocol)
+    schema = schema_forms(model).strict(protocol)
     assert schema["type"] == "object" and strict_problems(model, protocol) == []
     for node in nodes(schema):
         assert not {"oneOf", "default", "discriminator", "uniqueItems"} & set(node)
@@ -61,8 +61,8 @@ def test_rewritten_schemas_keep_the_strict_rules(model, protocol):
 
 
 def test_what_a_provider_cannot_enforce_is_still_told_to_the_model():
-    assert shape_of(Home).strict("openai")["properties"]["score"]["maximum"] == 1
-    schema = shape_of(Home).strict("anthropic")
+    assert schema_forms(Home).strict("openai")["properties"]["score"]["maximum"] == 1
+    schema = schema_forms(Home).strict("anthropic")
     assert schema["properties"]["score"]["description"] == "(maximum: 1, minimum: 0)"
     assert "default" in schema["properties"]
     mood = schema["$defs"]["Cat"]["properties"]["mood"]
@@ -97,7 +97,7 @@ def test_a_free_form_dict_is_asked_for_in_the_prompt(server, model):
 
 
 def test_a_schemas_name_is_made_acceptable():
-    assert shape_of(create_model("Größe[int]" + "x" * 80)).name == "Gr__e_int_" + "x" * 54
+    assert schema_forms(create_model("Größe[int]" + "x" * 80)).name == "Gr__e_int_" + "x" * 54
 
 
 def test_a_model_with_no_json_schema_is_a_mistake_in_the_suite():

@@ -6,10 +6,10 @@ import socket
 import subprocess
 from time import monotonic
 
-import httpx
 import pytest
 
 from evaltui.models import transport
+from evaltui.models.http_response import TransportError
 
 # ChatML with tools. A tiny model's own template has no place for them, so the server would drop them unseen.
 TEMPLATE = r"""
@@ -58,7 +58,7 @@ def _wait_until_healthy(server, url, log):
         try:
             if transport.send("GET", url, headers={}, content=None, deadline=deadline).is_success:
                 return
-        except httpx.TransportError:
+        except TransportError:
             pass
         try:
             server.wait(0.1)

@@ -1,4 +1,4 @@
-"""A model server on loopback that speaks the OpenAI and Anthropic protocols, and can misbehave.
+"""A model server on loopback that speaks Chat Completions, Responses and Anthropic's Messages, and can misbehave.
 
     with StandIn(lambda request: {"score": 1}) as server:
         judge = Judge("openai/any", "Rate it.", base_url=server.url)
@@ -32,7 +32,8 @@ class Received:
 
     @property
     def protocol(self):
-        return "anthropic" if self.path.partition("?")[0].endswith("/messages") else "openai"
+        ending = self.path.partition("?")[0].rpartition("/")[2]
+        return {"messages": "anthropic", "responses": "responses"}.get(ending, "openai")
 
     @property
     def model(self):
@@ -40,11 +41,14 @@ class Received:
 
     @property
     def messages(self):
+        if self.protocol == "responses":
+            return [item for item in self.body["input"] if "role" in item]
         return self.body.get("messages", [])
 
     @property
     def system(self):
-        return self.body.get("system") or "".join(m["content"] for m in self.messages if m["role"] == "system")
+        text = self.body.get("system") or self.body.get("instructions")
+        return text or "".join(m["content"] for m in self.messages if m["role"] == "system")
 
     @property
     def instructions(self):
@@ -60,13 +64,15 @@ class Received:
     @property
     def schema(self):
         """The schema sent for the server to enforce, if any."""
-        holder = self.body.get("response_format", {}).get("json_schema")
+        holder = self.body.get("response_format", {}).get("json_schema") or self.body.get("text", {}).get("format")
         return (holder or self.body.get("output_config", {}).get("format") or {}).get("schema")
 
     @property
     def tool_results(self):
+        if self.protocol == "responses":
+            return [item["output"] for item in self.body["input"] if item.get("type") == "function_call_output"]
         blocks = [block for m in self.messages if isinstance(m["content"], list) for block in m["content"]]
-        return [each["content"] for each in [*self.messages, *blocks] if {"tool_call_id", "tool_use_id"} & set(each)]
+        return [part["content"] for part in [*self.messages, *blocks] if {"tool_call_id", "tool_use_id"} & set(part)]
 
     @property
     def key(self):
@@ -86,6 +92,8 @@ class Reply:
 
     def body(self, request):
         calls = [(f"call_{request.number}_{n}", name, args) for n, (name, args) in enumerate(self.tool_calls)]
+        if request.protocol == "responses":
+            return self._response(request, calls)
         if request.protocol == "anthropic":
             blocks = [{"type": "text", "text": self.text}] if self.text else []
             blocks += [{"type": "tool_use", "id": id, "name": name, "input": args} for id, name, args in calls]
@@ -107,6 +115,23 @@ class Reply:
             "model": request.model,
             "choices": [choice],
             "usage": usage,
+        }
+
+    def _response(self, request, calls):
+        output = [{"type": "reasoning", "id": f"rs_{request.number}", "summary": [], "encrypted_content": "sealed"}]
+        if self.text:
+            content = [{"type": "output_text", "text": self.text, "annotations": []}]
+            output += [{"type": "message", "id": "m", "role": "assistant", "status": "completed", "content": content}]
+        output += [
+            {"type": "function_call", "call_id": id, "name": name, "arguments": _text(args)} for id, name, args in calls
+        ]
+        reason = "max_output_tokens" if self.finish == "length" else self.finish
+        return {
+            "status": "incomplete" if reason else "completed",
+            "incomplete_details": {"reason": reason} if reason else None,
+            "error": None,
+            "output": output,
+            "usage": {"input_tokens": self.input_tokens, "output_tokens": self.output_tokens},
         }
 
 

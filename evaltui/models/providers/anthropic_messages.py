@@ -1,4 +1,4 @@
-"""Anthropic's Messages."""
+"""Writes and reads Anthropic's Messages protocol."""
 
 from __future__ import annotations
 
@@ -6,19 +6,20 @@ from typing import Any
 
 from evaltui.base.values import to_data, to_text
 from evaltui.messages.types import Message, ToolCall
-from evaltui.models.request import CUT_OFF, Reply, Request, outcome_text, token_count
+from evaltui.models.request import CUT_OFF, REFUSED, ModelReply, ModelRequest, ended_early, outcome_text, token_count
 
 DEFAULT_MAX_TOKENS = 8192  # the field is required
 
+_WHOLE = ("", "end_turn", "stop_sequence", "tool_use", "schema_enforcement_failed")
 _UNUSABLE = {
     "max_tokens": CUT_OFF,
     "model_context_window_exceeded": "was cut off at the end of the model's context window. Shorten the prompt",
-    "refusal": "was a refusal",
+    "refusal": REFUSED,
     "pause_turn": "was paused by the provider before its end",
 }
 
 
-def write(request: Request, instructions: str, schema: dict[str, Any] | None, schema_name: str) -> dict[str, Any]:
+def write(request: ModelRequest, instructions: str, schema: dict[str, Any] | None, schema_name: str) -> dict[str, Any]:
     system = [instructions]
     messages: list[dict[str, Any]] = []
     for position, message in enumerate(request.messages):
@@ -58,7 +59,7 @@ def error_in(body: dict[str, Any]) -> Any:
     return body.get("error")
 
 
-def read(body: dict[str, Any], calls_before: int) -> Reply:
+def read(body: dict[str, Any], calls_before: int) -> ModelReply:
     blocks, stop = body["content"], body.get("stop_reason") or ""
 
     def of_type(kind: str) -> list[dict[str, Any]]:
@@ -70,12 +71,12 @@ def read(body: dict[str, Any], calls_before: int) -> Reply:
         for number, block in enumerate(of_type("tool_use"), calls_before + 1)
     )
     signed = [block for block in blocks if block["type"] in ("thinking", "redacted_thinking")]
-    return Reply(
+    return ModelReply(
         text,
         calls,
         reasoning=to_text("\n".join(block["thinking"] for block in of_type("thinking"))) or None,
         tokens=_tokens(body),
-        unusable=_UNUSABLE.get(stop),
+        unusable=None if stop in _WHOLE else _UNUSABLE.get(stop) or ended_early(to_text(stop)),
         invalid="the provider could not make it fit the schema" if stop == "schema_enforcement_failed" else None,
         echo=blocks if calls and signed else None,
     )

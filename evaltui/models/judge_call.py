@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from hashlib import sha256
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
@@ -17,22 +18,22 @@ from evaltui.base.text import one_line
 from evaltui.base.values import to_text
 from evaltui.messages.types import Message
 from evaltui.models.client import Client, current_activity, reject_last_attempt
+from evaltui.models.endpoint import Endpoint
 from evaltui.models.gateway import gateway_of
-from evaltui.models.request import Request, split_thinking
+from evaltui.models.judge_reply import InvalidReply, read_reply
+from evaltui.models.providers import ollama
+from evaltui.models.request import ModelRequest
+from evaltui.models.schemas import schema_forms
 from evaltui.models.waiting import wait
+from evaltui.models.withholding import withhold_secrets
 from evaltui.results.records import Attempt
-
-if TYPE_CHECKING:
-    from evaltui.models.endpoint import Endpoint
 
 _KEY_VERSION = 1  # raise it when the same question would be put to the model in other words
 
 
-class _Invalid(Exception):
-    pass
+class JudgeCall:
+    """One prompt for a judge, with the schema and the check that its reply must pass."""
 
-
-class Question:
     def __init__(
         self, client: Client, instructions: str, prompt: str, schema: Any, validate: Callable[[Any], object] | None
     ) -> None:
@@ -44,6 +45,7 @@ class Question:
         self.activity = current_activity("judge")
 
     def answer(self) -> Any:
+        """Get the validated reply. A cached one that fails validation is asked for afresh."""
         activity, endpoint = self.activity, self.client.endpoint()
         gateway = gateway_of(activity)
         cache = gateway.cache
@@ -60,11 +62,11 @@ class Question:
                 wait(activity, "waiting for an identical request", flight.landed.wait, queueing=True)
                 known, started = flight.reply, monotonic()
             if known is not None:
-                with suppress(_Invalid):  # then it is asked for afresh
+                with suppress(InvalidReply):
                     value = self._accept(known)
                     flight.reply = known
                     gateway.count_cached(activity)
-                    self._note_hit(known, started)
+                    self._record_hit(known, started)
                     return value
             text, value = self._ask(endpoint)
             cache.put(key, text)
@@ -75,71 +77,55 @@ class Question:
                 gateway.land((key, fresh))
 
     def _key(self, endpoint: Endpoint) -> str:
-        from hashlib import sha256
-
-        from evaltui.models.schemas import shape_of
-
+        """The cache key. It is made from the prompt with its secrets, so it does not depend on which are known."""
         options = self.client.options
-        parts = (
+        parts: tuple[Any, ...] = (
             _KEY_VERSION,
             endpoint.identity,
             to_text(self.instructions),
             to_text(self.prompt),
-            None if self.schema is None else shape_of(self.schema).digest,
+            None if self.schema is None else schema_forms(self.schema).digest,
             options.max_tokens,
             options.temperature,
             options.extra_body,
             self.activity.scope.trial,
         )
+        if endpoint.is_ollama and len(self.instructions) + len(self.prompt) > ollama.LONG_PROMPT:
+            parts += ("whole prompt",)  # older stores may hold the reply to a prompt that Ollama had cut
         return sha256(msgspec.json.encode(parts)).hexdigest()
 
-    def _note_hit(self, text: str, started: float) -> None:
+    def _record_hit(self, text: str, started: float) -> None:
         meter = self.activity.metered()
         meter.model, meter.reply = self.client.options.label, redact(text)
         meter.attempts.append(Attempt(milliseconds(monotonic() - started), cached=True))
 
     def _ask(self, endpoint: Endpoint | None) -> tuple[str, Any]:
-        prompt = self.prompt
+        instructions, first_prompt = self.instructions, self.prompt
+        if endpoint is not None:
+            instructions, first_prompt = withhold_secrets(instructions, first_prompt)
+        prompt = first_prompt
         for _ in range(2):
-            request = Request(self.instructions, (Message("user", prompt),), schema=self.schema)
+            request = ModelRequest(instructions, (Message("user", prompt),), schema=self.schema)
             reply = self.client.complete(request, endpoint, self.activity)
             text = redact(reply.text)
             try:
                 if reply.invalid:
-                    raise _Invalid(reply.invalid)
+                    raise InvalidReply(reply.invalid)
                 return text, self._accept(text)
-            except _Invalid as invalid:
+            except InvalidReply as invalid:
                 problem = one_line(redact(str(invalid)), 1000).rstrip(".")
             reject_last_attempt(self.activity, problem)
             prompt = (
-                f"{self.prompt}\n\nAn earlier reply to this could not be used: {problem}. "
+                f"{first_prompt}\n\nAn earlier reply to this could not be used: {problem}. "
                 f"Answer again{'' if self.schema is None else ', with JSON only'}."
             )
         raise ModelError(f"{self.client.options.label} gave an invalid reply twice: {problem}.")
 
     def _accept(self, text: str) -> Any:
-        text = split_thinking(text)[1].strip()
-        if not text:
-            raise _Invalid("it is empty")
-        value = text if self.schema is None else _parse(text, self.schema)
+        value = read_reply(text, self.schema, self.prompt)
         if self.validate is not None:
             try:
                 call(self.validate, value)
             except ValueError as error:
-                raise _Invalid(str(error) or "it failed validation") from None
+                raise InvalidReply(str(error) or "it failed validation") from None
         return value
-
-
-def _parse(text: str, schema: Any) -> Any:
-    """JSON alone, or one code fence that ends the reply. JSON amid prose may only be quoted from the judged text."""
-    if text.endswith("```"):
-        fenced = text[:-3].partition("```")[2]
-        text = fenced[4:] if fenced[:4].lower() == "json" else fenced
-    try:
-        return schema.model_validate_json(text)
-    except ValueError as error:
-        if not hasattr(error, "errors"):
-            raise
-        from evaltui.models.schemas import describe_problems
-
-        raise _Invalid(describe_problems(error.errors())) from None
