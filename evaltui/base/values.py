@@ -11,17 +11,21 @@ T = TypeVar("T")
 
 _ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
 _MAX_DEPTH = 60
+_MAX_INT_BITS = 14_000  # Python and msgspec refuse to print or parse much over 4,300 digits
+_ROW_METHODS = ("to_dicts", "to_pylist", "tolist", "to_list")  # polars, Arrow, NumPy and tensors, polars' series
 
 
 def to_data(value: Any, depth: int = 0) -> Any:
-    """A snapshot made of JSON types. Never raises: what has no such form becomes its `repr`."""
+    """Return a copy of `value` made of JSON types. Never raises: a value with no such form becomes its `str`."""
     if value is None:
         return None
     kind = type(value)
     if kind is str:
         return value if value.isascii() else value.encode(errors="replace").decode()
-    if kind is bool or (kind is int and value.bit_length() < 64):
+    if kind is bool:
         return value
+    if kind is int:
+        return value if value.bit_length() <= _MAX_INT_BITS else hex(value)
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else repr(value)
     if depth > _MAX_DEPTH:
@@ -59,35 +63,54 @@ def _container_to_data(value: Any, depth: int, inside: tuple[int, ...] = ()) -> 
             return {name: convert(getattr(value, name)) for name in names if not name.startswith("_")}
         if hasattr(value, "isoformat"):
             return value.isoformat()
-        if hasattr(value, "tolist"):
-            return convert(value.tolist())
+        if is_array(value):
+            return convert(_all_rows(value))
     return to_data(str(value))
 
 
+def is_array(value: Any) -> bool:
+    """Whether the value is a table, series or tensor. The `str` of a long one leaves rows out."""
+    return any(hasattr(type(value), name) for name in ("itertuples", "__array__", *_ROW_METHODS))
+
+
+def _all_rows(array: Any) -> Any:
+    kind = type(array)
+    index = array.index if hasattr(kind, "reset_index") and hasattr(kind, "iloc") else None  # pandas
+    is_labelled = index is not None and (any(index.names) or index.dtype.kind not in "iu")
+    if hasattr(kind, "itertuples"):
+        table = array.reset_index(allow_duplicates=True) if is_labelled else array
+        columns, rows = list(table.columns), table.itertuples(index=False, name=None)
+        return [dict(zip(columns, row, strict=True)) for row in rows] if table.columns.is_unique else [columns, *rows]
+    if is_labelled:
+        return dict(array.items()) if array.index.is_unique else list(array.items())
+    method = next((name for name in _ROW_METHODS if hasattr(kind, name)), None)
+    return getattr(array, method)() if method else array.__array__().tolist()
+
+
 def to_text(value: Any) -> str:
-    """Text as it is, anything else as JSON."""
+    """Return text unchanged, and anything else as JSON."""
     data = to_data(value)
     return data if isinstance(data, str) else msgspec.json.format(msgspec.json.encode(data), indent=0).decode()
 
 
 def private_copy(value: T) -> T:
-    """A copy that user code may change freely. What cannot be copied, such as an open client, is shared."""
+    """Return a copy that user code may change freely. What cannot be copied, such as an open client, is shared."""
     return value if type(value) in _ATOMS else _copied(value, _deep_or_shared)
 
 
 def snapshot(value: T) -> T:
-    """A copy of the lists and dicts in `value`, which their owner may go on to change."""
+    """Return a copy of the lists and dicts in `value`, which their owner may go on to change."""
     return _copied(value, lambda other: other)
 
 
 def _copied(value: T, copy_other: Callable[[Any], Any]) -> T:
-    def copy(each: Any) -> Any:
-        kind = type(each)
+    def copy(part: Any) -> Any:
+        kind = type(part)
         if kind is dict:
-            return {key: copy(member) for key, member in each.items()}
+            return {key: copy(member) for key, member in part.items()}
         if kind is list:
-            return [copy(member) for member in each]
-        return each if kind in _ATOMS else copy_other(each)
+            return [copy(member) for member in part]
+        return part if kind in _ATOMS else copy_other(part)
 
     try:
         return copy(value)  # type: ignore[no-any-return]

@@ -1,9 +1,9 @@
-"""A response of Anthropic's Messages API. Its message lists read as chat messages with content blocks."""
+"""Reads a response of Anthropic's Messages API. Its message lists are read as chat messages with content blocks."""
 
 from typing import Any
 
 from evaltui.messages.content import add_content
-from evaltui.messages.shapes import UnreadableMessages, count, filled_fields, get, has, word
+from evaltui.messages.shapes import count, filled_fields, get, has, word
 from evaltui.messages.transcript import Transcript
 
 _BLOCK_FIELDS = {
@@ -21,8 +21,8 @@ def is_response(value: Any) -> bool:
 def add_response(transcript: Transcript, response: Any) -> None:
     draft = add_content(transcript, "assistant", get(response, "content"), word(response, "id"))
     stop = word(response, "stop_reason")
-    if not draft.content and not draft.calls and stop not in ("end_turn", "stop_sequence"):
-        raise UnreadableMessages(f'the response has no text and no tool call; its stop_reason is "{stop}".')
+    if stop not in ("end_turn", "stop_sequence"):
+        draft.require_answer(f'its stop_reason is "{stop}"')
     draft.model = word(response, "model")
     draft.input_tokens = count(response, "usage", "input_tokens")
     draft.output_tokens = count(response, "usage", "output_tokens")
@@ -32,7 +32,7 @@ def add_response(transcript: Transcript, response: Any) -> None:
 
 
 def is_block(value: Any) -> bool:
-    """A member of `response.content`. LangChain's content lists hold the same, as dicts."""
+    """Whether the value is a member of `response.content`, or such a dict from LangChain's content lists."""
     kind = word(value, "type")
     if not isinstance(value, dict) and kind and type(value).__module__.startswith("anthropic."):
         return type(value).__name__.endswith("Block")

@@ -9,7 +9,7 @@ from evaltui.messages.types import Message
 
 
 def start_of_output(messages: Sequence[Message], history: Sequence[Message]) -> int:
-    """The index of the first message that the target added. In doubt it is the earlier one, which hides no call."""
+    """Return the index of the first message that the target added. In doubt choose the earlier, to hide no call."""
     asked = max((index for index, message in enumerate(history) if message.role == "user"), default=-1)
     start = 0
     if users := _users(messages):
@@ -29,7 +29,7 @@ def start_of_output(messages: Sequence[Message], history: Sequence[Message]) -> 
 
 
 def start_of_last_turn(messages: Sequence[Message]) -> int:
-    """Where the input is not known: after the last user message that follows a final answer."""
+    """Return the index after the last user message that follows a final answer, for use when the input is unknown."""
     users = _users(messages)
     return _opening(messages, users) + 1 if users else 0
 
@@ -61,10 +61,12 @@ def _end_of_earlier_turns(messages: Sequence[Message], earlier: Sequence[Message
 
 
 def _question(messages: Sequence[Message], users: list[int], history: Sequence[Message]) -> int:
-    """Which of the user messages at `users` is the question that ends `history`."""
+    """Return the index, among `users`, of the message that asks the question at the end of `history`."""
     question = history[-1].content.strip()
     if exact := _exact(messages, users, question):
-        return _opening(messages, exact)
+        # A structured input may be the script of several turns, and then the output starts after the first of them.
+        first = messages[exact[0]].content.strip()
+        return _opening(messages, [index for index in exact if messages[index].content.strip() == first])
     # The agent has reworded it. Pass over the earlier questions, which a memory may still hold.
     given = {message.content.strip() for message in history[:-1] if message.role == "user"}
     users = [index for index in users if messages[index].content.strip() not in given] or users[-1:]
@@ -91,13 +93,14 @@ def _opening(messages: Sequence[Message], candidates: list[int]) -> int:
 
 
 def _opens_turn(messages: Sequence[Message], index: int) -> bool:
-    """A user message that comes amid tool calls is the agent prompting itself."""
-    before = next((each for each in reversed(messages[:index]) if each.role == "assistant"), None)
+    """Whether the user message at `index` starts a turn. One amid tool calls is the agent prompting itself."""
+    earlier = (messages[place] for place in range(index - 1, -1, -1))
+    before = next((message for message in earlier if message.role == "assistant"), None)
     return before is None or not before.tool_calls
 
 
 def _wordings(question: str) -> list[str]:
-    """The question and, if it is structured, each text in it: any of them may be what the agent was sent."""
+    """Return the question and, if it is structured, each text in it, since the agent may have been sent any."""
 
     def texts(value: Any) -> Iterator[str]:
         if isinstance(value, dict | list):

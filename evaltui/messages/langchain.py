@@ -1,19 +1,24 @@
-"""LangChain's messages, as objects and in their three dict forms, and LangGraph's state."""
+"""Reads LangChain's messages, as objects and in their three dict forms, and LangGraph's state."""
 
 from collections.abc import Mapping
 from typing import Any
 
+from evaltui.messages import openai_items
 from evaltui.messages.content import add_content
-from evaltui.messages.openai_chat import ROLES
+from evaltui.messages.openai_chat import ROLES, add_calls
 from evaltui.messages.shapes import count, filled_fields, get, has, members, word
-from evaltui.messages.transcript import Transcript
+from evaltui.messages.transcript import Draft, Transcript
 
 _KINDS = ("system", "human", "ai", "tool", "function", "chat")
 _STRUCTURED = "Returning structured response:"  # the result that an agent gives to its output tool
+_KNOWN_EXTRAS = frozenset(
+    {"refusal", "reasoning", "reasoning_content", "reasoning_details", "parsed", "audio", "annotations", "citations"}
+    | {"tool_calls", "function_call", "tool_outputs"}
+)
 
 
 def _unwrapped(value: Any) -> Any:
-    """The fields inside what `dumpd` and `messages_to_dict` make."""
+    """Return a message's fields from inside the dicts that `dumpd` and `messages_to_dict` make."""
     if isinstance(value, Mapping):
         return value.get("kwargs") if "lc" in value else value.get("data", value)
     return value
@@ -33,7 +38,7 @@ def is_native(value: Any) -> bool:
 
 
 def is_short_message(value: Any) -> bool:
-    """As people write one by hand: `{"type": "human", "content": …}`."""
+    """Whether the value is a message as people write one by hand: `{"type": "human", "content": …}`."""
     if word(value, "type") not in ("system", "human", "ai", "tool") or not has(value, "content"):
         return False
     return filled_fields(value) <= {"type", "content", "id", "name", "tool_calls", "tool_call_id", "status"}
@@ -56,13 +61,23 @@ def add_message(transcript: Transcript, value: Any) -> None:
             invalid = word(call, "type") == "invalid_tool_call" or has(call, "error")
             error = (word(call, "error") or "the call's arguments are not valid JSON") if invalid else None
             transcript.call(draft, word(call, "name") or "unknown", get(call, "args"), word(call, "id"), error)
+    _add_extras(transcript, draft, get(message, "additional_kwargs"))
     draft.model = word(message, "response_metadata", "model_name") or word(message, "response_metadata", "model")
     draft.input_tokens = count(message, "usage_metadata", "input_tokens")
     draft.output_tokens = count(message, "usage_metadata", "output_tokens")
 
 
+def _add_extras(transcript: Transcript, draft: Draft, extras: Any) -> None:
+    """Add the calls that only `additional_kwargs` shows, in the provider's own form."""
+    if not draft.calls:
+        add_calls(transcript, draft, extras)
+    for item in members(extras, "tool_outputs"):
+        openai_items.add_item(transcript, item, draft)
+    draft.note_unknown_fields(extras, _KNOWN_EXTRAS)
+
+
 def state_of(value: Any) -> Any:
-    """A graph's state, which `invoke(version="v2")` wraps."""
+    """Return a graph's state, which `invoke(version="v2")` wraps."""
     return value.value if type(value).__name__ == "GraphOutput" else value
 
 

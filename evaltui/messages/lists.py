@@ -5,12 +5,22 @@ from typing import Any
 
 from evaltui.base.text import one_line
 from evaltui.base.values import to_text
-from evaltui.messages import anthropic, langchain, openai_agents, openai_chat, openai_responses, pydantic_ai
+from evaltui.messages import (
+    anthropic,
+    gemini,
+    langchain,
+    llama_index,
+    openai_agents,
+    openai_chat,
+    openai_items,
+    pydantic_ai,
+)
+from evaltui.messages.refusals import is_library_object
 from evaltui.messages.shapes import UnreadableMessages, word
 from evaltui.messages.transcript import Transcript
 from evaltui.messages.types import Message
 
-Reader = Callable[[Transcript, Any], None]
+Reader = Callable[[Transcript, Any], object]
 
 # Forms that no ordinary data takes.
 _CERTAIN: tuple[tuple[Callable[[Any], bool], Reader], ...] = (
@@ -19,17 +29,31 @@ _CERTAIN: tuple[tuple[Callable[[Any], bool], Reader], ...] = (
     (pydantic_ai.is_message, pydantic_ai.add_message),
     (anthropic.is_response, anthropic.add_response),
     (openai_agents.is_item, openai_agents.add_item),
-    (openai_responses.is_item, openai_responses.add_item),
+    (openai_items.is_item, openai_items.add_item),
+    (llama_index.is_message, llama_index.add_message),
+    (gemini.is_content, gemini.add_message),
+    (gemini.is_event, gemini.add_event),
     (openai_chat.uses_tools, openai_chat.add_message),
+    (lambda value: openai_chat.is_message(value) and is_library_object(value), openai_chat.add_message),
 )
 
 
 def is_certain(value: Any) -> bool:
-    return not isinstance(value, str | int | float) and any(fits(value) for fits, _ in _CERTAIN)
+    """Whether the value is a message in a form that no ordinary data takes."""
+    if isinstance(value, str | int | float) or _is_plain(value):
+        return False
+    return any(fits(value) for fits, _ in _CERTAIN)
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether the value is just a role and a text. Long histories are mostly these, so they skip the readers."""
+    if type(value) is not dict or len(value) != 2 or type(value.get("content")) is not str:
+        return False
+    return type(role := value.get("role")) is str and role in openai_chat.ROLES
 
 
 def is_pair(value: Any) -> bool:
-    """LangChain's `("user", "Hello")`."""
+    """Whether the value is a message in LangChain's form `("user", "Hello")`."""
     return type(value) is tuple and len(value) == 2 and isinstance(value[0], str) and value[0] in openai_chat.ROLES
 
 
@@ -37,20 +61,27 @@ def is_list(value: Any, *, given: bool = False) -> bool:
     """Whether `value` is meant as messages, even broken ones. What a target is `given` needs less proof."""
     if not isinstance(value, list | tuple) or not value:
         return False
-    if not all(openai_chat.has_chat_role(each) or langchain.is_short_message(each) or is_pair(each) for each in value):
-        return any(map(is_certain, value[:20])) or any(map(is_certain, value[-2:]))
-    if all(openai_chat.is_only_message(each) or langchain.is_short_message(each) for each in value):
+    if all(map(_is_plain, value)):
         return True
-    roles = {word(each, "role") for each in value if openai_chat.is_message(each)}
+    if not all(
+        openai_chat.has_chat_role(entry) or langchain.is_short_message(entry) or is_pair(entry) for entry in value
+    ):
+        return any(map(is_certain, value[:20])) or any(map(is_certain, value[-2:]))
+    if all(openai_chat.is_only_message(entry) or langchain.is_short_message(entry) for entry in value):
+        return True
+    roles = {word(entry, "role") for entry in value if openai_chat.is_message(entry)}
     if given and (roles or all(map(is_pair, value))):
         return True
-    is_dialogue = "user" in roles and any(word(each, "role") == "assistant" for each in value)
+    is_dialogue = "user" in roles and any(word(entry, "role") == "assistant" for entry in value)
     return is_dialogue or any(map(is_certain, value))
 
 
 def read_list(entries: Sequence[Any]) -> Transcript:
     transcript = Transcript()
     for number, entry in enumerate(entries, 1):
+        if _is_plain(entry):
+            transcript.begin(openai_chat.ROLES[entry["role"]], to_text(entry["content"]))
+            continue
         if is_pair(entry):
             entry = {"role": entry[0], "content": entry[1]}
         try:
@@ -70,6 +101,8 @@ def _reader_of(entry: Any) -> Reader:
         return langchain.add_message
     if openai_chat.is_completion(entry):
         return openai_chat.add_completion
+    if openai_items.is_unknown_item(entry):
+        return openai_items.add_item
     raise UnreadableMessages(
         f'{one_line(to_text(entry), 80)} is no message. Give it "content", and a "role" of system, user, assistant '
         "or tool."

@@ -1,8 +1,8 @@
-"""The OpenAI Agents SDK's run results, whose items wrap those of the Responses API."""
+"""Reads the OpenAI Agents SDK's run results, whose items wrap those of the Responses API."""
 
 from typing import Any
 
-from evaltui.messages import openai_chat, openai_responses
+from evaltui.messages import openai_chat, openai_items
 from evaltui.messages.shapes import UnreadableMessages, count, get, members, word
 from evaltui.messages.transcript import Transcript
 
@@ -14,11 +14,11 @@ def is_item(value: Any) -> bool:
 def add_item(transcript: Transcript, item: Any) -> None:
     raw, kind = item.raw_item, word(item, "type")
     if kind == "tool_call_output_item":
-        openai_responses.add_result(transcript, raw, item.output)  # the raw item has only the output's `str`
+        openai_items.add_result(transcript, raw, item.output)  # the raw item has only the output's `str`
     elif openai_chat.is_message(raw):
         openai_chat.add_message(transcript, raw)
     elif kind != "tool_approval_item":  # which repeats the call that waits
-        openai_responses.add_item(transcript, raw)
+        openai_items.add_item(transcript, raw)
 
 
 def is_result(value: Any) -> bool:
@@ -30,7 +30,7 @@ def add_result(transcript: Transcript, result: Any) -> None:
         raise UnreadableMessages("the streamed run has not ended. Read all of `stream_events()` before returning it.")
     for item in members(result, "new_items"):
         add_item(transcript, item)
-    transcript.drop_input()
+    transcript.keep_assistant_messages()
     if result.final_output is not None:
         transcript.conclude(result.final_output)
     elif not get(result, "interruptions") or not transcript.drafts:

@@ -1,8 +1,9 @@
-"""pydantic-ai's run results and messages."""
+"""Reads pydantic-ai's run results and messages."""
 
 from typing import Any
 
 from evaltui.base.values import to_text
+from evaltui.messages.media import attachments_in, kind_of_mime_type
 from evaltui.messages.shapes import UnreadableMessages, count, get, members, parsed, word
 from evaltui.messages.transcript import Draft, Transcript
 
@@ -44,6 +45,10 @@ def _add_response_part(transcript: Transcript, draft: Draft, part: Any, joint: s
             transcript.call(draft, word(part, "tool_name"), get(part, "args"), word(part, "tool_call_id"))
     elif kind.endswith("tool-return"):
         _add_return(transcript, part)
+    elif kind == "file":
+        draft.attachments.append(kind_of_mime_type(word(part, "content", "media_type")))
+    elif kind != "compaction":
+        draft.unread.append(kind)
 
 
 def _add_request_part(transcript: Transcript, part: Any) -> None:
@@ -54,6 +59,7 @@ def _add_request_part(transcript: Transcript, part: Any) -> None:
         draft = transcript.begin("user")
         for piece in content if isinstance(content, list | tuple) else [content]:
             draft.say(piece if isinstance(piece, str) else word(piece, "content"))
+            draft.attachments += attachments_in(piece)
     elif kind in ("tool-return", "retry-prompt") and word(part, "tool_name"):
         _add_return(transcript, part)
 
@@ -71,7 +77,7 @@ def _add_return(transcript: Transcript, part: Any) -> None:
 
 
 def _is_output_tool(part: Any) -> bool:
-    """Releases that do not mark an output tool give it this name, unless the user chose another."""
+    """Whether the call carries structured output. Older releases mark such a tool only by its default name."""
     name = word(part, "tool_name")
     return word(part, "tool_kind") == "output" or name == "final_result" or name.startswith("final_result_")
 
@@ -86,7 +92,7 @@ def add_result(transcript: Transcript, result: Any) -> None:
     for message in result.new_messages():
         add_message(transcript, message)
     answered_by_tool = bool(word(result, "_output_tool_name"))
-    transcript.drop_input()
+    transcript.keep_assistant_messages()
     if hasattr(result, "output"):
         if answered_by_tool and transcript.drafts and not transcript.drafts[-1].calls:
             transcript.drafts[-1].content = ""  # the tool's raw arguments give way to the validated output

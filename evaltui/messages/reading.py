@@ -4,36 +4,52 @@ from collections.abc import Iterable
 from typing import Any
 
 from evaltui.base.values import to_text
+from evaltui.messages.thinking import split_thinking
 from evaltui.messages.types import Conversation, Message, Reading
 
 
 def read_input(value: Any) -> tuple[Message, ...]:
-    """The messages that a target was given. Anything but messages is one user message."""
-    if type(value) is str:
+    """Return the messages that a target was given. Anything but messages is one user message."""
+    if type(value) is str and ";base64," not in value:
         return (Message("user", value),)
     if value is None:
         return ()
-    from evaltui.messages.recognition import recognise_input  # a suite of plain text never loads the readers
+    # Imported here, so that a suite of plain text never loads the readers.
+    from evaltui.messages.media import attachments_in
+    from evaltui.messages.recognition import recognise_input
 
-    return recognise_input(value) or (Message("user", to_text(value)),)
+    return recognise_input(value) or (Message("user", to_text(value), attachments=attachments_in(value)),)
 
 
 def read_output(value: Any, history: tuple[Message, ...] = ()) -> Reading:
-    """The messages that a target added to `history`. Anything but messages is one assistant message.
+    """Return the messages that a target added to `history`. Anything but messages is one assistant message.
 
     Raises `UnreadableMessages` for a broken response or transcript, and for a stream that was not read.
     """
     if type(value) is str:
-        return Reading((Message("assistant", value),))
+        return _plain_answer(value)
     if isinstance(value, Conversation):
         return Reading(tuple(value))
     from evaltui.messages.recognition import recognise_output
 
-    return recognise_output(value, history) or Reading((Message("assistant", to_text(value)),))
+    return recognise_output(value, history) or _plain_answer(to_text(value))
+
+
+def _plain_answer(text: str) -> Reading:
+    thinking, answer = split_thinking(text)
+    return Reading((Message("assistant", answer, (), thinking),))
+
+
+def without_closing_turns(messages: tuple[Message, ...]) -> tuple[Message, ...]:
+    """Drop what follows the assistant's last message. A closing "thanks" is no question with an empty answer."""
+    end = len(messages)
+    while end and messages[end - 1].role != "assistant":
+        end -= 1
+    return messages[:end]
 
 
 def read_log(messages: Any) -> tuple[Message, ...]:
-    """A whole conversation from production, with all its roles. Raises `ValueError` for anything else."""
+    """Read a whole conversation from production, with all its roles. Raises `ValueError` for anything else."""
     from evaltui.messages.lists import read_list
     from evaltui.messages.shapes import UnreadableMessages
 
@@ -44,7 +60,7 @@ def read_log(messages: Any) -> tuple[Message, ...]:
 
 
 def to_chat(messages: Iterable[Message]) -> list[dict[str, Any]]:
-    """Plain OpenAI chat dicts, in which each tool call is followed by its result, as that API demands."""
+    """Convert messages to OpenAI chat dicts, in which each tool call is followed by its result, as that API demands."""
     chat: list[dict[str, Any]] = []
     for message in messages:
         if not message.tool_calls:

@@ -3,25 +3,47 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from evaltui.base.values import to_text
-from evaltui.messages import anthropic, langchain, lists, openai_agents, openai_chat, openai_responses, pydantic_ai
+from evaltui.messages import (
+    anthropic,
+    bedrock_responses,
+    final_answers,
+    gemini,
+    langchain,
+    lists,
+    llama_index,
+    ollama,
+    openai_agents,
+    openai_chat,
+    openai_responses,
+    pydantic_ai,
+)
 from evaltui.messages.content import add_content
 from evaltui.messages.history import repeats_question, start_of_output
-from evaltui.messages.shapes import UnreadableMessages, filled_fields, get, word
+from evaltui.messages.refusals import is_stream_event, refuse_library_object, refuse_opaque, refuse_stream
+from evaltui.messages.requests import read_request
+from evaltui.messages.shapes import UnreadableMessages, filled_fields, get, is_instance, word
 from evaltui.messages.transcript import Transcript
 from evaltui.messages.types import Message, Reading
 
-# How to know each, how to read it, and whether it shows every tool call.
+# For each kind of result: the test for it, its reader, and whether it shows every tool call.
 _RESULTS = (
+    (final_answers.is_crewai_result, final_answers.add_crewai_result, False),
+    (final_answers.is_dspy_result, final_answers.add_dspy_result, False),
+    (final_answers.is_smolagents_result, final_answers.add_smolagents_result, False),
+    (llama_index.is_result, llama_index.add_result, False),
+    (bedrock_responses.is_strands_result, bedrock_responses.add_strands_result, False),
     (openai_chat.is_completion, openai_chat.add_completion, False),
     (openai_responses.is_response, openai_responses.add_response, False),
     (anthropic.is_response, anthropic.add_response, False),
+    (gemini.is_response, gemini.add_response, False),
+    (bedrock_responses.is_response, bedrock_responses.add_response, False),
+    (ollama.is_response, ollama.add_response, False),
     (pydantic_ai.is_result, pydantic_ai.add_result, True),
     (openai_agents.is_result, openai_agents.add_result, True),
 )
 _REQUEST_FIELDS = {"messages", "system", "model", "tools", "tool_choice", "temperature", "max_tokens", "thread_id"}
-_OPAQUE_DEPTH = 3  # of containers, which may hold themselves
-_STREAM_EVENTS = ("chat.completion.chunk", "response.created", "message_start")
+_REQUEST_FIELDS |= {"modelId", "toolConfig", "inferenceConfig"}
+_REQUEST_FIELDS |= {"contents", "systemInstruction", "system_instruction", "generationConfig"}
 
 
 def recognise_input(value: Any) -> tuple[Message, ...] | None:
@@ -29,13 +51,9 @@ def recognise_input(value: Any) -> tuple[Message, ...] | None:
         return lists.read_list(value).messages()
     if lists.is_certain(value) or openai_chat.is_only_message(value):
         return lists.read_list([value]).messages()
-    if (
-        isinstance(value, Mapping)
-        and value.keys() <= _REQUEST_FIELDS
-        and lists.is_list(get(value, "messages"), given=True)
-    ):
-        system = [{"role": "system", "content": value["system"]}] if value.get("system") else []
-        return lists.read_list([*system, *value["messages"]]).messages()
+    is_request = isinstance(value, Mapping) and value.keys() <= _REQUEST_FIELDS
+    if is_request and lists.is_list(value.get("contents", value.get("messages")), given=True):
+        return read_request(value)
     return None
 
 
@@ -43,7 +61,7 @@ def recognise_output(value: Any, history: Sequence[Message]) -> Reading | None:
     try:
         reading = _read_sequence(value, history) if isinstance(value, list | tuple) else _read_object(value, history)
         if reading is None:
-            _refuse_opaque(value)
+            refuse_opaque(value)
         return reading
     except UnreadableMessages as error:
         raise UnreadableMessages(f"The target's output cannot be read: {error}") from None
@@ -54,42 +72,38 @@ def _read_object(value: Any, history: Sequence[Message]) -> Reading | None:
         if fits(value):
             transcript = Transcript()
             read(transcript, value)
+            if transcript.drafts and transcript.drafts[0].role != "assistant":  # Gemini's SDK may repeat the prompt
+                _cut(transcript, history)
             return transcript.reading(shows_tools=shows_tools)
-    _refuse_stream(value)
+    refuse_stream(value)
     if lists.is_certain(value) or (openai_chat.is_only_message(value) and word(value, "role") == "assistant"):
         transcript = lists.read_list([value])
-        transcript.drop_input()
+        transcript.keep_assistant_messages()
         if not isinstance(value, Message) and not any(draft.content or draft.calls for draft in transcript.drafts):
             raise UnreadableMessages("it is one message, with no text and no tool call from the assistant.")
         return _checked(transcript).reading(shows_tools=False)
-    return _read_state(langchain.state_of(value), history)
-
-
-def _refuse_opaque(value: Any, depth: int = 0) -> None:
-    """Its `repr` is not its answer, and would pass every check for what must not be said."""
-    if isinstance(value, Mapping | list | tuple):
-        for member in value.values() if isinstance(value, Mapping) else value:
-            if depth < _OPAQUE_DEPTH and not isinstance(member, str | int | float | None):
-                _refuse_stream(member)
-                _refuse_opaque(member, depth + 1)
-    elif isinstance(value, bytes | bytearray | BaseException) or (
-        (text := to_text(value)).startswith("<") and text == repr(value)
-    ):
-        raise UnreadableMessages(
-            f"{type(value).__name__} is neither text nor data. Return its text, a dict, a dataclass or messages."
-        )
+    state = langchain.state_of(value)
+    refuse_library_object(state)
+    return _read_state(state, history)
 
 
 def _read_sequence(entries: Sequence[Any], history: Sequence[Message]) -> Reading | None:
     if not entries:
         return None
-    if _is_stream_event(entries[0]) or (len(entries) > 1 and word(entries[-1], "type") == "AIMessageChunk"):
+    if is_stream_event(entries[0]) or (len(entries) > 1 and word(entries[-1], "type") == "AIMessageChunk"):
         raise UnreadableMessages("it is a list of a stream's chunks. Return their joined text, or the final response.")
     if all(map(anthropic.is_block, entries)):
         transcript = Transcript()
         add_content(transcript, "assistant", entries)
         return transcript.reading(shows_tools=False)
+    if all(is_instance(entry, "google", "Part") for entry in entries):
+        entries = [{"role": "model", "parts": entries}]
+        return lists.read_list(entries).reading(shows_tools=False)
     if not lists.is_list(entries):
+        if any(fits(entries[0]) for fits, _, _ in _RESULTS):
+            raise UnreadableMessages("it is a list of responses or of a stream's chunks. Return the last, or the text.")
+        for entry in entries:
+            refuse_library_object(entry)
         return None
     transcript = lists.read_list(entries)
     is_prompt = all(draft.role != "assistant" for draft in transcript.drafts)
@@ -101,7 +115,7 @@ def _read_sequence(entries: Sequence[Any], history: Sequence[Message]) -> Readin
 
 
 def _read_state(state: Any, history: Sequence[Message]) -> Reading | None:
-    """A graph's state, or a service's reply that holds the conversation under `messages`."""
+    """Read a graph's state, or a service's reply that holds the conversation under `messages`."""
     entries = get(state, "messages")
     if not lists.is_list(entries) and not (isinstance(entries, list) and entries and all(map(lists.is_pair, entries))):
         return None
@@ -115,26 +129,13 @@ def _read_state(state: Any, history: Sequence[Message]) -> Reading | None:
 
 
 def _cut(transcript: Transcript, history: Sequence[Message]) -> None:
-    if history:  # with no input, the transcript is all that there is of the conversation
-        transcript.drop_input(start_of_output(transcript.messages(), history))
+    """Drop the messages that repeat the input. With no input, the transcript is the whole conversation."""
+    if history:
+        question = next((message.content for message in reversed(history) if message.role == "user"), "")
+        transcript.drop_input(start_of_output(transcript.messages(), history), question)
 
 
 def _checked(transcript: Transcript, hint: str = "") -> Transcript:
     if not any(draft.role == "assistant" for draft in transcript.drafts):
         raise UnreadableMessages(f"it has no assistant message after the question.{hint}")
     return transcript
-
-
-def _is_stream_event(value: Any) -> bool:
-    return word(value, "object") in _STREAM_EVENTS or word(value, "type") in _STREAM_EVENTS[1:]
-
-
-def _refuse_stream(value: Any) -> None:
-    kind = type(value)
-    if hasattr(kind, "__await__"):
-        raise UnreadableMessages(f"it is a {kind.__name__} that was never awaited. Add the missing `await`.")
-    unopened = kind.__name__.endswith(("StreamManager", "GeneratorContextManager"))
-    if unopened or hasattr(kind, "__next__") or hasattr(kind, "__aiter__") or _is_stream_event(value):
-        raise UnreadableMessages(
-            f"it is a stream ({kind.__name__}). Read it to its end, and return the text or the final response."
-        )

@@ -13,9 +13,9 @@ class UnreadableMessages(EvaltuiError, ValueError):
 
 
 def get(value: Any, *path: str) -> Any:
-    """The key or attribute at the end of `path`, or None."""
+    """Return the key or attribute at the end of `path`, or None."""
     for name in path:
-        value = value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
+        value = value.get(name) if type(value) is dict or isinstance(value, Mapping) else getattr(value, name, None)
     return value
 
 
@@ -24,9 +24,9 @@ def has(value: Any, name: str) -> bool:
 
 
 def word(value: Any, *path: str) -> str:
-    """Like `get`, for a tag or a name: whatever is not text is "", and so is safe to compare."""
+    """Return the text at the end of `path`, or "" if it is not text, so that the result is safe to compare."""
     found = get(value, *path)
-    return found if isinstance(found, str) else ""
+    return str.__str__(found) if isinstance(found, str) else ""  # an enum's member becomes its value
 
 
 def count(value: Any, *path: str) -> int | None:
@@ -35,20 +35,34 @@ def count(value: Any, *path: str) -> int | None:
 
 
 def members(value: Any, name: str) -> list[Any] | tuple[Any, ...]:
-    """A field that is a list, or is absent."""
+    """Return the members of a list field, or none if the field is absent."""
     found = get(value, name)
     if found is not None and not isinstance(found, list | tuple):
         raise UnreadableMessages(f'"{name}" must be a list, not {type(found).__name__}.')
     return found or ()
 
 
+def fields_of(value: Any) -> Mapping[Any, Any]:
+    """Return a dict's items or an object's attributes, with the undeclared ones that a pydantic model keeps apart."""
+    if isinstance(value, Mapping):
+        return value
+    fields, extra = getattr(value, "__dict__", {}), getattr(value, "__pydantic_extra__", None)
+    return {**fields, **extra} if isinstance(extra, dict) else fields
+
+
 def filled_fields(value: Any) -> set[str]:
-    fields = value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
-    return {str(name) for name, member in fields.items() if member is not None and not str(name).startswith("_")}
+    return {str(name) for name, member in fields_of(value).items() if member is not None and str(name)[:1] != "_"}
+
+
+def is_instance(value: Any, package: str, *class_names: str) -> bool:
+    """Like `isinstance`, by the names of a top-level package and of its classes."""
+    return type(value) is not dict and any(
+        kind.__name__ in class_names and kind.__module__.partition(".")[0] == package for kind in type(value).__mro__
+    )
 
 
 def parsed(payload: Any) -> Any:
-    """The object or list that a text spells as JSON, or as `str` prints a dict. Anything else is left as it is."""
+    """Parse a text that holds a JSON object or list, or a dict's `repr`. Return anything else unchanged."""
     if not isinstance(payload, str) or not payload.lstrip().startswith(("{", "[")):
         return payload
     try:

@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from evaltui.messages.shapes import parsed
+
 MessageRole = Literal["system", "user", "assistant"]
 
 
@@ -21,19 +23,20 @@ class ToolCall(Struct, frozen=True, omit_defaults=True):
 
     @property
     def failed(self) -> bool:
-        """It raised, was flagged as an error, never finished, or returned a truthy top-level `error`."""
+        """Whether the call raised, was flagged, never finished, or returned an `error` or MCP's `isError`."""
         if self.error is not None or not self.finished:
             return True
-        return isinstance(self.result, Mapping) and bool(self.result.get("error"))
+        result = parsed(self.result)
+        return isinstance(result, Mapping) and (bool(result.get("error")) or result.get("isError") is True)
 
     @property
     def problem(self) -> str | None:
-        """Its error, or words for its not having finished."""
+        """The call's error, or a sentence that says it never finished, or None."""
         return self.error if self.finished else self.error or "the call never finished"
 
 
 class Message(Struct, frozen=True, omit_defaults=True):
-    """There is no tool role: a tool's result is part of the call that asked for it."""
+    """One message of a conversation. There is no tool role: a result is part of the call that asked for it."""
 
     role: MessageRole
     content: str = ""
@@ -41,10 +44,11 @@ class Message(Struct, frozen=True, omit_defaults=True):
     reasoning: str | None = None
     id: str = ""
     attachments: tuple[str, ...] = ()  # the kind of each part that is not text: "image", "audio", "video" or "file"
+    unread: tuple[str, ...] = ()  # blocks and fields that no reader knows, which may hold tool calls
 
 
 class Conversation(tuple[Message, ...]):
-    """Messages that all count as output, with any later user turns among them. No history is cut from it."""
+    """Messages that all count as output, with any later user turns among them. No history is cut from them."""
 
     __slots__ = ()
 
@@ -97,24 +101,24 @@ class Trajectory(Struct, frozen=True):
         return len(self.steps)
 
     def walk(self) -> Iterator[TrajectoryStep]:
-        """Every step at any depth, parents first."""
+        """Yield every step at any depth, parents first."""
         for step in self.steps:
             yield step
             yield from Trajectory(step.children).walk()
 
 
 class Reading(Struct, frozen=True):
-    """What a target's return value says."""
+    """The messages, model and token counts that were read from a target's return value."""
 
     messages: tuple[Message, ...]
-    shows_tools: bool = False  # it is a whole transcript, so a call that is not in it was not made
+    shows_tools: bool = False  # the value is a whole transcript, so a call that it lacks was not made
     model: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
 
 
 class Recorded(Struct, frozen=True):
-    """What was seen of a target call besides its return value."""
+    """The tool calls, steps and tokens that evaltui recorded while a target ran."""
 
     tool_calls: tuple[ToolCall, ...] = ()  # by `@tool`, in the order that they began
     steps: tuple[TrajectoryStep, ...] = ()  # by `@tool` and `@step`, nested

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from time import monotonic
 from typing import Any, NamedTuple
@@ -40,11 +41,14 @@ def call_target(prepared: Prepared, planned: PlannedCase, activity: Activity, an
         extras["case"] = private_copy(planned.case)
     if "thread_id" in wanted:
         extras["thread_id"] = _new_thread_id()
+    history: tuple[Message, ...] = ()
     token = current.set(activity)
     try:
         for question in planned.case.questions:
             if "history" in wanted:
-                history = turn_runs(planned, 0, answers, visible=False)[-1].messages if answers else ()
+                if answers:  # read only the newest answer, as each may repeat the whole conversation
+                    asked = planned.case.questions[len(answers) - 1]
+                    history = _turn_run(planned, 0, asked, answers[-1], history, visible=False).messages
                 extras["history"] = (
                     history if getattr(target, "takes_messages", False) is True else reading.to_chat(history)
                 )
@@ -90,9 +94,7 @@ def recorded_answer(planned: PlannedCase) -> Answer:
     if case.messages is None:
         return Answer(case.output, None)
     log = reading.read_log(case.messages)
-    output = log[len(_opening(log)) :]
-    while output and output[-1].role != "assistant":  # a closing "thanks" is no question with an empty answer
-        output = output[:-1]
+    output = reading.without_closing_turns(log[len(_opening(log)) :])
     if not output:
         raise EvaltuiError(
             "the log has no assistant message after its first user message, so there is nothing to score."
@@ -106,36 +108,44 @@ def _opening(log: tuple[Message, ...]) -> tuple[Message, ...]:
 
 
 def turn_runs(planned: PlannedCase, trial: int, answers: list[Answer], *, visible: bool) -> list[Run]:
-    """One run for each answer, with the earlier turns as its history."""
+    """Return one run for each answer, with the earlier turns as its history."""
+    return list(_each_turn(planned, trial, answers, visible=visible))
+
+
+def _each_turn(planned: PlannedCase, trial: int, answers: list[Answer], *, visible: bool) -> Iterator[Run]:
     case = planned.case
     questions = case.questions if case.messages is None else [list(_opening(reading.read_log(case.messages)))]
-    runs: list[Run] = []
+    run = None
     for question, answer in zip(questions, answers, strict=False):
-        runs.append(
-            Run(
-                input=question,
-                output=answer.output,
-                ground_truth=case.ground_truth,
-                context=case.context,
-                expected_trajectory=case.expected_trajectory,
-                request_context=case.request_context,
-                metadata=case.metadata,
-                id=planned.id,
-                trial=trial,
-                latency_ms=answer.duration_ms,
-                history=runs[-1].messages if runs else (),
-                recorded=replace(answer.recorded, tools_visible=True) if visible else answer.recorded,
-            )
-        )
-    return runs
+        run = _turn_run(planned, trial, question, answer, run.messages if run else (), visible=visible)
+        yield run
+
+
+def _turn_run(
+    planned: PlannedCase, trial: int, question: Any, answer: Answer, history: tuple[Message, ...], *, visible: bool
+) -> Run:
+    case = planned.case
+    return Run(
+        input=question,
+        output=answer.output,
+        ground_truth=case.ground_truth,
+        context=case.context,
+        expected_trajectory=case.expected_trajectory,
+        request_context=case.request_context,
+        metadata=case.metadata,
+        id=planned.id,
+        trial=trial,
+        latency_ms=answer.duration_ms,
+        history=history,
+        recorded=replace(answer.recorded, tools_visible=True) if visible else answer.recorded,
+    )
 
 
 def readable_turns(planned: PlannedCase, trial: int, answers: list[Answer], *, visible: bool) -> list[Run]:
     """The turns that were answered before a conversation broke off."""
     turns: list[Run] = []
     with suppress(Exception):  # an unreadable answer may be what broke it off
-        for count in range(1, len(answers) + 1):
-            turn = turn_runs(planned, trial, answers[:count], visible=visible)[-1]
+        for turn in _each_turn(planned, trial, answers, visible=visible):
             _ = turn.messages
             turns.append(turn)
     return turns
@@ -148,13 +158,13 @@ def whole_run(turns: list[Run]) -> Run:
         return first
     tokens = [turn.seen_trajectory.total_tokens for turn in turns]
     recorded = Recorded(
-        tool_calls=tuple(each for turn in turns for each in turn.recorded.tool_calls),
-        steps=tuple(each for turn in turns for each in turn.recorded.steps),
+        tool_calls=tuple(tool_call for turn in turns for tool_call in turn.recorded.tool_calls),
+        steps=tuple(step for turn in turns for step in turn.recorded.steps),
         tools_visible=any(turn.tools_visible for turn in turns),
         total_tokens=None if None in tokens else sum(filter(None, tokens)),
     )
     return first.replace(
-        output=Conversation(turns[-1].messages[len(first.input_messages) :]),
+        output=Conversation(reading.without_closing_turns(turns[-1].messages[len(first.input_messages) :])),
         latency_ms=sum(turn.latency_ms or 0 for turn in turns),
         recorded=recorded,
     )

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from evaltui.base.errors import SuiteError
+from evaltui.messages.reading import without_closing_turns
 from evaltui.messages.types import Conversation, Message, Recorded, TrajectoryStep
 from evaltui.scoring.run import Run
 
@@ -23,7 +24,7 @@ def filter_run(
     drop_expected_trajectory: bool = False,
     drop_ground_truth: bool = False,
 ) -> Callable[[Run], Run]:
-    """A `prepare_run` that keeps or drops whole messages of the history and the output.
+    """Return a `prepare_run` that keeps or drops whole messages of the history and the output.
 
     `part_types` keeps messages that have a "text", "reasoning" or "tool_call" part. `tool_names` drops messages that
     call tools, unless one of the names starts with a listed prefix. The limits then keep the last N (0: all).
@@ -51,17 +52,17 @@ def filter_run(
 
     def prepare(run: Run) -> Run:
         given, added = run.input_messages, _one_message_per_recorded_call(run)
-        question = max((index for index, each in enumerate(given) if each.role == "user"), default=len(given))
-        history = [index for index, each in enumerate(given[:question]) if each.role != "system"]
-        answers = [index for index, each in enumerate(added) if each.role == "assistant"]
+        question = max((index for index, message in enumerate(given) if message.role == "user"), default=len(given))
+        history = [index for index, message in enumerate(given[:question]) if message.role != "system"]
+        answers = [index for index, message in enumerate(added) if message.role == "assistant" and not message.unread]
         forgotten = dropped(given, history, max_remembered_messages)
         hidden = dropped(added, answers, max_output_messages)
         changes: dict[str, Any] = dict(cleared)
         if forgotten:
             changes["history"] = ()
-            changes["input"] = [each for index, each in enumerate(given) if index not in forgotten]
+            changes["input"] = [message for index, message in enumerate(given) if index not in forgotten]
         if forgotten or hidden:
-            kept = Conversation(each for index, each in enumerate(added) if index not in hidden)
+            kept = Conversation(message for index, message in enumerate(added) if index not in hidden)
             said = run.reading.messages
             is_plain_answer = len(said) == 1 and not said[0].tool_calls and not run.reading.shows_tools
             if not (is_plain_answer and len(added) - 1 not in hidden):  # which keeps its own type
@@ -73,7 +74,7 @@ def filter_run(
 
 
 def name_of_tool(tool: Any) -> Any:
-    """The name under which a function or a framework's tool object is called. Anything else comes back as it is."""
+    """Return the name under which a function or a framework's tool object is called, or else the value itself."""
     if mark := getattr(tool, "__evaltui_records__", None):  # set by `@tool` and `@step`, which may rename it
         return mark[1]
     return getattr(tool, "name", None) or getattr(tool, "__name__", tool)
@@ -83,7 +84,7 @@ def _prefixes(option: str, given: Iterable[Any] | None) -> tuple[str, ...]:
     if given is None:
         return ()
     listed = [given] if isinstance(given, str) or callable(given) else given
-    names = tuple(name_of_tool(each) for each in listed)
+    names = tuple(name_of_tool(tool) for tool in listed)
     if not names or not all(isinstance(name, str) and name for name in names):
         raise SuiteError(f"{option} of filter_run must list at least one name, not {given!r}. Leave it out for all.")
     return names
@@ -99,7 +100,7 @@ def _part_fields(prefixes: tuple[str, ...]) -> set[str]:
 def _one_message_per_recorded_call(run: Run) -> list[Message]:
     recorded = {id(call) for call in run.recorded.tool_calls}
     messages: list[Message] = []
-    for message in run.new_messages:
+    for message in without_closing_turns(run.new_messages):
         if message.tool_calls and id(message.tool_calls[0]) in recorded:
             messages.extend(Message("assistant", tool_calls=(call,)) for call in message.tool_calls)
         else:
@@ -108,7 +109,7 @@ def _one_message_per_recorded_call(run: Run) -> list[Message]:
 
 
 def _recorded_without(run: Run, messages: list[Message], hidden: set[int]) -> Recorded:
-    """The nth call of a tool in the messages is its nth call in the record."""
+    """Drop the recorded calls of hidden messages. A tool's nth call in the messages is its nth recorded call."""
     stays: dict[str, list[bool]] = {}
     for index, message in enumerate(messages):
         for call in message.tool_calls:

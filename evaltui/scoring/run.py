@@ -11,9 +11,19 @@ from msgspec.structs import replace
 
 from evaltui.base.activity import current
 from evaltui.base.values import private_copy
-from evaltui.messages.reading import read_input, read_output
-from evaltui.messages.types import NOTHING_RECORDED, Message, Reading, Recorded, ToolCall, Trajectory, TrajectoryStep
-from evaltui.scoring.steps import ToolsUnseen
+from evaltui.messages.reading import read_input, read_output, without_closing_turns
+from evaltui.messages.thinking import split_thinking
+from evaltui.messages.types import (
+    NOTHING_RECORDED,
+    Conversation,
+    Message,
+    Reading,
+    Recorded,
+    ToolCall,
+    Trajectory,
+    TrajectoryStep,
+)
+from evaltui.scoring.steps import EvidenceMissing, ToolsUnseen
 
 if TYPE_CHECKING:
     from functools import cached_property as lazy
@@ -93,15 +103,21 @@ class Run:
 
     @lazy
     def input_text(self) -> str:
-        """The last user message."""
-        return next((message.content for message in reversed(self.messages) if message.role == "user"), "")
+        """The user message that the final answer replies to."""
+        messages = self.input_messages + self._answered_messages
+        return next((message.content for message in reversed(messages) if message.role == "user"), "")
+
+    @property
+    def _answered_messages(self) -> tuple[Message, ...]:
+        """`new_messages`, without the user's closing words in a dialogue that the target returned."""
+        return self.new_messages if isinstance(self.output, Conversation) else without_closing_turns(self.new_messages)
 
     @lazy
     def output_text(self) -> str:
         """The final answer: the last assistant text after the last user message."""
         if type(self.output) is str:
-            return self.output
-        for message in reversed(self.new_messages):
+            return split_thinking(self.output)[1]
+        for message in reversed(self._answered_messages):
             if message.role == "user":
                 break
             if message.role == "assistant" and message.content:
@@ -112,7 +128,7 @@ class Run:
     def assistant_text(self) -> str:
         """Everything that the assistant said, joined by spaces."""
         if type(self.output) is str:
-            return self.output
+            return split_thinking(self.output)[1]
         return " ".join(message.content for message in self.output_messages if message.content)
 
     @lazy
@@ -123,8 +139,17 @@ class Run:
         return tuple(call for message in self.output_messages for call in message.tool_calls)
 
     @property
+    def _unread(self) -> str | None:
+        """The name of a block or field in the assistant's messages that no reader knows, if there is one."""
+        if type(self.output) is str:
+            return None
+        return next((name for message in self.output_messages for name in message.unread), None)
+
+    @property
     def tools_visible(self) -> bool:
         """Whether the absence of a tool call means that none was made."""
+        if self._unread:
+            return False
         if self.recorded.tools_visible or self.recorded.tool_calls:
             return True
         return type(self.output) is not str and (self.reading.shows_tools or bool(self.seen_tool_calls))
@@ -138,7 +163,7 @@ class Run:
     @property
     def trajectory(self) -> Trajectory:
         """Tool calls and `@step`s in order. It needs evidence as `tool_calls` does."""
-        if not self.recorded.steps:
+        if not self.recorded.steps or self._unread:
             self._need_tools()
         return self.seen_trajectory
 
@@ -157,6 +182,11 @@ class Run:
     def _need_tools(self) -> None:
         activity = current.get()
         if activity is not None and activity.scorer_id is not None and not self.tools_visible:
+            if unread := self._unread:
+                raise EvidenceMissing(
+                    f'the target\'s tool calls cannot be seen: an assistant message holds "{unread}", which evaltui '
+                    "cannot read. Leave it out, or return it as a tool call"
+                )
             raise ToolsUnseen
 
     def private(self) -> Run:
@@ -180,20 +210,24 @@ def _with_recorded_calls(messages: tuple[Message, ...], recorded: tuple[ToolCall
     """Join what `@tool` saw with what the transcript shows, counting a call that is in both once."""
     if not recorded:
         return messages
-    unmatched = list(recorded)
+    waiting: dict[str, dict[int, ToolCall]] = {}  # by name, then by position in `recorded`
+    for position, call in enumerate(recorded):
+        waiting.setdefault(call.name, {})[position] = call
 
     def joined(call: ToolCall) -> ToolCall:
-        twins = [each for each in unmatched if each.name == call.name]
-        if not twins:
+        namesakes = waiting.get(call.name)
+        if not namesakes:
             return call
-        twin = next((each for each in twins if _same_arguments(each, call)), twins[0])
-        del unmatched[next(index for index, each in enumerate(unmatched) if each is twin)]
+        same = (position for position, other in namesakes.items() if _same_arguments(other, call))
+        twin = namesakes.pop(next(same, next(iter(namesakes))))
         return replace(twin, id=call.id, args=call.args, error=twin.error or call.error)
 
     messages = tuple(replace(message, tool_calls=tuple(map(joined, message.tool_calls))) for message in messages)
+    unmatched = tuple(call for position, call in enumerate(recorded) if position in waiting[call.name])
     if not unmatched:
         return messages
-    return (*messages[:-1], Message("assistant", tool_calls=tuple(unmatched)), *messages[-1:])
+    last = max(len(without_closing_turns(messages)) - 1, 0)
+    return (*messages[:last], Message("assistant", tool_calls=unmatched), *messages[last:])
 
 
 def _same_arguments(one: ToolCall, other: ToolCall) -> bool:

@@ -209,7 +209,7 @@ def test_awkward_values_are_recorded():
     result = run_evals_sync(data=ABC, target=lambda name: outputs[name], gates=[always])
     assert [item.output for item in result.items] == [
         "?",
-        {"1": "nan", "set": [2], "big": str(10**30)},
+        {"1": "nan", "set": [2], "big": 10**30},
         {"loop": ["…"]},
     ]
 

@@ -1,16 +1,16 @@
 """The real packages, against a loopback server or their own test models."""
 
+import asyncio
 import json
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from pydantic import BaseModel
 
 from evaltui import Run, checks
 from evaltui.messages.reading import read_log, to_chat
+from evaltui.messages.requests import read_request
 from evaltui.messages.shapes import UnreadableMessages
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -47,38 +47,6 @@ def assert_used_weather(run):
     for check in (checks.called_tool("weather"), checks.no_tool_errors(), checks.includes("21")):
         assert check.run_sync(run).score == 1
     assert checks.used_no_tools().run_sync(run).score == 0
-
-
-@pytest.fixture(autouse=True)
-def no_tracing(monkeypatch):
-    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
-    for name in ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING", "LANGCHAIN_TRACING_V2"):
-        monkeypatch.setenv(name, "false")
-
-
-@pytest.fixture
-def server():
-    """Answers each request with the next of `server.replies`."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            self.rfile.read(int(self.headers["content-length"]))
-            body = json.dumps(httpd.replies.pop(0)).encode()
-            self.send_response(200)
-            self.send_header("content-type", "application/json")
-            self.send_header("content-length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, *args):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as httpd:
-        httpd.replies = []
-        httpd.client = {"base_url": f"http://127.0.0.1:{httpd.server_port}", "api_key": "test", "max_retries": 0}
-        threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
-        yield httpd
-        httpd.shutdown()
 
 
 def completion(finish="stop", **message):
@@ -325,14 +293,14 @@ def test_langchain_content_blocks_and_structured_responses():
     assert run_of([garbled]).tool_calls[0].error == "bad JSON"
 
 
-async def run_openai_agent(server, *replies, **options):
+async def run_openai_agent(server, *replies, tool=None, **options):
     from agents import Agent, OpenAIResponsesModel, RunConfig, Runner, function_tool
     from openai import AsyncOpenAI
 
     server.replies = list(replies)
     async with AsyncOpenAI(**server.client) as client:
         model = OpenAIResponsesModel("gpt-test", client)
-        agent = Agent("forecaster", model=model, tools=[function_tool(weather)], **options)
+        agent = Agent("forecaster", model=model, tools=[tool or function_tool(weather)], **options)
         return await Runner.run(agent, QUESTION, run_config=RunConfig(tracing_disabled=True))
 
 
@@ -351,6 +319,151 @@ async def test_openai_agents_failures_and_structured_output(server):
     for output in (result, result.to_input_list()):
         assert [call.failed for call in run_of(output).tool_calls] == [True, True, True]
         assert json.loads(run_of(output).assistant_text) == {"city": "Berlin", "degrees": 21}
+
+
+async def test_openai_agents_time_out_is_a_failed_call(server):
+    from agents import function_tool
+
+    @function_tool(name_override="weather", timeout=0.01)
+    async def hangs(city: str) -> str:
+        return await asyncio.Future()
+
+    result = await run_openai_agent(server, response(asks_weather()), response(said("Unknown.")), tool=hangs)
+    for output in (result, result.to_input_list()):
+        assert checks.no_tool_errors().run_sync(run_of(output)).score == 0
+
+
+def test_langchain_shows_the_calls_that_openai_ran():
+    from langchain_core.messages import AIMessage, HumanMessage
+
+    search = {"type": "web_search_call", "id": "w", "status": "completed", "action": {"query": "x"}}
+    wipe = {"type": "mcp_call", "id": "m", "name": "wipe", "arguments": "{}", "error": "denied"}
+    text = {"type": "text", "text": "Done."}
+    for message in (
+        AIMessage([search, wipe, text]),
+        AIMessage([{"type": "non_standard", "value": search}, wipe, text]),
+        AIMessage([text], additional_kwargs={"tool_outputs": [search, wipe]}),
+    ):
+        run = run_of([HumanMessage(QUESTION), message])
+        assert calls(run) == [("web_search", {"query": "x"}, False), ("wipe", {}, True)]
+        assert run.output_text == "Done."
+    assert not run_of([AIMessage("Done.", additional_kwargs={"executed_tools": [wipe]})]).tools_visible
+
+
+def test_a_field_that_the_openai_sdk_does_not_declare_hides_calls():
+    from openai.types.chat import ChatCompletionMessage
+
+    message = ChatCompletionMessage(role="assistant", content="Done.", executed_tools=[{"type": "search"}])
+    assert run_of(message).output_text == "Done."
+    assert not run_of([{"role": "user", "content": QUESTION}, message]).tools_visible
+
+
+def test_unknown_library_objects_are_refused():
+    from openai.types import Model
+
+    unknown = Model(id="Lyon", created=1, object="model", owned_by="x")
+    for output in (unknown, [unknown]):
+        with pytest.raises(UnreadableMessages, match=r"no reader for openai\.types.*Return the answer's text"):
+            _ = run_of(output).output_text
+    assert json.loads(run_of(Forecast(city="Berlin", degrees=21)).output_text) == {"city": "Berlin", "degrees": 21}
+
+
+def gemini_reply(*parts, finish="STOP", **fields):
+    usage = {"promptTokenCount": 7, "candidatesTokenCount": 3, "thoughtsTokenCount": 2}
+    candidate = {"content": {"role": "model", "parts": list(parts)}, "finishReason": finish, **fields}
+    return {"candidates": [candidate], "usageMetadata": usage, "modelVersion": "gemini-test"}
+
+
+def gemini_asks(city):
+    return gemini_reply({"functionCall": {"name": "weather", "args": {"city": city}}, "thoughtSignature": "YQ=="})
+
+
+def test_gemini(server):
+    from google import genai
+
+    final = gemini_reply({"text": "Lyon?", "thought": True}, {"text": "It is "}, {"text": "21."})
+    server.replies = [gemini_asks("Berlin"), final, gemini_asks("Atlantis"), final]
+    client = genai.Client(api_key="test", vertexai=False, http_options={"base_url": server.url})
+    config = {"tools": [weather], "system_instruction": "Be brief."}
+    chat = client.chats.create(model="m", config=config)
+    reply = chat.send_message(QUESTION)
+    assert_used_weather(run_of(chat.get_history()))
+    assert_used_weather(run_of([*server.requests[1]["contents"], final["candidates"][0]["content"]]))
+    for output in (reply, reply.model_dump(), reply.to_json_dict(), final):
+        run = run_of(output)
+        assert (run.assistant_text, run.output_messages[-1].reasoning) == ("It is 21.", "Lyon?")
+        assert (run.reading.model, run.reading.input_tokens, run.reading.output_tokens) == ("gemini-test", 7, 5)
+    assert run_of(reply.candidates[0].content).output_text == run_of(reply.parts).output_text == "It is 21."
+    system, question, asking = read_request(server.requests[1])
+    assert (system.content, question.content, asking.tool_calls[0].result) == ("Be brief.", QUESTION, {"degrees": 21})
+
+    failed = run_of(client.models.generate_content(model="m", contents=QUESTION, config=config))
+    assert calls(failed) == [("weather", {"city": "Atlantis"}, True)]
+    assert [message.role for message in failed.messages] == ["user", "assistant", "assistant"]
+
+
+@pytest.mark.parametrize("as_object", [False, True])
+def test_gemini_built_in_tools_and_failures(as_object):
+    from google.genai import types
+
+    def read(body):
+        return run_of(types.GenerateContentResponse.model_validate(body) if as_object else body)
+
+    code = {"executableCode": {"language": "PYTHON", "code": "1/0"}}
+    outcome = {"codeExecutionResult": {"outcome": "OUTCOME_FAILED", "output": "ZeroDivisionError"}}
+    run = read(gemini_reply(code, outcome, {"text": "No."}, groundingMetadata={"webSearchQueries": ["x"]}))
+    assert calls(run) == [("code_execution", {"code": "1/0"}, True), ("google_search", {"queries": ["x"]}, False)]
+    for body, cause in [
+        ({"promptFeedback": {"blockReason": "SAFETY"}}, r"blocked \(SAFETY\)"),
+        ({"candidates": [{"finishReason": "PROHIBITED_CONTENT"}]}, '"PROHIBITED_CONTENT"'),
+        (gemini_reply({"text": "Hm", "thought": True}, finish="MAX_TOKENS"), '"MAX_TOKENS"'),
+    ]:
+        with pytest.raises(UnreadableMessages, match=cause):
+            _ = read(body).output_text
+    picture = types.Part.from_bytes(data=b"png", mime_type="image/png")
+    for given in (["What is it?", picture], types.UserContent(["What is it?", picture])):
+        assert run_of("A cat.", given).input_messages[0].attachments == ("image",)
+
+
+def converse_reply(*blocks, stop="end_turn"):
+    usage = {"inputTokens": 7, "outputTokens": 3, "cacheReadInputTokens": 5, "totalTokens": 15}
+    message = {"role": "assistant", "content": list(blocks)}
+    return {"output": {"message": message}, "stopReason": stop, "usage": usage, "metrics": {"latencyMs": 1}}
+
+
+def test_strands_and_bedrock_converse(server):
+    import boto3
+    import strands
+
+    def asks(city):
+        return converse_reply(
+            {"toolUse": {"toolUseId": city, "name": "weather", "input": {"city": city}}}, stop="tool_use"
+        )
+
+    final = converse_reply({"reasoningContent": {"reasoningText": {"text": "Lyon?"}}}, {"text": "It is 21."})
+    server.replies = [asks("Berlin"), final, asks("Atlantis"), final, final, converse_reply(stop="content_filtered")]
+    session = boto3.Session(aws_access_key_id="test", aws_secret_access_key="test", region_name="us-east-1")
+    model = strands.models.BedrockModel(boto_session=session, endpoint_url=server.url, model_id="m", streaming=False)
+    agent = strands.Agent(model, tools=[strands.tool(weather)], system_prompt="Be brief.", callback_handler=None)
+    result = agent(QUESTION)
+    assert_used_weather(run_of(agent.messages))
+    assert run_of(result).assistant_text == run_of(result.message).assistant_text == "It is 21."
+    assert not run_of(result).tools_visible
+    system, question, asking = read_request(server.requests[1])
+    assert (system.content, question.content, asking.tool_calls[0].result) == ("Be brief.", QUESTION, {"degrees": 21})
+
+    assert run_of(agent("And Atlantis?")).trajectory.total_tokens == 30
+    run = run_of(agent.messages, "And Atlantis?")
+    assert calls(run) == [("weather", {"city": "Atlantis"}, True)]
+    assert checks.did_not_call("weather").run_sync(run).score == checks.no_tool_errors().run_sync(run).score == 0
+
+    request = {"modelId": "m", "messages": [{"role": "user", "content": [{"text": QUESTION}]}]}
+    for output in (model.client.converse(**request), final):
+        run = run_of(output, request)
+        assert (run.input_text, run.output_text, run.output_messages[0].reasoning) == (QUESTION, "It is 21.", "Lyon?")
+        assert (run.reading.input_tokens, run.reading.output_tokens) == (12, 3)
+    with pytest.raises(UnreadableMessages, match="content_filtered"):
+        _ = run_of(model.client.converse(**request)).output_text
 
 
 def test_evaltui_imports_no_framework():

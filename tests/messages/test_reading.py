@@ -76,8 +76,10 @@ def test_history_is_not_output(given, before):
 )
 def test_an_agent_that_prompts_itself_hides_no_call(question, prompt):
     output = [user(question), *uses("first"), *prompt, *NOW]
-    assert added(output, "go")[0] == "first"
-    assert {message.role for message in read_output(output, read_input("go")).messages} == {"assistant"}
+    messages = read_output(output, read_input("go")).messages
+    assert [call.name for message in messages for call in message.tool_calls] == ["first", "new"]
+    follows_an_answer = len(prompt) == 2  # and so cannot be told from a user's later turn
+    assert (Message("user", prompt[-1]["content"]) in messages) == follows_an_answer
 
 
 def test_a_question_repeated_amid_calls_hides_none():
@@ -170,12 +172,12 @@ def test_structured_input_keeps_all_its_fields():
 
 
 def test_inputs_that_are_messages():
-    expected = (Message("system", "Be brief."), Message("user", "a\nb"))
+    expected = (Message("system", "Be brief."), Message("user", "a\nb", attachments=("image",)))
     parts = [{"type": "text", "text": "a"}, {"type": "image_url", "image_url": {}}, {"type": "text", "text": "b"}]
     assert read_input([SYSTEM, user(parts)]) == expected
     assert read_input({"system": "Be brief.", "messages": [user(parts)]}) == expected
-    assert read_input([("system", "Be brief."), ("human", "a\nb")]) == expected
-    assert read_input([expected[0], user("a\nb") | {"sent": "noon"}]) == expected
+    assert read_input([("system", "Be brief."), ("human", parts)]) == expected
+    assert read_input([expected[0], user(parts) | {"sent": "noon"}]) == expected
 
 
 @pytest.mark.parametrize(
@@ -227,8 +229,10 @@ def test_any_shape_is_read_or_refused_clearly():
     chance = random.Random(1)
     keys = ["role", "content", "type", "tool_calls", "function", "name", "messages", "output", "object", "choices"]
     keys += ["message", "kind", "parts", "id", "part_kind", "data", "call_id", "stop_reason", "additional_kwargs"]
-    keys += ["text", "summary", "args", "result", "error"]
+    keys += ["text", "summary", "args", "result", "error", "toolUse", "toolResult", "candidates", "functionCall"]
+    keys += ["functionResponse", "response", "images", "attachments", "metadata", "stopReason", "media_type"]
     words = ["user", "assistant", "tool", "ai", "message", "text", "response", "function_call", "tool_result"]
+    words += ["model", "non_standard", "mcp_call"]
 
     def anything(depth):
         kind = chance.randrange(5 if depth else 2)
@@ -236,7 +240,9 @@ def test_any_shape_is_read_or_refused_clearly():
             return chance.choice([*words, None, 1])
         if kind == 2:
             return [anything(depth - 1) for _ in range(chance.randrange(3))]
-        base = chance.choice([{}, says("a"), asks("f"), gives("x"), user("go"), {"object": "chat.completion"}])
+        base = chance.choice(
+            [{}, says("a"), asks("f"), gives("x"), user("go"), {"object": "chat.completion"}, {"role": "model"}]
+        )
         return base | {chance.choice(keys): anything(depth - 1) for _ in range(chance.randrange(4))}
 
     refused = 0
