@@ -66,6 +66,9 @@ def is_list(value: Any, *, given: bool = False) -> bool:
     if not all(
         openai_chat.has_chat_role(entry) or langchain.is_short_message(entry) or is_pair(entry) for entry in value
     ):
+        messages = [entry for entry in value if not openai_items.is_unknown_item(entry)]
+        if 0 < len(messages) < len(value) and all(map(openai_chat.is_only_message, messages)):
+            return True
         return any(map(is_certain, value[:20])) or any(map(is_certain, value[-2:]))
     if all(openai_chat.is_only_message(entry) or langchain.is_short_message(entry) for entry in value):
         return True

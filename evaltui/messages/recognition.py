@@ -1,8 +1,10 @@
 """Decides which framework made a value, if any did. None means that it is ordinary data."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from evaltui.base.values import to_text
 from evaltui.messages import (
     anthropic,
     bedrock_responses,
@@ -41,6 +43,7 @@ _RESULTS = (
     (pydantic_ai.is_result, pydantic_ai.add_result, True),
     (openai_agents.is_result, openai_agents.add_result, True),
 )
+_CALL_FIELD = re.compile("tool|function|^calls?$|^parts$", re.IGNORECASE)
 _REQUEST_FIELDS = {"messages", "system", "model", "tools", "tool_choice", "temperature", "max_tokens", "thread_id"}
 _REQUEST_FIELDS |= {"modelId", "toolConfig", "inferenceConfig"}
 _REQUEST_FIELDS |= {"contents", "systemInstruction", "system_instruction", "generationConfig"}
@@ -62,9 +65,19 @@ def recognise_output(value: Any, history: Sequence[Message]) -> Reading | None:
         reading = _read_sequence(value, history) if isinstance(value, list | tuple) else _read_object(value, history)
         if reading is None:
             refuse_opaque(value)
+            if unread := _unknown_call_fields(value):
+                return Reading((Message("assistant", to_text(value), unread=unread),))
         return reading
     except UnreadableMessages as error:
         raise UnreadableMessages(f"The target's output cannot be read: {error}") from None
+
+
+def _unknown_call_fields(data: Any) -> tuple[str, ...]:
+    """Return the fields named like tool calls in an assistant's message that is scored as data for its extra fields."""
+    message = data[-1] if isinstance(data, list | tuple) and data else data
+    if word(message, "role") != "assistant":
+        return ()
+    return tuple(sorted(name for name in filled_fields(message) if _CALL_FIELD.search(name) and get(message, name)))
 
 
 def _read_object(value: Any, history: Sequence[Message]) -> Reading | None:

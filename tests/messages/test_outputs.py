@@ -13,6 +13,7 @@ from evaltui.messages import lists
 from evaltui.messages.reading import read_input
 from evaltui.messages.requests import read_request
 from evaltui.messages.shapes import UnreadableMessages
+from evaltui.messages.types import Recorded
 from evaltui.scoring.filtering import filter_run
 
 DATA_URL = "data:image/png;base64,AAAA"
@@ -90,7 +91,7 @@ def test_results_with_no_answer_are_refused(output, cause):
         [says("Done.", toolCalls=[{"name": "wipe"}])],
         [says("Done.", metadata={"tool_calls": [{"name": "wipe"}]})],
         [{"role": "model", "parts": [{"teleport": {"name": "wipe"}}, {"text": "Done."}]}],
-        [{"type": "teleport_call", "id": "t"}, {"type": "reasoning", "summary": []}, says("Done.")],
+        [{"type": "teleport_call", "id": "t"}, says("Done.")],
     ],
 )
 def test_what_is_unknown_hides_calls_though_other_items_show_theirs(unknown):
@@ -109,6 +110,13 @@ def test_what_is_unknown_hides_calls_though_other_items_show_theirs(unknown):
     run = Run(input="odd", output=target("odd"))
     assert run.output_text == "Done."
     assert not filter_run(part_types=["tool_call"])(run).tools_visible
+
+
+def test_a_lone_message_with_calls_in_an_unknown_field_hides_them():
+    message = says("Done.", toolCalls=[{"name": "wipe"}])
+    for output, score in [(message, None), ([message], None), (says("Done.", confidence=0.9), 1)]:
+        run = Run(input="go", output=output, recorded=Recorded(tools_visible=True))
+        assert checks.did_not_call("wipe").run_sync(run).score == score
 
 
 def test_a_projects_own_installed_models_stay_data(tmp_path, monkeypatch):
