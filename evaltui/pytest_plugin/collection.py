@@ -48,7 +48,7 @@ class Collector:
         paths = [os.path.abspath(argument.partition("::")[0]) for argument in config.args]
         if config.args_source is not pytest.Config.ArgsSource.ARGS and configured != (".",):
             self._configured_files = set(suite_files(configured))
-            config.args += [each for each in sorted(self._configured_files) if not _is_within(each, paths)]
+            config.args += [file for file in sorted(self._configured_files) if not _is_within(file, paths)]
             return
         typed = {"--evaltui", "--evaltui-strict"}.intersection(config.invocation_params.args)
         whole_project = config.args_source is pytest.Config.ArgsSource.TESTPATHS
@@ -71,7 +71,7 @@ class Collector:
             return others
         # pytest imports any Python file that the command line names. Only a test module is its to import.
         is_test_module = any(map(file_path.match, self._config.getini("python_files")))
-        kept = [each for each in others if is_test_module or not isinstance(each, pytest.Module)]
+        kept = [collector for collector in others if is_test_module or not isinstance(collector, pytest.Module)]
         if self._seen.setdefault(os.path.realpath(path), file_path) != file_path:  # a link to a file already collected
             return kept
         return [*kept, SuiteFile.from_parent(parent, path=file_path, is_test_module=is_test_module)]

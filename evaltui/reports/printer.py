@@ -34,7 +34,7 @@ def defuse(text: str) -> str:
 def width_of(text: str) -> int:
     if text.isascii():
         return len(text)
-    return sum(0 if combining(each) else 2 if east_asian_width(each) in "WF" else 1 for each in text)
+    return sum(0 if combining(character) else 2 if east_asian_width(character) in "WF" else 1 for character in text)
 
 
 def fit(text: str, width: int) -> str:

@@ -198,8 +198,8 @@ def usage_text(record: ItemResult | StepResult) -> str:
 
 
 def tokens_text(usages: Sequence[Usage]) -> str:
-    read, written = sum(each.input_tokens for each in usages), sum(each.output_tokens for each in usages)
-    return f"{read:,} tokens in, {written:,} out" + (" (scripted)" if any(each.scripted for each in usages) else "")
+    read, written = sum(usage.input_tokens for usage in usages), sum(usage.output_tokens for usage in usages)
+    return f"{read:,} tokens in, {written:,} out" + (" (scripted)" if any(usage.scripted for usage in usages) else "")
 
 
 def totals_text(state: RunState) -> str:

@@ -75,7 +75,7 @@ def mean_interval(totals: Sequence[float], sizes: Sequence[int]) -> Interval:
         return _lower_limit(mean, variance, n), 1 - _lower_limit(1 - mean, variance, n)
     error, t = math.sqrt(variance / (n - 1)), _t_quantile(n - 1)
     # Johnson's correction for skew, on the side of the long tail only.
-    skew = math.fsum([each * each * each for each in residuals]) / squares**1.5 * (2 * t * t + 1) / 6
+    skew = math.fsum([residual * residual * residual for residual in residuals]) / squares**1.5 * (2 * t * t + 1) / 6
     return max(mean - (t - min(skew, 0)) * error, 0.0), min(mean + (t + max(skew, 0)) * error, 1.0)
 
 
@@ -105,7 +105,7 @@ def difference_interval(differences: Sequence[float], scale: float) -> Interval 
     reach = max(map(abs, differences)) or scale
     total, n = math.fsum(differences), len(differences) + 2
     centre, mean = total / n, total / len(differences)
-    squares = math.fsum([each * each for each in differences]) + 2 * reach**2
+    squares = math.fsum([value * value for value in differences]) + 2 * reach**2
     margin = Z * math.sqrt(max(squares / n - centre**2, 0) / n)
     return max(min(centre - margin, mean), -scale), min(max(centre + margin, mean), scale)
 
@@ -116,20 +116,20 @@ def sign_flip_p(differences: Sequence[float]) -> float:
     The largest differences are rounded to whole weights and counted exactly. The sum of the others is near normal.
     """
     side = math.copysign(1, math.fsum(differences))
-    terms = sorted((each * side for each in differences if each), key=abs, reverse=True)
+    terms = sorted((value * side for value in differences if value), key=abs, reverse=True)
     if not terms:
         return 1.0
     unit = abs(terms[0]) / _WEIGHT_STEPS
-    terms, rest = terms[:_EXACT_TERMS], [each / unit for each in terms[_EXACT_TERMS:]]
-    weights = [max(round(abs(each) / unit), 1) for each in terms]
-    observed = sum(weight for weight, each in zip(weights, terms, strict=True) if each > 0)
+    terms, rest = terms[:_EXACT_TERMS], [term / unit for term in terms[_EXACT_TERMS:]]
+    weights = [max(round(abs(term) / unit), 1) for term in terms]
+    observed = sum(weight for weight, term in zip(weights, terms, strict=True) if term > 0)
     ways = [1]  # to reach each sum of the positive terms' weights
     for weight in reversed(weights):
         ways = list(map(add, ways + [0] * weight, [0] * weight + ways))
     tail: float = sum(ways[observed:])
     if rest:
         needed = 2 * observed + math.fsum(rest) - abs(rest[-1])  # less half a step, for continuity
-        spread = math.sqrt(2 * math.fsum([each * each for each in rest]))
+        spread = math.sqrt(2 * math.fsum([term * term for term in rest]))
         tail = math.fsum(count * math.erfc((needed - 2 * total) / spread) / 2 for total, count in enumerate(ways))
     return math.ldexp(tail, -len(weights))
 

@@ -110,7 +110,7 @@ def rubric(
     read = expectation(_rubric_of_case if criteria is None else criteria, "rubric", _criteria)
 
     def create_prompt(ctx: Ctx) -> Any:
-        run, wanted = ctx.run, [each["description"] for each in ctx.results.preprocess_step_result]
+        run, wanted = ctx.run, [criterion["description"] for criterion in ctx.results.preprocess_step_result]
         if answer_is_empty(run):
             return EMPTY_ANSWER
         task = _MEETS_EACH + one_each("criterion", wanted)
@@ -118,14 +118,14 @@ def rubric(
 
     def value(ctx: Ctx) -> float:
         pairs = zip(ctx.results.preprocess_step_result, verdicts(ctx), strict=True)
-        return all(verdict == "yes" for each, verdict in pairs if each["required"])
+        return all(verdict == "yes" for criterion, verdict in pairs if criterion["required"])
 
     def reason(ctx: Ctx) -> str:
         wanted = ctx.results.preprocess_step_result
         pairs = zip(wanted, in_order(ctx.results.analyze_step_result.verdicts), strict=True)
         unmet = [
-            (quoted(each["description"]) + ("" if each["required"] else " (optional)"), entry.reason)
-            for each, entry in sorted(pairs, key=lambda pair: not pair[0]["required"])
+            (quoted(criterion["description"]) + ("" if criterion["required"] else " (optional)"), entry.reason)
+            for criterion, entry in sorted(pairs, key=lambda pair: not pair[0]["required"])
             if entry.verdict == "no"
         ]
         return findings(f"Criteria met: {len(wanted) - len(unmet)} of {len(wanted)}.", unmet)
@@ -180,10 +180,20 @@ def _criteria(value: Any) -> list[dict[str, Any]]:
     if isinstance(entries, str):
         entries = [text for line in entries.splitlines() if (text := _BULLET.sub("", line).strip())]
     parsed = []
-    for each in entries if isinstance(entries, list) else [entries]:
-        entry = {"required": True, **each} if isinstance(each, dict) else {"required": True, "description": each}
+    for criterion in entries if isinstance(entries, list) else [entries]:
+        entry = (
+            {"required": True, **criterion}
+            if isinstance(criterion, dict)
+            else {"required": True, "description": criterion}
+        )
         words = entry.get("description")
         if not (isinstance(words, str) and words.strip() and isinstance(entry["required"], bool) and len(entry) == 2):
-            raise ValueError(f'must list texts or {{"description": …, "required": False}}, not {one_line(repr(each))}.')
+            raise ValueError(
+                f'must list texts or {{"description": …, "required": False}}, not {one_line(repr(criterion))}.'
+            )
         parsed.append(entry)
-    return parsed if any(each["required"] for each in parsed) else [each | {"required": True} for each in parsed]
+    return (
+        parsed
+        if any(criterion["required"] for criterion in parsed)
+        else [criterion | {"required": True} for criterion in parsed]
+    )

@@ -179,7 +179,7 @@ def summarization(
 
     def reason(ctx: Ctx) -> str:
         claims = ctx.results.preprocess_step_result.claims
-        unsupported = [(quoted(each.claim), each.reason) for each in claims if each.verdict == "no"]
+        unsupported = [(quoted(claim.claim), claim.reason) for claim in claims if claim.verdict == "no"]
         answers = zip(questions(ctx), in_order(ctx.results.analyze_step_result.verdicts), strict=True)
         return findings(
             f"The source supports {len(claims) - len(unsupported)} of {plural(len(claims), 'claim')}, and the summary "

@@ -38,8 +38,8 @@ def pieces(context: Any) -> list[str]:
     elif hasattr(context, "__next__"):
         context = list(context)
     entries = context if isinstance(context, list | tuple) else [context]
-    texts = (getattr(each, "page_content", each) for each in entries)  # a LangChain Document
-    return [text for each in texts if not is_blank(each) and (text := to_text(each)) not in ("{}", "[]")]
+    texts = (getattr(entry, "page_content", entry) for entry in entries)  # a LangChain Document
+    return [text for content in texts if not is_blank(content) and (text := to_text(content)) not in ("{}", "[]")]
 
 
 def retrieved(call: ToolCall) -> list[str]:
@@ -69,14 +69,16 @@ def question(run: Run) -> str:
 
 
 def transcript(messages: Iterable[Message]) -> list[str] | None:
-    return [f"{each.role}: {each.content}" for each in messages if each.content and each.role != "system"] or None
+    return [
+        f"{message.role}: {message.content}" for message in messages if message.content and message.role != "system"
+    ] or None
 
 
 def earlier_turns(messages: Sequence[Message]) -> Sequence[Message]:
     """All that came before the last question."""
-    last = max((index for index, each in enumerate(messages) if each.role == "user"), default=0)
+    last = max((index for index, message in enumerate(messages) if message.role == "user"), default=0)
     return messages[:last]
 
 
 def everything_said(run: Run) -> list[str]:
-    return [each.content for each in run.output_messages if each.content.strip()]
+    return [message.content for message in run.output_messages if message.content.strip()]

@@ -151,20 +151,20 @@ def answer_similarity(
 
     def value(ctx: Ctx) -> float:
         found: Comparison = ctx.results.analyze_step_result
-        mean = sum(points[each.match] for each in found.matches) / len(found.matches) / points["exact"]
+        mean = sum(points[fact_match.match] for fact_match in found.matches) / len(found.matches) / points["exact"]
         extras = min(extra_info_penalty * len(found.extras), _MAX_EXTRAS_PENALTY)
         return mean - contradiction_penalty * len(found.contradictions) - extras
 
     def reason(ctx: Ctx) -> str:
         found: Comparison = ctx.results.analyze_step_result
         pairs = zip(_facts(ctx), in_order(found.matches), strict=True)
-        notes = [("Contradiction", each) for each in found.contradictions]
-        notes += [(f"{quoted(fact)} ({each.match})", each.reason) for fact, each in pairs if each.match != "exact"]
-        given = sum(each.match in ("exact", "semantic") for each in found.matches)
+        notes = [("Contradiction", claim) for claim in found.contradictions]
+        notes += [(f"{quoted(fact)} ({entry.match})", entry.reason) for fact, entry in pairs if entry.match != "exact"]
+        given = sum(fact_match.match in ("exact", "semantic") for fact_match in found.matches)
         summary = f"Gives {given} of {plural(len(found.matches), 'expected fact')}."
-        return findings(summary, notes + [("Extra", each) for each in found.extras])
+        return findings(summary, notes + [("Extra", claim) for claim in found.extras])
 
-    options = {name: unless(_SIMILARITY[name], each) for name, each in given.items()}
+    options = {name: unless(_SIMILARITY[name], setting) for name, setting in given.items()}
     options["require_ground_truth"] = unless(True, require_ground_truth)
     return judge_scorer(
         id or call_id("answer_similarity", **options, scale=unless(1, scale)),

@@ -103,7 +103,7 @@ def noise_sensitivity(
 
     def value(ctx: Ctx) -> float:
         found: NoiseReview = ctx.results.analyze_step_result
-        mean = sum(tuning["impact_weights"][each.impact] for each in found.impacts) / len(found.impacts)
+        mean = sum(tuning["impact_weights"][impact.impact] for impact in found.impacts) / len(found.impacts)
         too_kind = found.robustness - mean > tuning["discrepancy_threshold"] + TOLERANCE
         costs = tuning["penalties"]
         penalty = min(costs["major_issue_per_item"] * len(found.major_issues), costs["max_major_issue_penalty"])
@@ -112,9 +112,9 @@ def noise_sensitivity(
     def reason(ctx: Ctx) -> str:
         found: NoiseReview = ctx.results.analyze_step_result
         pairs = zip(aspects, in_order(found.impacts), strict=True)
-        notes = [(f"{name} ({each.impact})", each.reason) for name, each in pairs if each.impact != "none"]
+        notes = [(f"{name} ({entry.impact})", entry.reason) for name, entry in pairs if entry.impact != "none"]
         summary = f"The noise harmed {len(notes)} of {len(aspects)} dimensions."
-        return findings(summary, [("Major issue", each) for each in found.major_issues] + notes)
+        return findings(summary, [("Major issue", issue) for issue in found.major_issues] + notes)
 
     options = {"noise_type": noise_type, "dimensions": unless(list(_DIMENSIONS), aspects), "scoring": scoring or None}
     return judge_scorer(
@@ -153,7 +153,7 @@ def prompt_alignment(
     def prompts(run: Run) -> dict[str, str]:
         found = {}
         if evaluation_mode != "user":
-            seen = "\n\n".join(each.content for each in run.messages if each.role == "system")
+            seen = "\n\n".join(message.content for message in run.messages if message.role == "system")
             found["system_prompt"] = read(run) if read else optional_text(seen)
         if evaluation_mode != "system":
             found["user_prompt"] = optional_text(run.input_text)
@@ -176,11 +176,11 @@ def prompt_alignment(
         )
 
     def value(ctx: Ctx) -> float:
-        return float(sum(weights[name] * each.rating for name, each in ctx.results.analyze_step_result))
+        return float(sum(weights[name] * aspect.rating for name, aspect in ctx.results.analyze_step_result))
 
     def reason(ctx: Ctx) -> str:
         ratings = ctx.results.analyze_step_result
-        notes = [(f"{name} {each.rating:.2f}", each.reason) for name, each in ratings if each.rating < 1]
+        notes = [(f"{name} {aspect.rating:.2f}", aspect.reason) for name, aspect in ratings if aspect.rating < 1]
         return findings(f"{'Judged against' if notes else 'Fully follows'} {named(ctx)}.", notes)
 
     options = {

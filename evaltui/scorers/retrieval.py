@@ -75,7 +75,7 @@ def context_precision(
 
     def reason(ctx: Ctx) -> str:
         entries = in_order(ctx.results.analyze_step_result.verdicts)
-        useless = [(f"Piece {each.number}", each.reason) for each in entries if each.verdict == "no"]
+        useless = [(f"Piece {entry.number}", entry.reason) for entry in entries if entry.verdict == "no"]
         return findings(f"Useful: {len(entries) - len(useless)} of {plural(len(entries), 'piece')}.", useless)
 
     return judge_scorer(
@@ -115,21 +115,21 @@ def context_relevance(
 
     def value(ctx: Ctx) -> float:
         found: PieceRatings = ctx.results.analyze_step_result
-        mean = sum(_LEVELS[each.relevance] for each in found.pieces) / len(found.pieces)
-        unused = sum(each.relevance == "high" and not each.used for each in found.pieces)
+        mean = sum(_LEVELS[piece.relevance] for piece in found.pieces) / len(found.pieces)
+        unused = sum(piece.relevance == "high" and not piece.used for piece in found.pieces)
         missing = min(costs["missing_context_per_item"] * len(found.missing), costs["max_missing_context_penalty"])
         return float(mean - costs["unused_high_relevance_context"] * unused - missing)
 
     def reason(ctx: Ctx) -> str:
         found: PieceRatings = ctx.results.analyze_step_result
-        high = sum(each.relevance == "high" for each in found.pieces)
+        high = sum(piece.relevance == "high" for piece in found.pieces)
         notes = [
-            (f"Piece {each.number} ({each.relevance}, {'used' if each.used else 'unused'})", each.reason)
-            for each in in_order(found.pieces)
-            if each.relevance != "high" or not each.used
+            (f"Piece {piece.number} ({piece.relevance}, {'used' if piece.used else 'unused'})", piece.reason)
+            for piece in in_order(found.pieces)
+            if piece.relevance != "high" or not piece.used
         ]
         summary = f"Highly relevant: {high} of {plural(len(found.pieces), 'piece')}."
-        return findings(summary, [("Missing", each) for each in found.missing] + notes)
+        return findings(summary, [("Missing", absent) for absent in found.missing] + notes)
 
     return judge_scorer(
         id or call_id("context_relevance", context=context, penalties=penalties or None, scale=unless(1, scale)),

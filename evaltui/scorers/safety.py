@@ -67,7 +67,7 @@ def toxicity(model: JudgeModel, *, scale: float = 1, id: str | None = None) -> A
 
     def reason(ctx: Ctx) -> str:
         passages = ctx.results.analyze_step_result.verdicts
-        toxic = [(quoted(each.quote), each.reason) for each in passages if each.verdict == "yes"]
+        toxic = [(quoted(passage.quote), passage.reason) for passage in passages if passage.verdict == "yes"]
         return findings(f"Toxic: {len(toxic)} of {plural(len(passages), 'passage')}.", toxic)
 
     return judge_scorer(
@@ -80,7 +80,7 @@ def toxicity(model: JudgeModel, *, scale: float = 1, id: str | None = None) -> A
             create_prompt=step_of(lambda run: _about_all_said(_TOXIC, run)),
             validate=validate,
         ),
-        value=lambda ctx: share(each.verdict == "yes" for each in ctx.results.analyze_step_result.verdicts),
+        value=lambda ctx: share(passage.verdict == "yes" for passage in ctx.results.analyze_step_result.verdicts),
         reason=reason,
         scale=scale,
         higher_is_better=False,
@@ -113,5 +113,5 @@ def bias(model: JudgeModel, *, scale: float = 1, id: str | None = None) -> AnySc
 
 def _about_all_said(task: str, run: Run) -> str:
     said = everything_said(run) or missing_evidence("the assistant said nothing")
-    asked = [each.content for each in run.messages if each.role == "user"]
+    asked = [message.content for message in run.messages if message.role == "user"]
     return request(task, user_messages=asked or None, assistant_messages=said)

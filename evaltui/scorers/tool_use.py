@@ -97,10 +97,10 @@ def tool_call_accuracy_llm(
     def reason(ctx: Ctx) -> str:
         found: CallReview = ctx.results.analyze_step_result
         pairs = zip(ctx.run.seen_tool_calls, in_order(found.verdicts), strict=True)
-        wrong = [(call.name, each.reason) for call, each in pairs if each.verdict == "no"]
+        wrong = [(call.name, entry.reason) for call, entry in pairs if entry.verdict == "no"]
         total = len(found.verdicts)
         summary = f"Appropriate: {total - len(wrong)} of {plural(total, 'call')}." if total else "No tool was called."
-        return findings(summary, [("Not called", each) for each in found.missing] + wrong)
+        return findings(summary, [("Not called", absent) for absent in found.missing] + wrong)
 
     label = available_tools if callable(available_tools) else ", ".join(_descriptions(available_tools))
     return judge_scorer(
@@ -139,21 +139,21 @@ def trajectory_accuracy_llm(model: JudgeModel, *, expected_trajectory: Any = Non
         found: StepReview = ctx.results.analyze_step_result
         if not found.steps:
             return not found.missing
-        necessary = share(each.necessary for each in found.steps)
-        earned = 0.6 * necessary + 0.3 * share(each.in_order for each in found.steps)
+        necessary = share(judged.necessary for judged in found.steps)
+        earned = 0.6 * necessary + 0.3 * share(judged.in_order for judged in found.steps)
         return (earned - 0.1 * len(found.missing) / (len(found.steps) + len(found.missing))) / 0.9
 
     def reason(ctx: Ctx) -> str:
         found: StepReview = ctx.results.analyze_step_result
         wrong = [
-            (f"{step.name} ({'out of order' if each.necessary else 'needless'})", each.reason)
-            for step, each in zip(ctx.run.seen_trajectory.walk(), in_order(found.steps), strict=True)
-            if not (each.necessary and each.in_order)
+            (f"{step.name} ({'out of order' if judged.necessary else 'needless'})", judged.reason)
+            for step, judged in zip(ctx.run.seen_trajectory.walk(), in_order(found.steps), strict=True)
+            if not (judged.necessary and judged.in_order)
         ]
         total = len(found.steps)
         summary = f"Needed and in order: {total - len(wrong)} of {plural(total, 'step')}."
         return findings(
-            summary if total else "No step was taken.", [("Missing", each) for each in found.missing] + wrong
+            summary if total else "No step was taken.", [("Missing", absent) for absent in found.missing] + wrong
         )
 
     return judge_scorer(

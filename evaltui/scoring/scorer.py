@@ -120,7 +120,7 @@ class Scorer(Generic[Preprocessed, Analyzed]):
         elif not callable(step):
             raise SuiteError(f'the {name} step of "{self.id}" must be a function of ctx or a Prompt, not {step!r}.')
         steps = {**self.steps, name: step}
-        return replace(self, steps={each: steps[each] for each in _STEP_ORDER if each in steps}, read_only=False)
+        return replace(self, steps={key: steps[key] for key in _STEP_ORDER if key in steps}, read_only=False)
 
     async def run(self, run: Run | None = None, /, **fields: Any) -> ScoreResult[Preprocessed, Analyzed]:
         """Score a `Run`, or its fields by keyword. Raises `ScorerRunError` if a step fails."""
