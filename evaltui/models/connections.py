@@ -5,7 +5,6 @@ One httpcore pool shared by many requests would scan all its connections for eac
 
 from __future__ import annotations
 
-import codecs
 import encodings.idna  # noqa: F401 - or else the first connection imports it
 import os
 import re
@@ -176,8 +175,9 @@ def _read(response: httpcore.Response) -> HttpResponse:
             raise httpcore.ReadError("the compressed response stops short")
     charset = "utf-8"
     if declared := re.search(r'charset="?([\w-]+)', headers.get("content-type", ""), re.IGNORECASE):
-        with suppress(LookupError):
-            charset = codecs.lookup(declared[1]).name
+        with suppress(LookupError, UnicodeError):
+            b" ".decode(declared[1], errors="replace")  # raises unless it names a text encoding
+            charset = declared[1]
     reason = response.extensions.get("reason_phrase", b"").decode("latin-1")
     return HttpResponse(response.status, reason, headers, content, charset)
 

@@ -123,7 +123,8 @@ def _account_fault(failure: _ProviderError, endpoint: Endpoint) -> Rejection | N
 def _request_fault(failure: _ProviderError, endpoint: Endpoint, sent: dict[str, Any]) -> Rejection | None:
     """The rejection for a fault in what was asked, if that is the cause."""
     status, _, words, problem = failure
-    if status in (400, 404, 422) and endpoint.responses_url and "messages" in sent and _NEEDS_RESPONSES.search(words):
+    can_switch = endpoint.responses_url and "messages" in sent
+    if status in (400, 404) and can_switch and _NEEDS_RESPONSES.search(problem.lower()):
         return Rejection(Remedy.USE_RESPONSES, problem)
     if status in (404, 405) or (status == 400 and _NO_MODEL.search(words)):
         return Rejection(Remedy.STOP, f"{problem} Check the model's name, and the address {endpoint.address}.")

@@ -155,7 +155,7 @@ def _checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
         if not isinstance(value, str):
             hint = " Is its environment variable set?" if value is None else ""
             raise SuiteError(f'the header "{name}" must be text, not {type(value).__name__}.{hint}')
-        if not (value.isascii() and value.strip().isprintable()):
+        if not (str(name).isascii() and value.isascii() and value.strip().isprintable()):
             raise SuiteError(f'the header "{name}" holds a line break or a character that is not ASCII.')
         secrets.register_field(name, value)
     return {name.lower(): value.strip() for name, value in headers.items()}

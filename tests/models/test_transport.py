@@ -77,6 +77,12 @@ def test_an_address_is_escaped_and_a_response_is_decoded(server):
     assert server.requests[0].path == "/v1/%C3%BC?q=a%20b%26"
 
 
+@pytest.mark.parametrize("charset", ["unheard-of", "hex", "idna"])
+def test_a_charset_that_is_no_text_encoding_is_read_as_utf8(server, charset):
+    server.answer = raw(200, "Grüße", {"content-type": f"text/plain; charset={charset}"})
+    assert post(server.url).text == "Grüße"
+
+
 def test_plain_http_loads_no_certificates(server, monkeypatch, tmp_path):
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "missing.pem"))
     assert post(server.url).is_success
