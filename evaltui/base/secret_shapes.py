@@ -4,15 +4,14 @@ Every result is searched, so cheap tests come first: a pattern runs only on the 
 """
 
 import re
-import string
-from collections.abc import Iterator
+from functools import cache
 
-_KEY_CHARACTERS = (string.ascii_letters + string.digits + "_-.").encode()
-_AS_X_OR_SPACE = bytes(ord("x" if byte in _KEY_CHARACTERS else " ") for byte in range(256))
+_AS_X_OR_SPACE = re.sub(rb"[^x]", b" ", re.sub(rb"[\w.-]", b"x", bytes(range(256))))  # x for what keys are made of
 _LONG_WORD = b"x" * 20
-_SLUG = re.compile(rb"(?:[a-z\d]{1,12}[-_.])*[a-z\d]{,12}")  # most ids, and no key
+_SLUG = re.compile(rb"(?:[a-z\d]{1,12}+[-_.])*+[a-z\d]{,12}+")  # most ids, and no key
 
-# Left to `re` to compile when first needed, which most runs never do.
+_compiled = cache(re.compile)  # when first needed: most runs need few of the patterns below
+
 _KEY = rb"""(?x)
     sk-(?=[\w-]*[A-Z])(?=[\w-]*[A-Za-z\d]{12})(?=[\w-]*\d)[\w-]{20,}  # OpenAI, Anthropic
   | sk-(?:or-v1-)?[a-f\d]{32,}                                        # DeepSeek, OpenRouter
@@ -27,9 +26,8 @@ _KEY = rb"""(?x)
   | eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{16,}                            # JSON Web Token
 """
 _LABEL = (
-    rb"(?i)(?:bearer|authorization\W{1,6}basic) \Z"
-    rb"""|(?:api[-_]?key|secret(?:_access)?(?:_key)?|password|(?:access|refresh|auth)_token)"""
-    rb"""\\*["']? ?[=:] ?\\*["']?\Z"""
+    rb"(?:bearer|authorization\W{1,6}basic|api[-_]?key|secret|password|access_(?:key|token)|refresh_token|auth_token)"
+    rb"""(?:(?<=bearer) |(?<=basic) |(?:_key)?\\*["']? ?[=:] ?\\*["']?)\Z"""
 )
 _LABELLED_KEY = rb"(?=[\w.+/-]*\d)[\w.+/-]+(?<!\.)=*"
 # A letter or digit that belongs to an escape, a terminal colour or a pickle's length does not join a word.
@@ -41,25 +39,32 @@ _PRIVATE_KEY = (
 )
 
 
-def find_secrets(data: bytes) -> Iterator[tuple[int, int]]:
-    """Yield the start and end of each secret in UTF-8 text, JSON or a pickle. None ends inside a JSON escape."""
+def find_secrets(data: bytes) -> list[tuple[int, int]]:
+    """List the start and end of each secret in UTF-8 text, JSON or a pickle. None ends inside a JSON escape."""
+    found = []
     words = data.translate(_AS_X_OR_SPACE) + b" "
     end = 0
     while (start := words.find(_LONG_WORD, end)) >= 0:
         end = words.find(b" ", start)
         if not _SLUG.fullmatch(data, start, end):
-            yield from _keys_in_word(data, start, end)
-    if b"@" in data:
-        yield from (match.span(1) for match in re.finditer(_PASSWORD_IN_ADDRESS, data))
-    if b"PRIVATE KEY-----" in data:
-        yield from (match.span(1) for match in re.finditer(_PRIVATE_KEY, data))
+            found += _keys_in_word(data, start, end)
+    if data.find(b"@") >= 0:
+        found += [match.span(1) for match in _compiled(_PASSWORD_IN_ADDRESS).finditer(data)]
+    if data.find(b"PRIVATE KEY-----") >= 0:
+        found += [match.span(1) for match in _compiled(_PRIVATE_KEY).finditer(data)]
+    return found
 
 
-def _keys_in_word(data: bytes, start: int, end: int) -> Iterator[tuple[int, int]]:
-    for key in re.compile(_KEY).finditer(data, start, end):
-        before = data[max(key.start() - 12, 0) : key.start()]
-        if not before.endswith(b"\\") and (not before[-1:].isalnum() or re.search(_ESCAPE, before)):  # not "task-…"
-            yield key.span()
-    is_labelled = re.search(_LABEL, data[max(start - 32, 0) : start])
-    if is_labelled and (labelled := re.compile(_LABELLED_KEY).match(data, start)):
-        yield labelled.span()
+def _keys_in_word(data: bytes, start: int, end: int) -> list[tuple[int, int]]:
+    found = []
+    word = data[start:end]
+    if not (word.isalnum() and word.islower()):  # a hash has no provider's prefix
+        for key in _compiled(_KEY).finditer(data, start, end):
+            before = data[max(key.start() - 12, 0) : key.start()]
+            is_inside_a_word = before[-1:].isalnum() and not _compiled(_ESCAPE).search(before)  # as in "task-…"
+            if not is_inside_a_word and not before.endswith(b"\\"):
+                found.append(key.span())
+    is_labelled = data[start - 1] in b" =:\"'" and _compiled(_LABEL).search(data[max(start - 32, 0) : start].lower())
+    if is_labelled and (labelled := _compiled(_LABELLED_KEY).match(data, start)):
+        found.append(labelled.span())
+    return found

@@ -55,7 +55,9 @@ def _add(secret: str) -> None:
     if secret in _known:
         return
     secret = secret.encode(errors="replace").decode()
-    forms = {secret, repr(secret)[1:-1], msgspec.json.encode(secret).decode()[1:-1], quote(secret, safe="")}
+    in_json = msgspec.json.encode(secret).decode()[1:-1]
+    in_ascii_json = "".join(letter if letter.isascii() else f"\\u{ord(letter):04x}" for letter in in_json)
+    forms = {secret, repr(secret)[1:-1], in_json, in_ascii_json, quote(secret, safe="")}
     if len(secret) > 20:
         forms.add(secret.lower())  # as a scorer's list of words would have it
     with _lock:
@@ -143,12 +145,14 @@ def redact_json(encoded: bytes) -> bytes:
 
 
 def _mask_shapes(data: bytes) -> bytes:
+    if not (found := find_secrets(data)):
+        return data
     kept, position = [], 0
-    for start, end in sorted(find_secrets(data)):
+    for start, end in sorted(found):
         if start >= position:
             kept.append(data[position:start])
         position = max(position, end)
-    return MASK.encode().join([*kept, data[position:]]) if kept else data
+    return MASK.encode().join([*kept, data[position:]])
 
 
 def _masked(text: AnyStr, secret: AnyStr, mask: AnyStr) -> AnyStr:
@@ -173,4 +177,4 @@ def redact_source(line: str) -> str:
 
 def holds_secret(data: bytes) -> bool:
     """Whether bytes that cannot be masked, such as a pickle, hold something that `redact` would mask."""
-    return any(secret[:_PREFIX_LENGTH].encode() in data for secret in _known) or any(find_secrets(data))
+    return bool(find_secrets(data) or (_known and any(secret[:_PREFIX_LENGTH].encode() in data for secret in _known)))

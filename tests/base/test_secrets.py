@@ -103,6 +103,7 @@ def test_ordinary_text_and_ids_stay(text):
         ("GITHUB_PAT", "{}", "a1b2c3d4e5"),
         ("DB_PASS", "{}", "hunter2"),
         ("MYSQL_PWD", "{}", 'quo"te\\1'),
+        ("DB_PASSWORD", "{}", "Schlüssel-1"),
         ("PGPASSWORD", "{}", "correcthorsebattery"),
         ("STRIPE_SECRET_KEY_LIVE", "{}", "live-1234"),
         ("SLACK_TOKEN_PROD", "{}", noise(20)),
