@@ -120,7 +120,7 @@ def _preload_libraries(libraries: tuple[str, ...]) -> None:
     if "asyncio" in libraries:
         import_module("asyncio")
         import_module("concurrent.futures.thread")
-    if "httpx" in libraries:
+    if "httpcore" in libraries:
         from evaltui.models import transport
 
         transport.warm_up()

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from evaltui.base.settings import Settings
 from evaltui.results.events import WarmUp
 
-LIBRARIES = ("asyncio", "evaltui", "httpx", "pydantic", "yaml")
+LIBRARIES = ("asyncio", "evaltui", "httpcore", "pydantic", "yaml")
 
 
 class Request(Struct, frozen=True, kw_only=True):

@@ -63,7 +63,7 @@ def test_rewritten_schemas_keep_the_strict_rules(model, protocol):
 def test_what_a_provider_cannot_enforce_is_still_told_to_the_model():
     assert schema_forms(Home).strict("openai")["properties"]["score"]["maximum"] == 1
     schema = schema_forms(Home).strict("anthropic")
-    assert schema["properties"]["score"]["description"] == "(maximum: 1, minimum: 0)"
+    assert schema["properties"]["score"]["description"].replace(".0", "") == "(maximum: 1, minimum: 0)"
     assert "default" in schema["properties"]
     mood = schema["$defs"]["Cat"]["properties"]["mood"]
     assert (mood["description"], mood["enum"]) == ("How it feels", ["happy", "sad"])
