@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from enum import Enum
 from typing import Any, TypeVar
 
@@ -119,8 +120,6 @@ def _copied(value: T, copy_other: Callable[[Any], Any]) -> T:
 
 
 def _deep_or_shared(value: Any) -> Any:
-    from copy import deepcopy
-
     try:
         return deepcopy(value)
     except Exception:

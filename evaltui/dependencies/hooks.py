@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import wraps
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from evaltui.base import secrets
 from evaltui.base.activity import current
@@ -79,8 +80,6 @@ def _watch_audit_events() -> None:
     def connected_to_sqlite(given: object) -> None:
         read_only = False
         if isinstance(given, str) and given.startswith("file:"):
-            from urllib.parse import unquote, urlsplit
-
             uri = urlsplit(given)
             given, read_only = unquote(uri.path), "mode=ro" in uri.query or "immutable=1" in uri.query
         if given in ("", ":memory:") or (path := observer.path_of(given)) is None:

@@ -1,5 +1,6 @@
 """Describes an exception in terms of the user's own code."""
 
+import linecache
 import os
 from typing import Literal
 
@@ -75,8 +76,6 @@ def _users_frames(error: BaseException) -> list[tuple[Location, str]]:
 
 
 def _traceback(error: BaseException) -> str | None:
-    import linecache
-
     lines = []
     for link in (error.__cause__, error):
         if link is not None and (frames := _users_frames(link)):
@@ -87,8 +86,6 @@ def _traceback(error: BaseException) -> str | None:
 
 
 def _excerpt(where: Location) -> str | None:
-    import linecache
-
     lines = linecache.getlines(where.file)
     shown = range(max(where.line - 2, 1), min(where.line + 1, len(lines)) + 1)
     return "\n".join(f"{'>' if n == where.line else ' '} {n:4} | {_source(lines[n - 1])}" for n in shown) or None

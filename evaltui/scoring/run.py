@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
 from msgspec.structs import replace
 
@@ -73,8 +74,6 @@ class Run:
 
     @lazy
     def run_id(self) -> str:
-        from uuid import uuid4
-
         return str(uuid4())
 
     @lazy

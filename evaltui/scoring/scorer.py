@@ -81,6 +81,10 @@ class Scorer(Generic[Preprocessed, Analyzed]):
         | Prompt[Context[Preprocessed, Analyzed], Any],
     ) -> Scorer[Preprocessed, Analyzed]:
         """Give a number from 0 to `scale`, or a bool. This is the only required step."""
+        if isinstance(step, Prompt):
+            from evaltui.scoring.score_reply import score_reply
+
+            score_reply(self.scale).model_json_schema()  # so that pydantic is not imported while items run
         return self._with("generate_score", step)
 
     def generate_reason(
