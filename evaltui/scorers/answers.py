@@ -1,17 +1,15 @@
 """Scorers for answers that have one right value or shape, with no judge."""
 
 import math
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice, zip_longest
 from typing import Any
-
-import msgspec
 
 from evaltui.base.awaiting import call
 from evaltui.base.errors import SuiteError
 from evaltui.base.text import one_line
-from evaltui.base.values import to_text
+from evaltui.base.values import to_data, to_text
 from evaltui.scorers.building import (
     AnyScorer,
     Findings,
@@ -25,14 +23,13 @@ from evaltui.scorers.building import (
     number_within,
     quoted,
 )
-from evaltui.scorers.comparing import answer_data, as_data, normal, same_data
+from evaltui.scorers.characters import normal
+from evaltui.scorers.comparing import answer_data, as_data, same_data
+from evaltui.scorers.json_schemas import validator_of
 from evaltui.scorers.naming import call_id, unless
+from evaltui.scorers.numbers import find_numbers, one_number
 from evaltui.scoring.run import Run
 
-_NUMBER = re.compile(
-    r"(?<![\w.])(?:[-−][$€£]?)?(?:\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?"
-)
-_PLAIN_DIGITS = str.maketrans("−", "-", ",$€£")
 _SHOWN = 20  # problems kept in a trace
 _ABSENT = object()
 
@@ -41,15 +38,14 @@ Path = tuple[str | int, ...]
 
 def exact_match(expected: Any = None, ignore_case: bool = True, *, id: str | None = None) -> AnyScorer:
     """The answer is the ground truth, whatever its spacing. Numbers, dicts and lists are compared as data."""
-    read = _truth(expected, as_data, empty_is_missing=False)
+    read = _truth(expected, to_data, empty_is_missing=False)
 
     def analyze(run: Run) -> Findings:
-        wanted = read(run)
-        try:
-            got = run.output_text if isinstance(wanted, str) else answer_data(run)
-        except ValueError:
-            wanted, got = to_text(wanted), run.output_text
-        equal = same_data(_tidy(wanted, ignore_case), _tidy(got, ignore_case))
+        wanted, got = read(run), run.output_text
+        equal = _tidy(to_text(wanted), ignore_case) == _tidy(got, ignore_case)
+        if not equal and not isinstance(data := as_data(wanted), str):
+            with suppress(ValueError):  # the answer is not JSON
+                equal = same_data(_tidy(data, ignore_case), _tidy(answer_data(run), ignore_case))
         return {"score": equal, "expected": one_line(to_text(wanted)), "got": one_line(to_text(got))}
 
     def reason(found: Findings) -> str:
@@ -61,7 +57,7 @@ def exact_match(expected: Any = None, ignore_case: bool = True, *, id: str | Non
 
 def valid_json(schema: Any = None, *, allow_fence: bool = False, id: str | None = None) -> AnyScorer:
     """The answer is JSON, and fits `schema`: a JSON Schema dict or a pydantic model."""
-    problems_of = _validator(schema)
+    problems_of = validator_of(schema)
 
     def analyze(run: Run) -> Findings:
         try:
@@ -135,9 +131,9 @@ def numeric_closeness(
 ) -> AnyScorer:
     """1 less the relative gap between the answer's number and the ground truth; with a tolerance, whether it is met.
 
-    `actual` picks the number out of a run whose answer has several.
+    An answer with no number, or several, scores 0. `actual` picks the number out of the run.
     """
-    read = _truth(expected, _one_number)
+    read = _truth(expected, one_number)
     for limit in (tolerance, relative_tolerance):
         if limit is not None:
             configured(limit, "tolerance", number_within(0))
@@ -146,11 +142,9 @@ def numeric_closeness(
 
     def analyze(run: Run) -> Findings:
         wanted = read(run)
-        numbers = _numbers(call(actual, run) if actual else run.output_text)
-        if len(numbers) > 1:
-            missing_evidence(f"the answer has {len(numbers):,} different numbers; pass actual= to pick one")
-        if not numbers:
-            return {"score": 0.0, "expected": wanted, "got": None}
+        numbers = find_numbers(call(actual, run) if actual else run.output_text)
+        if len(numbers) != 1 or math.inf in numbers:
+            return {"score": 0.0, "expected": wanted, "got": None, "numbers": len(numbers)}
         got = numbers.pop()
         if tolerance is None and relative_tolerance is None:
             score = 1.0 if got == wanted else max(0.0, 1 - abs(got - wanted) / max(abs(got), abs(wanted)))
@@ -159,6 +153,8 @@ def numeric_closeness(
         return {"score": score, "expected": wanted, "got": got}
 
     def reason(found: Findings) -> str:
+        if found.get("numbers", 0) > 1:
+            return f"Expected {found['expected']}, got {found['numbers']:,} different numbers. actual= can pick one."
         return f"Expected {found['expected']}, got {'no number' if found['got'] is None else found['got']}."
 
     id = id or call_id(
@@ -169,7 +165,7 @@ def numeric_closeness(
 
 def latency(max_ms: float | FromRun, *, id: str | None = None) -> AnyScorer:
     """The target answered within `max_ms` milliseconds."""
-    read = expectation(max_ms, "latency limit", lambda value: number_within(0)(_one_number(value)))
+    read = expectation(max_ms, "latency limit", lambda value: number_within(0)(one_number(value)))
 
     def analyze(run: Run) -> Findings:
         limit = read(run)
@@ -190,11 +186,12 @@ def _truth(given: Any, parse: Callable[[Any], T], empty_is_missing: bool = True)
 
 
 def _tidy(data: Any, ignore_case: bool) -> Any:
+    """Give every text in the data one spelling and single spaces."""
     if isinstance(data, dict):
-        return {key: _tidy(each, ignore_case) for key, each in data.items()}
+        return {key: _tidy(value, ignore_case) for key, value in data.items()}
     if isinstance(data, list):
-        return [_tidy(each, ignore_case) for each in data]
-    return normal(" ".join(data.split()), ignore_case) if isinstance(data, str) else data
+        return [_tidy(entry, ignore_case) for entry in data]
+    return " ".join(normal(data, ignore_case).split()) if isinstance(data, str) else data
 
 
 def _structure(value: Any) -> Any:
@@ -205,10 +202,13 @@ def _structure(value: Any) -> Any:
 
 
 def _leaves(wanted: Any, got: Any, path: Path) -> Iterator[tuple[Path, Any, Any]]:
-    """Each expected value beside the answer's. A list's surplus entries are expected to be absent."""
+    """Yield each expected value beside the answer's. A list's surplus entries are expected to be absent."""
     if isinstance(wanted, dict) and wanted:
-        for key, each in wanted.items():
-            yield from _leaves(each, got.get(key, _ABSENT) if isinstance(got, dict) else _ABSENT, (*path, key))
+        fields = got if isinstance(got, dict) else {}
+        if not wanted.keys() <= fields.keys():
+            fields = {normal(key): value for key, value in fields.items()} | fields
+        for key, value in wanted.items():
+            yield from _leaves(value, fields[key] if key in fields else fields.get(normal(key), _ABSENT), (*path, key))
     elif isinstance(wanted, list) and wanted:
         entries = got if isinstance(got, list) else []
         for index, pair in enumerate(zip_longest(wanted, entries, fillvalue=_ABSENT)):
@@ -222,48 +222,7 @@ def _shown(value: Any) -> str:
 
 
 def _within(wanted: float, got: float, tolerance: float) -> bool:
-    """The slack is for binary fractions: 1.1 is within 0.1 of 1."""
-    if type(wanted) is type(got) is int:
-        return abs(wanted - got) <= tolerance
+    """Whether two numbers are within the tolerance, allowing for binary fractions: 1.1 is within 0.1 of 1."""
+    if wanted % 1 == got % 1 == 0:  # exact, however large
+        return abs(int(wanted) - int(got)) <= tolerance
     return abs(wanted - got) <= tolerance + 2 * math.ulp(max(abs(wanted), abs(got)))
-
-
-def _numbers(value: Any) -> set[float]:
-    found = {match.translate(_PLAIN_DIGITS) for match in _NUMBER.findall(to_text(value))}
-    return {int(each) if each.lstrip("-").isdecimal() else float(each) for each in found if math.isfinite(float(each))}
-
-
-def _one_number(value: Any) -> float:
-    numbers = _numbers(value)
-    if len(numbers) != 1:
-        raise ValueError(f"must be one number, with a point for decimals, not {one_line(repr(value))}.")
-    return numbers.pop()
-
-
-def _validator(schema: Any) -> Callable[[Any], Iterator[str]]:
-    if schema is None:
-        return lambda data: iter(())
-    if hasattr(schema, "model_validate_json"):
-        return lambda data: _model_problems(schema, data)
-    if not isinstance(schema, Mapping):
-        raise SuiteError(f"schema must be a JSON Schema dict or a pydantic model class, not {schema!r}.")
-    from jsonschema import SchemaError
-    from jsonschema.validators import validator_for
-    from referencing import Registry
-
-    kind = validator_for(schema)
-    try:
-        kind.check_schema(dict(schema))
-    except SchemaError as error:
-        raise SuiteError(f"the JSON Schema is not valid at {error.json_path}: {error.message}.") from None
-    validator = kind(schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER)  # so no $ref is fetched
-    return lambda data: (f"{error.json_path}: {error.message}" for error in validator.iter_errors(data))
-
-
-def _model_problems(model: Any, data: Any) -> Iterator[str]:
-    from pydantic import ValidationError
-
-    try:
-        model.model_validate_json(msgspec.json.encode(data), strict=True)
-    except ValidationError as error:
-        yield from (f"{'.'.join(map(str, ('$', *each['loc'])))}: {each['msg']}" for each in error.errors())

@@ -2,23 +2,21 @@
 
 import operator
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Iterable
-from typing import Any, cast
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
 
 import msgspec
 
 from evaltui.base.values import to_data
+from evaltui.scorers.characters import normal, plain
 from evaltui.scoring.run import Run
 
+T = TypeVar("T")
 
-def normal(text: str, ignore_case: bool = False) -> str:
-    """One spelling for texts that differ only in how their accents are encoded, or in case."""
-    if text.isascii():
-        return text.lower() if ignore_case else text
-    text = unicodedata.normalize("NFC", text)
-    return unicodedata.normalize("NFC", text.casefold()) if ignore_case else text
+_QUOTED = r"""(?:'[^']*'|"[^"]*")"""
+_NUMPY_LIST = re.compile(rf"\[{_QUOTED}(?:\s+{_QUOTED})+\]")
 
 
 def dice(one: str, other: str, ignore_whitespace: bool = True) -> float:
@@ -33,9 +31,10 @@ def dice(one: str, other: str, ignore_whitespace: bool = True) -> float:
     return 2 * shared.total() / (len(one) + len(other) - 2)
 
 
-def is_subsequence(wanted: Iterable[str], names: Iterable[str]) -> bool:
-    remaining = iter(names)
-    return all(name in remaining for name in wanted)
+def is_subsequence(tests: Iterable[Callable[[T], bool]], values: Iterable[T]) -> bool:
+    """Whether each test, in order, is met by a later value than the test before it."""
+    remaining = iter(values)
+    return all(any(map(test, remaining)) for test in tests)
 
 
 def same_data(one: Any, other: Any) -> bool:
@@ -43,18 +42,18 @@ def same_data(one: Any, other: Any) -> bool:
 
 
 def data_key(data: Any) -> Hashable:
-    """Equal for equal JSON data, where the order of keys does not count and true is not 1."""
+    """Return a key that is equal for equal JSON data. The order of keys does not count, and true is not 1."""
     if isinstance(data, str):
         return normal(data)
     if isinstance(data, dict):
-        return frozenset((key, data_key(each)) for key, each in data.items())
+        return frozenset((data_key(key), data_key(value)) for key, value in data.items())
     if isinstance(data, list):
         return tuple(map(data_key, data))
     return (bool, data) if isinstance(data, bool) else cast(Hashable, data)
 
 
 def parse_json(text: str) -> Any:
-    """Raises `ValueError` at anything but strict JSON."""
+    """Decode strict JSON, or raise `ValueError`."""
     try:
         return msgspec.json.decode(text)
     except (msgspec.DecodeError, RecursionError) as error:
@@ -62,17 +61,30 @@ def parse_json(text: str) -> Any:
 
 
 def as_data(value: Any) -> Any:
-    """JSON data. Text that holds a JSON object or list, as a spreadsheet's cell may, is parsed."""
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        try:
-            return parse_json(value)
-        except ValueError:
-            return value
+    """Convert a case's value to JSON data. Text that holds a dict or list, in JSON or as Python prints it, is parsed."""
+    if not isinstance(value, str):
+        return to_data(value)
+    if plain(value[:20]).lstrip().startswith(("{", "[")):
+        for text in (value.strip(), plain(value).strip()):  # spreadsheets curl the quotes that people type
+            for parse in (parse_json, _parse_python):
+                with suppress(ValueError):
+                    return parse(text)
     return to_data(value)
 
 
+def _parse_python(text: str) -> Any:
+    from ast import literal_eval
+
+    if _NUMPY_LIST.fullmatch(text):  # Python would join the entries of ['red' 'blue']
+        text = f"[{', '.join(re.findall(_QUOTED, text))}]"
+    try:
+        return to_data(literal_eval(text))
+    except (SyntaxError, TypeError, MemoryError, RecursionError) as error:
+        raise ValueError(str(error)) from None
+
+
 def answer_data(run: Run, allow_fence: bool = True) -> Any:
-    """The final answer as JSON data. Raises `ValueError` if it is none."""
+    """Decode the final answer as JSON, or raise `ValueError`."""
     text = run.output_text.strip()
     if allow_fence and text.startswith("```") and text.endswith("```"):
         text = re.sub(r"\A```(?:json)?", "", text[:-3], flags=re.IGNORECASE)
