@@ -1,6 +1,7 @@
 """Scorers for answers that have one right value or shape, with no judge."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice, zip_longest
@@ -89,6 +90,8 @@ def field_match(
         raise SuiteError(f'fields must list at least one name, such as ["city"], not {fields!r}.')
 
     def agree(wanted: Any, got: Any) -> bool:
+        if type(got) in (int, float) and isinstance(wanted, str) and re.fullmatch(r"-?\d+\.\d+", wanted):
+            wanted = float(wanted)  # a Decimal, which is text as data
         if type(wanted) in (int, float) and type(got) in (int, float):
             return _within(wanted, got, tolerance)
         return same_data(_tidy(wanted, ignore_case), _tidy(got, ignore_case))

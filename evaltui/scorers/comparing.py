@@ -61,7 +61,7 @@ def parse_json(text: str) -> Any:
 
 
 def as_data(value: Any) -> Any:
-    """Convert a case's value to JSON data. Text that holds a dict or list, in JSON or as Python prints it, is parsed."""
+    """Convert a case's value to JSON data. Text that holds a dict or list, in JSON or Python, is parsed."""
     if not isinstance(value, str):
         return to_data(value)
     if plain(value[:20]).lstrip().startswith(("{", "[")):

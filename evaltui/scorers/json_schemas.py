@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from difflib import get_close_matches
 from functools import partial
 from typing import Any
 from urllib.parse import quote
@@ -69,8 +70,6 @@ def _subschemas(schema: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
 
 def _refuse_unenforced(schema: Mapping[str, Any], keywords: set[str], formats: Mapping[str, Any]) -> None:
     """Raise at a format that has no checker or a misspelt keyword, both of which jsonschema would pass over."""
-    from difflib import get_close_matches
-
     if (name := schema.get("format")) is not None and name not in (*formats, *_FORMATS_WITHOUT_RULES):
         raise SuiteError(
             f'the JSON Schema has the format "{name}", which cannot be checked. '

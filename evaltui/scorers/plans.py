@@ -19,7 +19,7 @@ _CHOICES = {"step_type": ("tool_call", "workflow_step"), "success": (True, False
 
 
 def parse_plan(value: Any) -> Plan:
-    """From a dict of expectations, a list of steps, a `Trajectory`, or a cell with JSON or names between commas."""
+    """Read an expected trajectory from a dict, a list of steps, a `Trajectory`, or text that holds one of them."""
     if isinstance(value, str):
         data = as_data(value)
         value = tool_names(value) if isinstance(data, str) else data
@@ -29,10 +29,10 @@ def parse_plan(value: Any) -> Plan:
         raise ValueError(f'must be a list of steps or a dict such as {{"steps": […]}}, not {one_line(repr(value))}.')
     _refuse_unknown(value, list(_FIELDS))
     plan = {}
-    for key, each in value.items():
+    for key, setting in value.items():
         try:
-            if each is not None:
-                plan[key] = _FIELDS[key](each)
+            if setting is not None:
+                plan[key] = _FIELDS[key](setting)
         except ValueError as error:
             raise ValueError(f"is wrong at {key}, which {error}") from None
     return plan
@@ -53,7 +53,7 @@ def _step(given: Any) -> dict[str, Any]:
     _refuse_unknown(given, ["name", *_COMPARED, "children"])
     step = {key: to_data(given[key]) for key in _COMPARED if given.get(key) is not None}
     for key, choices in _CHOICES.items():
-        if key in step and not any(same_data(step[key], each) for each in choices):
+        if key in step and not any(same_data(step[key], choice) for choice in choices):
             raise ValueError(f"needs {key} to be {' or '.join(map(to_text, choices))}, not {step[key]!r}.")
     for key in _PAYLOADS:
         if key in step and not isinstance(step[key], dict):
@@ -82,14 +82,14 @@ def _ordering(value: Any) -> Any:
 
 
 def _sequences(value: Any) -> list[list[str]]:
-    sequences = [tool_names(_list(each)) for each in _list(value)]
+    sequences = [tool_names(_list(sequence)) for sequence in _list(value)]
     if not all(sequences):
         raise ValueError("must not hold an empty sequence.")
     return sequences
 
 
 _FIELDS: dict[str, Any] = {
-    "steps": lambda value: [_step(each) for each in _list(value)],
+    "steps": lambda value: [_step(step) for step in _list(value)],
     "ordering": _ordering,
     "allow_repeated_steps": _flag,
     "max_steps": whole_number(0),
@@ -103,7 +103,7 @@ _FIELDS: dict[str, Any] = {
 
 
 def pair_steps(expected: list[dict[str, Any]], actual: Sequence[TrajectoryStep], ordering: str) -> dict[int, int]:
-    """The largest pairing that the ordering allows, from the index of an expected step to that of a real one."""
+    """Return the largest pairing that the ordering allows, from the index of an expected step to that of a real one."""
     masks = list(_fitting(expected, actual))
     if ordering == "strict":
         return {index: index for index, mask in enumerate(masks) if mask >> index & 1}
@@ -111,7 +111,7 @@ def pair_steps(expected: list[dict[str, Any]], actual: Sequence[TrajectoryStep],
 
 
 def _fitting(expected: list[dict[str, Any]], actual: Sequence[TrajectoryStep]) -> Iterator[int]:
-    """For each expected step, a number whose bit n is set if real step n has all that it states."""
+    """Yield a mask for each expected step, whose bit n is set if real step n matches it."""
     indexes: dict[tuple[str, ...], Counter[Hashable]] = {}
     for wanted in expected:
         stated = tuple(key for key in ("name", *_COMPARED) if key in wanted)
@@ -123,7 +123,7 @@ def _fitting(expected: list[dict[str, Any]], actual: Sequence[TrajectoryStep]) -
 
 
 def _in_order(masks: list[int], width: int) -> dict[int, int]:
-    """Hyyrö's bit-parallel longest common subsequence: a clear bit marks a real step that lengthens it."""
+    """Pair steps by Hyyrö's bit-parallel longest common subsequence. A clear bit marks a step that lengthens it."""
     rows = [(1 << width) - 1]
     for mask in masks:
         row = rows[-1]
@@ -141,7 +141,7 @@ def _in_order(masks: list[int], width: int) -> dict[int, int]:
 
 
 def _in_any_order(masks: list[int]) -> dict[int, int]:
-    """A maximum matching, so that a loose expectation does not take the one step that an exact one needs."""
+    """Pair steps by maximum matching, so that a loose expectation does not take the step that an exact one needs."""
     pairs: dict[int, int] = {}
     owners: dict[int, int] = {}
     taken = hopeless = 0  # masks of real steps: those paired, and those that a failed search went through

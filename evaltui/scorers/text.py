@@ -20,7 +20,8 @@ from evaltui.scorers.building import (
     present,
     some_text,
 )
-from evaltui.scorers.comparing import dice, normal
+from evaltui.scorers.characters import normal
+from evaltui.scorers.comparing import dice
 from evaltui.scorers.naming import call_id, unless
 from evaltui.scoring.run import Run
 
@@ -55,10 +56,9 @@ def content_similarity(
 def textual_difference(*, reference: str | FromRun | None = None, id: str | None = None) -> AnyScorer:
     """How much of both texts their longest common subsequence covers: 1 is identical."""
     read = _reference(reference)
+    from rapidfuzz.distance import LCSseq
 
     def analyze(run: Run) -> Findings:
-        from rapidfuzz.distance import LCSseq
-
         source, text = read(run)
         one, other = normal(text), normal(run.output_text)
         if one == other:
@@ -98,6 +98,7 @@ def keyword_coverage(*, reference: str | FromRun | None = None, id: str | None =
 
 def completeness(*, reference: str | FromRun | None = None, id: str | None = None) -> AnyScorer:
     """The share of the reference's distinct words that the answer has in some form."""
+    words.stemmer_class()  # loaded now, since nothing may be imported while items run
     read = _reference(reference)
 
     def analyze(run: Run) -> Findings:
@@ -112,15 +113,14 @@ def completeness(*, reference: str | FromRun | None = None, id: str | None = Non
 
 def tone(reference_tone: str | FromRun | None = None, *, id: str | None = None) -> AnyScorer:
     """How near the answer's sentiment is to that of a sample text, or without one, how steady it is. English only."""
+    words.valences()  # loaded now, since nothing may be imported while items run
     sample = None if reference_tone is None else expectation(reference_tone, "reference tone", _english_words)
 
     def analyze(run: Run) -> Findings:
         wanted = words.sentiment(sample(run)) if sample else None
         tokens = words.words(run.output_text)
-        if not tokens:
-            return {"score": 0.0}
         if not words.looks_english(tokens):
-            missing_evidence("the answer has no English word to read a tone from")
+            return {"score": 0.0}
         if wanted is not None:
             found = words.sentiment(tokens)
             return {"score": max(0.0, 1 - abs(found - wanted)), "sentiment": found, "reference_sentiment": wanted}
@@ -136,7 +136,7 @@ def tone(reference_tone: str | FromRun | None = None, *, id: str | None = None) 
             return f"Sentiment averages {found['sentiment']:+.2f}, with a variance of {found['variance']:.2f}."
         if "sentiment" in found:
             return f"Sentiment is {found['sentiment']:+.2f}; the reference's is {found['reference_sentiment']:+.2f}."
-        return "The answer has no words."
+        return "The answer has no English word to read a tone from."
 
     return code_scorer(id or call_id("tone", reference_tone), "Keeps to one sentiment", analyze, reason)
 
@@ -149,7 +149,7 @@ def _english_words(text: object) -> list[str]:
 
 
 def _reference(given: str | FromRun | None) -> Callable[[Run], tuple[str, str]]:
-    """Reads what the reference is called, and its text."""
+    """Return a function that gives the source of a run's reference, such as "ground truth", and its text."""
     if given is not None:
         read = expectation(given, "reference", some_text)
         return lambda run: ("reference", read(run))

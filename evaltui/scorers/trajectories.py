@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
+from operator import attrgetter
 from typing import Any, Literal
 
 from evaltui.base.errors import SuiteError
@@ -25,11 +26,12 @@ from evaltui.scorers.building import (
 from evaltui.scorers.comparing import is_subsequence, same_data
 from evaltui.scorers.naming import call_id, unless
 from evaltui.scorers.plans import Plan, pair_steps, parse_plan
-from evaltui.scorers.tool_names import Tool, calls_made, expected_tools
+from evaltui.scorers.tool_evidence import require_absence_shown, require_all_calls_shown
+from evaltui.scorers.tool_names import Tool, calls_made, expected_calls
 from evaltui.scoring.run import Run
+from evaltui.targets.recording import declared
 
 _WEIGHTS = {"accuracy": 0.4, "efficiency": 0.3, "tool_failures": 0.2, "blacklist": 0.1}
-_ABOUT_TOOLS = ("blacklisted_tools", "blacklisted_sequences", "no_redundant_calls")
 
 
 def tool_call_accuracy(
@@ -39,16 +41,18 @@ def tool_call_accuracy(
     *,
     id: str | None = None,
 ) -> AnyScorer:
-    """The tool was called, or the tools in their order, which wins. With `strict_mode`, no other call was made."""
+    """The expected tools were called in order, or else the one expected tool. `strict_mode` allows no other call."""
     given = expected_tool_order or expected_tool
     if given is None:
         raise SuiteError("tool_call_accuracy needs expected_tool or expected_tool_order.")
-    read, label = expected_tools(given, "expected tool")
+    read, label = expected_calls(given, "expected tool")
 
     def analyze(run: Run) -> Findings:
-        wanted, called = read(run), [call.name for call in run.tool_calls]
-        score = wanted == called if strict_mode else is_subsequence(wanted, called)
-        return {"score": score, "expected": wanted, "called": called}
+        wanted, calls = read(run), run.tool_calls
+        score = is_subsequence([tool.matches for tool in wanted], calls)
+        if score and strict_mode and (score := len(wanted) == len(calls)):
+            require_all_calls_shown(run)
+        return {"score": score, "expected": list(map(str, wanted)), "called": [call.name for call in calls]}
 
     def reason(found: Findings) -> str:
         return f"Expected {'only ' * strict_mode}{', then '.join(found['expected'])}; {calls_made(found['called'])}."
@@ -64,7 +68,10 @@ def trajectory_accuracy(
     *,
     id: str | None = None,
 ) -> AnyScorer:
-    """The share of the expected steps that were taken. Steps given here beat the case's; its options beat these."""
+    """The share of the expected steps that were taken.
+
+    Steps given here replace the case's steps. The case's options replace those given here.
+    """
     options = configured({"ordering": ordering, "allow_repeated_steps": allow_repeated_steps}, "call", parse_plan)
     own = plan_reader(expected_trajectory)
 
@@ -74,7 +81,7 @@ def trajectory_accuracy(
         if "steps" not in plan:
             missing_evidence("this case has no expected trajectory")
         plan = {key: plan[key] for key in ("steps", *options)}
-        return _evaluate(plan, run.trajectory, _WEIGHTS | {"tool_failures": 0})
+        return _evaluate_run(plan, run, _WEIGHTS | {"tool_failures": 0})
 
     id = id or call_id(
         "trajectory_accuracy",
@@ -96,10 +103,7 @@ def trajectory(
     shares = constants(_WEIGHTS, weights, "weights")
 
     def analyze(run: Run) -> Findings:
-        plan = own(run) | case_plan(run)
-        if "max_retries_per_tool" in plan or any(map(plan.get, _ABOUT_TOOLS)):
-            _ = run.tool_calls  # @steps alone cannot show that a tool was not called
-        return _evaluate(plan, run.trajectory, shares)
+        return _evaluate_run(own(run) | case_plan(run), run, shares)
 
     id = id or call_id("trajectory", defaults or None, weights=weights or None)
     return code_scorer(id, "Takes the right steps, within budget", analyze, _reason)
@@ -121,11 +125,60 @@ def _reason(found: Findings) -> str:
     return "; ".join([parts.capitalize(), *found["problems"][:5]]) + "."
 
 
+def _evaluate_run(plan: Plan, run: Run, weights: Mapping[str, float]) -> Findings:
+    """Score a run's trajectory. What the plan forbids or limits, at any depth, must be something that the run shows."""
+    found = _evaluate(plan, run.trajectory, weights)
+    if found["forbidden"]:
+        return found
+    for level in _levels(plan):
+        forbidden = [*level.get("blacklisted_tools", ()), *chain(*level.get("blacklisted_sequences", ()))]
+        counts_calls = "max_retries_per_tool" in level or level.get("no_redundant_calls")
+        if forbidden or counts_calls:
+            _ = run.tool_calls  # @steps alone cannot show that a tool was not called
+            require_absence_shown([name for name in forbidden if ("step", name) not in declared], run)
+        if counts_calls or "max_steps" in level or level.get("steps") == [] or level.get("ordering") == "strict":
+            require_all_calls_shown(run)
+    return found
+
+
+def _levels(plan: Plan) -> Iterator[Plan]:
+    yield plan
+    for step in plan.get("steps", ()):
+        if "children" in step:
+            yield from _levels(step["children"])
+
+
 def _evaluate(plan: Plan, taken: Trajectory, weights: Mapping[str, float]) -> Findings:
+    """Score one level of a trajectory, together with the children that its plan expects."""
     problems: list[str] = []
-    values: dict[str, float] = {}
-    calls = [step for step in taken.walk() if step.step_type == "tool_call"]
     pairs = pair_steps(plan.get("steps", []), taken.steps, plan.get("ordering", "relaxed"))
+    calls = [step for step in taken.walk() if step.step_type == "tool_call"]
+    values = _dimensions(plan, taken, calls, pairs, problems)
+    means = [_mean(values, weights)]
+    if weights["tool_failures"] and (value := _tool_failures(plan, calls, bool(values), problems)) is not None:
+        values["tool_failures"] = value
+        means.append(_mean(values, weights))  # the lower mean counts, so that failing can never raise a score
+    score = min((mean for mean in means if mean is not None), default=None)
+    forbidden = values.get("blacklist") == 0
+    if score is None and not forbidden:
+        missing_evidence(
+            "all that this case expects has weight 0" if values else "this case has no expected trajectory"
+        )
+
+    children = list(_children(plan, taken, pairs, weights, problems))
+    forbidden = forbidden or any(child["forbidden"] for child in children)
+    if forbidden or score is None:
+        score = 0.0
+    elif children:
+        score = 0.7 * rounded(score) + 0.3 * sum(child["score"] for child in children) / len(children)
+    return {"score": rounded(score), "dimensions": values, "problems": problems, "forbidden": forbidden}
+
+
+def _dimensions(
+    plan: Plan, taken: Trajectory, calls: list[TrajectoryStep], pairs: dict[int, int], problems: list[str]
+) -> dict[str, float]:
+    """Measure accuracy, efficiency and the blacklist, where the plan asks for them."""
+    values: dict[str, float] = {}
     if "steps" in plan:
         values["accuracy"] = _accuracy(plan, taken.steps, pairs, problems)
     if terms := list(_efficiency(plan, taken, calls, problems)):
@@ -134,38 +187,32 @@ def _evaluate(plan: Plan, taken: Trajectory, weights: Mapping[str, float]) -> Fi
         violations = _violations(plan, taken, calls)
         values["blacklist"] = 0.0 if violations else 1.0
         problems[:0] = violations
+    return values
 
-    means = [_mean(values, weights)]
-    retries = [sum(not step.success for step in list(streak)[:-1]) for _, streak in groupby(calls, lambda s: s.name)]
-    only_retries = not values and "max_retries_per_tool" in plan
-    if weights["tool_failures"] and (only_retries or (values and any(retries))):
-        excess = sum(max(0, count - plan.get("max_retries_per_tool", 2)) for count in retries)
-        values["tool_failures"] = rounded(1 - 0.2 * excess)
-        means.append(_mean(values, weights))  # the lower mean counts, so that failing can never raise a score
-        if excess:
-            problems.append(f"{plural(excess, 'call')} past the limit on retries")
-    score = min((mean for mean in means if mean is not None), default=None)
-    forbidden = values.get("blacklist") == 0
-    if score is None and not forbidden:
-        missing_evidence(
-            "this case has no expected trajectory" if not values else "all that this case expects has weight 0"
-        )
 
-    nested = []
+def _tool_failures(plan: Plan, calls: list[TrajectoryStep], others_apply: bool, problems: list[str]) -> float | None:
+    """Measure retries past the limit. Return None where this dimension does not apply."""
+    retries = [sum(not step.success for step in list(streak)[:-1]) for _, streak in groupby(calls, attrgetter("name"))]
+    if not (any(retries) if others_apply else "max_retries_per_tool" in plan):
+        return None
+    excess = sum(max(0, count - plan.get("max_retries_per_tool", 2)) for count in retries)
+    if excess:
+        problems.append(f"{plural(excess, 'call')} past the limit on retries")
+    return rounded(1 - 0.2 * excess)
+
+
+def _children(
+    plan: Plan, taken: Trajectory, pairs: dict[int, int], weights: Mapping[str, float], problems: list[str]
+) -> Iterator[Findings]:
+    """Score the children of each expected step that has some. Those of a step that was not taken score 0."""
     for index, wanted in enumerate(plan.get("steps", ())):
         if "children" in wanted and index in pairs:
             parent = taken.steps[pairs[index]]
-            inner = _evaluate(wanted["children"], Trajectory(parent.children, None, parent.duration_ms), weights)
-            nested.append(inner["score"])
-            forbidden |= inner["forbidden"]
-            problems += [f"in {parent.name}: {problem}" for problem in inner["problems"]]
+            found = _evaluate(wanted["children"], Trajectory(parent.children, None, parent.duration_ms), weights)
+            problems += [f"in {parent.name}: {problem}" for problem in found["problems"]]
+            yield found
         elif "children" in wanted:
-            nested.append(0.0)
-    if forbidden or score is None:
-        score = 0.0
-    elif nested:
-        score = 0.7 * rounded(score) + 0.3 * sum(nested) / len(nested)
-    return {"score": rounded(score), "dimensions": values, "problems": problems, "forbidden": forbidden}
+            yield {"score": 0.0, "forbidden": False}
 
 
 def _mean(values: dict[str, float], weights: Mapping[str, float]) -> float | None:
@@ -213,7 +260,7 @@ def _efficiency(plan: Plan, taken: Trajectory, calls: list[TrajectoryStep], prob
 
 
 def _violations(plan: Plan, taken: Trajectory, calls: list[TrajectoryStep]) -> list[str]:
-    """A sequence counts among the children of any step, and among the tool calls whatever steps hold them."""
+    """List the forbidden tools and sequences that were taken, among any step's children or among all tool calls."""
     used = {step.name for step in taken.walk()}
     found = [f"called the forbidden {name}" for name in plan.get("blacklisted_tools", ()) if name in used]
     levels = [calls, taken.steps, *(step.children for step in taken.walk() if step.children)]

@@ -1,18 +1,25 @@
-"""What can be told about a target before it is called."""
+"""Inspects a target and the user's code without calling them."""
 
 import gc
 import inspect
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from functools import lru_cache
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
 
 from evaltui.base.errors import SuiteError
-from evaltui.base.locations import Location, is_users
+from evaltui.base.locations import Location, display_path, is_users
 from evaltui.targets.recording import MARK, declared
 
 EXTRAS = ("case", "history", "thread_id")
 _MAX_OBJECTS = 50_000
+
+
+class UnmarkedFunctions(NamedTuple):
+    by_name: dict[str, str]  # the file that has each
+    listed_as_tools: list[str]  # those that stand beside a `@tool` function in a variable such as TOOLS
 
 
 def label_of(target: Callable[..., Any]) -> str:
@@ -26,7 +33,7 @@ def location_of(target: Callable[..., Any]) -> Location | None:
 
 
 def extras_of(target: Callable[..., Any], where: Location | None, role: str = "the target") -> frozenset[str]:
-    """Which of `EXTRAS` the target takes besides the input. Raises if it cannot be called that way."""
+    """Return the `EXTRAS` that the target takes besides the input. Raise if it cannot be called that way."""
     wants = getattr(target, "wants", None)
     if isinstance(wants, frozenset):
         return wants
@@ -58,7 +65,7 @@ def records_tools(target: Callable[..., Any]) -> bool:
     seen, queue = {id(target)}, deque[Any]([target])
     while queue and len(seen) < _MAX_OBJECTS:
         value = queue.popleft()
-        if type(value) is FunctionType and value.__dict__.get(MARK, ("",))[0] == "tool":
+        if _is_marked(value):
             return True
         for neighbour in _neighbours(value):
             if id(neighbour) not in seen and type(neighbour) not in (str, int, float):
@@ -67,12 +74,64 @@ def records_tools(target: Callable[..., Any]) -> bool:
     return False
 
 
+def unmarked_functions() -> UnmarkedFunctions:
+    """Find the functions and methods in the user's loaded modules whose names no `@tool` has."""
+    # The sizes change when a target imports a module, or a notebook defines a function.
+    return _scan_modules(len(sys.modules), len(declared), len(vars(sys.modules["__main__"])))
+
+
+@lru_cache(maxsize=1)
+def _scan_modules(*sizes: int) -> UnmarkedFunctions:
+    found = UnmarkedFunctions({}, [])
+    for module_name, module in sys.modules.copy().items():
+        namespace = vars(module) if type(module) is ModuleType else {}
+        file = namespace.get("__file__") or (module_name == "__main__" and module_name)
+        if not isinstance(file, str) or not is_users(file):
+            continue
+        for variable, value in namespace.copy().items():
+            listed = list(_unmarked_beside_marked(value)) if "tool" in variable.lower() else []
+            found.listed_as_tools.extend(listed)
+            for name in (*listed, *_function_names(variable, value)):
+                if ("tool", name) not in declared:
+                    found.by_name.setdefault(name, display_path(file))
+    return found
+
+
+def _function_names(variable: str, value: Any) -> Iterator[str]:
+    """Yield the variable's name if it holds a function, and the names of the functions defined inside its value."""
+    members = [(variable, value)]
+    if issubclass(type(value), type):
+        members = [member for base in value.__mro__ if _is_users_class(base) for member in vars(base).items()]
+    for name, member in members:
+        if callable(member) or type(member) is classmethod or hasattr(type(member), "invoke"):  # a framework's tool
+            yield name
+        if type(member) is FunctionType and type(function := inspect.unwrap(member)) is FunctionType:
+            yield from (code.co_name for code in _codes(function.__code__) if is_users(code.co_filename))
+
+
+def _is_users_class(kind: type) -> bool:
+    return is_users(getattr(sys.modules.get(kind.__module__), "__file__", None) or "<built in>")
+
+
+def _unmarked_beside_marked(tools: Any) -> Iterator[str]:
+    members = list(tools.values() if type(tools) is dict else tools if type(tools) in (list, tuple, set) else ())
+    if any(map(_is_marked, members)):
+        yield from (member.__name__ for member in members if inspect.isroutine(member) and not _is_marked(member))
+
+
+def _is_marked(value: Any) -> bool:
+    function = value.__func__ if type(value) is MethodType else value
+    return type(function) is FunctionType and function.__dict__.get(MARK, ("",))[0] == "tool"
+
+
 def _neighbours(value: Any) -> Iterable[Any]:
     kind = type(value)
     if kind is FunctionType:
         held = [value.__closure__, value.__defaults__, value.__kwdefaults__, value.__dict__]
         if is_users(value.__code__.co_filename):
-            held += _named(value.__globals__, set(_names(value.__code__)), depth=3)
+            held += _named(
+                value.__globals__, {name for code in _codes(value.__code__) for name in code.co_names}, depth=3
+            )
         return held
     if issubclass(kind, ModuleType):
         return ()
@@ -81,11 +140,12 @@ def _neighbours(value: Any) -> Iterable[Any]:
     return gc.get_referents(value)
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    """Yield a function's code, and that of the functions defined inside it."""
+    yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names(constant)
+            yield from _codes(constant)
 
 
 def _named(namespace: dict[str, Any], names: set[str], depth: int) -> Iterator[Any]:

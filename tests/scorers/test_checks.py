@@ -211,8 +211,8 @@ def test_ids_are_stable_and_imports_are_light():
 import sys
 from evaltui import checks, scorers
 made = [checks.excludes({"a", "b", "c", "d"}), checks.equals(lambda run: [x in {"p", "q", "r"} for x in run.context])]
-made += [checks.equals("x" * 99), scorers.tone(), scorers.valid_json(), scorers.trajectory()]
-assert not {"pydantic", "httpx", "rapidfuzz", "jsonschema", "lunr", "Stemmer", "vaderSentiment"} & set(sys.modules)
+made += [checks.equals("x" * 99), scorers.keyword_coverage(), scorers.valid_json(), scorers.trajectory()]
+assert not {"pydantic", "httpx", "rapidfuzz", "jsonschema", "snowballstemmer", "vaderSentiment"} & set(sys.modules)
 print(ascii([each.id for each in made]))
 """
     first, second = (subprocess.check_output([sys.executable, "-I", "-c", "\n" * n + code]) for n in (0, 5))

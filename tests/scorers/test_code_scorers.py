@@ -85,7 +85,7 @@ def test_tone():
     assert score(kind, "It is good") == 1 > score(kind, "It is here") > score(kind, "It is not good")
     assert score(kind, "") == score(scorers.tone(), "") == 0
     assert lacks_evidence(scorers.tone().run_sync(output="I hate you."))
-    assert lacks_evidence(scorers.tone().run_sync(output="Ужасно. Прекрасно."))
+    assert score(scorers.tone(), "Ужасно. Прекрасно.") == 0
 
 
 @pytest.mark.parametrize(
@@ -154,7 +154,7 @@ def test_field_match():
         ({"tolerance": 0}, 10**18, 10**18 + 1, 0),
         ({"relative_tolerance": 0.1}, 200, 219, 1),
         ({"actual": lambda run: run.output["b"]}, 2, {"a": 1, "b": 2}, 1),
-        ({}, 2, "1 or 2", None),
+        ({}, 2, "1 or 2", 0),
     ],
 )
 def test_numeric_closeness(options, truth, answer, expected):

@@ -1,0 +1,73 @@
+"""Decides whether the absence of a tool call from a run shows that the call was not made."""
+
+import re
+from collections.abc import Iterable
+from difflib import SequenceMatcher
+from functools import lru_cache
+
+from evaltui.messages.types import Conversation
+from evaltui.scoring.run import Run
+from evaltui.scoring.steps import EvidenceMissing
+from evaltui.targets.inspection import unmarked_functions
+from evaltui.targets.recording import declared
+
+
+def only_marked_calls_seen(run: Run) -> bool:
+    """Whether `@tool` is the only evidence of the run's tool calls, with no transcript to show the others."""
+    if not declared or run.latency_ms is None:  # a log, or a run built by hand
+        return False
+    if isinstance(run.output, Conversation):  # several turns, with the marked calls joined in
+        calls = run.seen_tool_calls
+        return len(calls) == len(run.recorded.tool_calls) and not any(call.id for call in calls)
+    return type(run.output) is str or not run.reading.shows_tools
+
+
+def why_unseen(names: Iterable[str], run: Run) -> str | None:
+    """Explain why calls to one of these tools would not show in the run, if they would not."""
+    for name in names:
+        hidden = ("tool", name) not in declared and only_marked_calls_seen(run)
+        if hidden and (file := unmarked_functions().by_name.get(name)):
+            return f"calls to {name} in {file} cannot be seen, as no @tool has that name. Mark it with @tool"
+    return None
+
+
+def require_absence_shown(forbidden: list[str], run: Run) -> None:
+    """End the step without evidence if a forbidden name is misspelt or unmarked, and so would pass on every item."""
+    for name in forbidden:
+        if ("tool", name) in declared:
+            continue
+        for call in run.tool_calls:
+            if call.name != name and _may_mean(name, call.name, ("tool", call.name) in declared):
+                raise EvidenceMissing(
+                    f'"{call.name}" was called, and no @tool is named "{name}". Mend it, or pass the tool itself'
+                )
+    if reason := why_unseen(forbidden, run):
+        raise EvidenceMissing(reason)
+
+
+def require_all_calls_shown(run: Run) -> None:
+    """End the step without evidence if the user's list of tools has some that are marked and some that are not."""
+    if only_marked_calls_seen(run) and (reason := why_unseen(unmarked_functions().listed_as_tools, run)):
+        raise EvidenceMissing(reason)
+
+
+@lru_cache(maxsize=1024)
+def _may_mean(name: str, called: str, called_is_marked: bool) -> bool:
+    """Whether `name` is another spelling of a called tool, differs by a server's prefix, or has it among its words."""
+    if name.casefold() == called.casefold():
+        return called_is_marked  # names are case-sensitive, so a transcript may be of another tool
+    if _letters(name) in _spellings(called) or _letters(called) in _spellings(name):
+        return True
+    if called in re.split(r"[\s/+&]+", name):
+        return True
+    # A transcript does not list the tools that were not called, so there a similar name may be a real tool.
+    one, other = name.casefold(), called.casefold()
+    return called_is_marked and (sorted(one) == sorted(other) or SequenceMatcher(None, one, other).ratio() >= 0.9)
+
+
+def _spellings(name: str) -> tuple[str, str]:
+    return _letters(name), _letters(re.split(r"__|[.:/]", name)[-1])
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))
