@@ -84,7 +84,8 @@ def unmarked_functions() -> UnmarkedFunctions:
 def _scan_modules(*sizes: int) -> UnmarkedFunctions:
     found = UnmarkedFunctions({}, [])
     for module_name, module in sys.modules.copy().items():
-        namespace = vars(module) if type(module) is ModuleType else {}
+        # vars() would load a lazy module, and count as a read of one that watch mode observes.
+        namespace = object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
         file = namespace.get("__file__") or (module_name == "__main__" and module_name)
         if not isinstance(file, str) or not is_users(file):
             continue

@@ -2,6 +2,7 @@
 
 import json
 import runpy
+import subprocess
 import sys
 from types import ModuleType
 
@@ -71,6 +72,17 @@ def test_cells_that_hold_calls_and_data():
 def test_another_spelling_of_a_forbidden_tool_is_no_pass(called):
     for scorer in (checks.did_not_call("wipe_disk"), scorers.trajectory({"blacklisted_tools": ["wipe_disk"]})):
         assert lacks_evidence(scorer.run_sync(agent_run(called)))
+
+
+def test_an_unmarked_function_of_a_suite_file_is_no_pass(tmp_path):
+    (tmp_path / "bank.eval.py").write_text(
+        "from evaltui import Suite, checks, tool\n@tool\ndef audit(): ...\ndef shred(): ...\n"
+        "suite = Suite(name='bank', data=[{'input': 'a'}, {'inputs': ['a', 'b']}], gates=[checks.did_not_call('shred')],"
+        " target=lambda question: audit() or shred() or 'Done.')"
+    )
+    done = subprocess.run([sys.executable, "-m", "evaltui"], cwd=tmp_path, input="", capture_output=True, text=True)
+    assert done.returncode != 0
+    assert "Mark it with @tool" in " ".join(done.stdout.split())
 
 
 def test_an_unmarked_function_is_no_pass(tmp_path, monkeypatch):
