@@ -75,9 +75,9 @@ def test_another_spelling_of_a_forbidden_tool_is_no_pass(called):
 
 
 def test_an_unmarked_function_of_a_suite_file_is_no_pass(tmp_path):
-    (tmp_path / "bank.eval.py").write_text(
+    (tmp_path / "bank_suite.py").write_text(
         "from evaltui import Suite, checks, tool\n@tool\ndef audit(): ...\ndef shred(): ...\n"
-        "suite = Suite(name='bank', data=[{'input': 'a'}, {'inputs': ['a', 'b']}], gates=[checks.did_not_call('shred')],"
+        "suite = Suite(name='b', data=[{'input': 'a'}, {'inputs': ['a', 'b']}], gates=[checks.did_not_call('shred')],"
         " target=lambda question: audit() or shred() or 'Done.')"
     )
     done = subprocess.run([sys.executable, "-m", "evaltui"], cwd=tmp_path, input="", capture_output=True, text=True)
