@@ -29,7 +29,8 @@ _LABEL = (
     rb"(?:bearer|authorization\W{1,6}basic|api[-_]?key|secret|password|access_(?:key|token)|refresh_token|auth_token)"
     rb"""(?:(?<=bearer) |(?<=basic) |(?:_key)?\\*["']? ?[=:] ?\\*["']?)\Z"""
 )
-_LABELLED_KEY = rb"(?=[\w.+/-]*\d)[\w.+/-]+(?<!\.)=*"
+# Keys in hex have 32 digits or more. Watch mode sends a shorter hash under the name of each variable that is read.
+_LABELLED_KEY = rb"(?![a-f\d]{,31}\b(?![-+/]))(?=[\w.+/-]*\d)[\w.+/-]+(?<!\.)=*"
 # A letter or digit that belongs to an escape, a terminal colour or a pickle's length does not join a word.
 _ESCAPE = rb"(?s)(?:\\[bfnrt]|\\u\w{4}|%\w\w|\[[\d;]*m|\x8c.)\Z"
 _EXAMPLE_PASSWORD = rb"(?i:[$<{*\[]|(?:(?:my|your|db)?[_-]?(?:pass(?:word)?|pwd?|secret)|postgres|changeme|x+)@)"

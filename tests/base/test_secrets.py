@@ -13,6 +13,7 @@ import msgspec
 import pytest
 
 from evaltui.base import secrets
+from evaltui.dependencies.signatures import hash_of
 
 _random = random.Random(1)
 
@@ -88,6 +89,7 @@ def test_a_secret_is_masked_by_what_surrounds_it(around, secret):
         "https://example.com:8080/a@b ssh://git@example.com:22 mailto:me@example.com http://a:80 me@b.c",
         "postgres://user:${PASSWORD}@host postgres://user:<password>@host postgres://user:password@localhost",
         "the bearer internationalization_of_it api_key=settings.openai_api_key_name",
+        json.dumps({"env:OPENAI_API_KEY": hash_of(b"its value")}),
         "-----BEGIN PRIVATE KEY----- starts such a file",
         noise(200_000, string.ascii_letters + string.digits + "+/"),
     ],
