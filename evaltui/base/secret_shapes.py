@@ -30,7 +30,7 @@ _LABEL = (
     rb"""(?:(?<=bearer) |(?<=basic) |(?:_key)?\\*["']? ?[=:] ?\\*["']?)\Z"""
 )
 # Keys in hex have 32 digits or more. Watch mode sends a shorter hash under the name of each variable that is read.
-_LABELLED_KEY = rb"(?![a-f\d]{,31}\b(?![-+/]))(?=[\w.+/-]*\d)[\w.+/-]+(?<!\.)=*"
+_LABELLED_KEY = rb"(?![a-f\d]{20,31}\b(?![-+/]))(?=[\w.+/-]*\d)[\w.+/-]+(?<!\.)=*"
 # A letter or digit that belongs to an escape, a terminal colour or a pickle's length does not join a word.
 _ESCAPE = rb"(?s)(?:\\[bfnrt]|\\u\w{4}|%\w\w|\[[\d;]*m|\x8c.)\Z"
 _EXAMPLE_PASSWORD = rb"(?i:[$<{*\[]|(?:(?:my|your|db)?[_-]?(?:pass(?:word)?|pwd?|secret)|postgres|changeme|x+)@)"
