@@ -4,6 +4,7 @@ import json
 import re
 import unicodedata
 from functools import lru_cache
+from operator import itemgetter
 
 _PLAIN_FORMS = {
     **dict.fromkeys("‘’‚‛ʼ′‹›", "'"),
@@ -17,7 +18,8 @@ _PLAIN_FORMS = {
 _STYLES = ("<compat>", "<font>", "<narrow>", "<noBreak>", "<small>", "<sub>", "<wide>")
 _UNICODE_ESCAPES = re.compile(r"\\\\|((?:\\u[0-9a-fA-F]{4})+)")
 _ESCAPES = re.compile(r'((?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+)')
-_EMPHASIS = re.compile(r"(?<![A-Za-z0-9*_`])(\*{1,3}|__|`)(?=\S)([^*`\n]{1,200}?)\1")
+_EMPHASIS = re.compile(r"([*_`](?<![A-Za-z0-9*_`].)(?:(?<=\*)\*{0,2}|(?<=_)_|(?<=`)))(?=\S)([^*`\n]{1,200}?)\1")
+_ASCII = bytes(range(128))
 _MAX_ESCAPE_DEPTH = 3  # JSON text inside a JSON string is escaped again
 
 
@@ -35,6 +37,8 @@ def normal(text: str, ignore_case: bool = False) -> str:
 
 def as_written(text: str, ignore_case: bool = False) -> str:
     """Return `text` with its typography kept, and one encoding for accents and emoji."""
+    if text.isascii():
+        return text.lower() if ignore_case else text
     text = unicodedata.normalize("NFC", text.replace("\ufe0f", ""))
     # Case folding leaves the dot of a Turkish İ behind.
     return unicodedata.normalize("NFC", text.casefold().replace("i\u0307", "i")) if ignore_case else text
@@ -44,7 +48,11 @@ def plain(text: str) -> str:
     """Replace typographic characters by plain ones, and drop invisible ones."""
     if text.isascii():
         return text
-    return text.translate({ord(character): _plain_form(character) for character in set(text)})
+    # Deleting the ASCII bytes finds the other characters many times faster than a loop over the text.
+    for character in set(text.encode(errors="ignore").translate(None, _ASCII).decode()):
+        if (form := _plain_form(character)) != character:
+            text = text.replace(character, form)
+    return text
 
 
 def has_words(text: str) -> bool:
@@ -60,7 +68,7 @@ def readings(text: str) -> list[str]:
         found = [re.sub(r"\\+(?=u[0-9a-fA-F]{4})", r"\\", form) for form in found]
         found = [_UNICODE_ESCAPES.sub(_decode, form) for form in dict.fromkeys(found)]
     if "*" in text or "`" in text or "__" in text:
-        found.append(_EMPHASIS.sub(r"\2", found[-1]))
+        found.append(_EMPHASIS.sub(itemgetter(2), found[-1]))
     return found
 
 

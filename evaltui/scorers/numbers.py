@@ -24,11 +24,12 @@ _NAMES |= {
 
 # Notations that are rewritten to those of `_NUMBER`, each with the characters that show that it may be there.
 _REWRITES = [
-    ("—", r"(?<=\S)—", " "),  # a dash between words is no minus sign
+    ("—", r"—(?<=\S—)", " "),  # a dash between words is no minus sign
     ("{\\", r"\{,\}|(?<=\d)\\[,;! ](?=\d)", ","),
     ("\\", r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}", r"\1/\2"),
     ("\\", r"\\times|\\cdot", "×"),
     ("\\", r"\\(?=\$)", ""),
+    ("\\", r"\\[nt](?=[-\d])", " "),  # JSON's line break
     ("*`", r"\*\*(?!(?<=\d\*\*)\d)|`", ""),
     ("٫", "٫", "."),
     ("٬", "٬", ","),
@@ -36,6 +37,7 @@ _REWRITES = [
     ("¼½¾⅓⅔⅛", r"(?<=\d)(?=[¼½¾⅓⅔⅛])", " "),
     ("，", r"(?<=\d)，(?!\d{3}(?!\d))", " ; "),
 ]
+_SIGNS = set("".join(signs for signs, _, _ in _REWRITES))
 _FRACTIONS = {"¼": "1/4", "½": "1/2", "¾": "3/4", "⅓": "1/3", "⅔": "2/3", "⅛": "1/8", "⁄": "/"}
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 _NUMBER = re.compile(
@@ -85,12 +87,14 @@ def one_number(value: Any) -> float:
 
 
 def _rewritten(text: str) -> str:
-    for signs, pattern, replacement in _REWRITES:
-        if any(sign in text for sign in signs):
+    present = "".join(filter(text.__contains__, _SIGNS))
+    for signs, pattern, replacement in _REWRITES if present else ():
+        if not set(signs).isdisjoint(present):
             text = re.sub(pattern, replacement, text)
     if not text.isascii():
         text = re.sub(r"\^[⁻⁰¹²³⁴⁵⁶⁷⁸⁹]+", lambda power: power[0].translate(_SUPERSCRIPTS), text)
-        text = text.translate(str.maketrans(_FRACTIONS))
+        for fraction, spelt_out in _FRACTIONS.items():
+            text = text.replace(fraction, spelt_out)
     return normal(text)
 
 

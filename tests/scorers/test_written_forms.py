@@ -107,7 +107,7 @@ def test_an_unmarked_function_is_no_pass(tmp_path, monkeypatch):
             for text in ("总共1,250元", "USD1,250", "1\u202f250", "１２５０", "$1{,}250$", "1.25k", "**1250**")
         ],
         *[(text, -5) for text in ("–5", "温度是-5度", "minus 5", "-$5", "$-5")],
-        *[(text, 5) for text in ("It is—5", "Five.", "- 5", "5 m^2 of CO2", "Order A-17 has 5")],
+        *[(text, 5) for text in ("It is—5", "Five.", r'"Sum:\n5"', "- 5", "5 m^2 of CO2", "Order A-17 has 5")],
         *[(text, 1.5) for text in ("1,5", "1½", "3/2", r"\frac{3}{2}")],
         *[(text, 350_000_000) for text in ("3億5000万", "3.5 × 10⁸", "3.5e8", "350 million", "$350M", "350.000.000")],
     ],
