@@ -17,7 +17,7 @@ def create_test_message(
     id: str = "",
     reasoning: str | None = None,
 ) -> Message:
-    """A message, with the tool calls that it makes."""
+    """Build a message, with the tool calls that it makes."""
     if role not in ("system", "user", "assistant"):
         raise ValueError(
             f'role must be "system", "user" or "assistant", not {role!r}. A tool\'s result goes in its invocation.'
@@ -28,12 +28,12 @@ def create_test_message(
 def create_tool_invocation(
     tool_call_id: str, tool_name: str, args: Any, result: Any = None, error: str | None = None, *, finished: bool = True
 ) -> ToolCall:
-    """A tool call with its result or error. `finished=False` makes one that never returned."""
+    """Build a tool call with its result or error. `finished=False` makes one that never returned."""
     return ToolCall(tool_name, args, result, error, tool_call_id, finished)
 
 
 def create_agent_test_run(*, input_messages: Any = (), output: Any = "", **run_fields: Any) -> Run:
-    """A run whose tool calls can be seen, so an `output` without calls means that none was made."""
+    """Build a run whose tool calls can be seen, so an `output` without calls means that none was made."""
     defaults: dict[str, Any] = {"input": input_messages or None, "recorded": Recorded(tools_visible=True)}
     return Run(output="" if isinstance(output, list | tuple) and not output else output, **defaults | run_fields)
 
@@ -41,7 +41,7 @@ def create_agent_test_run(*, input_messages: Any = (), output: Any = "", **run_f
 def create_trajectory_test_run(
     trajectory: Trajectory | Iterable[TrajectoryStep | ToolCall | Mapping[str, Any] | str], **run_fields: Any
 ) -> Run:
-    """A run that took these steps. A name stands for a tool call, and a dict for `TrajectoryStep`'s fields."""
+    """Build a run that took these steps. A name stands for a tool call, and a dict for `TrajectoryStep`'s fields."""
     if not isinstance(trajectory, Trajectory):
         trajectory = Trajectory(tuple(map(_as_step, trajectory)))
     calls = tuple(_as_call(step) for step in trajectory.walk() if step.step_type == "tool_call")

@@ -54,7 +54,7 @@ class ToolResultInfo(NamedTuple):
 
 
 def get_user_message_from_run_input(input: Any) -> str | None:
-    """The first user message. In structured input, the first of `prompt`, `text`, `content`, `input` and `user`."""
+    """Return the first user message. In structured input: `prompt`, `text`, `content`, `input` or `user`."""
     given = input.input if isinstance(input, Run) else input
     if not isinstance(given, str) and _given_messages(given) is None:
         for name in ("prompt", "text", "content", "input", "user"):
@@ -64,7 +64,7 @@ def get_user_message_from_run_input(input: Any) -> str | None:
 
 
 def get_assistant_message_from_run_output(output: Any) -> str | None:
-    """The last assistant message that has text. In structured output, `text` or `content`."""
+    """Return the last assistant message that has text. In structured output, `text` or `content`."""
     returned = output.output if isinstance(output, Run) else output
     text = word(returned, "text") or word(returned, "content")
     if text and recognise_output(returned, ()) is None:
@@ -81,14 +81,14 @@ def get_combined_system_prompt(input: Any) -> str:
 
 
 def get_conversation_history_from_run_input(input: Any, max_messages: int = 10) -> str | None:
-    """The latest messages before the last question, as `role: text` lines."""
+    """Return the latest messages before the last question, as `role: text` lines."""
     messages = input.messages if isinstance(input, Run) else _input(input)
     lines = transcript(earlier_turns(messages)) or []
     return "\n".join(lines[max(len(lines) - max_messages, 0) :]) or None
 
 
 def get_reasoning_from_run_output(output: Any) -> str | None:
-    """The first reasoning that the assistant showed."""
+    """Return the first reasoning that the assistant showed."""
     return next((message.reasoning for message in _output(output) if message.reasoning), None)
 
 
@@ -101,7 +101,7 @@ def extract_agent_response_messages(output: Any) -> list[str]:
 
 
 def extract_tool_calls(output: Any) -> ExtractedToolCalls:
-    """The tools' names in order, with repeats and failed calls, and where each call is."""
+    """Return the tools' names in order, with repeats and failed calls, and where each call is."""
     infos = [
         ToolCallInfo(call.name, call.id, message_index, invocation_index)
         for message_index, message in enumerate(_with_calls(output))
@@ -111,7 +111,7 @@ def extract_tool_calls(output: Any) -> ExtractedToolCalls:
 
 
 def extract_tool_results(output: Any) -> list[ToolResultInfo]:
-    """The calls that returned something."""
+    """Return the calls that returned something."""
     calls = (call for message in _with_calls(output) for call in message.tool_calls)
     return [ToolResultInfo(call.name, call.id, call.args, call.result) for call in calls if call.result is not None]
 
@@ -159,7 +159,7 @@ def _with_calls(output: Any) -> tuple[Message, ...]:
 
 
 def _run_that_returned(output: Any) -> Run | None:
-    """The run behind `ctx.run.output`, from the calling step. Plain text alone would seem to have called no tool."""
+    """Find the run behind `ctx.run.output` in the calling step. Its text alone would show no tool calls."""
     activity = current.get()
     run: Run | None = activity.scored.run if activity and activity.scored else None
     return run if run is not None and run.output is output else None
