@@ -15,9 +15,11 @@ from evaltui.cli.arguments import add_commands, run_parser
 from evaltui.cli.conclusion import Conclusion
 from evaltui.cli.config import load_settings
 from evaltui.cli.terminal_guard import guarding_terminal
-from evaltui.reports import terminal, wording
+from evaltui.presentation import formatting
+from evaltui.presentation.styled import Style
+from evaltui.reports import terminal
 from evaltui.reports.json_report import read_report
-from evaltui.reports.printer import Printer, Style, StyledText
+from evaltui.reports.printer import Printable, Printer
 from evaltui.results.comparison import Comparison, check_baseline, compare_runs, compare_suites
 from evaltui.results.run_state import ExitCode, RunState
 from evaltui.results.suite_state import SuiteState
@@ -53,17 +55,17 @@ def _runs(flags: argparse.Namespace) -> int:
     if not runs:
         out.line("No runs yet in this folder.")
         return ExitCode.OK
-    header: list[StyledText] = [(name, "dim") for name in ("run", "started", "verdict", "items", "commit", "suites")]
+    header: list[Printable] = [(name, "dim") for name in ("run", "started", "verdict", "items", "commit", "suites")]
     out.table([header, *map(_row_of, runs)], indent=0)
     return ExitCode.OK
 
 
-def _row_of(run: PastRun) -> list[StyledText]:
+def _row_of(run: PastRun) -> list[Printable]:
     started = datetime.fromisoformat(run.info.started_at).astimezone().strftime("%Y-%m-%d %H:%M:%S")
     outcome, selection = run.outcome, run.info.selection
     styles: dict[str, Style] = {"passed": "good", "scored": "warn", "failed": "bad"}
     notes = [
-        wording.listing(outcome.suites, 3) if outcome else None,
+        formatting.listing(outcome.suites, 3) if outcome else None,
         f"-k {one_line(selection.filter, 20)}" if selection.filter else None,
         "shard {}/{}".format(*selection.shard) if selection.shard else None,
         one_line(outcome.trigger, 50) if outcome and outcome.trigger else None,
@@ -74,7 +76,7 @@ def _row_of(run: PastRun) -> list[StyledText]:
         (run.label, styles.get(run.label, "")),
         f"{outcome.items:,}" if outcome else "",
         (run.info.commit or "")[:7],
-        wording.joined(notes),
+        formatting.joined(notes),
     ]
 
 
@@ -99,7 +101,7 @@ def _open_run_or_suite(reference: str) -> tuple[RunState, RunState | SuiteState]
             state = _open_run(run)
             names = [suite.name for suite in state.suites]
             if (suite := state.suite(name)) is None:
-                hint = did_you_mean(name, names) or f" It has: {wording.listing(names)}."
+                hint = did_you_mean(name, names) or f" It has: {formatting.listing(names)}."
                 raise UsageError(f'{run} has no suite "{name}".{hint}')
             return state, suite
     state = _open_run(reference)
@@ -113,8 +115,10 @@ def _show(flags: argparse.Namespace) -> int:
         found = [(suite, item) for suite in state.suites for item in suite.finished_items() if flags.item in item.id]
         if not found:
             raise UsageError(f'no item\'s id has "{flags.item}".')
+        from evaltui.reports.trace import print_item
+
         for suite, item in found:
-            terminal.print_item(suite, item, sys.stdout)
+            print_item(suite, item, sys.stdout)
     elif flags.headless or not (sys.stdin.isatty() and sys.stdout.isatty()):
         comparison = compare_runs(baseline, state) if baseline else None
         terminal.print_summary(state, sys.stdout, comparison=comparison, prices=settings.prices)

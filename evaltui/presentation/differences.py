@@ -5,12 +5,11 @@ from typing import NamedTuple
 from evaltui.analysis.item_changes import ItemFinder, differs, shown_output
 from evaltui.base.text import one_line
 from evaltui.base.values import to_text
-from evaltui.presentation import marks
+from evaltui.presentation import changes, formatting, marks
 from evaltui.presentation.spans import spans_of
 from evaltui.presentation.styled import GAP, Line, StyledText
 from evaltui.presentation.trace import scorer_key
 from evaltui.presentation.tree import ChangedField, Field, Node, Nodes, Section, place_of
-from evaltui.reports import changes, wording
 from evaltui.results.comparison import SuiteComparison, compare_suites
 from evaltui.results.records import ItemResult, ScorerInfo, ScorerResult
 from evaltui.results.suite_state import SuiteState
@@ -102,14 +101,14 @@ def _tools(item: ItemResult) -> str:
 
 def _explained(result: ScorerResult, score: str = "") -> str:
     skip = result.not_scorable
-    return wording.joined([score, result.error, skip.reason if skip else result.reason]) or "no reason given"
+    return formatting.joined([score, result.error, skip.reason if skip else result.reason]) or "no reason given"
 
 
 def _scorer(info: ScorerInfo, was: ScorerResult | None, now: ScorerResult | None) -> Section:
     def outcome(result: ScorerResult | None) -> str:
         if result is None or result.score is None:
             return "none" if result is None else "error" if result.error else "not scorable"
-        return wording.score_text(result.score, info)
+        return formatting.score_text(result.score, info)
 
     changed = was is None or now is None or (was.score, was.error) != (now.score, now.error)
     scores: Line = [(outcome(now), "dim")]

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from time import monotonic
 
+from evaltui.presentation import formatting
 from evaltui.presentation.styled import Line, StyledText
-from evaltui.reports import wording
 from evaltui.results.comparison import lower_is_better
 from evaltui.results.records import TOLERANCE, JudgeCalls, ScorerInfo, ScorerResult
 from evaltui.results.suite_state import SuiteState
@@ -79,7 +79,7 @@ def result_cell(info: ScorerInfo, result: ScorerResult, *, colourless: bool) -> 
     if info.role == "gate" and (result.raised or result.score in (0, info.scale)):
         cell = [STATUS["failed" if missed else "passed"]]
     else:
-        cell = [(wording.score_text(result.score, info), f"{miss_style(info)} bold" if missed else "")]
+        cell = [(formatting.score_text(result.score, info), f"{miss_style(info)} bold" if missed else "")]
         if missed and (colourless or info.role == "gate"):
             cell.append(STATUS["failed" if info.role == "gate" else "low"])
     return cell if result.error is None else [*cell, STATUS["error"]]

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
+Style = Literal["", "bold", "dim", "good", "warn", "bad", "note"]  # the styles that every display has
 StyledText = tuple[str, str]  # text, and the names of its styles
 Line = Sequence[StyledText]
 

@@ -10,12 +10,11 @@ from msgspec import Struct
 
 from evaltui.base.text import one_line, plural
 from evaltui.messages.types import Message, ToolCall
-from evaltui.presentation import marks
+from evaltui.presentation import formatting, marks
 from evaltui.presentation.spans import pair_calls, read_as, read_message, spans_of, turns_of
 from evaltui.presentation.styled import GAP, Line, StyledText
 from evaltui.presentation.tree import Field, Nodes, Section
 from evaltui.presentation.values import preview
-from evaltui.reports import wording
 from evaltui.results.records import ItemResult, Span
 
 
@@ -177,9 +176,9 @@ def _message(message: Message, *, with_text: bool = True) -> Nodes:
 
 
 def _facts(span: Span) -> Line:
-    took = None if span.duration_ms is None else wording.duration(span.duration_ms)
-    first = None if span.first_token_ms is None else f"first token {wording.duration(span.first_token_ms)}"
-    facts = wording.joined([took, first, wording.tokens_text([span.usage]) if span.usage else None])
+    took = None if span.duration_ms is None else formatting.duration(span.duration_ms)
+    first = None if span.first_token_ms is None else f"first token {formatting.duration(span.first_token_ms)}"
+    facts = formatting.joined([took, first, formatting.tokens_text([span.usage]) if span.usage else None])
     return [*([GAP, (facts, "dim")] if facts else []), *([GAP, marks.REUSED, (" replayed", "note")] * span.replayed)]
 
 
@@ -193,7 +192,7 @@ def _tool_call(call: ToolCall, nested: Callable[[], Nodes] | None = None) -> Sec
         yield from nested() if nested else ()
         yield Field("result", call.result)
         yield Field("error", call.problem, "bad")
-        yield Field("took", None if call.duration_ms is None else wording.duration(call.duration_ms), "dim")
+        yield Field("took", None if call.duration_ms is None else formatting.duration(call.duration_ms), "dim")
 
     outcome = [(one_line(call.problem), "bad")] if call.problem else preview(call.result, 200)
     summary = [*preview(call.args, 60), (" → ", "dim"), *outcome]

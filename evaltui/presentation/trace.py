@@ -4,12 +4,11 @@ from functools import partial
 
 from evaltui.analysis.item_changes import shown_output
 from evaltui.base.text import one_line, plural
-from evaltui.presentation import marks
+from evaltui.presentation import formatting, marks
 from evaltui.presentation.styled import GAP, Line, StyledText, join, styled
 from evaltui.presentation.timeline import Timeline
 from evaltui.presentation.tree import Field, FileLine, Nodes, Section, place_of
 from evaltui.presentation.values import preview
-from evaltui.reports import wording
 from evaltui.results.events import ItemProgress
 from evaltui.results.records import ErrorDetail, ItemResult, ScorerInfo, ScorerResult, StepResult
 from evaltui.results.suite_state import SuiteState
@@ -56,7 +55,7 @@ def error_nodes(error: str | None, detail: ErrorDetail | None) -> Nodes:
     label = f"error in {detail.step}" if detail and detail.step else "error"
     yield Field(label, error, "error", place=place)
     if error is not None and detail is not None:
-        where = wording.place(detail.file, detail.line)
+        where = formatting.place(detail.file, detail.line)
         yield Field("at", where or None, place=place)
         yield Field("", detail.excerpt, place=place)
         yield Field("traceback", detail.traceback, place=place)
@@ -64,17 +63,17 @@ def error_nodes(error: str | None, detail: ErrorDetail | None) -> Nodes:
 
 def _under_way(progress: ItemProgress) -> Line:
     step = "running" if progress.scorer_id is None else progress.step
-    doing = f"{step}… {wording.duration(progress.elapsed_ms)}"
+    doing = f"{step}… {formatting.duration(progress.elapsed_ms)}"
     return join([[(doing, "focus")], [(one_line(progress.waiting or ""), "warn")]])
 
 
 def _target(suite: SuiteState, item: ItemResult) -> Section:
     label = one_line(suite.plan.target or "recorded output", 80)
-    facts = wording.joined([label, wording.duration(item.duration_ms) if item.duration_ms else ""])
+    facts = formatting.joined([label, formatting.duration(item.duration_ms) if item.duration_ms else ""])
     reused = [marks.REUSED, (" reused", "note")] if item.reused else []
     head = [("target", "bold"), GAP, *join([[(facts, "dim")], reused])]
     returned = item.output if shown_output(item) is not item.output else None
-    usage = wording.usage_text(item)
+    usage = formatting.usage_text(item)
 
     def children() -> Nodes:
         yield from Timeline(item).nodes()
@@ -100,9 +99,9 @@ def _scorer(info: ScorerInfo, result: ScorerResult, was: ScorerResult | None) ->
     head: list[StyledText] = [mark, (f" {one_line(info.id, 200)}", "bold"), GAP]
     skip = result.not_scorable
     if result.score is not None:
-        head.append((wording.score_text(result.score, info), mark[1] if info.misses(result) else ""))
+        head.append((formatting.score_text(result.score, info), mark[1] if info.misses(result) else ""))
         if was is not None and was.score is not None and (arrow := marks.arrow(info, result.score - was.score))[0]:
-            head += [(" ", ""), arrow, (f" was {wording.score_text(was.score, info)}", "dim")]
+            head += [(" ", ""), arrow, (f" was {formatting.score_text(was.score, info)}", "dim")]
     else:
         head.append(("error" if skip is None else "no evidence" if skip.lacks_evidence else "not scorable", mark[1]))
     reason = skip.reason if skip else result.reason
@@ -112,7 +111,7 @@ def _scorer(info: ScorerInfo, result: ScorerResult, was: ScorerResult | None) ->
         yield from error_nodes(result.error, result.error_detail)
         broken = result.error_detail.step if result.error_detail else None
         yield from (_step(step, open=step.name == broken) for step in result.steps)
-        yield Field("role", wording.role_text(info), "dim")
+        yield Field("role", formatting.role_text(info), "dim")
 
     return Section(
         scorer_key(info.id),
@@ -128,7 +127,7 @@ def _scorer(info: ScorerInfo, result: ScorerResult, was: ScorerResult | None) ->
 def _step(step: StepResult, *, open: bool = False) -> Section:
     head: list[StyledText] = [
         (f"{step.name:<16}", "note"),
-        (f"{step.kind:<8} {wording.duration(step.duration_ms):>7}", "dim"),
+        (f"{step.kind:<8} {formatting.duration(step.duration_ms):>7}", "dim"),
     ]
     head += [("  judge ", "dim"), *marks.calls(step.judge_calls)]
     if step.used_network:
@@ -136,13 +135,13 @@ def _step(step: StepResult, *, open: bool = False) -> Section:
 
     def children() -> Nodes:
         attempts = plural(len(step.attempts), "attempt") if step.attempts else ""
-        yield Field("model", wording.joined([step.model, wording.usage_text(step), attempts]) or None, "dim")
+        yield Field("model", formatting.joined([step.model, formatting.usage_text(step), attempts]) or None, "dim")
         yield Field("instructions", step.instructions or None, open=False)
         yield Field("prompt", step.prompt)
         for number, attempt in enumerate(step.attempts, 1):
             label = f"attempt {number}"
             if attempt.error is not None:
-                yield Field(label, f"{attempt.error} ({wording.duration(attempt.duration_ms)})", "warn")
+                yield Field(label, f"{attempt.error} ({formatting.duration(attempt.duration_ms)})", "warn")
                 yield Field(f"{label} reply", attempt.reply, open=False)
         yield Field("raw reply", step.reply)
         yield Field("", "no result", "dim") if step.result is None else Field("result", step.result)

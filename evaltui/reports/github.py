@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from evaltui.base.locations import display_path
 from evaltui.base.text import clean, one_line
-from evaltui.reports import wording
-from evaltui.reports.findings import failing_items
+from evaltui.presentation import formatting
+from evaltui.presentation.findings import failing_items
 from evaltui.reports.printer import defuse
 from evaltui.results.comparison import Comparison
 from evaltui.results.run_state import RunState
@@ -22,15 +22,15 @@ def append_step_summary(path: str, markdown: bytes) -> None:
 
 def annotations(state: RunState, comparison: Comparison | None) -> Iterator[str]:
     """At most one command for each suite, since a step shows only ten of each level."""
-    if wording.fails_as_a_whole(state, comparison):
-        label, _, reasons = wording.run_outcome(state, comparison)
+    if formatting.fails_as_a_whole(state, comparison):
+        label, _, reasons = formatting.run_outcome(state, comparison)
         yield _command("error", reasons, title=f"evaltui: {label.lower()}")
     for suite in state.suites:
         compared = comparison.suite(suite.name) if comparison else None
         regressions = compared.reasons() if compared and compared.regressed else []
         if not (reasons := suite.reasons() + regressions):
             continue
-        outcome, style = wording.suite_outcome(suite)
+        outcome, style = formatting.suite_outcome(suite)
         regressed = regressions and comparison and comparison.enforced
         fails = style == "bad" or (suite.verdict == "scored" and state.info.strict) or regressed
         title = f"evaltui: {one_line(suite.name)} {outcome if suite.reasons() else 'regressed'}"
@@ -41,7 +41,7 @@ def _examples(suite: SuiteState) -> list[str]:
     if suite.error is not None:
         return [suite.error]
     failing, more = failing_items(suite, 5)
-    lines = [f"{wording.item_name(suite, item)}: {misses[0].text(200)}" for item, misses in failing]
+    lines = [f"{formatting.item_name(suite, item)}: {misses[0].text(200)}" for item, misses in failing]
     return [*lines, f"and {more:,} more"] if more else lines
 
 

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 
 from evaltui.base.text import clean, one_line
 from evaltui.base.values import to_text
-from evaltui.reports import wording
-from evaltui.reports.findings import ErrorGroup, errors_of, misses_of
+from evaltui.presentation import formatting
+from evaltui.presentation.findings import ErrorGroup, errors_of, misses_of
 from evaltui.reports.printer import defuse
 from evaltui.results.comparison import Comparison
 from evaltui.results.records import ItemResult
@@ -72,8 +72,8 @@ def _groups(state: RunState, comparison: Comparison | None) -> Iterator[_Group]:
         if changes and changes.regressed:
             tests.append(_Test("no regression", "failure", "; ".join(changes.reasons())))
         yield _Group(suite, suite.name, suite.ending.duration_ms if suite.ending else 0.0, tests)
-    if wording.fails_as_a_whole(state, comparison):
-        label, _, reasons = wording.run_outcome(state, comparison)
+    if formatting.fails_as_a_whole(state, comparison):
+        label, _, reasons = formatting.run_outcome(state, comparison)
         test = _Test("run is complete", "error", f"{label.lower()}: {'; '.join(reasons)}")
         yield _Group(None, "evaltui", 0.0, [test])
 
@@ -97,7 +97,7 @@ def _suite_tests(suite: SuiteState, strict: bool) -> Iterator[_Test]:
         elif key in missed:
             yield _Test(name, "failure" if strict else "skipped", f"scored: {missed[key]}")
         elif tally.held and suite.complete:
-            yield _Test(name, None, f"{wording.mean_text(tally)} holds {wording.role_text(tally.info)}")
+            yield _Test(name, None, f"{formatting.mean_text(tally)} holds {formatting.role_text(tally.info)}")
         else:
             yield _Test(name, "skipped", "undecided, since the suite is incomplete")
 
@@ -105,7 +105,7 @@ def _suite_tests(suite: SuiteState, strict: bool) -> Iterator[_Test]:
 def _item_tests(suite: SuiteState) -> Iterator[_Test]:
     tolerated = suite.coverage().within_max_errors
     for index, item in enumerate(suite.items):
-        name = wording.trial_name(suite, suite.case_id(index), index % suite.plan.repeat)
+        name = formatting.trial_name(suite, suite.case_id(index), index % suite.plan.repeat)
         if item is None:
             yield _Test(name, "skipped", "did not finish")
             continue
@@ -147,7 +147,7 @@ def _error_text(error: ErrorGroup) -> str:
     if error.reply is not None:
         lines.append(f"the judge replied: {one_line(error.reply, _TEXT_LIMIT)}")
     if error.detail and error.detail.excerpt:
-        lines += [wording.place(error.detail.file, error.detail.line), error.detail.excerpt]
+        lines += [formatting.place(error.detail.file, error.detail.line), error.detail.excerpt]
     return "\n".join(lines)
 
 

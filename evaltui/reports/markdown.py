@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from evaltui.base.settings import Price
 from evaltui.base.text import clean, one_line, plural
 from evaltui.base.values import to_text
-from evaltui.reports import changes, wording
-from evaltui.reports.findings import error_groups, failing_items, hints
+from evaltui.presentation import changes, formatting
+from evaltui.presentation.findings import error_groups, failing_items, hints
 from evaltui.reports.printer import defuse
 from evaltui.results.comparison import Comparison, SuiteComparison
 from evaltui.results.run_state import RunState
@@ -34,7 +34,7 @@ def markdown_report(state: RunState, comparison: Comparison | None, prices: Mapp
 
 
 def _blocks(state: RunState, comparison: Comparison | None, prices: Mapping[str, Price]) -> Iterator[str]:
-    label, style, reasons = wording.run_outcome(state, comparison)
+    label, style, reasons = formatting.run_outcome(state, comparison)
     yield f"## {_ICONS.get(style, '▫️')} evaltui: {label.lower()}"
     if state.verdict == "passed" and label == "PASSED":
         yield f"{reasons.pop(0).capitalize()}."
@@ -42,7 +42,7 @@ def _blocks(state: RunState, comparison: Comparison | None, prices: Mapping[str,
         more = [f"- and {len(reasons) - 10:,} more"] if len(reasons) > 10 else []
         yield "\n".join([*(f"- {_code(reason, 300)}" for reason in reasons[:10]), *more])
     commit = f"commit {_code(state.info.commit[:12])}" if state.info.commit else None
-    yield wording.joined([wording.totals_text(state), commit])
+    yield formatting.joined([formatting.totals_text(state), commit])
     if comparison is not None:
         base = f" ({_code(comparison.baseline_commit[:12])})" if comparison.baseline_commit else ""
         yield f"**Against the baseline**{base}: {changes.conclusion(comparison)[0].lower()}."
@@ -51,33 +51,39 @@ def _blocks(state: RunState, comparison: Comparison | None, prices: Mapping[str,
 
     def urgency(suite: SuiteState) -> int:
         compared = comparison and comparison.suite(suite.name)
-        return 0 if compared and compared.reasons() else {"bad": 0, "warn": 1}.get(wording.suite_outcome(suite)[1], 2)
+        return (
+            0 if compared and compared.reasons() else {"bad": 0, "warn": 1}.get(formatting.suite_outcome(suite)[1], 2)
+        )
 
-    for suite in sorted(wording.shown_suites(state), key=urgency):
+    for suite in sorted(formatting.shown_suites(state), key=urgency):
         yield from _suite_blocks(suite, prices)
         if comparison and (compared := comparison.suite(suite.name)):
             yield from _comparison_blocks(compared)
 
 
 def _suite_blocks(suite: SuiteState, prices: Mapping[str, Price]) -> Iterator[str]:
-    outcome, style = wording.suite_outcome(suite)
+    outcome, style = formatting.suite_outcome(suite)
     yield f"### {_ICONS.get(style, '▫️')} {_code(suite.name)}: {outcome}"
-    size = wording.size_text(suite) if suite.loaded else None
-    yield wording.joined([_code(suite.plan.path), size, *wording.spending_text(suite, prices)])
+    size = formatting.size_text(suite) if suite.loaded else None
+    yield formatting.joined([_code(suite.plan.path), size, *formatting.spending_text(suite, prices)])
     rows = []
     for key, tally in suite.tallies.items():
         info, noise = tally.info, estimate(suite, key)
-        name = f"{wording.scorer_mark(suite, tally)[0]} {_code(key)}"
-        figures = [wording.mean_text(tally), wording.interval_text(info, noise), wording.coverage_text(suite, tally)]
-        notes = ", ".join(wording.scorer_notes(tally, noise))
-        rows.append([name, wording.role_text(info), *figures, wording.judge_text(suite, info), notes])
+        name = f"{formatting.scorer_mark(suite, tally)[0]} {_code(key)}"
+        figures = [
+            formatting.mean_text(tally),
+            formatting.interval_text(info, noise),
+            formatting.coverage_text(suite, tally),
+        ]
+        notes = ", ".join(formatting.scorer_notes(tally, noise))
+        rows.append([name, formatting.role_text(info), *figures, formatting.judge_text(suite, info), notes])
     if rows:
         yield _table(["Scorer", "Role", "Mean", "95% interval", "Items", "Judge calls", "Notes"], rows)
     failing, more = failing_items(suite, 10)
     if failing:
         rows = [
             [
-                _code(wording.item_name(suite, item)),
+                _code(formatting.item_name(suite, item)),
                 "<br>".join(_code(miss.text(300), 400) for miss in misses[:3]),
                 _code(item.answer or to_text(item.output), 200),
             ]
@@ -88,12 +94,12 @@ def _suite_blocks(suite: SuiteState, prices: Mapping[str, Price]) -> Iterator[st
     yield from (f"⚠️ {_code(hint, 600)}" for hint in hints(suite))
     groups = error_groups(suite)
     for group in groups[:5]:
-        hit = f" on {plural(len(group.items), 'item')}: {_code(wording.listing(group.items, 3), 250)}"
+        hit = f" on {plural(len(group.items), 'item')}: {_code(formatting.listing(group.items, 3), 250)}"
         lines = [group.message[:1500]]
         if group.reply is not None:
             lines.append(f"the judge replied: {one_line(group.reply, 300)}")
         if (detail := group.detail) and detail.excerpt and detail.kind != "judge":
-            lines += ["", wording.place(detail.file, detail.line), detail.excerpt]
+            lines += ["", formatting.place(detail.file, detail.line), detail.excerpt]
         yield f"**Error** in {_code(group.source)}{hit if group.items else ''}\n\n" + _fenced("\n".join(lines))
     if len(groups) > 5:
         yield f"And {plural(len(groups) - 5, 'more distinct error')}, in the JSON report."

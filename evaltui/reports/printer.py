@@ -3,13 +3,13 @@
 import os
 import re
 from collections.abc import Sequence
-from typing import Literal, TextIO
+from typing import TextIO
 from unicodedata import combining, east_asian_width
 
 from evaltui.base.text import clean
+from evaltui.presentation.styled import Style
 
-Style = Literal["", "bold", "dim", "good", "warn", "bad", "note"]
-StyledText = str | tuple[str, Style]
+Printable = str | tuple[str, Style]
 
 _CODES = {"bold": "1", "dim": "2", "good": "1;32", "warn": "1;33", "bad": "1;31", "note": "36"}
 _GLYPHS = {"✓": "+", "✗": "x", "◐": "~", "·": "|", "…": "...", "≥": ">=", "≤": "<=", "→": "->", "━": "#", "─": "-"}
@@ -45,7 +45,7 @@ def fit(text: str, width: int) -> str:
     return text
 
 
-def text_of(span: StyledText) -> str:
+def text_of(span: Printable) -> str:
     return span if isinstance(span, str) else span[0]
 
 
@@ -77,11 +77,11 @@ class Printer:
             text = text.translate(_ASCII).encode(self.encoding, "backslashreplace").decode(self.encoding)
         return text
 
-    def line(self, *spans: StyledText, indent: int = 0) -> None:
+    def line(self, *spans: Printable, indent: int = 0) -> None:
         """One line, however long."""
         self._write([(self.shown(text_of(span)), _style_of(span)) for span in spans], indent)
 
-    def wrapped(self, *spans: StyledText, indent: int = 0, hang: int = 2) -> None:
+    def wrapped(self, *spans: Printable, indent: int = 0, hang: int = 2) -> None:
         """One line, which a terminal gets broken between words, and indented by `hang` more after the first."""
         width = self.width
         if width is None:
@@ -106,14 +106,14 @@ class Printer:
         for line in clean(text).rstrip("\n").split("\n"):
             self.wrapped((line, style), indent=indent, hang=0)
 
-    def table(self, rows: Sequence[Sequence[StyledText]], indent: int = 0) -> None:
+    def table(self, rows: Sequence[Sequence[Printable]], indent: int = 0) -> None:
         """Aligned columns, without the empty ones. Cells that overflow a terminal go on a line of their own."""
         sizes = [[width_of(self.shown(text_of(cell))) for cell in row] for row in rows]
         widths = [max(column) for column in zip(*sizes, strict=True)]
         limit = self.width
         for row, row_sizes in zip(rows, sizes, strict=True):
-            spans: list[StyledText] = []
-            overflow: list[StyledText] = []
+            spans: list[Printable] = []
+            overflow: list[Printable] = []
             used = indent
             for cell, size, width in zip(row, row_sizes, widths, strict=True):
                 if size and spans and (overflow or (limit is not None and used + size > limit)):
@@ -133,5 +133,5 @@ class Printer:
         self.stream.write(f"{' ' * indent}{line}".rstrip() + "\n")
 
 
-def _style_of(span: StyledText) -> Style:
+def _style_of(span: Printable) -> Style:
     return "" if isinstance(span, str) else span[1]

@@ -5,7 +5,7 @@ from time import monotonic
 from typing import TextIO
 
 from evaltui.base.text import one_line, plural
-from evaltui.reports import wording
+from evaltui.presentation import formatting
 from evaltui.reports.printer import Printer, fit
 from evaltui.results.run_state import RunState
 
@@ -41,7 +41,7 @@ class Progress:
         if elapsed - self._last_line >= gap or (wait and not self._told_wait):
             self._last_line = elapsed
             self._told_wait = self._told_wait or bool(wait)
-            self._out.line(wording.joined([_counts(state, elapsed, bar=False), slowest, wait]))
+            self._out.line(formatting.joined([_counts(state, elapsed, bar=False), slowest, wait]))
             self._out.stream.flush()
 
     def close(self) -> None:
@@ -73,14 +73,14 @@ def _counts(state: RunState, elapsed: float, *, bar: bool) -> str:
         filled = _BAR * done // total
         head = ("━" * filled + "─" * (_BAR - filled) + " " if bar else "") + f"{done:,}/{total:,} items"
     else:
-        head = f"loading {wording.listing(state.pending, 2)}".rstrip()
-    return wording.joined(
+        head = f"loading {formatting.listing(state.pending, 2)}".rstrip()
+    return formatting.joined(
         [
             head,
             f"{elapsed:.0f} s",
             "a gate missed" if state.verdict == "failed" else None,
             plural(errors, "error") if errors else None,
-            f"judge {wording.calls_text(calls)}" if calls.live or calls.cached else None,
+            f"judge {formatting.calls_text(calls)}" if calls.live or calls.cached else None,
             f"{plural(len(state.pending), 'file')} to go" if total and state.pending else None,
         ]
     )
@@ -95,6 +95,6 @@ def _activity(state: RunState) -> tuple[str, str]:
     step = ""
     if slowest.elapsed_ms >= _SLOW_MS:
         name = "target" if slowest.scorer_id is None else f"{one_line(slowest.scorer_id, 40)} {slowest.step}"
-        step = f"{name} has run {slowest.elapsed_ms / 1000:.0f} s on {wording.item_name(suite, slowest.item)}"
+        step = f"{name} has run {slowest.elapsed_ms / 1000:.0f} s on {formatting.item_name(suite, slowest.item)}"
     waits = [progress.waiting for _, progress in active if progress.waiting]
     return step, f"{plural(len(waits), 'item')} waiting: {one_line(waits[0])}" if waits else ""

@@ -8,17 +8,16 @@ from typing import TextIO
 from evaltui.base.settings import Price
 from evaltui.base.text import one_line, plural
 from evaltui.base.values import to_text
-from evaltui.reports import wording
-from evaltui.reports.changes import print_comparison
-from evaltui.reports.findings import ErrorGroup, error_groups, failing_items, hints
-from evaltui.reports.printer import Printer, StyledText
-from evaltui.reports.trace import print_item
+from evaltui.presentation import formatting
+from evaltui.presentation.findings import ErrorGroup, error_groups, failing_items, hints
+from evaltui.reports.comparison import print_comparison
+from evaltui.reports.printer import Printable, Printer
 from evaltui.results.comparison import Comparison
 from evaltui.results.run_state import RunState
 from evaltui.results.statistics import estimate
 from evaltui.results.suite_state import SuiteState
 
-__all__ = ["print_comparison", "print_item", "print_plan", "print_summary", "suite_failure_text"]
+__all__ = ["print_comparison", "print_plan", "print_summary", "suite_failure_text"]
 
 MAX_ITEMS = 10
 MAX_ERRORS = 5
@@ -37,7 +36,7 @@ def print_summary(
     out = Printer(stream)
     saved = state.info.id
     elsewhere = f"`evaltui show {saved}`" if saved is not None else "the --json report"
-    for suite in wording.shown_suites(state):
+    for suite in formatting.shown_suites(state):
         if only is None or suite.name in only:
             _print_suite(out, suite, prices)
             _print_findings(out, suite, elsewhere)
@@ -47,9 +46,9 @@ def print_summary(
         out.line()
     _print_warnings(out, state)
     if len(state.suites) > 1 and not state.is_empty:
-        out.wrapped((wording.totals_text(state), "dim"))
-    label, style, reasons = wording.run_outcome(state, comparison)
-    out.wrapped((label, style), "  ", wording.listing(reasons, 6, "; ", 200))
+        out.wrapped((formatting.totals_text(state), "dim"))
+    label, style, reasons = formatting.run_outcome(state, comparison)
+    out.wrapped((label, style), "  ", formatting.listing(reasons, 6, "; ", 200))
     stream.flush()
 
 
@@ -57,7 +56,7 @@ def print_plan(state: RunState, stream: TextIO) -> None:
     """What a run would do, for --dry-run."""
     out = Printer(stream)
     items = calls = 0
-    for suite in wording.shown_suites(state):
+    for suite in formatting.shown_suites(state):
         if suite.error is not None:
             _print_suite(out, suite, {})
             _print_findings(out, suite, "")
@@ -65,23 +64,27 @@ def print_plan(state: RunState, stream: TextIO) -> None:
             continue
         plan = suite.plan
         target = f"target {plan.target}" if plan.target else "recorded outputs"
-        out.wrapped((suite.name, "bold"), "  ", (wording.joined([plan.path, wording.size_text(suite), target]), "dim"))
-        rows: list[list[StyledText]] = []
+        out.wrapped(
+            (suite.name, "bold"), "  ", (formatting.joined([plan.path, formatting.size_text(suite), target]), "dim")
+        )
+        rows: list[list[Printable]] = []
         for info in plan.scorers:
-            count = wording.applies_to(suite, info)
+            count = formatting.applies_to(suite, info)
             planned = count * info.judge_steps
             judges = ", ".join(info.models)  # a scripted model's label says so
             spend = f"up to {plural(planned, 'judge call')}" if planned else "0 judge calls"
-            rows.append([one_line(info.id, 48), wording.role_text(info), plural(count, "item"), spend, (judges, "dim")])
+            rows.append(
+                [one_line(info.id, 48), formatting.role_text(info), plural(count, "item"), spend, (judges, "dim")]
+            )
             calls += planned
         out.table(rows, indent=2)
         out.line()
         items += len(suite.items)
     _print_warnings(out, state)
     if broken := [suite.name for suite in state.suites if suite.error is not None]:
-        out.line(("DRY RUN", "bad"), f"  did not load: {wording.listing(broken)}")
+        out.line(("DRY RUN", "bad"), f"  did not load: {formatting.listing(broken)}")
     elif state.is_empty:
-        label, style, reasons = wording.run_outcome(state)
+        label, style, reasons = formatting.run_outcome(state)
         out.line((label, style), "  ", *reasons)
     else:
         spend = f"up to {plural(calls, 'judge call')} before retries" if calls else "0 judge calls"
@@ -94,7 +97,7 @@ def suite_failure_text(suite: SuiteState) -> str:
     stream = StringIO()
     out = Printer(stream)
     out.colour = False
-    head, reasons = f"{suite.name}: {wording.suite_outcome(suite)[0]}", suite.reasons()
+    head, reasons = f"{suite.name}: {formatting.suite_outcome(suite)[0]}", suite.reasons()
     out.line(f"{head} ({'; '.join(reasons)})" if reasons else head)
     _print_findings(out, suite, "")
     return stream.getvalue().rstrip()
@@ -109,34 +112,34 @@ def _print_suite(out: Printer, suite: SuiteState, prices: Mapping[str, Price]) -
     facts = [suite.plan.path]
     if suite.loaded:
         took = suite.ending and suite.ending.duration_ms
-        facts += [wording.size_text(suite), wording.duration(took) if took else ""]
-    out.wrapped((suite.name, "bold"), "  ", wording.suite_outcome(suite), "  ", (wording.joined(facts), "dim"))
+        facts += [formatting.size_text(suite), formatting.duration(took) if took else ""]
+    out.wrapped((suite.name, "bold"), "  ", formatting.suite_outcome(suite), "  ", (formatting.joined(facts), "dim"))
     if suite.stale:
         out.wrapped(("stale", "warn"), ": its files have changed since these results", indent=2)
     if suite.trigger or suite.target_note:
-        out.wrapped((wording.joined([suite.trigger, suite.target_note]), "note"), indent=2)
-    rows: list[list[StyledText]] = []
+        out.wrapped((formatting.joined([suite.trigger, suite.target_note]), "note"), indent=2)
+    rows: list[list[Printable]] = []
     unstable: dict[str, None] = {}
     for key, tally in suite.tallies.items():
         noise = estimate(suite, key)
         unstable |= dict.fromkeys(noise.unstable_items)
-        mark, style = wording.scorer_mark(suite, tally)
+        mark, style = formatting.scorer_mark(suite, tally)
         rows.append(
             [
                 (f"{mark} {one_line(key, 48)}", style if style in ("bad", "warn") else ""),
-                (wording.role_text(tally.info), "dim"),
-                (wording.mean_text(tally), "bold" if style == "dim" else style),
-                (wording.interval_text(tally.info, noise), "dim"),
-                (wording.coverage_text(suite, tally), "" if tally.scored < len(suite.items) else "dim"),
-                f"judge {wording.judge_text(suite, tally.info)}",
-                (", ".join(wording.scorer_notes(tally, noise)), "note"),
+                (formatting.role_text(tally.info), "dim"),
+                (formatting.mean_text(tally), "bold" if style == "dim" else style),
+                (formatting.interval_text(tally.info, noise), "dim"),
+                (formatting.coverage_text(suite, tally), "" if tally.scored < len(suite.items) else "dim"),
+                f"judge {formatting.judge_text(suite, tally.info)}",
+                (", ".join(formatting.scorer_notes(tally, noise)), "note"),
             ]
         )
     out.table(rows, indent=2)
-    if spending := wording.spending_text(suite, prices):
-        out.wrapped((wording.joined(spending), "dim"), indent=2)
+    if spending := formatting.spending_text(suite, prices):
+        out.wrapped((formatting.joined(spending), "dim"), indent=2)
     if unstable:
-        out.wrapped(("unstable", "warn"), f" across trials: {wording.listing(list(unstable))}", indent=2)
+        out.wrapped(("unstable", "warn"), f" across trials: {formatting.listing(list(unstable))}", indent=2)
 
 
 def _print_findings(out: Printer, suite: SuiteState, elsewhere: str) -> None:
@@ -145,15 +148,15 @@ def _print_findings(out: Printer, suite: SuiteState, elsewhere: str) -> None:
     for entry in failing:
         item = entry.item
         out.line()
-        mark: StyledText = ("✗ ", "bad") if entry.missed_gate else ("◐ ", "warn")
-        name = wording.item_name(suite, item)
-        out.wrapped(mark, (name, "bold"), "  ", (wording.place(item.file, item.line), "dim"), indent=2)
+        mark: Printable = ("✗ ", "bad") if entry.missed_gate else ("◐ ", "warn")
+        name = formatting.item_name(suite, item)
+        out.wrapped(mark, (name, "bold"), "  ", (formatting.place(item.file, item.line), "dim"), indent=2)
         out.wrapped(("input   ", "dim"), one_line(to_text(item.input), 200), indent=4, hang=8)
         out.wrapped(("output  ", "dim"), one_line(item.answer or to_text(item.output), 200), indent=4, hang=8)
         for miss in entry.misses[:_MAX_MISSES]:
             out.wrapped(miss.text(), indent=4)
         if rest := [miss.info.id for miss in entry.misses[_MAX_MISSES:]]:
-            out.wrapped(f"also missed: {wording.listing(rest)}", indent=4)
+            out.wrapped(f"also missed: {formatting.listing(rest)}", indent=4)
     if more:
         out.line()
         out.wrapped((f"… and {plural(more, 'more failing item')}{where}", "note"), indent=2)
@@ -170,7 +173,7 @@ def _print_findings(out: Printer, suite: SuiteState, elsewhere: str) -> None:
 
 
 def _print_error(out: Printer, group: ErrorGroup) -> None:
-    hit = f" on {plural(len(group.items), 'item')}: {wording.listing(group.items, 3)}" if group.items else ""
+    hit = f" on {plural(len(group.items), 'item')}: {formatting.listing(group.items, 3)}" if group.items else ""
     out.wrapped(("! error", "bad"), f" in {one_line(group.source, 200)}{hit}", indent=2)
     lines = group.message[:2000].strip().split("\n")
     cut = len(lines) > 12 or len(group.message) > 2000
@@ -178,7 +181,7 @@ def _print_error(out: Printer, group: ErrorGroup) -> None:
     if group.reply is not None:
         out.wrapped(("the judge replied: ", "dim"), one_line(group.reply, 300) or "(nothing)", indent=4)
     if (detail := group.detail) is not None and detail.file:
-        out.line((wording.place(detail.file, detail.line), "note"), indent=4)
+        out.line((formatting.place(detail.file, detail.line), "note"), indent=4)
         if detail.kind != "judge":  # the user's code is not at fault there
             for line in (detail.excerpt or "").splitlines():
                 out.line((line, "" if line.startswith(">") else "dim"), indent=4)

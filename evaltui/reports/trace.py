@@ -4,12 +4,11 @@ from collections.abc import Iterable
 from typing import TextIO
 
 from evaltui.base.values import to_text
-from evaltui.presentation import marks
-from evaltui.presentation.styled import GAP, Line
+from evaltui.presentation import formatting, marks
+from evaltui.presentation.styled import GAP, Line, Style
 from evaltui.presentation.trace import item_nodes
 from evaltui.presentation.tree import Field, Node, Section, visible
-from evaltui.reports import wording
-from evaltui.reports.printer import Printer, Style
+from evaltui.reports.printer import Printer
 from evaltui.results.records import ItemResult
 from evaltui.results.suite_state import SuiteState
 
@@ -27,9 +26,11 @@ _STYLES: dict[str, Style] = {
 def print_item(suite: SuiteState, item: ItemResult, stream: TextIO) -> None:
     out = Printer(stream)
     status = suite.status_of(item)
-    where = wording.joined([suite.name, wording.place(item.file, item.line)])
+    where = formatting.joined([suite.name, formatting.place(item.file, item.line)])
     _print_line(
-        out, [(wording.item_name(suite, item), "bold"), GAP, (status, marks.STATUS[status][1]), GAP, (where, "dim")], 0
+        out,
+        [(formatting.item_name(suite, item), "bold"), GAP, (status, marks.STATUS[status][1]), GAP, (where, "dim")],
+        0,
     )
     _print_nodes(out, item_nodes(suite, item), 2)
     out.line()

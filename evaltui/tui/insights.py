@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from evaltui.analysis.item_changes import mean_changes
 from evaltui.base.settings import Price
-from evaltui.reports.wording import dollars_text
+from evaltui.presentation.formatting import dollars_text
 from evaltui.results.comparison import compare_suites
 from evaltui.results.pricing import cost
 from evaltui.results.records import Estimate, Usage

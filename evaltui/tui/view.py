@@ -127,7 +127,7 @@ class View:
         self._query_is_new = self._query_is_new and self.listing.behind
 
     def keep_suite(self) -> None:
-        """Stay on the suite that is shown. Until then the view follows the top suite, since suites load in any order."""
+        """Stay on the suite that is shown. Until then the view shows the top suite, as suites load in any order."""
         if self._name is None and self.suite is not None:
             self._name = self.suite.name
 

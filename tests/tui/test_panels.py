@@ -49,7 +49,7 @@ async def test_an_error_a_skip_and_a_low_score_look_different_without_colour(mon
     results = [states.errored(), states.skipped(), states.skipped(lacks_evidence=True), 0, 1]
     async with using(states.run(states.suite_of_scores(states.threshold(), results))) as user:
         rows = [user.row(f"c{number}").removesuffix(" answer") for number in range(5)]
-        assert rows == ["! c0 ! error", "✓ c1 n/a", "✓ c2 ? n/a", "◐ c3 0.00◐", "✓ c4 1.00"]
+        assert rows == ["! c0 ! error", "✓ c1 n/a", "! c2 ? n/a", "◐ c3 0.00◐", "✓ c4 1.00"]
         assert "INCOMPLETE" in user.lines[0] and "2/5" in user.row("tone", "scorers")
         styles = [segment.style for strip in user.app.screen._compositor.render_strips() for segment in strip]
         assert all(each.color is None or each.color.is_default for each in styles if each)

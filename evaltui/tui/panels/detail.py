@@ -3,10 +3,9 @@
 from typing import Literal
 
 from evaltui.base.text import one_line, plural
-from evaltui.presentation import marks
+from evaltui.presentation import formatting, marks
 from evaltui.presentation.trace import error_nodes, item_nodes
 from evaltui.presentation.tree import Field, Nodes, Section, place_of
-from evaltui.reports import wording
 from evaltui.results.records import ScorerInfo
 from evaltui.results.suite_state import SuiteState
 from evaltui.tui.insights import NO_ESTIMATE
@@ -56,7 +55,10 @@ class DetailPanel(OutlinePanel):
         item, progress = view.item_at(index)
         before = view.before.counterpart(item) if view.before and item else None
         case_id = shown.case_id(index)
-        self.heading = [("Trace", ""), (f" · {wording.trial_name(shown, case_id, index % shown.plan.repeat)}", "dim")]
+        self.heading = [
+            ("Trace", ""),
+            (f" · {formatting.trial_name(shown, case_id, index % shown.plan.repeat)}", "dim"),
+        ]
         unstable = case_id in view.noise.unstable
         if view.stale:
             self.corner = [marks.STALE]
@@ -95,19 +97,19 @@ class DetailPanel(OutlinePanel):
     def _scorer_nodes(self, suite: SuiteState, info: ScorerInfo) -> Nodes:
         tally = suite.tallies[info.id]
         estimate = self.view.noise.estimates.get(info.id, NO_ESTIMATE)
-        interval = wording.interval_text(info, estimate)
+        interval = formatting.interval_text(info, estimate)
         past = self.view.insights.past(suite)
         means = [run[info.id] for run in past.trend if info.id in run] if past else []
-        mean = f"{wording.mean_text(tally)} over {wording.coverage_text(suite, tally)}"
+        mean = f"{formatting.mean_text(tally)} over {formatting.coverage_text(suite, tally)}"
         yield Field("", info.description or None)
-        yield Field("role ", wording.role_text(info))
-        yield Field("mean ", wording.joined([mean, interval and f"95% interval {interval}"]))
-        yield Field("notes", wording.joined(wording.scorer_notes(tally, estimate)) or None, "warn")
-        yield Field("judge", wording.joined([wording.judge_text(suite, info), *info.models]))
+        yield Field("role ", formatting.role_text(info))
+        yield Field("mean ", formatting.joined([mean, interval and f"95% interval {interval}"]))
+        yield Field("notes", formatting.joined(formatting.scorer_notes(tally, estimate)) or None, "warn")
+        yield Field("judge", formatting.joined([formatting.judge_text(suite, info), *info.models]))
         yield Field("steps", " → ".join(f"{name} ({kind})" for name, kind in info.steps.items()))
         yield Field("past ", " ".join(f"{mean:.2f}" for mean in means[-10:]) or None)
-        yield Field("unstable", wording.listing(estimate.unstable_items, 20) or None)
-        yield Field("at   ", wording.place(info.file, info.line) or None, place=place_of(info))
+        yield Field("unstable", formatting.listing(estimate.unstable_items, 20) or None)
+        yield Field("at   ", formatting.place(info.file, info.line) or None, place=place_of(info))
         yield from _spread_nodes(list(tally.histogram), info.scale)
 
 
@@ -125,21 +127,21 @@ def _spread_nodes(counts: list[int], scale: float) -> Nodes:
 
 def _suite_nodes(suite: SuiteState) -> Nodes:
     plan, ending, spending = suite.plan, suite.ending, suite.spending
-    label, style = wording.suite_outcome(suite)
+    label, style = formatting.suite_outcome(suite)
     yield Field("verdict", label, style)
     yield from (Field("", reason, style) for reason in suite.reasons())
     if ending is not None:
         yield from error_nodes(ending.error, ending.error_detail)
-    yield Field("file   ", wording.place(plan.path, plan.line), place=(plan.path, plan.line))
+    yield Field("file   ", formatting.place(plan.path, plan.line), place=(plan.path, plan.line))
     if suite.started:
-        took = wording.duration(ending.duration_ms) if ending and ending.duration_ms else None
+        took = formatting.duration(ending.duration_ms) if ending and ending.duration_ms else None
         reused = f"{plural(suite.reused, 'output')} reused" if suite.reused else None
         tokens = [
-            wording.tokens_text(usage) if usage else None for usage in (spending.target_usage, spending.judge_usage)
+            formatting.tokens_text(usage) if usage else None for usage in (spending.target_usage, spending.judge_usage)
         ]
-        yield Field("size   ", wording.joined([wording.size_text(suite), took]))
-        yield Field("target ", wording.joined([plan.target or "recorded outputs", reused, tokens[0]]))
-        yield Field("judge  ", wording.joined([wording.calls_text(suite.judge_calls()), tokens[1]]))
+        yield Field("size   ", formatting.joined([formatting.size_text(suite), took]))
+        yield Field("target ", formatting.joined([plan.target or "recorded outputs", reused, tokens[0]]))
+        yield Field("judge  ", formatting.joined([formatting.calls_text(suite.judge_calls()), tokens[1]]))
     yield Field("reran  ", suite.trigger)
     yield Field("reuse  ", suite.target_note)
     yield Field("printed", (ending.logs or None) if ending else None)

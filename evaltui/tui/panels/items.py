@@ -4,10 +4,9 @@ import re
 
 from evaltui.analysis.item_changes import shown_output
 from evaltui.base.text import one_line
-from evaltui.presentation import marks
+from evaltui.presentation import formatting, marks
 from evaltui.presentation.styled import Line, StyledText, join, styled, without_folders
 from evaltui.presentation.values import preview
-from evaltui.reports import wording
 from evaltui.results.events import ItemProgress
 from evaltui.results.records import ItemResult, ScorerInfo
 from evaltui.tui.view import View
@@ -188,7 +187,7 @@ def _title(scorer_id: str, width: int) -> list[str]:
 
 
 def _elapsed(progress: ItemProgress) -> str:
-    return wording.duration(progress.elapsed_ms) if progress.elapsed_ms >= 1000 else ""
+    return formatting.duration(progress.elapsed_ms) if progress.elapsed_ms >= 1000 else ""
 
 
 def _cell(

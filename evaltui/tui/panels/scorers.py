@@ -3,9 +3,8 @@
 import re
 
 from evaltui.base.text import one_line
-from evaltui.presentation import marks
+from evaltui.presentation import formatting, marks
 from evaltui.presentation.styled import Line, StyledText, join, styled
-from evaltui.reports import wording
 from evaltui.results.records import TOLERANCE, Estimate
 from evaltui.results.suite_state import SuiteState
 from evaltui.results.tally import Tally
@@ -36,7 +35,7 @@ class ScorersPanel(ListPanel):
             self.set_rows([])
             return
         self.heading = [("Scorers", ""), (f" · {one_line(suite.name)}", "dim")]
-        label, style = wording.suite_outcome(suite)
+        label, style = formatting.suite_outcome(suite)
         self.corner = [marks.STALE] if view.stale else [(label, "focus" if label == "running" else style)]
         self.placeholder = [(one_line(suite.error or "", 300), "error")]
         past, changes = view.insights.past(shown), view.insights.changes(shown) if shown is suite else {}
@@ -61,17 +60,19 @@ class ScorersPanel(ListPanel):
         pairs = list(zip(tallies, estimates, strict=True))
         roomy = width >= 125
         partial = not suite.running and any(tally.scored != len(suite.items) for tally in tallies)
-        names = [[wording.scorer_mark(suite, tally), (f" {one_line(tally.info.id, 48)}", "")] for tally in tallies]
+        names = [[formatting.scorer_mark(suite, tally), (f" {one_line(tally.info.id, 48)}", "")] for tally in tallies]
         means = [[_mean(tally), ("≈" if estimate.too_close else "", "warn")] for tally, estimate in pairs]
-        covered = [[(f"{tally.scored:,}/{wording.applies_to(suite, tally.info):,}", "dim")] for tally in tallies]
+        covered = [[(f"{tally.scored:,}/{formatting.applies_to(suite, tally.info):,}", "dim")] for tally in tallies]
         return [
             TableColumn("  scorer", names, shrink_to=24 if width >= 90 else 16),
-            TableColumn("role", [[(wording.role_text(tally.info).removeprefix("mean "), "dim")] for tally in tallies]),
+            TableColumn(
+                "role", [[(formatting.role_text(tally.info).removeprefix("mean "), "dim")] for tally in tallies]
+            ),
             TableColumn("mean", means),
             TableColumn("", [_bar(tally, 12 if roomy else 8) for tally in tallies], drop=5),
             TableColumn("items", covered if partial else [], drop=1, right=True),
             TableColumn(
-                "95%", [[(wording.interval_text(tally.info, estimate), "dim")] for tally, estimate in pairs], drop=6
+                "95%", [[(formatting.interval_text(tally.info, estimate), "dim")] for tally, estimate in pairs], drop=6
             ),
             TableColumn("change", [_change(tally, changes.get(tally.info.id)) for tally in tallies], drop=2),
             TableColumn("trend", [_trend(suite, tally, trend[-11 if roomy else -6 :]) for tally in tallies], drop=3),
@@ -81,7 +82,7 @@ class ScorersPanel(ListPanel):
 
 
 def _mean(tally: Tally) -> StyledText:
-    return wording.mean_text(tally), f"{marks.miss_style(tally.info)} bold" if tally.held is False else "bold"
+    return formatting.mean_text(tally), f"{marks.miss_style(tally.info)} bold" if tally.held is False else "bold"
 
 
 def _bar(tally: Tally, width: int) -> Line:
@@ -124,9 +125,9 @@ def _spread(tally: Tally, *, halved: bool) -> Line:
 
 def _remarks(tally: Tally, estimate: Estimate) -> Line:
     """The notes that bear on how far a mean can be trusted."""
-    notes = [note for note in wording.scorer_notes(tally, estimate) if not _SHOWN_ELSEWHERE.search(note)]
+    notes = [note for note in formatting.scorer_notes(tally, estimate) if not _SHOWN_ELSEWHERE.search(note)]
     if estimate.too_close:
-        notes[notes.index("too close to call")] += f" {wording.interval_text(tally.info, estimate)}"
+        notes[notes.index("too close to call")] += f" {formatting.interval_text(tally.info, estimate)}"
     if not notes:
         return ()
     mark = "≈ " if estimate.too_close else ""

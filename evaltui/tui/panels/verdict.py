@@ -1,9 +1,8 @@
 """The lines at the top: the verdict, what decides it, and what the run has cost."""
 
 from evaltui.base.text import one_line, plural
-from evaltui.presentation import marks
+from evaltui.presentation import formatting, marks
 from evaltui.presentation.styled import GAP, Line, StyledText, join, without_folders
-from evaltui.reports import wording
 from evaltui.results.records import total_usage
 from evaltui.tui.view import View
 from evaltui.tui.widgets.canvas import Canvas
@@ -46,10 +45,14 @@ class VerdictBar(Canvas):
             ]
             reasons = [reason.text for reason in state.typed_reasons() if reason.kind != "stale"]
         else:
-            label, style, reasons = wording.run_outcome(state)
+            label, style, reasons = formatting.run_outcome(state)
             reasons = [reason for reason in reasons if not reason.startswith("warning:")]
             if stale := [suite.name for suite in state.suites if suite.stale]:
-                label, style, reasons = "STALE", "warn", [f"files have changed since {wording.listing(stale, 3)} ran"]
+                label, style, reasons = (
+                    "STALE",
+                    "warn",
+                    [f"files have changed since {formatting.listing(stale, 3)} ran"],
+                )
             line.append((f" {label} ", f"on-{style}"))
         return [*line, GAP, *join([(one_line(reason, 200), "")] for reason in reasons[:8])]
 
@@ -86,7 +89,7 @@ class VerdictBar(Canvas):
             (4, [(f"{tokens:,}", ""), (" tokens", "dim")] if paid else []),
             (2, [(self.view.insights.cost_text(paid), "")] if paid else []),
             (5, [(f"{reused:,}", "note"), (" reused", "dim")] if reused else []),
-            (7, [(wording.duration(took) if took else "", "dim")]),
+            (7, [(formatting.duration(took) if took else "", "dim")]),
         ]
         for limit in range(7, -1, -1):
             line = join(part for rank, part in parts[1:] if rank <= limit)
@@ -109,7 +112,7 @@ class VerdictBar(Canvas):
         for suite in self.view.suites:
             if suite is not self.view.suite and suite.ending is not None and suite.error is not None:
                 detail = suite.ending.error_detail
-                where = (detail and wording.place(detail.file, detail.line)) or suite.plan.path
+                where = (detail and formatting.place(detail.file, detail.line)) or suite.plan.path
                 return [
                     clip([(f"! {without_folders(one_line(where, 300))}: {one_line(suite.error, 300)}", "error")], room)
                 ]

@@ -8,11 +8,10 @@ from textual.binding import BindingType
 from textual.geometry import Region
 
 from evaltui.base.text import one_line
-from evaltui.presentation import marks
+from evaltui.presentation import changes, formatting, marks
 from evaltui.presentation.differences import KINDS, CaseChange, Differences, case_nodes, find_differences
 from evaltui.presentation.styled import Line, join
 from evaltui.presentation.tree import Field, FileLine, place_of
-from evaltui.reports import changes, wording
 from evaltui.results.comparison import Comparison
 from evaltui.results.suite_state import SuiteState
 from evaltui.tui import keys
@@ -61,7 +60,7 @@ class _MeansPanel(ListPanel):
         self.placeholder = [changes.conclusion(Comparison([comparison]))]
         self.corner = [marks.STALE] if self.found.after.suite.stale else self.placeholder if scorers else ()
         notes = reversed(changes.suite_notes(comparison))
-        self.caption = [(one_line(wording.joined(notes), 400), "dim")]
+        self.caption = [(one_line(formatting.joined(notes), 400), "dim")]
 
 
 class _CasesPanel(Panel):

@@ -9,9 +9,8 @@ from typing import ClassVar
 from textual.binding import BindingType
 
 from evaltui.base.text import one_line
-from evaltui.presentation import marks
+from evaltui.presentation import formatting, marks
 from evaltui.presentation.styled import Line, without_folders
-from evaltui.reports import wording
 from evaltui.reports.json_report import read_report
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
@@ -144,7 +143,7 @@ def _columns(runs: list[PastRun]) -> list[TableColumn]:
         return [[(one_line(text, 80), style)] for text in texts]
 
     outcomes = [run.outcome for run in runs]
-    took = [wording.duration(run.info.duration_ms) if run.outcome else "" for run in runs]
+    took = [formatting.duration(run.info.duration_ms) if run.outcome else "" for run in runs]
     why = [without_folders(one_line(outcome.trigger or "", 300)) if outcome else "" for outcome in outcomes]
     return [
         TableColumn("run", cells((str(run.id) for run in runs), ""), right=True),
@@ -158,7 +157,7 @@ def _columns(runs: list[PastRun]) -> list[TableColumn]:
         TableColumn("why", cells(why, "note"), drop=1, shrink_to=24),
         TableColumn(
             "suites",
-            cells(wording.listing(outcome.suites) if outcome else "" for outcome in outcomes),
+            cells(formatting.listing(outcome.suites) if outcome else "" for outcome in outcomes),
             drop=5,
             shrink_to=12,
         ),

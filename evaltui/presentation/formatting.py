@@ -1,11 +1,11 @@
-"""The words and figures that all the reports share."""
+"""The words and figures that the dashboard and the reports share."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from evaltui.base.settings import Price
 from evaltui.base.text import one_line, plural
-from evaltui.reports.printer import Style
+from evaltui.presentation.styled import Style
 from evaltui.results.comparison import Comparison, exit_code
 from evaltui.results.pricing import cost
 from evaltui.results.records import Estimate, ItemResult, JudgeCalls, ScorerInfo, StepResult, Usage
@@ -14,13 +14,13 @@ from evaltui.results.suite_state import SuiteState
 from evaltui.results.tally import Tally
 
 
-class Outcome(NamedTuple):
+class RunOutcome(NamedTuple):
     label: str
     style: Style
     reasons: list[str]
 
 
-def run_outcome(state: RunState, comparison: Comparison | None = None) -> Outcome:
+def run_outcome(state: RunState, comparison: Comparison | None = None) -> RunOutcome:
     """A name for the state's verdict and exit code."""
     reasons, selection = state.reasons(), state.info.selection
     code = exit_code(state, comparison)
@@ -31,25 +31,25 @@ def run_outcome(state: RunState, comparison: Comparison | None = None) -> Outcom
         reasons += _unpaired_notes(comparison)
     scope = [f'only items that match -k "{selection.filter}"'] if selection.filter else []
     if code is ExitCode.INTERRUPTED:
-        return Outcome("INTERRUPTED", "warn", reasons or ["stopped before the end"])
+        return RunOutcome("INTERRUPTED", "warn", reasons or ["stopped before the end"])
     if state.is_empty:
         cause = "no suite has any cases" if state.suites else "no suite was found"
-        return Outcome("NOTHING RAN", "bad", [f'no item matches -k "{selection.filter}"' if scope else cause])
+        return RunOutcome("NOTHING RAN", "bad", [f'no item matches -k "{selection.filter}"' if scope else cause])
     if selection.shard:
         scope.append("shard {}/{}: `evaltui merge` gives the run's verdict".format(*selection.shard))
     if state.verdict == "failed" or regressed:
-        return Outcome("FAILED", "bad", reasons + scope)
+        return RunOutcome("FAILED", "bad", reasons + scope)
     if not state.complete or code in (ExitCode.INCOMPLETE, ExitCode.USAGE):
-        return Outcome("INCOMPLETE", "bad", (reasons or ["still running"]) + scope)
+        return RunOutcome("INCOMPLETE", "bad", (reasons or ["still running"]) + scope)
     if state.verdict == "scored":
         if code is ExitCode.FAILED:
-            return Outcome("SCORED", "bad", ["--strict fails a missed threshold", *reasons, *scope])
-        return Outcome("SCORED", "warn", ["warning: a threshold was missed", *reasons, *scope])
+            return RunOutcome("SCORED", "bad", ["--strict fails a missed threshold", *reasons, *scope])
+        return RunOutcome("SCORED", "warn", ["warning: a threshold was missed", *reasons, *scope])
     if selection.shard:
-        return Outcome("PARTIAL", "note", ["no gate missed", *reasons, *scope])
+        return RunOutcome("PARTIAL", "note", ["no gate missed", *reasons, *scope])
     if state.verdict == "passed":
-        return Outcome("PASSED", "good", ["every gate and threshold held", *reasons, *scope])
-    return Outcome("NO VERDICT", "note", ["scores are tracked only, with no gate or threshold", *reasons, *scope])
+        return RunOutcome("PASSED", "good", ["every gate and threshold held", *reasons, *scope])
+    return RunOutcome("NO VERDICT", "note", ["scores are tracked only, with no gate or threshold", *reasons, *scope])
 
 
 def fails_as_a_whole(state: RunState, comparison: Comparison | None) -> bool:

@@ -1,32 +1,12 @@
 """A comparison, in words."""
 
-from collections.abc import Collection
-from typing import TextIO
-
-from evaltui.base.text import one_line, plural
-from evaltui.reports.printer import Printer, Style, StyledText
-from evaltui.reports.wording import duration, joined, listing
+from evaltui.base.text import plural
+from evaltui.presentation.formatting import duration, joined, listing
+from evaltui.presentation.styled import Style
 from evaltui.results.comparison import Comparison, ItemChange, ScorerChange, SuiteComparison
 from evaltui.results.records import TOLERANCE
 
 MAX_CHANGES = 10
-
-
-def print_comparison(
-    comparison: Comparison | SuiteComparison, stream: TextIO, *, only: Collection[str] | None = None
-) -> None:
-    if isinstance(comparison, SuiteComparison):
-        comparison = Comparison([comparison])
-    out = Printer(stream)
-    for suite in comparison.suites:
-        if only is None or suite.name in only:
-            _print_suite(out, suite)
-            out.line()
-    for note in run_notes(comparison):
-        out.wrapped(note)
-    label, style = conclusion(comparison)
-    out.wrapped((label, style), "  ", listing(comparison.reasons(), 6, "; ", 200))
-    stream.flush()
 
 
 def conclusion(comparison: Comparison) -> tuple[str, Style]:
@@ -117,25 +97,3 @@ def _digits(difference: float) -> int:
 def _from_to(before: float, after: float) -> str:
     digits = _digits(after - before)
     return f"{before:.{digits}f} → {after:.{digits}f}"
-
-
-def _print_suite(out: Printer, suite: SuiteComparison) -> None:
-    against = " against the baseline" if suite.before_name == suite.name else ""
-    out.wrapped((title(suite), "bold"), against, "  ", (counts_text(suite), "dim"))
-    rows: list[list[StyledText]] = []
-    for scorer in suite.scorers:
-        means, difference, interval = scorer_cells(scorer)
-        fewer = f"on {scorer.pairs:,}" if scorer.pairs < suite.paired_items else ""
-        rows.append([one_line(scorer.id, 48), means, difference, (interval, "dim"), fewer, scorer_finding(scorer)])
-    out.table(rows, indent=2)
-    sides: list[tuple[str, StyledText, list[ItemChange]]] = [
-        ("worse", ("▼ ", "bad"), suite.regressions),
-        ("better", ("▲ ", "good"), suite.improvements),
-    ]
-    for word, mark, items in sides:
-        for item in largest(items):
-            out.wrapped(mark, (one_line(item.id, 60), "bold"), "  ", item_text(item), indent=2)
-        if len(items) > MAX_CHANGES:
-            out.line((f"… and {len(items) - MAX_CHANGES:,} more got {word}", "note"), indent=2)
-    for note in suite_notes(suite):
-        out.wrapped(note, indent=2)

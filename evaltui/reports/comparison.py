@@ -1,0 +1,51 @@
+"""Prints a comparison of two runs as text."""
+
+from collections.abc import Collection
+from typing import TextIO
+
+from evaltui.base.text import one_line
+from evaltui.presentation import changes
+from evaltui.presentation.formatting import listing
+from evaltui.reports.printer import Printable, Printer
+from evaltui.results.comparison import Comparison, ItemChange, SuiteComparison
+
+
+def print_comparison(
+    comparison: Comparison | SuiteComparison, stream: TextIO, *, only: Collection[str] | None = None
+) -> None:
+    if isinstance(comparison, SuiteComparison):
+        comparison = Comparison([comparison])
+    out = Printer(stream)
+    for suite in comparison.suites:
+        if only is None or suite.name in only:
+            _print_suite(out, suite)
+            out.line()
+    for note in changes.run_notes(comparison):
+        out.wrapped(note)
+    label, style = changes.conclusion(comparison)
+    out.wrapped((label, style), "  ", listing(comparison.reasons(), 6, "; ", 200))
+    stream.flush()
+
+
+def _print_suite(out: Printer, suite: SuiteComparison) -> None:
+    against = " against the baseline" if suite.before_name == suite.name else ""
+    out.wrapped((changes.title(suite), "bold"), against, "  ", (changes.counts_text(suite), "dim"))
+    rows: list[list[Printable]] = []
+    for scorer in suite.scorers:
+        means, difference, interval = changes.scorer_cells(scorer)
+        fewer = f"on {scorer.pairs:,}" if scorer.pairs < suite.paired_items else ""
+        rows.append(
+            [one_line(scorer.id, 48), means, difference, (interval, "dim"), fewer, changes.scorer_finding(scorer)]
+        )
+    out.table(rows, indent=2)
+    sides: list[tuple[str, Printable, list[ItemChange]]] = [
+        ("worse", ("▼ ", "bad"), suite.regressions),
+        ("better", ("▲ ", "good"), suite.improvements),
+    ]
+    for word, mark, items in sides:
+        for item in changes.largest(items):
+            out.wrapped(mark, (one_line(item.id, 60), "bold"), "  ", changes.item_text(item), indent=2)
+        if len(items) > changes.MAX_CHANGES:
+            out.line((f"… and {len(items) - changes.MAX_CHANGES:,} more got {word}", "note"), indent=2)
+    for note in changes.suite_notes(suite):
+        out.wrapped(note, indent=2)
