@@ -10,7 +10,7 @@ from evaltui.presentation.spans import spans_of
 from evaltui.presentation.styled import GAP, Line, StyledText
 from evaltui.presentation.trace import scorer_key
 from evaltui.presentation.tree import ChangedField, Field, Node, Nodes, Section, place_of
-from evaltui.results.comparison import SuiteComparison, compare_suites
+from evaltui.results.comparison import SuiteComparison, baseline_keys, compare_suites
 from evaltui.results.records import ItemResult, ScorerInfo, ScorerResult
 from evaltui.results.suite_state import SuiteState
 
@@ -62,16 +62,16 @@ def case_nodes(found: Differences, case_id: str) -> Nodes:
     suite = found.after.suite
     pairs = [(trial_of(found.before, trial), trial_of(found.after, trial)) for trial in range(suite.plan.repeat)]
     if len(pairs) == 1:
-        yield from _pair_nodes(suite, *pairs[0])
+        yield from _pair_nodes(found, *pairs[0])
         return
     for trial, (was, now) in enumerate(pairs, 1):
-        nodes = list(_pair_nodes(suite, was, now))
+        nodes = list(_pair_nodes(found, was, now))
         changed = now is None or differs(was, now)
         head = [(f"trial {trial}", "bold"), ("" if changed else "  unchanged", "dim")]
         yield Section(f"trial {trial}", head, children=nodes.copy, open=changed)
 
 
-def _pair_nodes(suite: SuiteState, was: ItemResult | None, now: ItemResult | None) -> Nodes:
+def _pair_nodes(found: Differences, was: ItemResult | None, now: ItemResult | None) -> Nodes:
     def compared(label: str, old: object, new: object) -> Node:
         return Field(label, new, open=False) if old == new else ChangedField(label, old, new)
 
@@ -89,7 +89,11 @@ def _pair_nodes(suite: SuiteState, was: ItemResult | None, now: ItemResult | Non
     if _tools(was) != _tools(now):
         yield compared("tools ", _tools(was), _tools(now))
     yield from (Field("error before", was.error, "error"), Field("error now", now.error, "error"))
-    results = [(info, was.results.get(info.id), now.results.get(info.id)) for info in suite.plan.scorers]
+    suite = found.after.suite
+    old_ids = baseline_keys(found.before.suite, suite)
+    results = [
+        (info, was.results.get(old_ids.get(info.id, info.id)), now.results.get(info.id)) for info in suite.plan.scorers
+    ]
     yield from sorted(
         (_scorer(info, old, new) for info, old, new in results if old or new), key=lambda node: not node.open
     )
@@ -106,9 +110,7 @@ def _explained(result: ScorerResult, score: str = "") -> str:
 
 def _scorer(info: ScorerInfo, was: ScorerResult | None, now: ScorerResult | None) -> Section:
     def outcome(result: ScorerResult | None) -> str:
-        if result is None or result.score is None:
-            return "none" if result is None else "error" if result.error else "not scorable"
-        return formatting.score_text(result.score, info)
+        return "none" if result is None else formatting.result_text(result, info)
 
     changed = was is None or now is None or (was.score, was.error) != (now.score, now.error)
     scores: Line = [(outcome(now), "dim")]

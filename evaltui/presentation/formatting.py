@@ -8,7 +8,7 @@ from evaltui.base.text import one_line, plural
 from evaltui.presentation.styled import Style
 from evaltui.results.comparison import Comparison, exit_code
 from evaltui.results.pricing import cost
-from evaltui.results.records import Estimate, ItemResult, JudgeCalls, ScorerInfo, StepResult, Usage
+from evaltui.results.records import Estimate, ItemResult, JudgeCalls, ScorerInfo, ScorerResult, StepResult, Usage
 from evaltui.results.run_state import ExitCode, RunState
 from evaltui.results.suite_state import SuiteState
 from evaltui.results.tally import Tally
@@ -20,8 +20,8 @@ class RunOutcome(NamedTuple):
     reasons: list[str]
 
 
-def run_outcome(state: RunState, comparison: Comparison | None = None) -> RunOutcome:
-    """A name for the state's verdict and exit code."""
+def run_outcome(state: RunState, comparison: Comparison | None = None, *, brief: bool = False) -> RunOutcome:
+    """A name for the state's verdict and exit code, with reasons. `brief` leaves out the warning that CI logs need."""
     reasons, selection = state.reasons(), state.info.selection
     code = exit_code(state, comparison)
     enforced = comparison is not None and comparison.enforced
@@ -44,7 +44,8 @@ def run_outcome(state: RunState, comparison: Comparison | None = None) -> RunOut
     if state.verdict == "scored":
         if code is ExitCode.FAILED:
             return RunOutcome("SCORED", "bad", ["--strict fails a missed threshold", *reasons, *scope])
-        return RunOutcome("SCORED", "warn", ["warning: a threshold was missed", *reasons, *scope])
+        warning = [] if brief else ["warning: a threshold was missed"]
+        return RunOutcome("SCORED", "warn", [*warning, *reasons, *scope])
     if selection.shard:
         return RunOutcome("PARTIAL", "note", ["no gate missed", *reasons, *scope])
     if state.verdict == "passed":
@@ -69,7 +70,7 @@ def _unpaired_notes(comparison: Comparison) -> list[str]:
 
 
 def shown_suites(state: RunState) -> list[SuiteState]:
-    """Without those that -k left empty."""
+    """The run's suites, without those that -k left empty."""
     return [suite for suite in state.suites if suite.items or suite.error or not state.info.selection.filter]
 
 
@@ -99,15 +100,23 @@ def duration(milliseconds: float) -> str:
 
 
 def score_text(score: float, info: ScorerInfo) -> str:
-    """Two decimals, or as many as it takes not to look as if it lay on the other side of a bound."""
+    """A score with two decimals, or more where rounding would take it across a bound."""
     bounds, digits = info.bounds, 2
     while bounds is not None and digits < 10 and bounds.hold(round(score, digits)) != bounds.hold(score):
         digits += 1
     return f"{score:.{digits}f}"
 
 
+def result_text(result: ScorerResult, info: ScorerInfo) -> str:
+    """A result's score, or the word for why it has none."""
+    if result.score is not None:
+        return score_text(result.score, info)
+    skip = result.not_scorable
+    return "error" if skip is None else "no evidence" if skip.lacks_evidence else "not scorable"
+
+
 def role_text(info: ScorerInfo) -> str:
-    """Such as "gate", "gate ≤ 0.20", "mean ≥ 0.70" or "tracked"."""
+    """A scorer's role and bounds, such as "gate", "gate ≤ 0.20", "mean ≥ 0.70" or "tracked"."""
     bounds = info.bounds
     if bounds is None or (info.role == "gate" and bounds.min == info.scale):
         return info.role
@@ -140,7 +149,7 @@ def mean_text(tally: Tally) -> str:
 
 
 def interval_text(info: ScorerInfo, estimate: Estimate) -> str:
-    """Empty for a gate, which is decided item by item."""
+    """The 95% interval of a mean. Empty for a gate, which is decided item by item."""
     return "" if estimate.interval is None or info.role == "gate" else "[{:.2f}, {:.2f}]".format(*estimate.interval)
 
 
@@ -156,18 +165,20 @@ def judge_text(suite: SuiteState, info: ScorerInfo) -> str:
     return calls_text(suite.judge_calls(info.id)) + (" (scripted)" if info.scripted else "")
 
 
-def scorer_notes(tally: Tally, estimate: Estimate) -> list[str]:
-    info = tally.info
+def scorer_notes(tally: Tally, estimate: Estimate, *, brief: bool = False) -> list[str]:
+    """Remarks on a scorer's results. `brief` keeps those that bear on how far its mean can be trusted."""
+    info, chosen_skips = tally.info, tally.skipped - tally.missing_evidence
+    interval = f" {interval_text(info, estimate)}" if brief else ""
     notes = {
-        f"missed on {tally.misses:,}": info.role == "gate" and tally.misses,
-        "too close to call": estimate.too_close,
+        f"missed on {tally.misses:,}": info.role == "gate" and tally.misses and not brief,
+        f"too close to call{interval}": estimate.too_close,
         plural(tally.errors, "error"): tally.errors,
         f"{tally.missing_evidence:,} without evidence": tally.missing_evidence,
-        f"{tally.skipped - tally.missing_evidence:,} not scorable": tally.skipped - tally.missing_evidence,
+        f"{chosen_skips:,} not scorable": chosen_skips and not brief,
         f"{tally.compared_with_question:,} compared with the question": tally.compared_with_question,
         f"{len(estimate.unstable_items):,} unstable": estimate.unstable_items,
         "used the network, so it may have uncounted costs": tally.used_network,
-        "lower is better": not info.higher_is_better and info.bounds is None,
+        "lower is better": not info.higher_is_better and info.bounds is None and not brief,
         f"out of {info.scale:g}": info.scale != 1,
     }
     return [note for note, applies in notes.items() if applies]

@@ -24,7 +24,7 @@ LEGEND: tuple[tuple[StyledText, str], ...] = (
     (STATUS["passed"], "passed"),
     (STATUS["low"], "scored outside a threshold"),
     (STATUS["failed"], "missed a gate"),
-    (STATUS["error"], "an error, which is never a score"),
+    (STATUS["error"], "an error, or no evidence for a gate or threshold"),
     (("n/a", "dim"), "not scorable"),
     (("?", "warn"), "no evidence, or not decided yet"),
     (("▲", "good"), "higher than in the last run; green is better, red is worse"),

@@ -98,12 +98,14 @@ def _scorer(info: ScorerInfo, result: ScorerResult, was: ScorerResult | None) ->
     mark = marks.result_mark(info, result)
     head: list[StyledText] = [mark, (f" {one_line(info.id, 200)}", "bold"), GAP]
     skip = result.not_scorable
-    if result.score is not None:
-        head.append((formatting.score_text(result.score, info), mark[1] if info.misses(result) else ""))
-        if was is not None and was.score is not None and (arrow := marks.arrow(info, result.score - was.score))[0]:
-            head += [(" ", ""), arrow, (f" was {formatting.score_text(was.score, info)}", "dim")]
-    else:
-        head.append(("error" if skip is None else "no evidence" if skip.lacks_evidence else "not scorable", mark[1]))
+    head.append((formatting.result_text(result, info), mark[1] if result.score is None or info.misses(result) else ""))
+    if (
+        was
+        and was.score is not None
+        and result.score is not None
+        and (arrow := marks.arrow(info, result.score - was.score))[0]
+    ):
+        head += [(" ", ""), arrow, (f" was {formatting.result_text(was, info)}", "dim")]
     reason = skip.reason if skip else result.reason
 
     def children() -> Nodes:

@@ -230,7 +230,7 @@ def _pair(before: SuiteState, after: SuiteState, was_filtered: bool, is_filtered
     was_whole, is_whole = _lists_all_cases(before) and not was_filtered, _lists_all_cases(after) and not is_filtered
     old_ids, new_ids = set(before.plan.case_ids), set(after.plan.case_ids)
     paired = {item.id for item in before.items if item} & {item.id for item in after.items if item}
-    old_keys = _baseline_keys(before, after)
+    old_keys = baseline_keys(before, after)
     changes = _CaseChanges()
     scorers = [_pair_scorer(before, after, old_key, key, changes) for key, old_key in old_keys.items()]
     comparison = SuiteComparison(
@@ -251,7 +251,7 @@ def _pair(before: SuiteState, after: SuiteState, was_filtered: bool, is_filtered
     return comparison
 
 
-def _baseline_keys(before: SuiteState, after: SuiteState) -> dict[str, str]:
+def baseline_keys(before: SuiteState, after: SuiteState) -> dict[str, str]:
     """The id in `before` of each scorer of `after` that it has. Either side may know the other's id as a former one."""
     keys = {key: key for key in after.tallies if key in before.tallies}
     unpaired = [info for info in before.plan.scorers if info.id not in keys]

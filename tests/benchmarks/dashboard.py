@@ -48,7 +48,7 @@ suite = Suite(
 
 
 def seconds_until(pattern, command, folder, environment):
-    with Terminal([each for each in command if each != "--headless"], folder, environment) as terminal:
+    with Terminal([word for word in command if word != "--headless"], folder, environment) as terminal:
         terminal.expect(pattern)
         seconds = time.perf_counter() - terminal.started
         terminal.type("\x11")  # Ctrl+Q

@@ -175,6 +175,21 @@ async def test_the_top_suite_is_shown_until_the_first_key_whichever_loaded_first
         await user.sees("Scorers · desk")
 
 
+async def test_a_suite_without_evidence_says_how_to_apply_a_scorer_to_some_cases():
+    suite = states.suite_of_scores(states.threshold(), [1, states.skipped(lacks_evidence=True)])
+    async with using(states.run(suite), size=(179, 30)) as user:
+        await user.press("shift+tab", "shift+tab")
+        assert "scorer.when(" in user.panel("trace")
+
+
+async def test_the_diff_names_a_lost_score_and_pairs_a_scorer_with_its_former_id():
+    suite = states.suite_of_scores(replace(states.threshold(), former_ids=("old",)), [states.errored(), 1])
+    suite.previous = states.suite_of_scores(replace(states.threshold(), id="old"), [1, 1])
+    async with using(states.run(suite), size=(179, 30)) as user:
+        await user.press("d")
+        assert "1 lost their score" in user.panel("means") and "1.00 → error" in user.panel("words")
+
+
 async def test_long_prompts_replies_and_reasons_can_be_read_whole_at_80_columns():
     def words(name):
         return [f"{name}{number}" for number in range(40)]

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from evaltui.base.text import one_line, plural
-from evaltui.presentation import formatting, marks
+from evaltui.presentation import findings, formatting, marks
 from evaltui.presentation.trace import error_nodes, item_nodes
 from evaltui.presentation.tree import Field, Nodes, Section, place_of
 from evaltui.results.records import ScorerInfo
@@ -131,6 +131,7 @@ def _suite_nodes(suite: SuiteState) -> Nodes:
     yield Field("verdict", label, style)
     yield from (Field("", reason, style) for reason in suite.reasons())
     if ending is not None:
+        yield from (Field("", hint, "warn") for hint in findings.hints(suite))
         yield from error_nodes(ending.error, ending.error_detail)
     yield Field("file   ", formatting.place(plan.path, plan.line), place=(plan.path, plan.line))
     if suite.started:

@@ -1,7 +1,5 @@
 """The table of the selected suite's scorers."""
 
-import re
-
 from evaltui.base.text import one_line
 from evaltui.presentation import formatting, marks
 from evaltui.presentation.styled import Line, StyledText, join, styled
@@ -12,8 +10,6 @@ from evaltui.tui.insights import NO_ESTIMATE
 from evaltui.tui.view import View
 from evaltui.tui.widgets.lines import TableColumn, table
 from evaltui.tui.widgets.panel import ListPanel
-
-_SHOWN_ELSEWHERE = re.compile("^missed on|not scorable$|better$")  # notes that a column or a mark gives
 
 
 class ScorersPanel(ListPanel):
@@ -36,7 +32,11 @@ class ScorersPanel(ListPanel):
             return
         self.heading = [("Scorers", ""), (f" · {one_line(suite.name)}", "dim")]
         label, style = formatting.suite_outcome(suite)
-        self.corner = [marks.STALE] if view.stale else [(label, "focus" if label == "running" else style)]
+        self.corner = (
+            [marks.STALE]
+            if view.stale
+            else [(label, "focus" if suite.running and suite.verdict != "failed" else style)]
+        )
         self.placeholder = [(one_line(suite.error or "", 300), "error")]
         past, changes = view.insights.past(shown), view.insights.changes(shown) if shown is suite else {}
         trend = past.trend if past and shown is suite else []
@@ -125,9 +125,7 @@ def _spread(tally: Tally, *, halved: bool) -> Line:
 
 def _remarks(tally: Tally, estimate: Estimate) -> Line:
     """The notes that bear on how far a mean can be trusted."""
-    notes = [note for note in formatting.scorer_notes(tally, estimate) if not _SHOWN_ELSEWHERE.search(note)]
-    if estimate.too_close:
-        notes[notes.index("too close to call")] += f" {formatting.interval_text(tally.info, estimate)}"
+    notes = formatting.scorer_notes(tally, estimate, brief=True)
     if not notes:
         return ()
     mark = "≈ " if estimate.too_close else ""

@@ -45,8 +45,7 @@ class VerdictBar(Canvas):
             ]
             reasons = [reason.text for reason in state.typed_reasons() if reason.kind != "stale"]
         else:
-            label, style, reasons = formatting.run_outcome(state)
-            reasons = [reason for reason in reasons if not reason.startswith("warning:")]
+            label, style, reasons = formatting.run_outcome(state, brief=True)
             if stale := [suite.name for suite in state.suites if suite.stale]:
                 label, style, reasons = (
                     "STALE",

@@ -59,8 +59,8 @@ class _MeansPanel(ListPanel):
         self.set_rows(rows)
         self.placeholder = [changes.conclusion(Comparison([comparison]))]
         self.corner = [marks.STALE] if self.found.after.suite.stale else self.placeholder if scorers else ()
-        notes = reversed(changes.suite_notes(comparison))
-        self.caption = [(one_line(formatting.joined(notes), 400), "dim")]
+        notes = [*comparison.not_compared, *reversed(changes.suite_notes(comparison))]
+        self.caption = [(one_line(formatting.joined(notes), 400), "warn" if comparison.not_compared else "dim")]
 
 
 class _CasesPanel(Panel):
