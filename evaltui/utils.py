@@ -14,6 +14,7 @@ from evaltui.messages.recognition import recognise_input, recognise_output
 from evaltui.messages.shapes import get, word
 from evaltui.messages.types import Conversation, Message, Trajectory, TrajectoryStep
 from evaltui.scorers.material import earlier_turns, transcript
+from evaltui.scoring.pipeline import ScorerCall
 from evaltui.scoring.run import Run
 
 __all__ = [
@@ -161,5 +162,5 @@ def _with_calls(output: Any) -> tuple[Message, ...]:
 def _run_that_returned(output: Any) -> Run | None:
     """Find the run behind `ctx.run.output` in the calling step. Its text alone would show no tool calls."""
     activity = current.get()
-    run: Run | None = activity.scored.run if activity and activity.scored else None
+    run = activity.ctx.run if isinstance(activity, ScorerCall) else None
     return run if run is not None and run.output is output else None

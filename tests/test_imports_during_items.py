@@ -14,14 +14,14 @@ from evaltui import checks, scorers
 
 class Recorder:
     def find_spec(self, name, path=None, target=None):
-        items_run = started or threading.active_count() > threads_at_load
+        items_run = started or any(thread.name == "evaltui-supervisor" for thread in threading.enumerate())
         if items_run and name.partition(".")[0] != "evaltui":
             frame = sys._getframe(1)
             while frame.f_back and not frame.f_globals["__name__"].startswith("evaltui."):
                 frame = frame.f_back
             log.write(f"{{frame.f_globals['__name__']}} imports {{name}}\\n")
 
-started, threads_at_load = [], threading.active_count()
+started = []
 log = open({log!r}, "w", buffering=1)
 sys.meta_path.insert(0, Recorder())
 """

@@ -65,14 +65,12 @@ class Activity:
     __slots__ = (
         "abandoned",
         "deadline",
+        "may_start_over",
         "meter",
-        "recorder",
         "scope",
-        "scored",
         "scorer_id",
         "started",
         "step",
-        "steps",
         "used_network",
         "waiting",
     )
@@ -80,9 +78,7 @@ class Activity:
     def __init__(self, scope: Scope, scorer_id: str | None) -> None:
         self.scope = scope
         self.scorer_id = scorer_id  # None for a target call
-        self.steps: list[Any] = []  # of results.records.StepResult
-        self.recorder: Any = None  # a targets.recording.Recorder, during a target call
-        self.scored: Any = None  # a scorer's scoring.steps.Context
+        self.may_start_over = False  # the step in progress is built in, and has had no effects yet
         self.abandoned = False
         self.waiting: str | None = None  # why the model client is waiting, in words
         self.step = ""

@@ -4,6 +4,8 @@ from msgspec import Struct
 
 MAX_CONCURRENCY = 1024
 MAX_REPEAT = 10_000
+JOBS = 8  # suites at once, by default
+ITEMS_IN_FLIGHT = 32  # in all suites together, unless one asks for more
 
 
 class Price(Struct, frozen=True, forbid_unknown_fields=True):
@@ -26,6 +28,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     filter: str | None = None
     shard: tuple[int, int] | None = None
     concurrency: int | None = None
+    jobs: int | None = None
     timeout: float | None = None
     repeat: int | None = None
     max_errors: int | None = None

@@ -28,10 +28,10 @@ def main() -> None:
             from evaltui.session.launch import launch, worker_environment
 
             environment = worker_environment()
-            standby = launch(environment)
+            first_worker = launch(environment)
             from evaltui.cli.run import run
 
-            code = run(arguments, environment, standby)
+            code = run(arguments, environment, first_worker)
         sys.stdout.flush()
     except EvaltuiError as error:
         from evaltui.reports.printer import Printer

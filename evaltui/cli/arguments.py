@@ -84,6 +84,7 @@ def run_parser(*, paths: bool = True) -> argparse.ArgumentParser:
     add("--shard", type=_shard, metavar="I/N", help="only part I of N; join the reports with `merge`")
     add("--repeat", type=_whole_number(1), metavar="N", help="independent trials of each case")
     add("--concurrency", type=_whole_number(1), metavar="N", help="items and requests in flight")
+    add("--jobs", type=_whole_number(1), metavar="N", help="suites at once (default 8); 1 runs them in order")
     add("--timeout", type=_seconds, metavar="S", help="seconds for one target call or one step")
     add("--max-errors", type=_whole_number(0), metavar="N", help="items with errors that a suite tolerates")
     add("--judge", metavar="MODEL", help="provider/name, in place of every judge's model")

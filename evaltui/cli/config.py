@@ -16,6 +16,7 @@ _SECTION = f"[tool.evaltui] in {_FILE}"
 _FLAGS_ONLY = frozenset({"filter", "shard", "resume", "rescore", "dry_run"})
 _RANGES = {
     "concurrency": (1, MAX_CONCURRENCY),
+    "jobs": (1, 256),
     "repeat": (1, MAX_REPEAT),
     "timeout": (0.001, 1e9),
     "max_errors": (0, math.inf),

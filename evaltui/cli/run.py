@@ -4,7 +4,6 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from subprocess import Popen
 from time import monotonic
 
 from evaltui.base.errors import UsageError
@@ -17,11 +16,12 @@ from evaltui.reports.progress import Progress
 from evaltui.reports.terminal import print_plan
 from evaltui.results.run_state import ExitCode, RunState
 from evaltui.results.suite_state import SuiteState
+from evaltui.session.launch import Connection
 from evaltui.session.requests import check_paths, first_request, suite_files
 from evaltui.session.session import Listener, Session
 
 
-def run(arguments: list[str], environment: dict[str, str], standby: "Popen[bytes]") -> int:
+def run(arguments: list[str], environment: dict[str, str], first_worker: Connection) -> int:
     try:
         flags = vars(run_parser().parse_intermixed_args(arguments))
         headless, watch = flags.pop("headless", False), flags.pop("watch", False)
@@ -31,10 +31,11 @@ def run(arguments: list[str], environment: dict[str, str], standby: "Popen[bytes
         check_paths(settings.paths)
         conclusion = Conclusion(settings)
         if not (headless or settings.dry_run) and sys.stdin.isatty() and sys.stdout.isatty():
-            return _dashboard(settings, environment, standby, conclusion)
-        return (_watch if watch else _once)(settings, environment, standby, conclusion)
+            return _dashboard(settings, environment, first_worker, conclusion)
+        return (_watch if watch else _once)(settings, environment, first_worker, conclusion)
     finally:
-        standby.kill()
+        if first_worker.process is not None:
+            first_worker.process.kill()
 
 
 class _ProgressDisplay(Listener):
@@ -49,16 +50,16 @@ class _ProgressDisplay(Listener):
             with suppress(OSError):
                 self._progress.update(self._state)
 
-    def round_ended(self, ran: list[SuiteState]) -> None:
+    def run_ended(self, ran: list[SuiteState]) -> None:
         with suppress(OSError):
             self._progress.close()
 
 
-class _AfterEachRound(Listener):
+class _AfterEachRun(Listener):
     def __init__(self, action: Callable[[list[SuiteState]], None]) -> None:
         self._action = action
 
-    def round_ended(self, ran: list[SuiteState]) -> None:
+    def run_ended(self, ran: list[SuiteState]) -> None:
         self._action(ran)
 
 
@@ -69,9 +70,9 @@ def _on_signals(stop: Callable[[], None]) -> None:
             signal.signal(number, lambda *_: stop())
 
 
-def _once(settings: Settings, environment: dict[str, str], standby: "Popen[bytes]", conclusion: Conclusion) -> int:
+def _once(settings: Settings, environment: dict[str, str], first_worker: Connection, conclusion: Conclusion) -> int:
     files = suite_files(settings.paths)
-    session = Session(settings, environment, standby)
+    session = Session(settings, environment, first_worker)
     session.listeners.append(_ProgressDisplay(session.state))
     _on_signals(lambda: session.post(session.interrupt))
     try:
@@ -86,33 +87,35 @@ def _once(settings: Settings, environment: dict[str, str], standby: "Popen[bytes
     return ExitCode.OK if code == ExitCode.INCOMPLETE else code
 
 
-def _watch(settings: Settings, environment: dict[str, str], standby: "Popen[bytes]", conclusion: Conclusion) -> int:
+def _watch(settings: Settings, environment: dict[str, str], first_worker: Connection, conclusion: Conclusion) -> int:
     from evaltui.watch.watch import Watch
 
-    watch = Watch(settings, environment, standby)
+    watch = Watch(settings, environment, first_worker)
 
     def summarise(ran: list[SuiteState]) -> None:
         conclusion.conclude(watch.state, only=[suite.name for suite in ran])
         if not watch.state.info.interrupted:
             print("Watching for changes. Ctrl-C stops.\n", file=conclusion.stream, flush=True)
 
-    watch.session.listeners += [_ProgressDisplay(watch.state), _AfterEachRound(summarise)]
+    watch.session.listeners += [_ProgressDisplay(watch.state), _AfterEachRun(summarise)]
     _on_signals(watch.stop)
     watch.serve()
     return ExitCode.INTERRUPTED
 
 
-def _dashboard(settings: Settings, environment: dict[str, str], standby: "Popen[bytes]", conclusion: Conclusion) -> int:
+def _dashboard(
+    settings: Settings, environment: dict[str, str], first_worker: Connection, conclusion: Conclusion
+) -> int:
     from evaltui.watch.watch import Watch
 
-    watch = Watch(settings, environment, standby)
+    watch = Watch(settings, environment, first_worker)
 
     def write_reports(ran: list[SuiteState]) -> None:
         for problem in conclusion.publish(watch.state):
             watch.state.warn(problem)
 
     if settings.json or settings.junit or settings.markdown:
-        watch.session.listeners.append(_AfterEachRound(write_reports))
+        watch.session.listeners.append(_AfterEachRun(write_reports))
     with guarding_terminal():
         from evaltui.tui.launch import run_dashboard
 

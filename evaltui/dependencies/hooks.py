@@ -59,6 +59,8 @@ def _watch_audit_events() -> None:
     def opened(given: object, mode: object, flags: int) -> None:
         if (path := observer.path_of(given)) is None:
             return
+        if flags & _WRITES:
+            observer.before_write(path)
         if not flags & _IGNORES_CONTENT and not (path.endswith(".py") and _called_from(_SOURCE_SHOWERS)):
             observer.read(f"file:{path}")
         if flags & _WRITES:
@@ -71,6 +73,7 @@ def _watch_audit_events() -> None:
     def changed(*arguments: object) -> None:
         for given in arguments[:2]:
             if path := observer.path_of(given):
+                observer.before_write(path)
                 observer.wrote(path)
 
     def made_folder(given: object, *_: object) -> None:
@@ -84,6 +87,8 @@ def _watch_audit_events() -> None:
             given, read_only = unquote(uri.path), "mode=ro" in uri.query or "immutable=1" in uri.query
         if given in ("", ":memory:") or (path := observer.path_of(given)) is None:
             return
+        if not read_only:
+            observer.before_write(path)
         observer.read(f"file:{path}")
         with observer.pause():  # rows may wait in the log, which is empty or missing while there are none
             has_log = os.path.isfile(f"{path}-wal") and os.path.getsize(f"{path}-wal")

@@ -45,6 +45,7 @@ class Observer:
         self.on_subprocess: Callable[[], None] | None = None
         self.started_subprocess = False
         self.on_import: Callable[[], None] = lambda: None
+        self.before_write: Callable[[str], None] = lambda path: None
         self.reaches_target: Callable[[Read], bool] = lambda read: True
         self._judged: set[Read] = set()
         self._local = threading.local()
@@ -52,7 +53,7 @@ class Observer:
     def inherit(self, earlier: Observer) -> None:
         """What libraries read as a standby imported them, the suite's own import would have read."""
         self.environment = earlier.environment
-        for dependency in list(earlier.signatures):  # as it is now; `Warmth` notices one that has changed since
+        for dependency in list(earlier.signatures):  # as it is now; `Preloader` notices one that has changed since
             self.read_for_target(dependency)
         self.written |= earlier.written
         self.started_subprocess |= earlier.started_subprocess

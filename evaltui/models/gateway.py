@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from time import monotonic
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Protocol
 
 from evaltui.base.activity import Activity
 from evaltui.base.errors import CallsStopped, UsageError
 from evaltui.base.settings import ProviderLimits
-from evaltui.base.text import did_you_mean, plural
+from evaltui.base.text import did_you_mean
 from evaltui.models import transport
 from evaltui.models.providers import CUSTOM, PROVIDERS
-from evaltui.models.waiting import until, wait
+from evaltui.models.waiting import wait
 from evaltui.results.records import NO_CALLS, JudgeCalls, Spending, Usage, total_usage
 
 if TYPE_CHECKING:
@@ -52,14 +51,16 @@ class Flight:
         self.reply: str | None = None
 
 
-class _Pace:
-    """Lets requests go one at a time, evenly spaced."""
+class SharedLimits(Protocol):
+    """The limits that hold for all the suites of a run together."""
 
-    def __init__(self, per_minute: float) -> None:
-        self.why = f"keeping to {per_minute:g} requests a minute"
-        self.interval = 60 / per_minute
-        self.turn = threading.Semaphore()
-        self.next = 0.0
+    def take_judge_call(self, activity: Activity) -> None:
+        """Count a judge call against the cap. Raises `CallsStopped` if none is left."""
+
+    def return_judge_call(self) -> None: ...
+
+    def request_slot(self, activity: Activity, provider: str, halted: threading.Event) -> AbstractContextManager[None]:
+        """Wait until the provider's limits let one more request go, or until `halted` is set."""
 
 
 def check_limits(limits: Mapping[str, ProviderLimits]) -> None:
@@ -84,26 +85,16 @@ class Gateway:
         *,
         cache: Cache | None = None,
         max_in_flight: int | None = None,
-        max_judge_calls: int | None = None,
-        limits: Mapping[str, ProviderLimits] | None = None,
+        shared: SharedLimits | None = None,
     ) -> None:
-        limits = limits or {}
-        check_limits(limits)
         self.cache = cache
         self.stopped: str | None = None
-        self._cap = max_judge_calls
+        self._shared = shared
         self._closed = False
         self._lock = threading.Lock()
         self._slots = threading.Semaphore(max_in_flight) if max_in_flight else None
-        self._provider_slots = {
-            name: threading.Semaphore(limit.max_in_flight) for name, limit in limits.items() if limit.max_in_flight
-        }
-        self._paces = {
-            name: _Pace(limit.requests_per_minute) for name, limit in limits.items() if limit.requests_per_minute
-        }
         self._lanes: dict[Endpoint, Lane] = {}
         self._flights: dict[object, Flight] = {}
-        self._sent = 0
         self._calls: dict[str, JudgeCalls] = {}
         self._judge_usage: tuple[Usage, ...] = ()
         self._target_usage: tuple[Usage, ...] = ()
@@ -143,19 +134,23 @@ class Gateway:
             raise CallsStopped(lane.stopped)
         if self._closed:
             raise CallsStopped("The run has ended, so no more model calls are made.")
-        if self._cap is not None and activity.scorer_id is not None and self._sent >= self._cap:
-            message = f"Reached the cap of {plural(self._cap, 'judge call')}. Raise --max-judge-calls to go on."
-            self.stopped = self.stopped or message
-            raise CallsStopped(message)
 
     def count_live(self, activity: Activity, lane: Lane | None) -> None:
         """Count a request that is about to leave, or raise if it may not."""
+        self.refuse_if_stopped(activity, lane)
+        if self._shared is not None and activity.scorer_id is not None:
+            try:
+                self._shared.take_judge_call(activity)
+            except CallsStopped as capped:
+                self.stopped = self.stopped or str(capped)
+                raise
         with self._lock:
-            self.refuse_if_stopped(activity, lane)
             self._count(activity, 1, 0)
 
     def count_unsent(self, activity: Activity) -> None:
         """Take back the count of a request that found no connection."""
+        if self._shared is not None and activity.scorer_id is not None:
+            self._shared.return_judge_call()
         with self._lock:
             self._count(activity, -1, 0)
 
@@ -168,7 +163,6 @@ class Gateway:
         meter.live += live
         meter.cached += cached
         if (scorer := activity.scorer_id) is not None:
-            self._sent += live
             self._calls[scorer] = self._calls.get(scorer, NO_CALLS) + JudgeCalls(live, cached)
 
     def count_usage(self, activity: Activity, usage: Usage) -> None:
@@ -192,30 +186,15 @@ class Gateway:
     def slot(self, activity: Activity, provider: str, lane: Lane) -> Iterator[None]:
         """Queue until the limits let one more request go."""
         self.refuse_if_stopped(activity, lane)
-        held: list[threading.Semaphore] = []
-
-        def take(slots: threading.Semaphore | None, why: str = "queued behind other requests") -> None:
-            if slots is not None:
-                if not slots.acquire(blocking=False):
-                    wait(activity, why, lambda seconds: slots.acquire(timeout=seconds), queueing=True)
-                held.append(slots)
-
+        slots = self._slots
+        if slots is not None and not slots.acquire(blocking=False):
+            wait(activity, "queued behind other requests", lambda limit: slots.acquire(timeout=limit), queueing=True)
         try:
-            take(self._provider_slots.get(provider))
-            if pace := self._paces.get(provider):
-                # The turn is kept until the request can really leave, or those held up would leave in a burst.
-                take(pace.turn, pace.why)
-                self.refuse_if_stopped(activity, lane)
-                if monotonic() < pace.next:
-                    wait(activity, pace.why, until(pace.next, lane.halted), queueing=True)
-            take(self._slots)
-            if pace:
-                pace.next = monotonic() + pace.interval
-                held.remove(pace.turn)
-                pace.turn.release()
-            yield
+            # Last, so that the request leaves as soon as its turn comes. Else those held up would leave in a burst.
+            with self._shared.request_slot(activity, provider, lane.halted) if self._shared else nullcontext():
+                yield
         finally:
-            for slots in held:
+            if slots is not None:
                 slots.release()
 
 

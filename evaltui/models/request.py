@@ -34,9 +34,6 @@ class ModelRequest(Struct, frozen=True):
         return next((message.content for message in reversed(self.messages) if message.role == "user"), "")
 
 
-Request = ModelRequest
-
-
 class ModelReply(Struct, frozen=True):
     """A model's reply, with what the provider reports about it."""
 

@@ -6,7 +6,6 @@ from contextlib import chdir
 
 from msgspec.structs import replace
 
-from evaltui.base.locations import display_path
 from evaltui.base.settings import ProviderLimits, Settings
 from evaltui.base.text import one_line
 from evaltui.cli.conclusion import Conclusion
@@ -17,10 +16,9 @@ from evaltui.results.records import RunInfo
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
 from evaltui.session.launch import worker_environment
-from evaltui.session.registry import Roster
 from evaltui.session.requests import first_request
 from evaltui.session.session import Session
-from evaltui.worker.protocol import Request
+from evaltui.worker.protocol import RunRequest
 
 
 class SuiteRuns:
@@ -40,18 +38,15 @@ class SuiteRuns:
     def suites_in(self, path: str) -> list[str] | SuiteState:
         """The names of a file's suites, or the state that tells why it did not load."""
         if path not in self._names:
-            roster = self._serve(Request(path=path, list_only=True)).roster
-            if unloaded := roster.states(path, None):
-                roster.remove(path)
+            registry = self._serve(RunRequest(path=path, list_only=True)).registry
+            if unloaded := registry.states(path, None):
+                registry.remove(path)
                 return unloaded[0]
-            self._names[path] = roster.names(path)
+            self._names[path] = registry.names(path)
         return self._names[path]
 
     def run(self, path: str, name: str) -> SuiteState | None:
-        states = self._serve(first_request(path, self.settings, name)).roster.states(path, None)
-        # The roster adds the file's path to a name that another file has too.
-        shown = (name, f"{name} ({display_path(path, self._root)})")
-        return next((suite for suite in states if suite.name in shown), None)
+        return next(iter(self._serve(first_request(path, self.settings, name)).registry.states(path, name)), None)
 
     def failure(self, suite: SuiteState) -> str | None:
         """Why the command line would exit with an error for this suite, if it would."""
@@ -77,25 +72,25 @@ class SuiteRuns:
         if self._session is not None:
             self._session.close()
 
-    def _serve(self, request: Request) -> Session:
+    def _serve(self, request: RunRequest) -> Session:
         with chdir(self._root):  # another test may have left it
             if self._session is None:  # only now, so that workers get the variables that conftest.py sets
-                self._session = _OneRun(self.settings, worker_environment(), self._names)
+                self._session = _OneRun(self.settings, worker_environment())
             self._session.serve_one(request)
         return self._session
 
 
 class _OneRun(Session):
-    """All the tests are one round: one run in the history, under one cap on judge calls. Listing is no part of it."""
+    """All the tests are one run in the history, under one cap on judge calls. Listing is no part of it."""
 
-    def __init__(self, settings: Settings, environment: dict[str, str], names: dict[str, list[str]]) -> None:
+    def __init__(self, settings: Settings, environment: dict[str, str]) -> None:
         super().__init__(settings, environment)
-        self.roster = _CollectedRoster(self.state, self.root, names)
         self.records = False
 
-    def serve_one(self, request: Request) -> None:
-        self.records = self.holds_round = self.records or not request.list_only
-        self.queue.append(request)  # as it is: under pytest-xdist, this session may not have listed the file
+    def serve_one(self, request: RunRequest) -> None:
+        self.records = self.holds_run = self.records or not request.list_only
+        self.scheduler.keeps_last_file = self.records
+        self.scheduler.queue.append(request)  # as it is: under pytest-xdist, this session may not have listed the file
         try:
             self.serve(until=lambda: self.idle)
         except KeyboardInterrupt:
@@ -107,21 +102,10 @@ class _OneRun(Session):
 
     def close(self) -> None:
         try:
-            self.end_round()
+            self.serve(until=lambda: self.idle)  # for the `finally` blocks of a suite that was stopped
+            self.end_run()
         finally:
             super().close()
-
-
-class _CollectedRoster(Roster):
-    """A name belongs to the first file that has it, whichever tests this process runs and in whatever order."""
-
-    def __init__(self, state: RunState, root: str, names: dict[str, list[str]]) -> None:
-        super().__init__(state, root)
-        self._collected = names
-
-    def taken_names(self, path: str) -> dict[str, str]:
-        earlier = sorted((each for each in self._collected if each < path), reverse=True)
-        return {name: display_path(each, self._root) for each in earlier for name in self._collected[each]}
 
 
 def _share_limits(settings: Settings, number: int, processes: int) -> Settings:

@@ -1,13 +1,13 @@
 """What a running suite tells its display, as lines of JSON."""
 
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from evaltui.base.secrets import redact_json
 from evaltui.base.values import to_data
-from evaltui.results.records import Ending, ItemResult, Record, ScorerResult, Spending, StepResult, SuitePlan
+from evaltui.results.records import ItemResult, Record, ScorerResult, Spending, StepResult
 
 
 class ItemProgress(Record, frozen=True):
@@ -29,19 +29,6 @@ class Event(Struct, frozen=True, omit_defaults=True, tag=True):
     pass
 
 
-class WorkerStarted(Event, frozen=True):
-    pid: int
-
-
-class FileLoaded(Event, frozen=True):
-    suite_names: tuple[str, ...]
-
-
-class SuiteStarted(Event, frozen=True):
-    plan: SuitePlan
-    target_note: str | None = None  # why the target is called again
-
-
 class Progressed(Event, frozen=True):
     """Sent many times a second, also as a sign of life. An item's index is `case * repeat + trial`."""
 
@@ -51,60 +38,12 @@ class Progressed(Event, frozen=True):
     spending: Spending | None = None
 
 
-class Observed(Event, frozen=True):
-    """New dependencies with their signatures, and the files that the suite wrote."""
-
-    dependencies: dict[str, str]
-    written: tuple[str, ...] = ()
-
-
-class Warned(Event, frozen=True):
-    message: str
-
-
-class WarmUp(Record, frozen=True):
-    """What a standby worker can import ahead of a suite, while the suite's code still has `imports`."""
-
-    modules: tuple[str, ...] = ()
-    imports: tuple[str, ...] = ()
-    libraries: tuple[str, ...] = ()  # evaltui's own, which any suite may share
-
-
-class SuiteEnded(Event, frozen=True):
-    ending: Ending
-    warm_up: WarmUp | None = None
-    target_note: str | None = None
-
-
-class RestartNeeded(Event, frozen=True):
-    """Nothing was called yet, and this worker cannot give the right result."""
-
-    cold: bool  # its early imports are the cause; otherwise a file changed during loading
-
-
-class WorkerExited(Event, frozen=True):
-    code: int
-
-
-AnyEvent = (
-    WorkerStarted
-    | FileLoaded
-    | SuiteStarted
-    | Progressed
-    | Observed
-    | Warned
-    | SuiteEnded
-    | RestartNeeded
-    | WorkerExited
-)
-
-E = TypeVar("E", bound=Event)
+E = TypeVar("E", bound=Struct)
 
 _encoder = msgspec.json.Encoder()
-decode_event = msgspec.json.Decoder(AnyEvent).decode
 
 
-def encode_event(event: Event) -> bytes:
+def encode_event(event: Struct) -> bytes:
     """One line, with keys masked. Everything that is shown or stored passes through here."""
     try:
         encoded = _encoder.encode(event)
@@ -116,4 +55,4 @@ def encode_event(event: Event) -> bytes:
 
 def as_received(event: E) -> E:
     """The event as another process would get it, with keys masked."""
-    return cast(E, decode_event(encode_event(event)))
+    return msgspec.json.decode(encode_event(event), type=type(event))

@@ -1,23 +1,16 @@
 """Calls the target for one case, and turns its answers into the runs that scorers see."""
 
-import math
-import os
 from collections.abc import Iterator
 from contextlib import suppress
-from time import monotonic
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from evaltui.base.activity import Activity, current, milliseconds
-from evaltui.base.awaiting import call
 from evaltui.base.errors import EvaltuiError
-from evaltui.base.values import private_copy
 from evaltui.messages import reading
 from evaltui.messages.types import NOTHING_RECORDED, Conversation, Message, Recorded
 from evaltui.scoring.run import Run
-from evaltui.suites.planning import PlannedCase, Prepared
-from evaltui.targets.recording import Recorder
+from evaltui.suites.planning import PlannedCase
 
 
 class Answer(NamedTuple):
@@ -30,62 +23,6 @@ class Answer(NamedTuple):
     def as_row(self) -> tuple[Any, ...]:
         """The arguments that make it again. Most answers record nothing, and are then much quicker to store."""
         return self[:2] if self.recorded is NOTHING_RECORDED else self[:]
-
-
-def call_target(prepared: Prepared, planned: PlannedCase, activity: Activity, answers: list[Answer]) -> None:
-    """Append each turn's answer as it comes, so that an error leaves the earlier ones. Raises what the target does."""
-    target, wanted = prepared.target, prepared.extras
-    assert target is not None
-    extras: dict[str, Any] = {}
-    if "case" in wanted:
-        extras["case"] = private_copy(planned.case)
-    if "thread_id" in wanted:
-        extras["thread_id"] = _new_thread_id()
-    history: tuple[Message, ...] = ()
-    token = current.set(activity)
-    try:
-        for question in planned.case.questions:
-            if "history" in wanted:
-                if answers:  # read only the newest answer, as each may repeat the whole conversation
-                    asked = planned.case.questions[len(answers) - 1]
-                    history = _turn_run(planned, 0, asked, answers[-1], history, visible=False).messages
-                extras["history"] = (
-                    history if getattr(target, "takes_messages", False) is True else reading.to_chat(history)
-                )
-            answers.append(_call_once(target, private_copy(question), extras, activity))
-    finally:
-        current.reset(token)
-
-
-def _call_once(target: Any, question: Any, extras: dict[str, Any], activity: Activity) -> Answer:
-    meter = activity.meter
-    waited, used = (meter.waited, len(meter.usage)) if meter else (0.0, 0)
-    activity.begin("target")
-    activity.meter = meter  # it covers all the turns
-    recorder = activity.recorder = Recorder()
-    try:
-        output = call(target, question, **extras)
-    finally:
-        ended = monotonic()
-        recorded = recorder.close()
-    if ended > activity.deadline:
-        raise activity.timed_out()
-    if output is None:
-        raise EvaltuiError("the target returned None. Return its answer: text, structured data or messages.")
-    activity.deadline = math.inf  # the check may wait for another item
-    recorder.check_attribution()
-    if meter := activity.meter:
-        ended -= meter.waited - waited
-        if usages := meter.usage[used:]:
-            recorded = replace(recorded, total_tokens=sum(each.input_tokens + each.output_tokens for each in usages))
-    # The target may return an object that it goes on to change, such as its own message list.
-    return Answer(private_copy(output), milliseconds(max(ended - activity.started, 0)), recorded)
-
-
-def _new_thread_id() -> str:
-    from uuid import UUID
-
-    return str(UUID(bytes=os.urandom(16), version=4))
 
 
 def recorded_answer(planned: PlannedCase) -> Answer:
@@ -117,11 +54,11 @@ def _each_turn(planned: PlannedCase, trial: int, answers: list[Answer], *, visib
     questions = case.questions if case.messages is None else [list(_opening(reading.read_log(case.messages)))]
     run = None
     for question, answer in zip(questions, answers, strict=False):
-        run = _turn_run(planned, trial, question, answer, run.messages if run else (), visible=visible)
+        run = turn_run(planned, trial, question, answer, run.messages if run else (), visible=visible)
         yield run
 
 
-def _turn_run(
+def turn_run(
     planned: PlannedCase, trial: int, question: Any, answer: Answer, history: tuple[Message, ...], *, visible: bool
 ) -> Run:
     case = planned.case

@@ -8,19 +8,21 @@ from typing import Any, Protocol
 from msgspec.structs import replace
 
 from evaltui.base.activity import Activity, Scope, milliseconds
+from evaltui.base.awaiting import Driver
 from evaltui.base.errors import TimedOut
 from evaltui.base.locations import Location, display_path
 from evaltui.base.secrets import redact
 from evaltui.base.values import to_data
 from evaltui.results.events import ItemProgress
 from evaltui.results.failures import describe
-from evaltui.results.records import ErrorDetail, ItemResult, ScorerResult, Usage, total_usage
-from evaltui.runner.answers import Answer, call_target, readable_turns, recorded_answer, turn_runs, whole_run
-from evaltui.scoring.pipeline import Scoring
+from evaltui.results.records import ErrorDetail, ItemResult, ScorerInfo, ScorerResult, Usage, total_usage
+from evaltui.runner.answers import Answer, readable_turns, recorded_answer, turn_runs, whole_run
+from evaltui.runner.produce import produce
+from evaltui.scoring.pipeline import ScorerCall
 from evaltui.scoring.run import Run
-from evaltui.suites.assertions import Assigned
 from evaltui.suites.planning import PlannedCase, Prepared
 from evaltui.targets.inspection import location_of
+from evaltui.targets.recording import TargetCall
 
 MAX_LOG_CHARACTERS = 100_000
 
@@ -35,16 +37,18 @@ class Outputs(Protocol):
 
 
 class Item:
-    """Its thread may be given up at a time-out, and another then goes on from the next scorer."""
+    """Calls the target, then the scorers. After a time-out, `advance` is called again and goes on with the next."""
 
     __slots__ = (
+        "_abandoned",
         "_described",
         "_failure",
         "_outputs",
         "_prepared",
-        "_target_activity",
+        "_target_call",
         "_turns",
         "answers",
+        "driver",
         "index",
         "planned",
         "results",
@@ -53,6 +57,7 @@ class Item:
         "running",
         "scope",
     )
+    driver: Driver[bool]  # while it is in flight
 
     def __init__(self, prepared: Prepared, index: int, scope: Scope, outputs: Outputs | None) -> None:
         self._prepared = prepared
@@ -65,15 +70,16 @@ class Item:
         self.run: Run | None = None
         self.results: dict[str, ScorerResult] = {}
         # At most one entry. Whoever pops it, the item's thread or the watchdog, decides how the activity ended.
-        self.running: dict[Activity, tuple[Assigned, Scoring] | None] = {}
+        self.running: dict[Activity, ScorerInfo | None] = {}
+        self._abandoned = False
         self._turns: list[Run] = []
         self._failure: tuple[str, ErrorDetail] | None = None
-        self._target_activity: Activity | None = None
+        self._target_call: TargetCall | None = None
         self._described: ItemResult | None = None
 
-    def advance(self, *, tools_visible: bool) -> bool:
-        """Do what is left. False if this thread was given up on the way."""
-        if self.run is None and self._failure is None and not self._get_answers(tools_visible):
+    async def advance(self, *, tools_visible: bool) -> bool:
+        """Call the target and the scorers that are left. False if a call was given up on the way."""
+        if self.run is None and self._failure is None and not await self._get_answers(tools_visible):
             return False
         if self.run is None:  # a later turn's error must not hide an earlier turn's miss
             self._turns = readable_turns(self.planned, self.scope.trial, self.answers, visible=tools_visible)
@@ -82,17 +88,18 @@ class Item:
             run = self.run if info.turn is None else self._turns[info.turn] if info.turn < len(self._turns) else None
             if run is None or info.id in self.results:
                 continue
-            activity = Activity(self.scope, info.id)
-            scoring = Scoring(assigned.scorer, assigned.judges, run, activity)
-            self.running[activity] = assigned, scoring
-            result = scoring.run()
-            if self.running.pop(activity, False) is False:
+            scoring = ScorerCall(self.scope, info.id, assigned.scorer, assigned.judges, run)
+            scoring.abandoned = self._abandoned
+            self.running[scoring] = info
+            result = await scoring.run()
+            if self.running.pop(scoring, False) is False or self._abandoned:
                 return False
-            self._settle(assigned, result)
+            self._settle(info, result)
         return True
 
-    def _get_answers(self, tools_visible: bool) -> bool:
-        activity = self._target_activity = Activity(self.scope, None)
+    async def _get_answers(self, tools_visible: bool) -> bool:
+        activity = self._target_call = TargetCall(self.scope)
+        activity.abandoned = self._abandoned
         planned, trial, outputs = self.planned, self.scope.trial, self._outputs
         self.running[activity] = None
         try:
@@ -102,7 +109,7 @@ class Item:
                 self.answers, self.reused = recalled[0], True
                 self.scope.logs.append(recalled[1])
             else:
-                call_target(self._prepared, planned, activity, self.answers)
+                await produce(self._prepared, planned, activity, self.answers)
             turns = turn_runs(planned, trial, self.answers, visible=tools_visible)
             run = whole_run(turns)
             described = self._describe(run, turns)  # it reads the output, and so fails here if that is unreadable
@@ -123,25 +130,32 @@ class Item:
         where = where or (location_of(target) if target else self.planned.case.where) or self._prepared.suite.where
         self._failure = describe(error, "timeout" if isinstance(error, TimedOut) else "target", step, where)
 
-    def _settle(self, assigned: Assigned, result: ScorerResult) -> None:
-        info = assigned.info
+    def _settle(self, info: ScorerInfo, result: ScorerResult) -> None:
         if result.error is not None and info.role == "gate" and result.raised:
             result = replace(result, score=0.0 if info.higher_is_better else info.scale)
         self.results[info.id] = result
 
-    def give_up(self, activity: Activity, stuck_at: Location | None) -> bool:
-        """End `activity` with a time-out, unless it has just ended by itself."""
-        entry = self.running.pop(activity, False)
-        if entry is False:
+    def give_up(self, activity: Activity, error: TimedOut, stuck_at: Location | None) -> bool:
+        """End a call with a time-out. False if it has just ended by itself."""
+        info = self.running.pop(activity, False)
+        if info is False:
             return False
         activity.abandoned = True
-        if isinstance(entry, tuple):
-            self._settle(entry[0], entry[1].failed(activity.timed_out(), stuck_at))
+        if isinstance(activity, ScorerCall) and isinstance(info, ScorerInfo):
+            self._settle(info, activity.failed(error, stuck_at))
         else:
-            if activity.recorder is not None:
-                activity.recorder.close()
-            self.fail(activity.timed_out(), where=stuck_at)
+            if self._target_call and self._target_call.recorder:
+                self._target_call.recorder.close()
+            self.fail(error, where=stuck_at)
         return True
+
+    def abandon(self) -> bool:
+        """Make no more calls, and record nothing of the one in flight. Returns whether there is one to interrupt."""
+        self._abandoned = True
+        calls = [activity for activity in list(self.running) if self.running.pop(activity, False) is not False]
+        for activity in calls:
+            activity.abandoned = True
+        return bool(calls)
 
     def awaiting_tool_evidence(self) -> list[str]:
         """The scorers that would have a score if the target's tool calls were known to be visible."""
@@ -159,9 +173,8 @@ class Item:
         for activity in list(self.running):
             elapsed = round((monotonic() - activity.started) * 1000) if activity.step else 0
             step = activity.step or "target"
-            return ItemProgress(
-                self.record(), activity.scorer_id, step, elapsed, tuple(activity.steps), activity.waiting
-            )
+            steps = tuple(activity.steps) if isinstance(activity, ScorerCall) else ()
+            return ItemProgress(self.record(), activity.scorer_id, step, elapsed, steps, activity.waiting)
         return None
 
     def record(self) -> ItemResult:
@@ -200,7 +213,7 @@ class Item:
 
     def _describe_target(self, run: Run | None, turns: list[Run]) -> dict[str, Any]:
         fields: dict[str, Any] = {}
-        activity = self._target_activity
+        activity = self._target_call
         if activity and activity.meter:
             fields.update(waited_ms=milliseconds(activity.meter.waited), usage=total_usage(activity.meter.usage))
         if self.scope.logs:

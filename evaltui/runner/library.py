@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from msgspec.structs import astuple
 
-from evaltui.base import secrets
+from evaltui.base import secrets, thread_pool
 from evaltui.base.activity import Activity, current
 from evaltui.base.awaiting import call
 from evaltui.base.locations import display_path
 from evaltui.base.settings import Settings
+from evaltui.base.threads import threads_followed
 from evaltui.models.gateway import Gateway
-from evaltui.results.events import Progressed, SuiteEnded, SuiteStarted, as_received
-from evaltui.results.records import SCHEMA_VERSION, RunInfo, RunReport, ScorerResult, SuiteReport
+from evaltui.results.events import Progressed, as_received
+from evaltui.results.records import SCHEMA_VERSION, Ending, RunInfo, RunReport, ScorerResult, SuiteReport
 from evaltui.results.report import state_from_report, suite_report
 from evaltui.results.suite_state import SuiteState
 from evaltui.runner.item import Item
@@ -93,10 +94,12 @@ async def run_evals(
     import asyncio
 
     evaluation = _Evaluation(suite, arguments, on_item_complete, cache, asyncio.get_running_loop())
+    result = thread_pool.run(evaluation.run)
     try:
-        return await asyncio.to_thread(evaluation.run)
+        return await asyncio.shield(result)
     except asyncio.CancelledError:
-        evaluation.runner.cancel("cancelled")
+        evaluation.runner.stop("cancelled")
+        await asyncio.wait([result])  # for the `finally` blocks of the calls in flight
         raise
 
 
@@ -120,7 +123,7 @@ class _Evaluation:
         self._warnings: list[str] = []
         self._cache = JudgeCache(os.getcwd(), self._warnings.append) if cache else None
         self._gateway = Gateway(cache=self._cache, max_in_flight=prepared.concurrency)
-        self._state = SuiteState(as_received(SuiteStarted(prepared.plan)).plan)
+        self._state = SuiteState(as_received(prepared.plan))
         self._on_item_complete = on_item_complete
         self._one_at_a_time = threading.Lock()
         on_item = self._notify if on_item_complete else None
@@ -128,10 +131,7 @@ class _Evaluation:
 
     def run(self) -> EvalResult:
         try:
-            self._state.end(as_received(SuiteEnded(self.runner.run())).ending)
-        except BaseException:
-            self.runner.cancel("interrupted")
-            raise
+            self._state.end(as_received(self._run_items()))
         finally:
             self._gateway.close()
             if self._cache is not None:
@@ -141,6 +141,16 @@ class _Evaluation:
 
             warnings.warn(message, stacklevel=3)
         return EvalResult(*astuple(suite_report(self._state)))
+
+    def _run_items(self) -> Ending:
+        with threads_followed():
+            try:
+                self.runner.set_slots(self.runner.slots_wanted)
+                return self.runner.supervise()
+            except KeyboardInterrupt:
+                self.runner.stop("interrupted")
+                self.runner.supervise()
+                raise
 
     def _apply(self, event: Progressed) -> None:
         self._state.apply(as_received(event))

@@ -1,11 +1,10 @@
-"""Runs a prepared suite's items, in threads that a watchdog can give up on.
+"""Runs a suite's items, several at once: as tasks if the target is async, and else on threads.
 
-Each thread takes whole items, so a quick item costs no hand-over, and a blocking one stalls nobody else.
+A thread or a chain of tasks takes whole items, one after another, so a quick item costs no hand-over.
 """
 
 from __future__ import annotations
 
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Collection
@@ -13,28 +12,29 @@ from contextvars import copy_context
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
 from evaltui.base.activity import Scope, milliseconds
-from evaltui.base.locations import caller
+from evaltui.base.awaiting import ON_THREAD, Driver, is_async
+from evaltui.base.event_loop import shared_loop
+from evaltui.base.interrupting import Stopped
 from evaltui.models.gateway import Gateway
-from evaltui.results.events import ItemProgress, Progressed
-from evaltui.results.records import Ending, ItemResult, Spending, Usage, total_usage
+from evaltui.results.events import Progressed
+from evaltui.results.records import Ending
 from evaltui.runner.item import Item, Outputs
+from evaltui.runner.progress import ProgressSender
+from evaltui.runner.watchdog import Watchdog
 from evaltui.suites.planning import Prepared
-from evaltui.targets import recording, threads
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
-TICK = 0.04
-GRACE = 0.25  # lets code that watches the deadline itself report first, with its better message
-_BATCH = 500
-_QUICK = 0.001  # an item that takes less has waited for nothing
-_STREAK = 30
+STOP_SECONDS = 3.0  # for the `finally` blocks of the calls in flight, when a run is stopped
+_UNWIND_SECONDS = 0.5  # for those of a call that timed out, before its item goes on without it
+_TICK = 0.04
 
 
 class Runner:
+    """One thread calls `supervise`. No item starts until `set_slots` says how many may be in flight."""
+
     def __init__(
         self,
         prepared: Prepared,
@@ -45,108 +45,143 @@ class Runner:
         fresh_judge: bool | Collection[str] = False,
         loop: AbstractEventLoop | None = None,
         on_item: Callable[[Item], object] | None = None,
+        start_first_thread: Callable[[Callable[[], None]], None] | None = None,
     ) -> None:
-        self._prepared, self._gateway, self._emit = prepared, gateway, emit
-        self._outputs, self._fresh_judge, self._loop, self._on_item = outputs, fresh_judge, loop, on_item
-        self._context = copy_context()
+        self._prepared, self._gateway, self._outputs = prepared, gateway, outputs
+        self._fresh_judge, self._loop, self._on_item = fresh_judge, loop, on_item
+        self._start_next_thread = start_first_thread or _start_thread
+        self._uses_tasks = prepared.concurrency > 1 and prepared.target is not None and is_async(prepared.target)
+        if prepared.has_async_code and loop is None:
+            shared_loop()  # now, since user code that runs beside an import can find asyncio half loaded
+        self._variables = copy_context()
+        self._progress = ProgressSender(emit, gateway)
+        self._watchdog = Watchdog(loop)
         self._lock = threading.Lock()
         self._unstarted = range(len(prepared.cases) * prepared.plan.repeat)
         self._resumable: deque[Item] = deque()
         self._parked: list[Item] = []  # until it is known whether the target's tool calls can be seen
         self._tools_visible = prepared.tools_visible
-        self._active: dict[int, Item] = {}  # by thread
-        self._lanes = 0
-        self._items_are_quick = False
-        self._quick_lane = (0, 0.0)  # the last thread with a streak of quick items, and when
-        self._finished: deque[tuple[int, ItemResult]] = deque()
-        self._reported_usage: list[Usage] = []
-        self._idle = threading.Event()
-        self._cancelled: str | None = None
+        self._active: dict[Driver[bool], Item] = {}
+        self._unwinding: dict[Driver[bool], float] = {}  # interrupted, with the time at which to stop waiting
+        self._tasks: set[object] = set()  # the loop holds them only weakly
+        self._slots = 0
+        self.slots_in_use = 0  # threads, or chains of tasks
+        self._started: float | None = None
+        self._ended = threading.Event()
+        self._stopped: str | None = None
         self._crash: BaseException | None = None
-        self._sent: tuple[object, Spending | None, float] = ((), None, 0.0)
-        if recording.declared or "concurrent.futures" in sys.modules:
-            threads.carry_activity()
 
-    def run(self) -> Ending:
-        self.reserve_lane()
-        self._start_lane()
-        return self.supervise()
+    @property
+    def slots_wanted(self) -> int:
+        """How many items could still be in flight at once. It never grows."""
+        with self._lock:
+            left = len(self._unstarted) + len(self._resumable) + len(self._parked) + len(self._active)
+        return min(left, self._prepared.concurrency)
 
-    def reserve_lane(self) -> None:
-        """Count the first thread that will call `work`, before any thread calls `work` or `supervise`."""
-        self._lanes += 1
+    def set_slots(self, count: int) -> None:
+        """Allow `count` items in flight. Items beyond that finish first."""
+        self._started = self._started or monotonic()
+        self._slots = count
+        self._use_free_slot()
 
-    def cancel(self, reason: str) -> None:
-        self._cancelled = reason
-        for item in list(self._active.values()):
-            for activity in list(item.running):
-                activity.abandoned = True
-        self._idle.set()
+    def stop(self, reason: str) -> None:
+        """Start nothing more, and interrupt the calls in flight. Safe from any thread."""
+        with self._lock:
+            self._stopped = self._stopped or reason
+            self._interrupt_all()
+            if not self._active:
+                self._ended.set()
 
-    def supervise(self) -> Ending:
+    def supervise(self, on_tick: Callable[[], None] = lambda: None) -> Ending:
         """Send progress and enforce time-outs until no item is left."""
-        started = monotonic()
-        while not self._idle.wait(TICK):
-            self._give_up_on_late_items()
-            if len(self._finished) < _STREAK:
-                self._items_are_quick = False
-            self._add_lane()
-            self._send_progress()
+        while not self._ended.wait(_TICK):
+            self._enforce_time_limits()
+            self._use_free_slot()
+            self._progress.send(list(self._active.values()))
+            on_tick()
         if self._crash is not None:
             raise self._crash
-        while self._parked and not self._cancelled:
-            self._finish(self._parked.pop())
-        self._send_progress(last=True)
-        return Ending(milliseconds(monotonic() - started), cut_short=self._cancelled or self._gateway.stopped)
+        while self._parked and not self._stopped:
+            Driver(self._finish(self._parked.pop())).run()
+        self._progress.send([], last=True)
+        duration = milliseconds(monotonic() - self._started) if self._started else 0.0
+        return Ending(duration, cut_short=self._stopped or self._gateway.stopped)
 
-    def work(self) -> None:
-        """Take items until none is left, or until the watchdog gives up on this thread."""
-        lane = threading.get_ident()
-        item, streak = None, 0
-        try:
-            while item := self._take(lane, needed=streak < _STREAK or self._keeps_quick_items(lane)):
-                if not self._items_are_quick and self._lanes < self._prepared.concurrency:
-                    self._add_lane()
-                started = monotonic()
-                if not item.advance(tools_visible=self._tools_visible):
-                    return
-                streak = streak % _STREAK + 1 if monotonic() - started < _QUICK else 0
-                if not self._park(item):
-                    self._finish(item)
-        except BaseException as error:
-            if self._active.get(lane) is item:  # else it is the exception that was sent to stop this thread
-                self._crash = error
-                self._idle.set()
-
-    def _keeps_quick_items(self, lane: int) -> bool:
-        """Items that never wait go fastest on one thread. The supervisor adds threads again when they slow down."""
-        other, since = self._quick_lane
-        self._items_are_quick = True
-        if other != lane and other in self._active and monotonic() - since < TICK:
-            return False
-        self._quick_lane = lane, monotonic()
-        return True
-
-    def _take(self, lane: int, *, needed: bool) -> Item | None:
+    def _use_free_slot(self) -> None:
+        """Start one more thread or chain of tasks if it would find an item. Each then starts the next."""
         with self._lock:
-            item = None
-            if self._cancelled or (not needed and self._lanes > 1):
-                pass
-            elif self._resumable:
-                item = self._resumable.popleft()
-            elif self._unstarted and not self._gateway.stopped:
-                item = self._new_item(self._unstarted[0])
-                self._unstarted = self._unstarted[1:]
-            if item is not None:
-                self._active[lane] = item
-                return item
-            self._active.pop(lane, None)
-            self._lanes -= 1
-            if self._lanes == 0:
-                self._idle.set()
-            return None
+            if self.slots_in_use >= self._slots or not self._has_items():
+                return
+            self.slots_in_use += 1
+        self._fill_slot()
 
-    def _new_item(self, index: int) -> Item:
+    def _fill_slot(self) -> None:
+        if self._uses_tasks:
+            (self._loop or shared_loop()).call_soon_threadsafe(self._start_task)
+        else:
+            start, self._start_next_thread = self._start_next_thread, _start_thread
+            start(self._work_on_thread)
+
+    def _work_on_thread(self) -> None:
+        while driver := self._take():
+            try:
+                done = self._variables.copy().run(driver.run)
+            except BaseException as error:
+                done = self._check_crash(error)
+            if not self._give_back(driver, done=done):
+                return
+
+    def _start_task(self) -> None:
+        async def work(driver: Driver[bool]) -> None:
+            try:
+                done = await driver.run_async()
+            except BaseException as error:
+                done = self._check_crash(error)
+            if self._give_back(driver, done=done):
+                self._start_task()
+
+        if driver := self._take():
+            task = (self._loop or shared_loop()).create_task(work(driver), context=self._variables.copy())
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+
+    def _check_crash(self, error: BaseException) -> bool:
+        """End the run if evaltui's own code raised. Returns False: the item is not done."""
+        if not isinstance(error, Stopped):
+            self._crash = error
+            self._ended.set()
+        return False
+
+    def _has_items(self) -> bool:
+        return not self._stopped and bool(self._resumable or (self._unstarted and not self._gateway.stopped))
+
+    def _take(self) -> Driver[bool] | None:
+        """The driver of the next item. None gives the slot up."""
+        with self._lock:
+            if self.slots_in_use > self._slots or not self._has_items():
+                self.slots_in_use -= 1
+                if not (self.slots_in_use or self._has_items()):
+                    self._ended.set()
+                return None
+            item = self._resumable.popleft() if self._resumable else self._new_item()
+            driver = item.driver = Driver(self._run(item))
+            self._active[driver] = item
+        if self.slots_in_use < self._slots:
+            self._use_free_slot()
+        return driver
+
+    def _give_back(self, driver: Driver[bool], *, done: bool) -> bool:
+        """Take an item out of flight. False if the caller took so long to unwind that its slot went to another."""
+        with self._lock:
+            if (item := self._active.pop(driver, None)) is None:
+                return False
+            if not done:
+                self._unwinding.pop(driver, None)
+                self._resumable.appendleft(item)
+            return self._crash is None
+
+    def _new_item(self) -> Item:
+        index, self._unstarted = self._unstarted[0], self._unstarted[1:]
         plan, fresh = self._prepared.plan, self._fresh_judge
         scope = Scope(
             timeout=plan.timeout,
@@ -158,20 +193,16 @@ class Runner:
         )
         return Item(self._prepared, index, scope, self._outputs)
 
-    def _add_lane(self) -> None:
-        if self._items_are_quick:
-            return
-        with self._lock:
-            if not (0 < self._lanes < self._prepared.concurrency and (self._unstarted or self._resumable)):
-                return
-            self._lanes += 1
-        self._start_lane()
-
-    def _start_lane(self) -> None:
-        threading.Thread(target=self._context.copy().run, args=(self.work,), name="evaltui-item", daemon=True).start()
+    async def _run(self, item: Item) -> bool:
+        """Do what is left of an item. False if one of its calls was interrupted."""
+        if not await item.advance(tools_visible=self._tools_visible):
+            return False
+        if not self._park(item):
+            await self._finish(item)
+        return True
 
     def _park(self, item: Item) -> bool:
-        """Tool visibility belongs to the target: one item that shows its calls vouches for those that made none."""
+        """Set an item aside if it lacks tool evidence, since one item that shows its calls vouches for the others."""
         if not self._tools_visible and item.run is not None and item.run.tools_visible:
             with self._lock:
                 self._tools_visible = True
@@ -189,63 +220,43 @@ class Runner:
                 self._parked.append(item)
         return True
 
-    def _finish(self, item: Item) -> None:
+    async def _finish(self, item: Item) -> None:
         if self._on_item is not None:
+            await ON_THREAD
             try:
                 self._on_item(item)
             except BaseException as error:
                 item.fail(error, "on_item_complete")
-        record = item.record()
-        if record.usage:
-            self._reported_usage += item.reported_usage()
-        self._finished.append((item.index, record))
+        self._progress.add(item)
 
-    def _give_up_on_late_items(self) -> None:
-        now = monotonic()
-        for lane, item in list(self._active.items()):
-            for activity in list(item.running):
-                if now < activity.deadline + GRACE:
-                    continue
-                with self._lock:
-                    if not item.give_up(activity, caller(sys._current_frames().get(lane))):
-                        continue
-                    del self._active[lane]
-                    self._resumable.appendleft(item)
-                _interrupt(lane)
-                self._start_lane()
+    def _enforce_time_limits(self) -> None:
+        with self._lock:
+            for item, activity, error, where in self._watchdog.late_calls(self._active.values()):
+                if item.give_up(activity, error, where):
+                    self._interrupt(item.driver, _UNWIND_SECONDS)
+            if self._stopped:
+                self._interrupt_all()  # a call may have begun since
+            stuck = [driver for driver, until in self._unwinding.items() if monotonic() > until]
+            for driver in stuck:
+                del self._unwinding[driver]
+                self._resumable.appendleft(self._active.pop(driver))
+        if self._watchdog.stuck:
+            self.stop(self._watchdog.stuck)
+        if self._stopped and not self._active:
+            self._ended.set()
+        elif not self._stopped:
+            for _ in stuck:
+                self._fill_slot()
 
-    def _send_progress(self, *, last: bool = False) -> None:
-        """Finished items go at once. Unchanged progress is repeated only now and then, as a sign of life."""
-        active: dict[int, ItemProgress] = {}
-        items = [] if last else list(self._active.values())
-        steps = [(item.index, each.scorer_id, each.step, each.waiting) for item in items for each in list(item.running)]
-        spending = self._spending()
-        sent_steps, sent_spending, sent_at = self._sent
-        due = last or steps != sent_steps or monotonic() - sent_at > 0.5
-        if due:
-            active = {item.index: progress for item in items if (progress := item.progress())}
-        batch = [self._finished.popleft() for _ in range(len(self._finished))]
-        if not (due or batch or spending != sent_spending):
-            return
-        for index, _ in batch:
-            active.pop(index, None)
-        for start in range(0, len(batch) or 1, _BATCH):
-            part = batch[start : start + _BATCH]
-            indexes, records = tuple(index for index, _ in part), tuple(record for _, record in part)
-            self._emit(Progressed(indexes, records, active if due else None, spending))
-        self._sent = (steps, spending, monotonic() if due else sent_at)
+    def _interrupt_all(self) -> None:
+        for driver, item in self._active.items():
+            if item.abandon():
+                self._interrupt(driver, STOP_SECONDS)
 
-    def _spending(self) -> Spending:
-        spending = self._gateway.spending()
-        if count := len(self._reported_usage):
-            totals = total_usage(self._reported_usage[:count])
-            self._reported_usage[:count] = totals
-            return replace(spending, target_usage=total_usage(spending.target_usage + totals))
-        return spending
+    def _interrupt(self, driver: Driver[bool], seconds: float) -> None:
+        self._unwinding[driver] = monotonic() + seconds
+        driver.interrupt()
 
 
-def _interrupt(thread: int) -> None:
-    """Raise in a thread that was given up, so that an endless loop stops taking the processor."""
-    import ctypes
-
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(SystemExit))
+def _start_thread(work: Callable[[], None]) -> None:
+    threading.Thread(target=work, name="evaltui-item", daemon=True).start()

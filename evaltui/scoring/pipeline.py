@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
 from evaltui.base.activity import Activity, Scope, current, milliseconds
-from evaltui.base.awaiting import call
+from evaltui.base.awaiting import ON_THREAD, NeedsThread, invoke
 from evaltui.base.errors import EvaltuiError, ModelError, SuiteError, TimedOut
 from evaltui.base.locations import Location
 from evaltui.base.text import one_line
@@ -44,7 +45,7 @@ if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
     from evaltui.models.judge import Judge
-    from evaltui.scoring.scorer import Scorer, Step
+    from evaltui.scoring.scorer import Scorer
 
 
 class InvalidScore(EvaltuiError):
@@ -73,47 +74,63 @@ def judges_of(scorer: Scorer[Any, Any], model: str | None = None) -> dict[StepNa
     return judges
 
 
-def score_alone(scorer: Scorer[Any, Any], run: Run, loop: AbstractEventLoop | None) -> ScoreResult[Any, Any]:
+async def score_alone(scorer: Scorer[Any, Any], run: Run, loop: AbstractEventLoop | None) -> ScoreResult[Any, Any]:
     """Score outside a suite, or inside another scorer's step, whose judge calls these then are too."""
     outer = current.get()
-    in_scorer = outer is not None and outer.scored is not None
+    in_scorer = isinstance(outer, ScorerCall)
     judges = judges_of(scorer, outer.scope.judge if outer and in_scorer else None)
-    activity = Activity(outer.scope if outer else Scope(loop=loop), (outer and outer.scorer_id) or scorer.id)
-    scoring = Scoring(scorer, judges, run, activity)
-    record = scoring.run()
+    scope = outer.scope if outer else Scope(loop=loop)
+    scoring = ScorerCall(scope, (outer and outer.scorer_id) or scorer.id, scorer, judges, run)
+    record = await scoring.run()
     if outer is not None and record.judge_calls != NO_CALLS:
         outer.metered().live += record.judge_calls.live
         outer.metered().cached += record.judge_calls.cached
         outer.metered().usage += [usage for step in record.steps for usage in step.usage]
     if in_scorer and record.not_scorable and record.not_scorable.tools_unseen:
         raise ToolsUnseen  # as if the outer step had asked for the calls itself
-    result = ScoreResult(scoring.context, record)
+    result = ScoreResult(scoring.ctx, record)
     if scoring.failure is None:
         return result
-    if activity.step == "prepare_run" or not isinstance(scoring.failure, Exception):
+    if scoring.step == "prepare_run" or not isinstance(scoring.failure, Exception):
         raise scoring.failure
-    raise ScorerRunError(scorer.id, activity.step, record.error or "", result) from scoring.failure
+    raise ScorerRunError(scorer.id, scoring.step, record.error or "", result) from scoring.failure
 
 
-class Scoring:
+class ScorerCall(Activity):
     """One scorer at work on one run. Whatever goes wrong becomes part of the result."""
 
-    __slots__ = ("activity", "context", "failure", "judges", "prompt", "score", "scorer")
+    __slots__ = ("ctx", "failure", "judges", "prompt", "score", "scorer", "steps")
 
-    def __init__(self, scorer: Scorer[Any, Any], judges: dict[StepName, Judge], run: Run, activity: Activity) -> None:
+    def __init__(
+        self, scope: Scope, scorer_id: str, scorer: Scorer[Any, Any], judges: dict[StepName, Judge], run: Run
+    ) -> None:
+        Activity.__init__(self, scope, scorer_id)
         self.scorer = scorer
         self.judges = judges
-        self.activity = activity
-        self.context: Context[Any, Any] = Context(run if scorer.read_only else run.private())
-        activity.scored = self.context
+        self.ctx: Context[Any, Any] = Context(run if scorer.read_only else run.private())
+        self.steps: list[StepResult] = []  # that have finished
         self.score: float | None = None
         self.prompt: str | None = None
         self.failure: BaseException | None = None
 
-    def run(self) -> ScorerResult:
-        token = current.set(self.activity)
+    async def run(self) -> ScorerResult:
+        """Run the steps in order. A `Driver` runs this coroutine."""
+        scorer, outer, reason = self.scorer, current.get(), None
+        current.set(self)
         try:
-            return self._run_steps()
+            if scorer.conditions or scorer.step_name or scorer.prepare_run or scorer.type == "trajectory":
+                self.begin("prepare_run")
+                if skip := await self._prepare():
+                    return self._skipped(skip)
+            for name, step in scorer.steps.items():
+                self.prompt = None
+                self.begin(name)
+                value = await (self._ask(name, step) if isinstance(step, Prompt) else self._call(step))
+                if type(value) is Skip:
+                    self._record(None)
+                    return self._skipped(value)
+                reason = self._accept(name, value)
+            return ScorerResult(self.score, reason, None, None, tuple(self.steps))
         except EvidenceMissing as missing:
             self._record(None)
             return self._skipped(Skip(str(missing), lacks_evidence=True, tools_unseen=isinstance(missing, ToolsUnseen)))
@@ -121,44 +138,32 @@ class Scoring:
             self.failure = error
             return self.failed(error)
         finally:
-            current.reset(token)
+            current.set(outer)
 
     def failed(self, error: BaseException, where: Location | None = None) -> ScorerResult:
         """The result if the step in progress ends in `error`."""
-        message, detail = describe(error, _kind_of(error), self.activity.step, where or self.scorer.where)
-        steps = (*self.activity.steps, self._step_result(None))
-        return ScorerResult(self.score, None, message, None, steps, detail)
+        message, detail = describe(error, _kind_of(error), self.step, where or self.scorer.where)
+        return ScorerResult(self.score, None, message, None, (*self.steps, self._step_result(None)), detail)
 
-    def _run_steps(self) -> ScorerResult:
-        scorer, context, activity = self.scorer, self.context, self.activity
-        if scorer.conditions or scorer.step_name or scorer.prepare_run or scorer.type == "trajectory":
-            activity.begin("prepare_run")
-            if skip := self._prepare():
-                return self._skipped(skip)
+    def _accept(self, name: StepName, value: Any) -> str | None:
+        """Hand a step's value on to the later steps, and record it. Returns the reason that it gives, if any."""
         reason = None
-        for name, step in scorer.steps.items():
-            self.prompt = None
-            activity.begin(name)
-            value = self._perform(name, step)
-            if type(value) is Skip:
-                self._record(None)
-                return self._skipped(value)
-            if name == "generate_score":
-                reason = value.reason if type(value) is Explained else None
-                value = self.score = context.score = _checked_score(value, scorer.scale)
-            elif name == "generate_reason":
-                value = reason = None if value is None else to_text(value)
-            elif name == "analyze":
-                context.results.analyze_step_result = value
-            else:
-                context.results.preprocess_step_result = value
-            self._record(value)
-        return ScorerResult(self.score, reason, None, None, tuple(activity.steps))
+        if name == "generate_score":
+            reason = value.reason if type(value) is Explained else None
+            value = self.score = self.ctx.score = _checked_score(value, self.scorer.scale)
+        elif name == "generate_reason":
+            value = reason = None if value is None else to_text(value)
+        elif name == "analyze":
+            self.ctx.results.analyze_step_result = value
+        else:
+            self.ctx.results.preprocess_step_result = value
+        self._record(value)
+        return reason
 
-    def _prepare(self) -> Skip | None:
-        scorer, run = self.scorer, self.context.run
+    async def _prepare(self) -> Skip | None:
+        scorer, run = self.scorer, self.ctx.run
         for condition in scorer.conditions:
-            if isinstance(applies := call(condition, run), Skip):
+            if isinstance(applies := await invoke(condition, run), Skip):
                 return applies
             if not applies:
                 return not_scorable("its when() condition does not hold")
@@ -168,39 +173,50 @@ class Scoring:
                 return run_or_skip
             run = run_or_skip
         if scorer.prepare_run:
-            prepared = call(scorer.prepare_run, run)
+            prepared = await invoke(scorer.prepare_run, run)
             if isinstance(prepared, Skip):
                 return prepared
             if not isinstance(prepared, Run):
                 raise TypeError(f"prepare_run must return a Run, such as run.replace(…), not {type(prepared).__name__}")
             run = prepared
-            if self.activity.used_network or self.activity.meter:
+            if self.used_network or self.meter:
                 self._record(None)
         if scorer.type == "trajectory" and not isinstance(run.output, Trajectory):
             trajectory, original = run.trajectory, run
             run = run.replace(output=trajectory)
             run.__dict__.update(reading=original.reading, seen_trajectory=trajectory)  # the other views stay
-        self.context.run = run
+        self.ctx.run = run
         return None
 
-    def _perform(self, name: StepName, step: Step) -> Any:
-        if not isinstance(step, Prompt):
-            value = call(step, self.context)
-            if monotonic() > self.activity.deadline:  # it ended late, between two looks of the watchdog
-                raise self.activity.timed_out()
-            return value
-        prompt = call(step.create_prompt, self.context)
+    async def _call(self, step: Callable[[Any], Any]) -> Any:
+        """Run a function step. A built-in one never blocks, so it runs wherever the item is."""
+        try:
+            self.may_start_over = self.scorer.read_only
+            value = step(self.ctx) if self.may_start_over else await invoke(step, self.ctx)
+        except NeedsThread:
+            self.may_start_over = False
+            value = await invoke(step, self.ctx)
+        finally:
+            self.may_start_over = False
+        if monotonic() > self.deadline:  # it ended late, between two looks of the watchdog
+            raise self.timed_out()
+        return value
+
+    async def _ask(self, name: StepName, step: Prompt[Any, Any]) -> Any:
+        """Run a prompt step."""
+        prompt = await invoke(step.create_prompt, self.ctx)
         if isinstance(prompt, Skip):
             return prompt
-        if skip := unshown_attachments(self.context.run):
+        if skip := unshown_attachments(self.ctx.run):
             return skip
         if isinstance(prompt, Known):
             return prompt.value
         if not isinstance(prompt, str):
             raise TypeError(f"create_prompt must return text, not {type(prompt).__name__}")
         self.prompt = prompt
-        validate, context = step.validate, self.context
-        check = None if validate is None else lambda reply: validate(reply, context)
+        validate, ctx = step.validate, self.ctx
+        check = None if validate is None else lambda reply: validate(reply, ctx)
+        await ON_THREAD
         if name == "generate_score":
             from evaltui.scoring.score_reply import score_reply
 
@@ -208,26 +224,24 @@ class Scoring:
         return self.judges[name].ask(prompt, step.output_schema, check)
 
     def _skipped(self, skip: Skip) -> ScorerResult:
-        activity = self.activity
         if self.score is not None:  # only the reason had nothing to say, and that must not hide a miss
-            return ScorerResult(self.score, None, None, None, tuple(activity.steps))
+            return ScorerResult(self.score, None, None, None, tuple(self.steps))
         reason = None if skip.reason is None else to_text(skip.reason)
         return ScorerResult(
             None,
             None,
             None,
-            NotScorable(activity.step, reason, skip.lacks_evidence, skip.tools_unseen),
-            tuple(activity.steps),
+            NotScorable(self.step, reason, skip.lacks_evidence, skip.tools_unseen),
+            tuple(self.steps),
         )
 
     def _record(self, value: Any) -> None:
-        self.activity.steps.append(self._step_result(value))
+        self.steps.append(self._step_result(value))
 
     def _step_result(self, value: Any) -> StepResult:
-        activity = self.activity
-        name: Any = activity.step
-        judge, meter = self.judges.get(name), activity.meter
-        elapsed = milliseconds(monotonic() - activity.started)
+        name: Any = self.step
+        judge, meter = self.judges.get(name), self.meter
+        elapsed = milliseconds(monotonic() - self.started)
         result = StepResult(
             name, "prompt" if judge else "function", to_data(value), self.prompt, None, NO_CALLS, elapsed
         )
@@ -242,7 +256,7 @@ class Scoring:
                 attempts=tuple(meter.attempts),
                 waited_ms=milliseconds(meter.waited),
             )
-        return replace(result, used_network=True) if activity.used_network else result
+        return replace(result, used_network=True) if self.used_network else result
 
 
 def _kind_of(error: BaseException) -> ErrorKind:

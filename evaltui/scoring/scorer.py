@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 
+from evaltui.base.awaiting import Driver
 from evaltui.base.errors import SuiteError
 from evaltui.base.locations import Location, caller
 from evaltui.results.records import StepName
@@ -130,11 +131,12 @@ class Scorer(Generic[Preprocessed, Analyzed]):
         """Score a `Run`, or its fields by keyword. Raises `ScorerRunError` if a step fails."""
         import asyncio
 
-        return await asyncio.to_thread(pipeline.score_alone, self, _as_run(run, fields), asyncio.get_running_loop())
+        driver = Driver(pipeline.score_alone(self, _as_run(run, fields), asyncio.get_running_loop()))
+        return await driver.run_async()
 
     def run_sync(self, run: Run | None = None, /, **fields: Any) -> ScoreResult[Preprocessed, Analyzed]:
         """`run`, for code that is not async."""
-        return pipeline.score_alone(self, _as_run(run, fields), None)
+        return Driver(pipeline.score_alone(self, _as_run(run, fields), None)).run()
 
 
 def _as_run(run: Run | None, fields: dict[str, Any]) -> Run:

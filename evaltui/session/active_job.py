@@ -4,76 +4,100 @@ import signal
 from contextlib import suppress
 from time import monotonic
 
+from msgspec.structs import replace
+
 from evaltui.base.activity import DEFAULT_TIMEOUT
 from evaltui.base.secrets import redact
 from evaltui.results.records import Ending, ErrorDetail
 from evaltui.results.suite_state import SuiteState
-from evaltui.session.pool import Standby
-from evaltui.worker.protocol import Request
+from evaltui.session.worker_handle import WorkerHandle
+from evaltui.worker.protocol import RunRequest, Stop
 
 _MIN_LOAD_SECONDS = 30  # imports can be slow, however quick the target is meant to be
 _SILENCE_SECONDS = 2
-_EXIT_SECONDS = 5  # for the user's atexit handlers
+_EXIT_SECONDS = 5  # for the user's `finally` blocks and atexit handlers
 
 
-class Turn:
-    def __init__(self, request: Request, standby: Standby, timeout: float | None) -> None:
+class ActiveJob:
+    def __init__(self, request: RunRequest, worker: WorkerHandle, timeout: float | None) -> None:
         self.request = request
-        self.standby = standby
+        self.worker = worker
         self.name: str | None = None  # known once the file has loaded
         self.suite: SuiteState | None = None
-        self.over = False  # its result is settled, though the worker may still be exiting
+        self.alone = request.alone
+        self.had_company = False
+        self.may_be_calling = False  # it has been allowed to start items
+        self.waits_for_file = False
         self.superseded = False
         self.reported = False  # the worker came to an end by itself, and told all that it saw
+        self._over_since: float | None = None
         self._load_limit = max(timeout or DEFAULT_TIMEOUT, _MIN_LOAD_SECONDS)
         self._last_heard = self._last_check = monotonic()
         self._failure: str | None = None
 
     @property
+    def over(self) -> bool:
+        """Whether its result is decided, though the worker may still be exiting."""
+        return self._over_since is not None
+
+    @property
     def settled(self) -> bool:
-        """Nothing more will change the state. A superseded suite is dropped only when its worker is gone."""
+        """Whether nothing more will change the state. A superseded suite is dropped only when its worker is gone."""
         return self.over and not self.superseded
+
+    def remainder(self) -> RunRequest:
+        """The request for what this job leaves undone. A suite that has started has set aside its unwanted outputs."""
+        if self.suite is None:
+            return self.request
+        reuse = "valid" if self.request.reuse == "none" else self.request.reuse
+        return replace(self.request, reuse=reuse, fresh_items=())
 
     def heard(self) -> None:
         self._last_heard = monotonic()
 
     def finish(self, *, reported: bool) -> None:
-        self.over, self.reported = True, reported
+        self._over_since, self.reported = monotonic(), reported
 
     def stop(self, *, superseded: bool = False) -> None:
-        self.over, self.superseded = True, superseded
-        self.standby.kill_worker()
+        """End the job. Calls in flight are interrupted first, so that their `finally` blocks run."""
+        self._over_since, self.superseded = monotonic(), superseded
+        if self.may_be_calling:
+            self.worker.send(Stop())
+        else:
+            self.worker.kill()
 
     def fail(self, problem: str) -> None:
         self._failure = problem
-        self.standby.kill_worker()
+        self.worker.kill()
 
     def check_signs_of_life(self) -> None:
-        """A worker enforces its own time-outs, unless C code, such as a runaway regex, stops all its threads."""
-        if monotonic() - self._last_check > _SILENCE_SECONDS / 2:  # this process was away, as after Ctrl-Z
+        """Kill a worker that is stuck. It enforces its own time-outs, unless C code stops all its threads."""
+        now = monotonic()
+        if now - self._last_check > _SILENCE_SECONDS / 2 or self.waits_for_file:  # as after Ctrl-Z
             self.heard()
-        self._last_check = monotonic()
-        silence = self._last_check - self._last_heard
-        if self.over:
-            if silence > _EXIT_SECONDS:
-                self.standby.kill_worker()
+        self._last_check = now
+        silence = now - self._last_heard
+        if self._over_since is not None:
+            if now - self._over_since > _EXIT_SECONDS:
+                self.worker.kill()
         elif self.suite is None:
             if silence > self._load_limit:
                 self.fail(f"loading took more than {self._load_limit:g} s. Look for a loop or a wait at module level")
         elif silence > self.suite.plan.timeout + _SILENCE_SECONDS:
             self.fail(f"user code held the interpreter past the time-out of {self.suite.plan.timeout:g} s")
 
-    def crash(self, code: int) -> Ending:
-        """The ending of a worker that is gone with its suite unfinished."""
-        cause = f"exited with code {code}"
-        if code < 0:
+    def crash(self) -> Ending:
+        """Describe the end of a worker that is gone with its suite unfinished."""
+        code = self.worker.exit_code  # unknown if the process that forked it went first
+        cause = "ended" if code is None else f"exited with code {code}"
+        if code is not None and code < 0:
             with suppress(ValueError):
                 cause = f"was killed by {signal.Signals(-code).name}"
         problem = self._failure or f"the process that ran the suite {cause}"
         if self.suite is not None and self.suite.active:
-            steps = [f"{each.item.id} ({each.scorer_id or 'target'})" for each in self.suite.active.values()]
+            steps = [f"{active.item.id} ({active.scorer_id or 'target'})" for active in self.suite.active.values()]
             problem += f", last seen at {', '.join(steps[:3])}{' and more' if steps[3:] else ''}"
-        output = redact(self.standby.output()).strip() or None
+        output = redact(self.worker.output()).strip() or None
         return Ending(
             error=f"{problem}.", error_detail=ErrorDetail("crash" if self.suite else "suite", traceback=output)
         )

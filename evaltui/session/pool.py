@@ -1,162 +1,105 @@
-"""The parent's side of the standby processes."""
+"""Keeps worker processes ready, so that a run does not wait for imports."""
 
 from __future__ import annotations
 
-import os
-import signal
-import sys
-import threading
 from collections.abc import Callable
-from contextlib import suppress
-from subprocess import Popen
 
-import msgspec
-
-from evaltui.results.events import Event, WarmUp, WorkerExited, WorkerStarted, decode_event
-from evaltui.session.launch import launch
-from evaltui.worker.protocol import LIBRARIES, Job, Preload
+from evaltui.results.events import Event
+from evaltui.session.launch import Connection, launch
+from evaltui.session.worker_handle import WorkerHandle
+from evaltui.worker.protocol import LIBRARIES, PreloadCommand, PreloadPlan
 
 _MAX_DEDICATED = 3
-_TAIL_BYTES = 4000
+Key = tuple[str, ...]
 
 
-class Standby:
-    """One process, and the worker that it becomes or forks. Events reach `deliver` on a thread of its own."""
-
-    def __init__(self, process: Popen[bytes], deliver: Callable[[Standby, Event], None]) -> None:
-        self._process = process
-        self._deliver = deliver
-        self._worker: int | None = None
-        self._output = b""
-        self.gone = False
-        self.preloaded = Preload()
-        self._draining = threading.Thread(target=self._drain_output, daemon=True)
-        self._draining.start()
-        threading.Thread(target=self._read_events, daemon=True).start()
-
-    def send(self, order: Job | Preload) -> None:
-        assert self._process.stdin is not None
-        if isinstance(order, Job):
-            self._output = b""
-        with suppress(OSError, ValueError):  # it is gone, and the reader reports that
-            self._process.stdin.write(msgspec.json.encode(order) + b"\n")
-            self._process.stdin.flush()
-
-    def output(self) -> str:
-        """The end of what was written past Python's streams, such as the trace of a crash."""
-        self._draining.join(0.05)
-        return self._output.decode(errors="replace")
-
-    def kill_worker(self) -> None:
-        if (worker := self._worker) is None:
-            self.kill()
-        else:
-            _kill_group(worker)
-
-    def kill(self) -> None:
-        self.gone = True
-        if (worker := self._worker) is not None:
-            _kill_group(worker)
-        if self._process.returncode is None:
-            _kill_group(self._process.pid)
-
-    def _read_events(self) -> None:
-        assert self._process.stdout is not None and self._process.stdin is not None
-        with self._process.stdout as lines:
-            for line in lines:
-                try:
-                    event = decode_event(line)
-                except msgspec.DecodeError:  # cut off by a kill; the missing items make the run incomplete
-                    continue
-                if isinstance(event, WorkerStarted | WorkerExited):
-                    self._worker = event.pid if isinstance(event, WorkerStarted) else None
-                    if self.gone:  # it was killed just after forking, before the worker was known
-                        self.kill()
-                self._deliver(self, event)
-        self.gone = True
-        code = self._process.wait()
-        self.kill()
-        self._worker = None
-        with suppress(OSError):
-            self._process.stdin.close()
-        self._deliver(self, WorkerExited(code))
-
-    def _drain_output(self) -> None:
-        assert self._process.stderr is not None
-        with self._process.stderr as stream:
-            while chunk := os.read(stream.fileno(), 65536):
-                self._output = (self._output + chunk)[-_TAIL_BYTES:]
-
-
-def _kill_group(pid: int) -> None:
-    with suppress(OSError):
-        if sys.platform == "win32":
-            os.kill(pid, signal.SIGTERM)
-        else:
-            os.killpg(pid, signal.SIGKILL)
-
-
-class Standbys:
-    """One standby for any suite, and a few that have imported the third-party modules of particular ones."""
+class WorkerPool:
+    """One server for any suite, and while watching a few that have imported the libraries of particular ones."""
 
     def __init__(
-        self, environment: dict[str, str], deliver: Callable[[Standby, Event], None], first: Popen[bytes] | None
+        self, environment: dict[str, str], deliver: Callable[[WorkerHandle, Event], None], first: Connection | None
     ) -> None:
         self.environment = environment
-        self.libraries: tuple[str, ...] = ()
-        self._watching = False
         self._deliver = deliver
-        self._kept: dict[tuple[str, ...], Standby] = {(): Standby(first, deliver)} if first else {}
-        self._at_work: Standby | None = None
+        self._libraries: tuple[str, ...] = ()
+        self._plans: dict[str, PreloadPlan] = {}  # by suite file, the latest last
+        self._preloads_barred: set[str] = set()  # suite files that must start with nothing imported ahead
+        self._servers: dict[Key, WorkerHandle] = {(): WorkerHandle(first, deliver)} if first else {}
+        self._spares: dict[Key, WorkerHandle] = {}  # forked ahead of their job
 
-    def take(self, warm_up: WarmUp | None) -> Standby:
-        """A standby, warmed for `warm_up` if there is one. With None, a new one that has imported nothing ahead."""
-        if warm_up is None:
-            self._at_work = Standby(launch(self.environment), self._deliver)
-        else:
-            self._at_work = self._ready(warm_up if _key(warm_up) in self._kept else WarmUp())
-        return self._at_work
+    def take(self, path: str) -> WorkerHandle | None:
+        """A worker for a suite file. None while its server is still starting, which ends with a `Ready` event."""
+        if path in self._preloads_barred:
+            return WorkerHandle(launch(self.environment), self._deliver)
+        plan = self._plans.get(path) or PreloadPlan()
+        if (server := self._servers.get(_key(plan))) is None or server.gone:
+            plan = PreloadPlan()
+        if (spare := self._spares.pop(_key(plan), None)) and not spare.gone:
+            return spare
+        if (server := self._servers.get(_key(plan))) and server.gone and server.is_busy:
+            return self._servers.pop(_key(plan))  # so that its crash is reported
+        server = self._server_for(plan)
+        if server.is_busy:
+            return None
+        return server.fork() if server.can_fork else self._servers.pop(_key(plan))
 
-    def release(self) -> None:
-        """The worker of the one that was taken has ended."""
-        if self._at_work is not None and self._at_work not in self._kept.values():
-            self._at_work.kill()
-        self._at_work = None
+    def learn(self, path: str, plan: PreloadPlan) -> None:
+        """Note what a suite file imported, for its next run."""
+        self._plans.pop(path, None)
+        self._plans[path] = plan
+        self._libraries = tuple(sorted({*self._libraries, *plan.libraries}))
 
-    def prepare_for(self, warm_ups: list[WarmUp]) -> None:
-        """Have standbys ready for the last few of these, and for any other suite."""
-        self.libraries, self._watching = LIBRARIES, True
-        dedicated = list({_key(each): each for each in warm_ups if each.modules}.values())[-_MAX_DEDICATED:]
-        wanted = {_key(each): each for each in (*dedicated, WarmUp())}
-        for key in self._kept.keys() - wanted.keys():
-            self._kept.pop(key).kill()
-        for warm_up in wanted.values():
-            self._ready(warm_up)
+    def preload_less(self, path: str, worker: WorkerHandle) -> None:
+        """Importing ahead changed how a file loads. Leave out its own libraries, and if that was done, everything."""
+        self._plans.pop(path, None)
+        if not worker.preloaded.plan.modules:
+            self._preloads_barred.add(path)
 
-    def _ready(self, warm_up: WarmUp) -> Standby:
-        standby = self._kept.get(_key(warm_up))
-        if standby is None or standby.gone:
-            standby = self._kept[_key(warm_up)] = Standby(launch(self.environment), self._deliver)
-        order = Preload(self.libraries, warm_up if warm_up.modules else WarmUp(), self._watching)
-        if order != standby.preloaded:
-            standby.preloaded = order
-            standby.send(order)
-        return standby
+    def prepare(self) -> None:
+        """Have a server and a forked worker ready for the last few plans, and for any other suite."""
+        self._libraries = LIBRARIES
+        plans = [plan for path, plan in self._plans.items() if plan.modules and path not in self._preloads_barred]
+        dedicated = list({_key(plan): plan for plan in plans}.values())[-_MAX_DEDICATED:]
+        wanted = {_key(plan): plan for plan in (*dedicated, PreloadPlan())}
+        for key in self._servers.keys() - wanted.keys():
+            self._drop(key)
+        for key, plan in wanted.items():
+            if (last := self._servers.get(key)) and last.gone and last.is_busy:
+                continue  # it died as it started, and another would too
+            server = self._server_for(plan)
+            if not server.is_busy and server.can_fork and key not in self._spares:
+                self._spares[key] = server.fork(idle=True)
 
     def restart(self, environment: dict[str, str]) -> None:
-        """What they have imported is out of date. One that is at work finishes first."""
+        """Drop every server, since what they have imported is out of date. Workers that have a job finish it."""
         self.environment = environment
-        for standby in self._kept.values():
-            if standby is not self._at_work:
-                standby.kill()
-        self._kept = {}
+        for key in list(self._servers):
+            self._drop(key)
 
     def close(self) -> None:
+        servers = list(self._servers.values())
         self.restart(self.environment)
-        self.release()
+        for server in servers:
+            server.kill()
+
+    def _server_for(self, plan: PreloadPlan) -> WorkerHandle:
+        key = _key(plan)
+        if (server := self._servers.get(key)) is None or server.gone:
+            server = self._servers[key] = WorkerHandle(launch(self.environment), self._deliver)
+        command = PreloadCommand(self._libraries, plan if plan.modules else PreloadPlan())
+        if command != server.preloaded:
+            server.preload(command)
+            if spare := self._spares.pop(key, None):
+                spare.kill()
+        return server
+
+    def _drop(self, key: Key) -> None:
+        self._servers.pop(key).retire()
+        if spare := self._spares.pop(key, None):
+            spare.kill()
 
 
-def _key(warm_up: WarmUp) -> tuple[str, ...]:
-    if not warm_up.modules:
+def _key(plan: PreloadPlan) -> Key:
+    if not plan.modules:
         return ()
-    return (*sorted({name.partition(".")[0] for name in warm_up.modules}), "/", *warm_up.imports)
+    return (*sorted({name.partition(".")[0] for name in plan.modules}), "/", *plan.imports)

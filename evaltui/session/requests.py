@@ -7,7 +7,7 @@ from evaltui.base.errors import UsageError
 from evaltui.base.settings import Settings
 from evaltui.base.text import did_you_mean
 from evaltui.suites.discovery import SUFFIX, discover
-from evaltui.worker.protocol import Request
+from evaltui.worker.protocol import RunRequest
 
 
 def check_paths(paths: Sequence[str]) -> None:
@@ -31,8 +31,10 @@ def suite_files(paths: Sequence[str]) -> list[str]:
     return files
 
 
-def first_request(path: str, settings: Settings, suite: str | None = None) -> Request:
+def first_request(path: str, settings: Settings, suite: str | None = None) -> RunRequest:
     """The target is called afresh, since a remote model or service can change unseen, unless a flag says otherwise."""
     if settings.rescore:
-        return Request(path=path, suite=suite, reuse="any", fresh_judge=not settings.cache)
-    return Request(path=path, suite=suite, reuse="valid" if settings.resume else "none", fresh_judge=not settings.cache)
+        return RunRequest(path=path, suite=suite, reuse="any", fresh_judge=not settings.cache)
+    return RunRequest(
+        path=path, suite=suite, reuse="valid" if settings.resume else "none", fresh_judge=not settings.cache
+    )

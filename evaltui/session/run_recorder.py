@@ -1,4 +1,4 @@
-"""One round of suite runs: a run in the history, under one cap on judge calls."""
+"""Applies one run's events to its suites, and writes them to the history."""
 
 from datetime import UTC, datetime
 from time import monotonic
@@ -17,12 +17,11 @@ from evaltui.store.database import FOLDER
 from evaltui.store.history import History
 
 
-class Round:
+class RunRecorder:
     def __init__(self, state: RunState, settings: Settings, history: History, *, recorded: bool) -> None:
         self._state, self._settings, self._history = state, settings, history
         self._started = monotonic()
         self.ran: list[SuiteState] = []
-        self.calls_left = settings.max_judge_calls
         state.warnings = [each for each in state.warnings if each.startswith(FOLDER)]  # the store warns only once
         now = datetime.now(UTC).isoformat(timespec="seconds")
         info = replace(state.info, started_at=now, commit=current_commit(), interrupted=False, version=__version__)
@@ -40,15 +39,12 @@ class Round:
 
     def end_suite(self, suite: SuiteState, ending: Ending) -> None:
         suite.end(ending)
-        if self.calls_left is not None:  # a worker that crashed may have sent more than it told of
-            crashed = ending.error_detail is not None and ending.error_detail.kind == "crash"
-            self.calls_left = 0 if crashed else max(self.calls_left - suite.judge_calls().live, 0)
         if suite.history_id is not None:
             whole = suite.started and len(suite.arrivals) == len(suite.items)
             self._history.end_suite(suite, whole=whole and self._state.info.selection == Selection())
 
     def drop_suite(self, suite: SuiteState) -> None:
-        """A newer run of it takes its place."""
+        """End a suite that a newer run of it replaces, and take it out of the history."""
         self.end_suite(suite, Ending(cut_short="superseded"))
         self._history.drop_suite(suite)
 

@@ -1,7 +1,4 @@
-"""The parent's core: it has workers run suites, one after another, and folds their events into one `RunState`.
-
-Suites take turns, so that limits on requests and calls hold for the whole run and no two suites share a file at once.
-"""
+"""The parent's core: it has workers run suites, several at once, and folds their events into one `RunState`."""
 
 from __future__ import annotations
 
@@ -10,26 +7,32 @@ import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from subprocess import Popen
 
 from msgspec.structs import replace
 
 from evaltui.base import secrets
 from evaltui.base.locations import display_path
 from evaltui.base.settings import Settings
-from evaltui.results import events
+from evaltui.dependencies.signatures import split
+from evaltui.results.events import Event, Progressed
 from evaltui.results.records import Ending, ErrorDetail, RunInfo, Selection
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
-from evaltui.session.active_job import Turn
-from evaltui.session.pool import Standby, Standbys
-from evaltui.session.registry import Roster
-from evaltui.session.run_recorder import Round
+from evaltui.session.active_job import ActiveJob
+from evaltui.session.launch import Connection
+from evaltui.session.limits import CallLimits, FileClaims, ItemSlots
+from evaltui.session.pool import WorkerPool
+from evaltui.session.registry import SuiteRegistry
+from evaltui.session.run_recorder import RunRecorder
+from evaltui.session.scheduler import Scheduler
+from evaltui.session.worker_handle import WorkerHandle
 from evaltui.store.database import checkpoint_all
 from evaltui.store.history import History
-from evaltui.worker.protocol import Job, Request
+from evaltui.worker import protocol
+from evaltui.worker.protocol import RunRequest
 
 _MAX_RESTARTS = 5
+_LONGEST_WAIT = 0.25  # an endless wait can sleep through Ctrl-C
 _UNSTEADY_NAMES = Ending(
     error="this file's suites changed between two loads. It is loaded once for each suite, so keep their names fixed.",
     error_detail=ErrorDetail("suite"),
@@ -38,14 +41,14 @@ _NOT_HEARD = Ending(error="the worker's messages about it could not be read.", e
 
 
 class Listener:
-    """Told on the session's thread, which holds the session's lock."""
+    """Hears of a session's progress, on the session's thread and under its lock."""
 
     def changed(self) -> None: ...
-    def turn_began(self, turn: Turn) -> None: ...
-    def file_loaded(self, turn: Turn, names_changed: bool) -> None: ...
-    def observed(self, turn: Turn, event: events.Observed) -> None: ...
-    def turn_ended(self, turn: Turn) -> None: ...
-    def round_ended(self, ran: list[SuiteState]) -> None: ...
+    def job_began(self, job: ActiveJob) -> None: ...
+    def suites_renamed(self, path: str) -> None: ...
+    def observed(self, job: ActiveJob, event: protocol.Observed) -> None: ...
+    def job_ended(self, job: ActiveJob) -> None: ...
+    def run_ended(self, ran: list[SuiteState]) -> None: ...
 
 
 class Session:
@@ -55,7 +58,7 @@ class Session:
         self,
         settings: Settings,
         environment: dict[str, str],
-        standby: Popen[bytes] | None = None,
+        first_worker: Connection | None = None,
         *,
         watching: bool = False,
     ) -> None:
@@ -64,247 +67,299 @@ class Session:
         self.state = RunState(RunInfo(selection=Selection(settings.filter, settings.shard), strict=settings.strict))
         self.lock = threading.RLock()
         self.listeners: list[Listener] = []
-        self.roster = Roster(self.state, self.root)
+        self.registry = SuiteRegistry(self.state, self.root)
         self.history = History(self.root, self.state.warn)
-        self.turn: Turn | None = None
-        self.queue: list[Request] = []
+        self.records = not settings.dry_run  # whether runs go into the history
+        self.holds_run = False  # keeps one run open over requests that come one by one
         self._watching = watching
         self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
-        self._warm_ups: dict[str, events.WarmUp | None] = {}  # None: nothing may be imported ahead of this file
-        self._round: Round | None = None
-        self._restarts = 0
-        self._standbys_used = False
-        self.records = not settings.dry_run  # whether rounds go into the history
-        self.holds_round = False  # keeps one round open over requests that come one by one
+        self._recorder: RunRecorder | None = None
+        self._slots, self._calls, self._files = ItemSlots(settings.concurrency), CallLimits(settings), FileClaims()
         secrets.register_environment(environment)
-        self.standbys = Standbys(environment, self._deliver, standby)
+        self.pool = WorkerPool(environment, self._deliver, first_worker)
+        self.scheduler = Scheduler(settings, self.pool)
 
     def post(self, action: Callable[[], None]) -> None:
-        """Safe from any thread, and from a signal handler."""
+        """Have the session's thread do something. Safe from any thread, and from a signal handler."""
         self._inbox.put(action)
 
     def serve(self, until: Callable[[], bool]) -> None:
-        self.post(lambda: None)
+        wait = 0.0
         while True:
             action = None
             with suppress(Empty):
-                action = self._inbox.get(timeout=0.25)  # an endless wait can sleep through Ctrl-C
+                action = self._inbox.get(timeout=wait)
             with self.lock:
                 if action is not None:
                     action()
-                if self.turn is not None and self._inbox.empty():
-                    self.turn.check_signs_of_life()
+                if self._inbox.empty():
+                    for job in self.scheduler.jobs.values():
+                        job.check_signs_of_life()
+                wait = min(self._calls.grant(), _LONGEST_WAIT)
                 self._advance()
                 if until():
                     return
 
     @property
     def idle(self) -> bool:
-        return self.turn is None and not self.queue
+        return not (self.scheduler.jobs or self.scheduler.queue)
 
     def close(self) -> None:
-        self.standbys.close()
+        self.scheduler.close()
+        self.pool.close()
         self.history.close()
         checkpoint_all(self.root)
 
-    def enqueue(self, requests: Iterable[Request], *, first: bool = False) -> None:
-        """A request for a suite that is queued or running takes that one's place."""
+    def enqueue(self, requests: Iterable[RunRequest], *, first: bool = False) -> None:
+        """Queue requests. One for a suite that is queued or running takes that one's place."""
         for request in reversed(list(requests)) if first else requests:
-            request = replace(request, follows=False)  # the file may have been edited since
-            if not self.roster.names(request.path):  # it has never loaded, so no suite's name is known
-                request = replace(request, suite=None)
-            if self.turn is not None and not self.turn.over and self.turn.request.overlaps(request):
-                request = request.replacing(self.turn.request, begun=self.turn.suite is not None)
-                self.turn.stop(superseded=True)
-            for queued in [each for each in self.queue if each.overlaps(request)]:
-                request = request.replacing(queued, begun=False)
-                self.queue.remove(queued)
-            self.queue.insert(0 if first else len(self.queue), request)
+            has_loaded = bool(self.registry.names(request.path))  # else no suite's name is known
+            self.scheduler.add(
+                replace(request, follows=False, suite=request.suite if has_loaded else None), first=first
+            )
             self.state.trigger = request.trigger
         self.announce()
 
-    def cancel(self, reason: str) -> list[Request]:
-        """Stop the round. Returns what was left undone."""
-        undone, self.queue = self.queue, []
-        if self.turn is not None and not self.turn.over:
-            begun = self.turn.suite is not None  # then it has put aside the outputs that it was not to reuse
-            undone.insert(0, replace(self.turn.request, reuse="valid", fresh_items=()) if begun else self.turn.request)
-            self.turn.stop()
-            if self.turn.suite is not None:
-                self._current_round().end_suite(self.turn.suite, Ending(cut_short=reason))
+    def cancel(self, reason: str) -> list[RunRequest]:
+        """Stop the run. Returns what was left undone."""
+        jobs = self.scheduler.live_jobs()
+        undone, self.scheduler.queue = [*(job.remainder() for job in jobs), *self.scheduler.queue], []
+        for job in jobs:
+            job.stop()
+            if job.suite is not None:
+                self._current_run().end_suite(job.suite, Ending(cut_short=reason))
         for request in undone:
-            if not self.roster.states(request.path, request.suite):
+            if not self.registry.states(request.path, request.suite):
                 self._add_unrun(request.path, request.suite, Ending(cut_short=reason), request.trigger)
         self.announce()
         return undone
 
     def interrupt(self) -> None:
-        if self._round is not None or self.queue:
+        """Stop the run, as for Ctrl-C. A second call does not wait for the user's `finally` blocks."""
+        if self.state.info.interrupted:
+            self.scheduler.close()
+        if self._recorder is not None or self.scheduler.queue:
             self.state.info = replace(self.state.info, interrupted=True)
         self.cancel("interrupted")
 
     def forget(self, path: str) -> None:
-        """The file is gone."""
-        self.queue = [request for request in self.queue if request.path != path]
-        if self.turn is not None and self.turn.request.path == path and not self.turn.over:
-            self.turn.stop(superseded=True)
-        self.roster.remove(path)
-        self._current_round()
+        """Drop the suites of a file that is gone."""
+        self.scheduler.remove(path)
+        for job in self.scheduler.live_jobs(path):
+            job.stop(superseded=True)
+        self.registry.remove(path)
+        self._current_run()
         self.announce()
 
-    def restart_standbys(self, environment: dict[str, str]) -> None:
+    def restart_workers(self, environment: dict[str, str]) -> None:
         secrets.register_environment(environment)
-        self.standbys.restart(environment)
-        self._standbys_used = True
+        self.pool.restart(environment)
 
-    def _advance(self) -> None:
-        if self.turn is None and self.queue:
-            request = self.queue.pop(0)
-            settings = (
-                self.settings if self._round is None else replace(self.settings, max_judge_calls=self._round.calls_left)
-            )
-            standby = self.standbys.take(self._warm_ups.get(request.path, events.WarmUp()))
-            standby.send(Job(request, settings, self.root, self.roster.taken_names(request.path), self._watching))
-            self.turn = Turn(request, standby, self.settings.timeout)
-            self._current_round()
-            for listener in self.listeners:
-                listener.turn_began(self.turn)
-            self.announce()
-        elif not (self.queue or self.holds_round) and (self.turn is None or self.turn.settled):
-            self.end_round()
-        if self._watching and self.idle and self._standbys_used:
-            self._standbys_used = False
-            self._prepare_standbys()
-
-    def _current_round(self) -> Round:
-        if self._round is None:
-            self._round = Round(self.state, self.settings, self.history, recorded=self.records)
-        return self._round
-
-    def end_round(self) -> None:
-        ended, self._round = self._round, None
+    def end_run(self) -> None:
+        ended, self._recorder = self._recorder, None
         if ended is not None:
+            self._calls.judge_calls = 0
             ended.stop_clock()
             self.announce()
             for listener in self.listeners:
-                listener.round_ended([suite for suite in ended.ran if suite in self.state.suites])
+                listener.run_ended([suite for suite in self.state.suites if suite in ended.ran])
             ended.save()
-
-    def _prepare_standbys(self) -> None:
-        self.standbys.prepare_for([warm_up for warm_up in self._warm_ups.values() if warm_up is not None])
-
-    def _deliver(self, standby: Standby, event: events.Event) -> None:
-        self.post(lambda: self._handle(standby, event))
-
-    def _handle(self, standby: Standby, event: events.Event) -> None:
-        turn = self.turn
-        if turn is None or turn.standby is not standby:
-            return
-        turn.heard()
-        if isinstance(event, events.WorkerExited):
-            self._worker_exited(turn, event.code)
-        elif isinstance(event, events.Observed):
-            for listener in self.listeners:
-                listener.observed(turn, event)
-        elif isinstance(event, events.Warned):
-            self.state.warn(event.message)
-        elif turn.over:
-            return
-        elif isinstance(event, events.FileLoaded):
-            self._file_loaded(turn, event.suite_names)
-        elif isinstance(event, events.SuiteStarted):
-            self._suite_started(turn, event)
-        elif isinstance(event, events.Progressed) and turn.suite is not None:
-            self._current_round().apply(turn.suite, event)
-        elif isinstance(event, events.SuiteEnded):
-            self._suite_ended(turn, event)
-        elif isinstance(event, events.RestartNeeded):
-            self._restart(turn, cold=event.cold)
-        self.announce()
-
-    def _file_loaded(self, turn: Turn, names: tuple[str, ...]) -> None:
-        request = turn.request
-        known = self.roster.names(request.path)
-        if request.follows and set(known) != set(names):
-            turn.name = request.suite
-            turn.stop()
-            self._add_unrun(request.path, turn.name, _UNSTEADY_NAMES, request.trigger)
-            return
-        self.roster.set_names(request.path, names)
-        turn.name = request.suite or names[0]
-        turn.request = replace(request, suite=turn.name)
-        # An edit between two loads also changes the names, and the run that it prompts takes up what was refused.
-        refused = [each.name for each in self.roster.states(request.path, None) if each.ending is _UNSTEADY_NAMES]
-        settled = set(known) if request.follows else set(known) - set(refused)
-        others = [name for name in names if name != turn.name and (request.suite is None or name not in settled)]
-        self.queue = [each for each in self.queue if each.path != request.path or each.suite in (None, *names)]
-        if not request.list_only:
-            self.queue[:0] = [replace(request, suite=name, follows=True) for name in others]
-        for listener in self.listeners:
-            listener.file_loaded(turn, names_changed=known != list(names))
-
-    def _suite_started(self, turn: Turn, event: events.SuiteStarted) -> None:
-        assert turn.name is not None
-        suite = turn.suite = SuiteState(event.plan, is_shard=self.settings.shard is not None)
-        suite.trigger, suite.target_note = turn.request.trigger, event.target_note
-        self.roster.put(turn.request.path, turn.name, suite)
-        self._current_round().begin_suite(suite)
-
-    def _suite_ended(self, turn: Turn, event: events.SuiteEnded) -> None:
-        turn.finish(reported=True)
-        self._restarts = 0
-        path = turn.request.path
-        if event.warm_up is not None and self._warm_ups.get(path, True) is not None:
-            self._warm_ups.pop(path, None)  # the latest last
-            self._warm_ups[path] = event.warm_up
-            self.standbys.libraries = tuple(sorted({*self.standbys.libraries, *event.warm_up.libraries}))
-        if turn.suite is not None:
-            turn.suite.target_note = event.target_note
-            self._current_round().end_suite(turn.suite, event.ending)
-        elif event.ending.error is not None:
-            self._add_unrun(path, turn.name, event.ending, turn.request.trigger)
-        elif not turn.request.list_only and turn.name in (None, *self.roster.names(path)):  # it must not just vanish
-            self._add_unrun(path, turn.name, _NOT_HEARD, turn.request.trigger)
-
-    def _add_unrun(self, path: str, name: str | None, ending: Ending, trigger: str | None) -> None:
-        if name is None:  # all of the file's suites fail alike
-            self.queue = [each for each in self.queue if each.path != path]
-        for suite in self.roster.put_unrun(path, name, ending, trigger):
-            self._current_round().begin_suite(suite)
-            self._current_round().end_suite(suite, ending)
-
-    def _restart(self, turn: Turn, *, cold: bool) -> None:
-        self._restarts += 1
-        if self._restarts > _MAX_RESTARTS:
-            turn.fail("a file that this suite reads keeps changing while it loads")
-            return
-        turn.finish(reported=False)
-        if cold:  # first without the suite's own modules, then with nothing at all
-            had_own = bool(turn.standby.preloaded.warm_up.modules)
-            self._warm_ups[turn.request.path] = events.WarmUp() if had_own else None
-        self.queue.insert(0, turn.request)
-
-    def _worker_exited(self, turn: Turn, code: int) -> None:
-        self.turn = None
-        self.standbys.release()
-        self._standbys_used = True
-        if not turn.over:
-            ending = turn.crash(code)
-            if turn.suite is not None:
-                self._current_round().end_suite(turn.suite, ending)
-            else:
-                self._add_unrun(turn.request.path, turn.name, ending, turn.request.trigger)
-        elif turn.superseded and turn.suite is not None:
-            self._current_round().drop_suite(turn.suite)
-        for listener in self.listeners:
-            listener.turn_ended(turn)
 
     def announce(self) -> None:
         """Tell the listeners that the state has changed."""
-        loading = [self.turn.request] if self.turn and not self.turn.over and self.turn.suite is None else []
-        self.state.pending = tuple(
-            dict.fromkeys(display_path(each.path, self.root) for each in [*loading, *self.queue])
-        )
+        loading = [job.request for job in self.scheduler.live_jobs() if job.suite is None]
+        paths = dict.fromkeys(request.path for request in (*loading, *self.scheduler.queue))
+        self.state.pending = tuple(display_path(path, self.root) for path in paths)
         self.state.version += 1
         for listener in self.listeners:
             listener.changed()
+
+    def _advance(self) -> None:
+        scheduler = self.scheduler
+        for job in scheduler.start_jobs():
+            self._begin(job)
+        self._slots.share_out()
+        jobs = list(scheduler.jobs.values())
+        if jobs and all(job.waits_for_file or self._slots.is_starved(job) for job in jobs):
+            self._restart_alone([job for job in jobs if job.waits_for_file][-1:])  # they wait for each other
+        if not (scheduler.queue or self.holds_run) and all(job.settled for job in jobs):
+            self.end_run()
+        if self._watching and self.idle:
+            self.pool.prepare()
+
+    def _begin(self, job: ActiveJob) -> None:
+        has_company = self.scheduler.max_jobs > 1 and not job.alone
+        job.worker.send(protocol.Job(job.request, self.settings, self.root, self._watching, has_company))
+        self._current_run()
+        for listener in self.listeners:
+            listener.job_began(job)
+        if job.worker.gone:  # before it had a job, so its end went unheeded
+            self._deliver(job.worker, protocol.WorkerExited())
+        self._refuse_name_clashes(job.request.path)
+        self.announce()
+
+    def _current_run(self) -> RunRecorder:
+        if self._recorder is None:
+            self._recorder = RunRecorder(self.state, self.settings, self.history, recorded=self.records)
+        return self._recorder
+
+    def _deliver(self, worker: WorkerHandle, event: Event) -> None:
+        self.post(lambda: self._handle(worker, event))
+
+    def _handle(self, worker: WorkerHandle, event: Event) -> None:
+        if (job := self.scheduler.jobs.get(worker)) is None:
+            return
+        job.heard()
+        match event:
+            case protocol.PermitWanted(kind="file"):
+                self._restart_alone(self._files.ask(job, event))
+            case protocol.PermitWanted():
+                self._calls.ask(job, event)
+            case protocol.PermitReturned():
+                self._calls.take_back(job, event)
+            case protocol.Observed():
+                self._observed(job, event)
+            case protocol.Warned():
+                self.state.warn(event.message)
+                self.announce()
+            case protocol.WorkerExited():
+                self._worker_exited(job)
+                self.announce()
+            case _ if not job.over:
+                self._apply(job, event)
+                self.announce()
+
+    def _apply(self, job: ActiveJob, event: Event) -> None:
+        match event:
+            case protocol.FileLoaded():
+                self._file_loaded(job, event)
+            case protocol.SlotsWanted():
+                self._slots_wanted(job, event)
+            case protocol.SuiteStarted():
+                self._suite_started(job, event)
+            case Progressed() if job.suite is not None:
+                self._current_run().apply(job.suite, event)
+            case protocol.SuiteEnded():
+                self._suite_ended(job, event)
+            case protocol.RestartNeeded():
+                self._restart(job, event)
+
+    def _observed(self, job: ActiveJob, event: protocol.Observed) -> None:
+        if self._files.note_reads(job, {path for kind, path in map(split, event.dependencies) if kind == "file"}):
+            self._restart_alone([job])
+        for listener in self.listeners:
+            listener.observed(job, event)
+
+    def _file_loaded(self, job: ActiveJob, event: protocol.FileLoaded) -> None:
+        request, names = job.request, list(event.suite_lines)
+        path, known = request.path, self.registry.names(request.path)
+        if request.follows and set(known) != set(names):
+            job.name = request.suite
+            self._refuse(job, _UNSTEADY_NAMES)
+            return
+        # An edit between two loads also changes the names, and the run that it prompts takes up what was refused.
+        refused = {suite.name for suite in self.registry.states(path, None) if suite.ending is _UNSTEADY_NAMES}
+        self.registry.set_names(path, event.suite_lines)
+        self.scheduler.remove(path, keep=names)
+        self.scheduler.note_load(job, shared=event.shared)
+        new = {name for name in names if name not in known or (name in refused and not request.follows)}
+        to_run = [name for name in names if request.suite in (None, name) or name in new]
+        if not event.shared:
+            job.name = request.suite or names[0]
+            job.request = replace(request, suite=job.name)
+        if not request.list_only:
+            self.scheduler.queue[:0] = [
+                replace(request, suite=name, follows=True) for name in to_run if name != job.name
+            ]
+        self._refuse_name_clashes(path)
+        for listener in self.listeners:
+            if event.shared:
+                listener.job_ended(job)
+            if known != names:
+                listener.suites_renamed(path)
+
+    def _refuse_name_clashes(self, path: str) -> None:
+        """Turn away the suites that have the name of one in an earlier file, where `path` is either of the two."""
+        for other, name, ending in self.registry.clashes(path):
+            jobs = [job for job in self.scheduler.live_jobs(other) if job.name == name and not job.request.list_only]
+            for job in jobs:
+                self._refuse(job, ending)
+            if not jobs and any(suite.started for suite in self.registry.states(other, name)):
+                self._add_unrun(other, name, ending, None)
+
+    def _refuse(self, job: ActiveJob, ending: Ending) -> None:
+        job.stop(superseded=job.suite is not None)
+        self._add_unrun(job.request.path, job.name, ending, job.request.trigger)
+
+    def _slots_wanted(self, job: ActiveJob, event: protocol.SlotsWanted) -> None:
+        if event.alone and job.had_company:  # the others' imports, too, may have changed what it relies on
+            self._restart_alone([job])
+        else:
+            job.alone |= event.alone
+            self._slots.note(job, event)
+
+    def _suite_started(self, job: ActiveJob, event: protocol.SuiteStarted) -> None:
+        assert job.name is not None
+        suite = job.suite = SuiteState(event.plan, is_shard=self.settings.shard is not None)
+        suite.trigger, suite.target_note = job.request.trigger, event.target_note
+        self.registry.put(job.request.path, job.name, suite)
+        self._current_run().begin_suite(suite)
+
+    def _suite_ended(self, job: ActiveJob, event: protocol.SuiteEnded) -> None:
+        job.finish(reported=True)
+        request = job.request
+        if event.preload_plan is not None:
+            self.pool.learn(request.path, event.preload_plan)
+        if job.suite is not None:
+            job.suite.target_note = event.target_note
+            self._current_run().end_suite(job.suite, event.ending)
+        elif event.ending.error is not None:
+            self._add_unrun(request.path, job.name, event.ending, request.trigger)
+        elif not request.list_only and job.name in (None, *self.registry.names(request.path)):  # it must not vanish
+            self._add_unrun(request.path, job.name, _NOT_HEARD, request.trigger)
+
+    def _add_unrun(self, path: str, name: str | None, ending: Ending, trigger: str | None) -> None:
+        if name is None:  # all of the file's suites fail alike
+            self.scheduler.remove(path)
+            for job in self.scheduler.live_jobs(path):
+                job.stop(superseded=True)
+        for suite in self.registry.put_unrun(path, name, ending, trigger):
+            self._current_run().begin_suite(suite)
+            self._current_run().end_suite(suite, ending)
+
+    def _restart(self, job: ActiveJob, event: protocol.RestartNeeded) -> None:
+        request = job.request
+        if request.restarts >= _MAX_RESTARTS:
+            job.fail("a file that this suite reads keeps changing while it loads")
+            return
+        job.finish(reported=False)
+        if event.cause == "preloads":
+            self.pool.preload_less(request.path, job.worker)
+        self.scheduler.unload(request.path)
+        alone = request.alone or event.cause == "company"
+        follows = request.follows and event.cause != "edit"
+        self.scheduler.queue.insert(0, replace(request, restarts=request.restarts + 1, alone=alone, follows=follows))
+
+    def _restart_alone(self, jobs: list[ActiveJob]) -> None:
+        """Stop jobs that cannot run beside others, and queue what they leave undone."""
+        for job in reversed([job for job in dict.fromkeys(jobs) if not job.over]):
+            self.scheduler.runs_alone.add((job.request.path, job.request.suite))
+            self.scheduler.queue.insert(0, job.remainder())
+            job.stop(superseded=True)
+
+    def _worker_exited(self, job: ActiveJob) -> None:
+        del self.scheduler.jobs[job.worker]
+        if not job.over:
+            job.finish(reported=False)
+            ending = job.crash()
+            if job.suite is not None:
+                self._current_run().end_suite(job.suite, ending)
+            else:
+                self._add_unrun(job.request.path, job.name, ending, job.request.trigger)
+        elif job.superseded and job.suite is not None:
+            self._current_run().drop_suite(job.suite)
+        self._slots.forget(job)
+        self._calls.forget(job)
+        self._restart_alone(self._files.forget(job))
+        for listener in self.listeners:
+            listener.job_ended(job)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from evaltui.base.awaiting import is_async
 from evaltui.base.errors import SuiteError
 from evaltui.base.settings import Settings
 from evaltui.base.values import to_text
@@ -40,6 +41,13 @@ class Prepared:
     tools_visible: bool
     concurrency: int
     judge: str | None
+
+    @property
+    def has_async_code(self) -> bool:
+        """Whether the target, one of its tools or a step of the suite's scorers is an async function."""
+        steps = [step for bound in self.cases[0].assigned for step in bound.scorer.steps.values()] if self.cases else []
+        functions = [self.target, *getattr(self.target, "tools", ()), *steps]
+        return any(callable(function) and is_async(function) for function in functions)
 
 
 def prepare(suite: Suite, name: str, path: str, settings: Settings) -> Prepared:

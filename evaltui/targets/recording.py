@@ -13,11 +13,11 @@ from typing import Any, TypeVar, cast, overload
 
 from msgspec.structs import replace
 
-from evaltui.base.activity import current, milliseconds
+from evaltui.base import threads
+from evaltui.base.activity import Activity, Scope, current, milliseconds
 from evaltui.base.errors import EvaltuiError, SuiteError
 from evaltui.base.values import snapshot
 from evaltui.messages.types import NOTHING_RECORDED, Recorded, ToolCall, TrajectoryStep
-from evaltui.targets import threads
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -122,9 +122,19 @@ class Recorder:
             )
 
 
+class TargetCall(Activity):
+    """The context of a target's calls for one item."""
+
+    __slots__ = ("recorder",)
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope, None)
+        self.recorder: Recorder | None = None  # of the turn in progress
+
+
 def _recorder_for(name: str) -> Recorder | None:
     activity = current.get()
-    recorder: Recorder | None = activity.recorder if activity else None
+    recorder = activity.recorder if isinstance(activity, TargetCall) else None
     inherited = threads.inherited.get()
     if recorder in _open:
         assert recorder is not None
@@ -147,8 +157,6 @@ def _record(kind: str, function: F, name: str | None) -> F:
         raise SuiteError(f"@{kind} goes directly on a function, under any other decorator.")
     label = name or getattr(function, "__name__", type(function).__name__)
     declared.add((kind, label))
-    if _open:  # imported by a running target
-        threads.carry_activity()
 
     def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Call | None:
         recorder = _recorder_for(label)

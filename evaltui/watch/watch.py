@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection
-from subprocess import Popen
 
 from msgspec.structs import replace
 
@@ -12,16 +11,15 @@ from evaltui.base.errors import UsageError
 from evaltui.base.locations import display_path
 from evaltui.base.settings import Settings
 from evaltui.dependencies.signatures import split
-from evaltui.results.events import Observed
 from evaltui.results.suite_state import SuiteState
-from evaltui.session.active_job import Turn
-from evaltui.session.launch import DOTENV, worker_environment
+from evaltui.session.active_job import ActiveJob
+from evaltui.session.launch import DOTENV, Connection, worker_environment
 from evaltui.session.requests import first_request
 from evaltui.session.session import Listener, Session
 from evaltui.suites.discovery import SUFFIX, discover
 from evaltui.watch.files import FolderWatcher
 from evaltui.watch.ledger import Ledger, Signatures, is_certainly_an_edit, is_our_output, summarise
-from evaltui.worker.protocol import Request
+from evaltui.worker.protocol import Observed, RunRequest
 
 Key = tuple[str, str | None]  # a file, and its suite once that is known
 
@@ -29,22 +27,22 @@ Key = tuple[str, str | None]  # a file, and its suite once that is known
 class Watch(Listener):
     """`serve` runs it on the calling thread. `rerun`, `cancel`, `set_paused` and `stop` are safe from any other."""
 
-    def __init__(self, settings: Settings, environment: dict[str, str], standby: Popen[bytes] | None = None) -> None:
-        self.session = Session(settings, environment, standby, watching=True)
+    def __init__(self, settings: Settings, environment: dict[str, str], first_worker: Connection | None = None) -> None:
+        self.session = Session(settings, environment, first_worker, watching=True)
         self.session.listeners.append(self)
         self.settings = settings
         self.state = self.session.state
         self.lock = self.session.lock
         self.history = self.session.history
         self.paused = False
-        self._held: list[Request] = []  # until the pause ends
+        self._held: list[RunRequest] = []  # until the pause ends
         self._files: set[str] = set()
         self._deleted: set[str] = set()
         self._searched_folders: set[str] = set()
         self._ledgers: dict[Key, Ledger] = {}
         self._unsteady: dict[Key, set[str]] = {}
         self._excused: set[str] = set()  # unsteady dependencies that the user has been told of
-        self._running: Ledger | None = None
+        self._running: dict[ActiveJob, Ledger] = {}
         self._prompted_by_writes: set[Key] = set()  # each only once a round, or two suites could loop
         self._stopping = False
         self._watcher = FolderWatcher(
@@ -89,8 +87,8 @@ class Watch(Listener):
     def _rerun(self, suites: Collection[str] | None, items: tuple[str, ...], fresh_judge: bool) -> None:
         keys: list[Key] = [(path, None) for path in sorted(self._files)]
         if suites is not None:
-            keys = [(path, suite.name) for path, suite in self.session.roster if suite.name in suites]
-        fresh = Request(path="", reuse="valid" if items else "none", fresh_items=items, fresh_judge=fresh_judge)
+            keys = [(path, suite.name) for path, suite in self.session.registry if suite.name in suites]
+        fresh = RunRequest(path="", reuse="valid" if items else "none", fresh_items=items, fresh_judge=fresh_judge)
         requests = [replace(fresh, path=path, suite=name, trigger="asked for") for path, name in keys]
         self._held = [held for held in self._held if not {(held.path, None), (held.path, held.suite)} & set(keys)]
         self.session.enqueue(requests, first=True)
@@ -103,9 +101,9 @@ class Watch(Listener):
             held, self._held = self._held, []
             self.session.enqueue(each for each in held if each.path in self._files)
 
-    def _submit(self, requests: list[Request]) -> None:
+    def _submit(self, requests: list[RunRequest]) -> None:
         for request in requests:
-            for suite in self.session.roster.states(request.path, request.suite):
+            for suite in self.session.registry.states(request.path, request.suite):
                 suite.stale = True
         if self.paused or self._stopping:
             self._held += requests
@@ -114,12 +112,12 @@ class Watch(Listener):
         elif requests:
             self.session.enqueue(requests, first=True)
 
-    def _after_edit(self, key: Key, trigger: str) -> Request:
+    def _after_edit(self, key: Key, trigger: str) -> RunRequest:
         if self.settings.cache:
-            return Request(
+            return RunRequest(
                 path=key[0], suite=key[1], reuse="any" if self.settings.rescore else "valid", trigger=trigger
             )
-        return Request(path=key[0], suite=key[1], fresh_judge=True, trigger=trigger)
+        return RunRequest(path=key[0], suite=key[1], fresh_judge=True, trigger=trigger)
 
     def _discover(self, *, first: bool = False) -> None:
         files, self._searched_folders = discover(self.settings.paths)
@@ -148,11 +146,11 @@ class Watch(Listener):
         return display_path(path, self.session.root)
 
     def _retry_name_clashes(self, but: str | None = None) -> None:
-        clashing = {path for path, suite in self.session.roster if path != but and suite.error_cause == "name_clash"}
+        clashing = {path for path, suite in self.session.registry if path != but and suite.error_cause == "name_clash"}
         self._submit([self._after_edit((path, None), "another suite's name changed") for path in sorted(clashing)])
 
     def _update_watches(self) -> None:
-        ledgers = [*self._ledgers.values(), *([self._running] if self._running else [])]
+        ledgers = [*self._ledgers.values(), *self._running.values()]
         folders = self._searched_folders.union([self.session.root], *(ledger.folders for ledger in ledgers))
         self._watcher.watch(frozenset(folders | {os.path.realpath(each) for each in self._searched_folders}))
 
@@ -176,17 +174,17 @@ class Watch(Listener):
         except UsageError as error:
             self.state.warn(str(error))
             return False
-        if environment == self.session.standbys.environment:
+        if environment == self.session.pool.environment:
             return False
-        self.session.restart_standbys(environment)
+        self.session.restart_workers(environment)
         return True
 
     def _check(self, paths: set[str] | None, *, written_by: Key | None = None) -> None:
         now, requests = self._now(), []
         for key, ledger in self._current_ledgers().items():
             concerned = {each for each in ledger.concerned_by(paths) if not is_our_output(each)}
-            if self._running is not None:  # what the running suite writes is looked at when it has ended
-                concerned = {each for each in concerned if not self._running.may_be_own_work(each)}
+            for running in self._running.values():  # what a running suite writes is looked at when it has ended
+                concerned = {each for each in concerned if not running.may_be_own_work(each)}
             changes = ledger.changes(concerned, now)
             ledger.accept(changes, now)
             if not changes or (written_by is not None and key in self._prompted_by_writes):
@@ -194,55 +192,53 @@ class Watch(Listener):
             if written_by is not None:
                 self._prompted_by_writes.add(key)
             if any(each.startswith("packages:") for each in changes):
-                self.session.restart_standbys(self.session.standbys.environment)
+                self.session.restart_workers(self.session.pool.environment)
             requests.append(self._after_edit(key, summarise(changes)))
         self._submit(requests)
 
     def _current_ledgers(self) -> dict[Key, Ledger]:
         """A running suite's ledger stands in for that of its last run, and comes last."""
-        ledgers, turn = dict(self._ledgers), self.session.turn
-        if turn and self._running and not turn.superseded:
-            ledgers.pop(_key(turn), None)
-            ledgers[_key(turn)] = self._running
+        ledgers = dict(self._ledgers)
+        for job, running in self._running.items():
+            if not job.superseded:
+                ledgers.pop(_key(job), None)
+                ledgers[_key(job)] = running
         return ledgers
 
     def _now(self) -> Signatures:
-        return Signatures(self.session.standbys.environment)
+        return Signatures(self.session.pool.environment)
 
-    def turn_began(self, turn: Turn) -> None:
-        self._running = Ledger(self.session.root)
-        now, own_file = self._now(), f"file:{turn.request.path}"
-        self._running.add({own_file: now.of(own_file)})
+    def job_began(self, job: ActiveJob) -> None:
+        ledger = self._running[job] = Ledger(self.session.root)
+        own_file = f"file:{job.request.path}"
+        ledger.add({own_file: self._now().of(own_file)})
 
-    def file_loaded(self, turn: Turn, names_changed: bool) -> None:
-        if names_changed:
-            path = turn.request.path
-            names = self.session.roster.names(path)
-            self._ledgers = {key: each for key, each in self._ledgers.items() if key[0] != path or key[1] in names}
-            self._retry_name_clashes(but=path)
+    def suites_renamed(self, path: str) -> None:
+        names = self.session.registry.names(path)
+        self._ledgers = {key: each for key, each in self._ledgers.items() if key[0] != path or key[1] in names}
+        self._retry_name_clashes(but=path)
 
-    def observed(self, turn: Turn, event: Observed) -> None:
-        if self._running is not None:
-            self._running.add(event.dependencies, event.written)
-            self._update_watches()
-            # A save between the suite's read and now was reported to nobody.
-            self._check({split(each)[1] for each in event.dependencies})
+    def observed(self, job: ActiveJob, event: Observed) -> None:
+        self._running[job].add(event.dependencies, event.written)
+        self._update_watches()
+        # A save between the suite's read and now was reported to nobody.
+        self._check({split(each)[1] for each in event.dependencies})
 
-    def turn_ended(self, turn: Turn) -> None:
-        ledger, self._running = self._running, None
-        path, name = key = _key(turn)
-        if ledger is None or path not in self._files:
+    def job_ended(self, job: ActiveJob) -> None:
+        ledger = self._running.pop(job)
+        path, name = key = _key(job)
+        if path not in self._files or not job.over:  # then it only loaded the file, and its forks report for it
             return
         now = self._now()
-        if not (turn.reported or turn.superseded or turn.suite) and turn.standby.preloaded.warm_up.modules:
-            self.session.restart_standbys(self.session.standbys.environment)  # its early imports may be out of date
-        if not turn.reported:  # it may not have told all that it reads
+        if not (job.reported or job.superseded or job.suite) and job.worker.preloaded.plan.modules:
+            self.session.restart_workers(self.session.pool.environment)  # its early imports may be out of date
+        if not job.reported:  # it may not have told all that it reads
             for (other_path, other_name), before in self._ledgers.items():
                 if other_path == path and name in (None, other_name):
                     ledger.add({each: now.of(each) for each in before.signatures})
         if name is None:
             self._ledgers = {other: each for other, each in self._ledgers.items() if other[0] != path}
-        elif name not in self.session.roster.names(path):
+        elif name not in self.session.registry.names(path):
             return
         self._ledgers.pop((path, None), None)
         self._ledgers[key] = ledger
@@ -271,9 +267,9 @@ class Watch(Listener):
             )
         return {split(each)[1] for each in changes}
 
-    def round_ended(self, ran: list[SuiteState]) -> None:
+    def run_ended(self, ran: list[SuiteState]) -> None:
         self._prompted_by_writes.clear()
 
 
-def _key(turn: Turn) -> Key:
-    return turn.request.path, turn.name
+def _key(job: ActiveJob) -> Key:
+    return job.request.path, job.name

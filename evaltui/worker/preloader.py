@@ -10,33 +10,32 @@ from evaltui.dependencies import hooks
 from evaltui.dependencies.observer import Observer
 from evaltui.dependencies.project import Project, namespace_of
 from evaltui.dependencies.signatures import split
-from evaltui.results.events import WarmUp
-from evaltui.worker.protocol import LIBRARIES, Preload
+from evaltui.worker.protocol import LIBRARIES, PreloadCommand, PreloadPlan
 
 # Every worker may have these, so they never call for a standby of the suite's own.
 _COMMON = frozenset(
     {"evaltui", "msgspec", "typing_extensions"}
     | {"annotated_types", "pydantic", "pydantic_core", "typing_inspection"}
-    | {"anyio", "certifi", "h11", "httpcore", "httpx", "idna", "sniffio"}
+    | {"anyio", "certifi", "h11", "httpcore", "httpx", "idna", "sniffio", "truststore"}
 )
 # Code that uses one of these may be setting the stage for an import, as in `sys.modules["sqlite3"] = pysqlite3`.
 _STAGING = ("sys.modules", "sys.meta_path", "os.chdir", "site.", "gevent.", "eventlet.", "truststore.")
 _PATH_AT_START = frozenset(sys.path)
 
 
-class Warmth:
+class Preloader:
     def __init__(self) -> None:
         self._at_start = set(sys.modules)
-        self._warm_up = WarmUp()
+        self._plan = PreloadPlan()
         self._preloaded: set[str] = set()
         self._early: Observer | None = None  # what the suite's own libraries read as they were imported ahead
 
-    def preload(self, order: Preload) -> None:
+    def preload(self, order: PreloadCommand) -> None:
         with suppress(Exception):  # the suite will meet the same fault, and report it in its place
             _preload_libraries(order.libraries)
-        if order.warm_up.modules:
-            self._warm_up = order.warm_up
-            self._import_observed(order.warm_up.modules)
+        if order.plan.modules:
+            self._plan = order.plan
+            self._import_observed(order.plan.modules)
         self._preloaded = {name for name in sys.modules if "." not in name} - self._at_start
 
     def _import_observed(self, modules: tuple[str, ...]) -> None:
@@ -66,13 +65,13 @@ class Warmth:
             return True
         if project is None:
             return observer.changed_environment
-        return _sets_the_stage(observer, project) or bool(set(self._warm_up.imports) - _imports(project))
+        return _sets_the_stage(observer, project) or bool(set(self._plan.imports) - _imports(project))
 
-    def for_next_time(self, observer: Observer, project: Project) -> WarmUp:
+    def for_next_time(self, observer: Observer, project: Project) -> PreloadPlan:
         loaded = list(sys.modules.items())
         libraries = tuple(name for name in LIBRARIES if name in sys.modules)
         if observer.library_imports_users_code or _sets_the_stage(observer, project):
-            return WarmUp(libraries=libraries)
+            return PreloadPlan(libraries=libraries)
         modules = tuple(
             name
             for name, module in loaded
@@ -81,7 +80,7 @@ class Warmth:
             and is_installed(namespace_of(module).get("__file__") or "")
             and getattr(namespace_of(module).get("__spec__"), "name", None) == name
         )
-        return WarmUp(modules, tuple(sorted(_imports(project))) if modules else (), libraries)
+        return PreloadPlan(modules, tuple(sorted(_imports(project))) if modules else (), libraries)
 
 
 def _sets_the_stage(observer: Observer, project: Project) -> bool:

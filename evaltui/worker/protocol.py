@@ -1,18 +1,22 @@
-"""What the parent asks of a worker."""
+"""The messages between the parent and a worker process, which travel as lines of JSON."""
 
 from typing import Literal
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from evaltui.base.settings import Settings
-from evaltui.results.events import WarmUp
+from evaltui.results.events import Event, Progressed
+from evaltui.results.records import Ending, Record, SuitePlan
 
 LIBRARIES = ("asyncio", "evaltui", "httpcore", "pydantic", "yaml")
+RestartCause = Literal["preloads", "edit", "company"]
+PermitKind = Literal["file", "judge_call", "request"]
 
 
-class Request(Struct, frozen=True, kw_only=True):
-    """One suite to run. With no `suite`, the file's first runs, and the parent then asks for each of the others."""
+class RunRequest(Struct, frozen=True, kw_only=True):
+    """A suite to run. With no `suite`, all the suites of the file."""
 
     path: str
     suite: str | None = None
@@ -22,31 +26,165 @@ class Request(Struct, frozen=True, kw_only=True):
     trigger: str | None = None
     list_only: bool = False  # load the file and name its suites
     follows: bool = False  # an earlier load of the file named this suite, and this load must agree with it
+    alone: bool = False  # no other suite may load or run meanwhile
+    restarts: int = 0
 
-    def overlaps(self, other: "Request") -> bool:
+    def overlaps(self, other: "RunRequest") -> bool:
         return self.path == other.path and (self.suite == other.suite or None in (self.suite, other.suite))
 
-    def replacing(self, older: "Request", *, begun: bool) -> "Request":
-        """This request, covering the older one too. That one's wish for fresh calls stands until it has begun."""
-        merged = replace(self, suite=self.suite if self.suite == older.suite else None)
-        if begun:
-            return merged
+    def merged_with(self, older: "RunRequest") -> "RunRequest":
+        """Merge with an older request that this one replaces, keeping its wish for fresh calls."""
         reuse = "none" if "none" in (self.reuse, older.reuse) else self.reuse
-        fresh_items = () if reuse == "none" else (*older.fresh_items, *self.fresh_items)
-        return replace(merged, reuse=reuse, fresh_items=fresh_items, fresh_judge=self.fresh_judge or older.fresh_judge)
+        return replace(
+            self,
+            suite=self.suite if self.suite == older.suite else None,
+            reuse=reuse,
+            fresh_items=() if reuse == "none" else (*older.fresh_items, *self.fresh_items),
+            fresh_judge=self.fresh_judge or older.fresh_judge,
+        )
 
 
-class Job(Struct, frozen=True, tag=True):
-    request: Request
-    settings: Settings
-    root: str
-    taken_names: dict[str, str]  # of the other files' suites, with their paths
-    watching: bool
+class PreloadPlan(Record, frozen=True):
+    """The third-party `modules` that can be imported ahead of a suite, as long as its code still has `imports`."""
+
+    modules: tuple[str, ...] = ()
+    imports: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()  # evaltui's own, which any suite may share
 
 
-class Preload(Struct, frozen=True, tag=True):
-    """Import ahead: evaltui's own libraries of these kinds, and a suite's third-party modules."""
+class Command(Struct, frozen=True, tag=True):
+    """From the parent to a worker."""
+
+
+class PreloadCommand(Command, frozen=True):
+    """Import evaltui's own libraries of these kinds, and a suite's third-party modules. Answered by `Ready`."""
 
     libraries: tuple[str, ...] = ()
-    warm_up: WarmUp = WarmUp()
-    watching: bool = False
+    plan: PreloadPlan = PreloadPlan()
+
+
+class Fork(Command, frozen=True):
+    """Fork a worker, which takes the file descriptors that come with this message as its own channel."""
+
+    idle: bool  # its job is not known yet
+
+
+class Reap(Command, frozen=True):
+    """End a fork and all that it started. Answered by `Reaped`."""
+
+    pid: int
+
+
+class Job(Command, frozen=True):
+    """Load the file, unless this process has, and run the suite."""
+
+    request: RunRequest
+    settings: Settings
+    root: str
+    watching: bool
+    has_company: bool  # other suites may load or run at the same time
+
+
+class SetSlots(Command, frozen=True):
+    """Keep at most `count` items in flight. The worker's `SlotsWanted` repeats the `number`."""
+
+    count: int
+    number: int
+
+
+class Permit(Command, frozen=True):
+    id: int
+    granted: bool
+
+
+class Stop(Command, frozen=True):
+    """Interrupt the calls in flight, let their `finally` blocks run, and exit."""
+
+
+class Ready(Event, frozen=True):
+    """The process has started, or has done a `PreloadCommand`."""
+
+    pid: int
+    can_fork: bool
+
+
+class Reaped(Event, frozen=True):
+    code: int
+
+
+class FileLoaded(Event, frozen=True):
+    suite_lines: dict[str, int | None]  # where each suite is written, by its name
+    shared: bool  # the process now waits to be forked for each suite; else it goes on to run one
+
+
+class SlotsWanted(Event, frozen=True):
+    """Sent before the first item, and whenever one of the figures changes."""
+
+    wanted: int
+    in_use: int = 0
+    number: int = 0
+    alone: bool = False  # the suite has `concurrency=1`
+
+
+class PermitWanted(Event, frozen=True):
+    """Asks to write a file, to make a judge call under the cap, or to send a request to a provider with limits."""
+
+    id: int
+    kind: PermitKind
+    subject: str  # the path, or the provider
+
+
+class PermitReturned(Event, frozen=True):
+    """A request has ended, or a judge call was never sent."""
+
+    kind: PermitKind
+    subject: str
+
+
+class SuiteStarted(Event, frozen=True):
+    plan: SuitePlan
+    target_note: str | None = None  # why the target is called again
+
+
+class Observed(Event, frozen=True):
+    """New dependencies with their signatures, and the files that the suite wrote."""
+
+    dependencies: dict[str, str]
+    written: tuple[str, ...] = ()
+
+
+class Warned(Event, frozen=True):
+    message: str
+
+
+class SuiteEnded(Event, frozen=True):
+    ending: Ending
+    preload_plan: PreloadPlan | None = None
+    target_note: str | None = None
+
+
+class RestartNeeded(Event, frozen=True):
+    """Nothing was called yet, and this process may not give the right result."""
+
+    cause: RestartCause
+
+
+class WorkerExited(Event, frozen=True):
+    """Made by the parent when a process is gone."""
+
+
+AnyCommand = PreloadCommand | Fork | Reap | Job | SetSlots | Permit | Stop
+decode_event = msgspec.json.Decoder(
+    Ready
+    | Reaped
+    | FileLoaded
+    | SlotsWanted
+    | PermitWanted
+    | PermitReturned
+    | SuiteStarted
+    | Progressed
+    | Observed
+    | Warned
+    | SuiteEnded
+    | RestartNeeded
+).decode

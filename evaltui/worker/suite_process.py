@@ -1,4 +1,4 @@
-"""Loads and runs one suite, in a process that has run no other and ends with it."""
+"""Loads a suite file and runs one of its suites, in a process that has run no other and ends with it."""
 
 from __future__ import annotations
 
@@ -10,29 +10,22 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from contextvars import Context
-from typing import NoReturn
+from queue import SimpleQueue
+from typing import Any, NoReturn
 
 from msgspec.structs import replace
 
 from evaltui.base import secrets
-from evaltui.base.errors import NameClash, SuiteError
+from evaltui.base.errors import SuiteError
 from evaltui.base.locations import Location, display_path, is_installed
+from evaltui.base.threads import threads_followed
 from evaltui.dependencies import hooks
 from evaltui.dependencies.observer import Observer
 from evaltui.dependencies.project import Project
 from evaltui.models.gateway import Gateway
-from evaltui.results.events import (
-    Event,
-    FileLoaded,
-    Observed,
-    Progressed,
-    RestartNeeded,
-    SuiteEnded,
-    SuiteStarted,
-    Warned,
-)
+from evaltui.results.events import Progressed
 from evaltui.results.failures import describe
 from evaltui.results.records import Ending, ErrorKind
 from evaltui.runner.item import MAX_LOG_CHARACTERS
@@ -43,106 +36,200 @@ from evaltui.suites.discovery import walk
 from evaltui.suites.loading import load_suites
 from evaltui.suites.planning import Prepared, prepare
 from evaltui.suites.suite import Suite
+from evaltui.worker import forks
 from evaltui.worker.capture import Capture
-from evaltui.worker.preloader import Warmth
-from evaltui.worker.protocol import Job
+from evaltui.worker.channel import Channel
+from evaltui.worker.permits import Permits
+from evaltui.worker.preloader import Preloader
+from evaltui.worker.protocol import (
+    AnyCommand,
+    FileLoaded,
+    Job,
+    Observed,
+    Permit,
+    RestartCause,
+    RestartNeeded,
+    SetSlots,
+    SlotsWanted,
+    Stop,
+    SuiteEnded,
+    SuiteStarted,
+    Warned,
+)
 from evaltui.worker.reuse import Reuse, outline_project
+
+_OWN_FAULTS = (SuiteError, SyntaxError, ImportError, NameError, SystemExit)  # no other suite can have caused these
 
 
 class SuiteProcess:
-    def __init__(self, job: Job, send: Callable[[Event], None], warmth: Warmth, capture: Capture) -> None:
-        self._job, self._send, self._warmth, self._capture = job, send, warmth, capture
+    def __init__(self, job: Job, channel: Channel, preloader: Preloader, capture: Capture) -> None:
+        self._job, self._channel, self._preloader, self._capture = job, channel, preloader, capture
+        self._send = channel.send
         self._observer = Observer(dict(os.environ))
-        self._store = OutputStore(job.root, self._warn)
+        self._permits = Permits(job.settings, channel.send)
+        self._suites: dict[str, Suite] = {}  # by their names with keys masked, as the parent knows them
         self._project: Project | None = None
         self._reuse: Reuse | None = None
+        self._runner: Runner | None = None
+        self._commands_lock = threading.RLock()
+        self._early_commands: list[AnyCommand] = []  # that came before there was a runner
+        self._random_state: Any = None
+        self._slots_number = 0
+        self._sent_slots: SlotsWanted | None = None
         self._sent_dependencies = 0
         self._sent_writes: set[str] = set()
 
-    def run(self) -> NoReturn:
-        observer, path = self._observer, self._job.request.path
+    def load(self) -> bool:
+        """Load the file, or end the process with the error. Returns whether forks can share this load."""
+        observer = self._observer
+        if not forks.can_fork():
+            self._channel.listen(self._obey)
+        open_before = forks.open_files()
         for folder in sys.path:
             if is_installed(folder + os.sep):
                 observer.read_for_target(f"packages:{folder}")
         observer.on_import = self._send_observations  # in case that module hangs, or ends the process
+        observer.before_write = self._claim_file
         hooks.install(observer)
+        self._following = threads_followed()  # for the rest of this process's life
+        self._following.__enter__()
         try:
-            try:
-                suites = load_suites(path)
-            finally:
-                observer.loading = False
-                with observer.pause():
-                    secrets.register_environment()
-            prepared = self._prepare(suites)
+            self._load_suites()
         except BaseException as error:  # sys.exit() at import is a suite that did not load
             self._restart_if_needed()
+            if self._job.has_company and not isinstance(error, _OWN_FAULTS):  # another may hold a port or a lock
+                self._restart("company")
             self._end(self._failure(error, "suite"))
-        if prepared is None:
+        self._restart_if_needed()
+        # Forks would share a connection or a temporary folder, and each suite may rely on a file that loading writes.
+        has_effects = bool(observer.written or observer.started_subprocess or forks.open_files() != open_before)
+        shared = len(self._suites) > 1 and forks.can_fork() and not has_effects
+        if shared and "random" in sys.modules:
+            self._random_state = sys.modules["random"].getstate()  # a fork reseeds it
+        self._send_observations()
+        self._send(FileLoaded({name: suite.where and suite.where.line for name, suite in self._suites.items()}, shared))
+        return shared
+
+    def run(self, job: Job) -> NoReturn:
+        """Run one suite of the loaded file, and end the process."""
+        if job is not self._job:  # the parent knows nothing yet of what this job depends on
+            self._job, self._sent_dependencies, self._sent_writes = job, 0, set()
+            self._restart_if_edited()
+            if self._random_state is not None:
+                sys.modules["random"].setstate(self._random_state)
+        self._channel.listen(self._obey)
+        name = job.request.suite or next(iter(self._suites))
+        if job.request.list_only or name not in self._suites:
             self._end(Ending())
         try:
-            self._run_suite(prepared, suites)
+            prepared = prepare(self._suites[name], name, display_path(job.request.path), job.settings)
+        except BaseException as error:
+            self._end(self._failure(error, "suite"))
+        try:
+            self._run_suite(prepared)
         except Exception as error:
             self._end(self._failure(error, "crash"))
 
-    def _prepare(self, suites: dict[str, Suite]) -> Prepared | None:
-        job, request = self._job, self._job.request
-        with self._observer.pause(), suppress(RecursionError):  # too deep to analyse: nothing is reused
-            self._project = outline_project(self._observer, self._store)
-        self._restart_if_needed()
-        names = {secrets.redact(name): name for name in suites}  # the parent knows them only as masked
-        if len(names) < len(suites):
+    def _load_suites(self) -> None:
+        try:
+            suites = load_suites(self._job.request.path)
+        finally:
+            self._observer.loading = False
+            with self._observer.pause():
+                secrets.register_environment()
+        with (
+            self._observer.pause(),
+            closing(OutputStore(self._job.root, self._warn)) as store,
+            suppress(RecursionError),  # too deep to analyse: nothing is reused
+        ):
+            self._project = outline_project(self._observer, store)
+        self._suites = {secrets.redact(name): suite for name, suite in suites.items()}
+        if len(self._suites) < len(suites):
             raise SuiteError("two suites have one name once keys are masked. Give each its own name=.")
-        self._send(FileLoaded(tuple(names)))
-        masked = request.suite or next(iter(names))
-        if request.list_only or (name := names.get(masked)) is None:
-            return None
-        if other := job.taken_names.get(masked):
-            problem = f'two suites are named "{name}"; the other is in {other}. Give each its own name=.'
-            raise NameClash(problem, suites[name].where)
-        return prepare(suites[name], name, display_path(request.path), job.settings)
 
     def _restart_if_needed(self) -> None:
-        """The last moment at which nothing has been paid for."""
+        """Ask for another process if this load cannot be trusted. Nothing has been paid for yet."""
         with self._observer.pause():
-            if self._warmth.changed_the_result(self._observer, self._project):
-                self._send(RestartNeeded(cold=True))
-                self._exit()
-        if self._job.watching and self._observer.changed_since_read(("file",)):  # it saw half of a save
-            self._send(RestartNeeded(cold=False))
-            self._exit()
+            if self._preloader.changed_the_result(self._observer, self._project):
+                self._restart("preloads")
+        self._restart_if_edited()
 
-    def _run_suite(self, prepared: Prepared, suites: dict[str, Suite]) -> NoReturn:
+    def _restart_if_edited(self) -> None:
+        if self._job.watching and self._observer.changed_since_read(("file",)):  # it may have seen half of a save
+            self._restart("edit")
+
+    def _restart(self, cause: RestartCause) -> NoReturn:
+        self._send(RestartNeeded(cause))
+        self._exit()
+
+    def _run_suite(self, prepared: Prepared) -> NoReturn:
         job, request, settings = self._job, self._job.request, self._job.settings
         if settings.dry_run or not prepared.cases:
             self._send(SuiteStarted(prepared.plan))
             self._end(Ending())
+        # Asked for now, so that the answer comes while the reuse of outputs is worked out.
+        items = len(prepared.cases) * prepared.plan.repeat
+        self._sent_slots = SlotsWanted(min(items, prepared.concurrency), alone=prepared.concurrency == 1)
+        self._send(self._sent_slots)
         self._add_unseen_dependencies(prepared.suite)
         with self._observer.pause():
             if prepared.target is not None and self._project is not None:
-                built_at = [site for suite in suites.values() for site in suite.built_at]
-                self._reuse = Reuse(job, prepared, self._project, built_at, self._observer, self._store)
+                built_at = [site for suite in self._suites.values() for site in suite.built_at]
+                store = OutputStore(job.root, self._warn)
+                self._reuse = Reuse(job, prepared, self._project, built_at, self._observer, store)
         self._send(SuiteStarted(prepared.plan, self._reuse.note if self._reuse else None))
         self._send_observations()
         gateway = Gateway(
-            cache=JudgeCache(job.root, self._warn),
-            max_in_flight=prepared.concurrency,
-            max_judge_calls=settings.max_judge_calls,
-            limits=settings.providers,
+            cache=JudgeCache(job.root, self._warn), max_in_flight=prepared.concurrency, shared=self._permits
         )
-        fresh_judge = request.fresh_judge and (set(request.fresh_items) or True)
-        runner = Runner(prepared, gateway, self._send_progress, outputs=self._reuse, fresh_judge=fresh_judge)
-
         # This thread takes items too: with concurrency=1, objects made at import stay on their own thread.
-        runner.reserve_lane()
+        work: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        runner = Runner(
+            prepared,
+            gateway,
+            self._send_progress,
+            outputs=self._reuse,
+            fresh_judge=request.fresh_judge and (set(request.fresh_items) or True),
+            start_first_thread=work.put,
+        )
         threading.Thread(target=Context().run, args=(self._supervise, runner), name="evaltui-supervisor").start()
-        runner.work()
+        with self._commands_lock:
+            self._runner = runner
+            for command in self._early_commands:
+                self._obey(command)
         while True:  # until the supervisor ends the process
-            with suppress(SystemExit):  # sent by the watchdog
-                threading.Event().wait()
+            work.get()()
+
+    def _obey(self, command: AnyCommand) -> None:
+        if isinstance(command, Permit):
+            self._permits.receive(command)
+            return
+        with self._commands_lock:
+            if self._runner is None:
+                self._early_commands.append(command)
+            elif isinstance(command, SetSlots):
+                self._runner.set_slots(command.count)
+                self._slots_number = command.number
+            elif isinstance(command, Stop):
+                self._runner.stop("stopped")
+
+    def _claim_file(self, path: str) -> None:
+        if self._job.has_company and path not in self._permits.claimed_files and self._channel.is_ours:
+            with self._observer.pause():
+                self._channel.listen(self._obey)
+                self._send_observations()  # the parent must know if the file was read first
+                self._permits.claim_file(path)
 
     def _supervise(self, runner: Runner) -> NoReturn:
+        def report_slots() -> None:
+            number = self._slots_number  # first, so that the other figures are not older than it
+            slots = SlotsWanted(runner.slots_wanted, runner.slots_in_use, number)
+            if slots != self._sent_slots:
+                self._sent_slots = slots
+                self._send(slots)
+
         try:
-            ending = runner.supervise()
+            ending = runner.supervise(report_slots)
             if self._reuse is not None:
                 with self._observer.pause():
                     self._reuse.finish()
@@ -194,9 +281,8 @@ class SuiteProcess:
 
     def _send_observations(self) -> None:
         observer = self._observer
-        if self._job.watching and (
-            len(observer.signatures) > self._sent_dependencies or len(observer.written) > len(self._sent_writes)
-        ):
+        is_news = len(observer.signatures) > self._sent_dependencies or len(observer.written) > len(self._sent_writes)
+        if is_news and (self._job.watching or self._job.has_company):
             dependencies = list(observer.signatures.copy().items())
             written = observer.written.copy()
             self._send(Observed(dict(dependencies[self._sent_dependencies :]), tuple(written - self._sent_writes)))
@@ -214,8 +300,8 @@ class SuiteProcess:
         with self._observer.pause():
             self._send_observations()
             logs = secrets.redact("".join(self._capture.outside_items))[-MAX_LOG_CHARACTERS:]
-            warm_up = self._warmth.for_next_time(self._observer, self._project) if self._project else None
-            self._send(SuiteEnded(replace(ending, logs=logs), warm_up, self._reuse.note if self._reuse else None))
+            plan = self._preloader.for_next_time(self._observer, self._project) if self._project else None
+            self._send(SuiteEnded(replace(ending, logs=logs), plan, self._reuse.note if self._reuse else None))
         self._exit()
 
     def _exit(self) -> NoReturn:

@@ -37,7 +37,7 @@ def run_once(function, args):
 
 def test_the_loop_calls_tools_and_reports_back(server, model):
     server.queue(Reply("Looking.", [("find_book", {"title": "Dune", "copies": "2"}), ("hours", {})]), "We have it.")
-    gateway = Gateway(cache=MemoryCache(), max_judge_calls=0)
+    gateway = Gateway(cache=MemoryCache())
     with working(gateway, None):
         first, last = Agent(model, "Help.", [find, hours], base_url=server.url)("Dune?")
     assert [(call.name, call.result) for call in first.tool_calls] == [

@@ -1,13 +1,12 @@
 from concurrent.futures import ThreadPoolExecutor
-from time import monotonic
 
 import pytest
 from pydantic import BaseModel, Field
 
 from evaltui import Judge
-from evaltui.base.errors import CallsStopped, ModelError, UsageError
+from evaltui.base.errors import ModelError, UsageError
 from evaltui.base.settings import ProviderLimits
-from evaltui.models.gateway import Gateway
+from evaltui.models.gateway import Gateway, check_limits
 from evaltui.results.records import JudgeCalls, Spending, Usage
 from tests.models.helpers import GOOD, MemoryCache, Verdict, ask, ask_all, judge_at, new_activity
 from tests.support.project import wait_until
@@ -85,8 +84,8 @@ def test_fresh_asks_again_and_saves(server):
     assert len(server.requests) == 2
 
 
-def test_a_targets_calls_are_not_cached_capped_or_counted_as_judge_calls(server):
-    gateway = Gateway(cache=MemoryCache(), max_judge_calls=0)
+def test_a_targets_calls_are_not_cached_or_counted_as_judge_calls(server):
+    gateway = Gateway(cache=MemoryCache())
     assert ask_all(judge_at(server), gateway, "aa", scorer_id=None) == [FINE] * 2
     assert gateway.spending() == Spending({}, (), (Usage("openai/small", 180, 20),)) and not gateway.cache
 
@@ -107,11 +106,10 @@ def test_identical_requests_in_flight_share_a_reply_but_not_a_failure(server, fi
     assert sent > 1 if failures else sent == 1
 
 
-@pytest.mark.parametrize("limit", [{"max_in_flight": 4}, {"limits": {"openai": ProviderLimits(max_in_flight=4)}}])
-def test_the_limit_in_flight_is_reached_and_never_passed(server, limit):
+def test_the_limit_in_flight_is_reached_and_never_passed(server):
     server.hold()
     with ThreadPoolExecutor() as pool:
-        answers = pool.submit(ask_all, judge_at(server), Gateway(**limit), range(240), threads=80)
+        answers = pool.submit(ask_all, judge_at(server), Gateway(max_in_flight=4), range(240), threads=80)
         server.wait_for_requests(4)
         server.release()
     assert answers.result() == [FINE] * 240
@@ -133,44 +131,10 @@ def test_queueing_moves_the_deadline_during_the_wait(server):
     assert value == FINE and activity.deadline - deadline == pytest.approx(meter.waited, abs=1e-6)
 
 
-def test_requests_a_minute_are_spaced_out_for_that_provider_only(server):
-    started = monotonic()
-    gateway = Gateway(limits={"openai": ProviderLimits(requests_per_minute=3000)})
-    assert ask_all(judge_at(server), gateway, range(6)) == [FINE] * 6
-    assert monotonic() - started >= 5 * 0.02  # a lower bound, which a slow machine cannot break
-
-    gateway = Gateway(limits={"openai": ProviderLimits(requests_per_minute=0.1)})
-    activity = new_activity(gateway)
-    ask(judge_at(server), gateway)
-    with ThreadPoolExecutor() as pool:
-        paced = pool.submit(ask, judge_at(server), activity=activity)
-        wait_until(lambda: activity.waiting == "keeping to 0.1 requests a minute")
-        assert ask(judge_at(server, "anthropic/small"), gateway)[0] == FINE
-        gateway.close()
-    assert isinstance(paced.result()[0], CallsStopped) and len(server.requests) == 8
-
-
-def test_the_cap_holds_under_concurrency_and_retries_and_spares_hits(server):
-    cache = MemoryCache()
-    ask(judge_at(server), Gateway(cache=cache), "known")
-    server.queue(error(500), "prose", error(429))
-    gateway = Gateway(cache=cache, max_judge_calls=5)
-    answers = ask_all(judge_at(server), gateway, range(40), threads=40)
-    assert len(server.requests) - 1 == gateway.spending().judge_calls["tone"].live == 5
-    assert sum(isinstance(answer, CallsStopped) for answer in answers) == 38
-    assert "--max-judge-calls" in gateway.stopped
-    assert ask(judge_at(server), gateway, "known")[0] == FINE
-
-
-def test_a_run_that_fits_the_cap_exactly_is_not_stopped(server):
-    gateway = Gateway(max_judge_calls=3)
-    assert ask_all(judge_at(server), gateway, range(3)) == [FINE] * 3 and gateway.stopped is None
-
-
 @pytest.mark.parametrize(
     ("limits", "words"),
     [({"opnai": ProviderLimits(60)}, 'Did you mean "openai"'), ({"openai": ProviderLimits(0)}, "more than 0")],
 )
 def test_a_limit_that_could_never_apply_is_refused(limits, words):
     with pytest.raises(UsageError, match=words):
-        Gateway(limits=limits)
+        check_limits(limits)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from evaltui import Judge, Prompt, ScriptedModel, create_scorer
 from evaltui.base import secrets
-from evaltui.base.errors import CallsStopped, ModelError, SuiteError
+from evaltui.base.errors import ModelError, SuiteError
 from evaltui.models.gateway import Gateway
 from evaltui.results.records import JudgeCalls, Usage
 from evaltui.scoring.outcome import ScorerRunError
@@ -235,9 +235,9 @@ def test_a_scripted_model_is_validated_counted_and_never_cached(answer):
         seen.append((request.instructions, request.prompt, request.schema))
         return answer
 
-    judge, gateway = Judge(ScriptedModel(kind), "Rate it."), Gateway(cache=MemoryCache(), max_judge_calls=2)
+    judge, gateway = Judge(ScriptedModel(kind), "Rate it."), Gateway(cache=MemoryCache())
     assert [ask(judge, gateway)[0] for _ in range(2)] == [FINE, FINE]
-    assert isinstance(ask(judge, gateway)[0], CallsStopped)
+    assert gateway.spending().judge_calls["tone"].live == 2
     assert seen == [("Rate it.", "text", Verdict)] * 2
     assert (judge.label, judge.scripted, gateway.cache) == ("scripted/kind", True, {})
 

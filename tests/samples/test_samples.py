@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from evaltui import Message, ToolCall
-from evaltui.models.request import Request, ToolSpec
+from evaltui.models.request import ModelRequest, ToolSpec
 from tests.support.project import Project
 from tests.support.stand_in import Reply, StandIn
 
@@ -151,4 +151,4 @@ def as_request(received):
         if each["role"] in ("user", "assistant")
     ]
     tools = [ToolSpec(each["function"]["name"], "", {}) for each in received.body.get("tools", ())]
-    return Request(received.instructions, tuple(messages), tuple(tools), received.schema)
+    return ModelRequest(received.instructions, tuple(messages), tuple(tools), received.schema)

@@ -20,9 +20,10 @@ from evaltui import (
     no_evidence,
     not_scorable,
 )
-from evaltui.base.activity import Activity, Scope
+from evaltui.base.activity import Scope
+from evaltui.base.awaiting import Driver
 from evaltui.messages.types import Recorded
-from evaltui.scoring.pipeline import Scoring
+from evaltui.scoring.pipeline import ScorerCall
 from tests.support.scoring import Script, agent_run, lacks_evidence
 from tests.support.stand_in import StandIn
 
@@ -232,5 +233,5 @@ def test_an_exit_in_a_step_is_that_steps_error():
     def leave(ctx):
         raise SystemExit(0)
 
-    record = Scoring(BASE.generate_score(leave), {}, Run(output="a"), Activity(Scope(), "s")).run()
+    record = Driver(ScorerCall(Scope(), "s", BASE.generate_score(leave), {}, Run(output="a")).run()).run()
     assert record.score is None and "SystemExit" in record.error

@@ -3,9 +3,9 @@
 import pytest
 
 from evaltui.base.settings import Settings
-from evaltui.session import pool as standbys
+from evaltui.session import worker_handle
 from evaltui.session.session import Session
-from evaltui.worker.protocol import Request
+from evaltui.worker.protocol import RunRequest
 
 HEAD = "import os, threading\nfrom evaltui import Suite, checks\n"
 
@@ -28,7 +28,7 @@ def test_a_suite_whose_name_looks_like_a_key_still_runs(project):
     ],
 )
 def test_a_file_whose_suites_differ_between_loads_is_an_error(project, second):
-    project.write("a_suite.py", HEAD + "a = " + suite("'a'", "hi") + second)
+    project.write("a_suite.py", HEAD + "held = open(__file__)\na = " + suite("'a'", "hi") + second)
     finished = project.run()
     assert finished.code == 2
     assert "changed between two loads" in finished.stdout
@@ -36,9 +36,9 @@ def test_a_file_whose_suites_differ_between_loads_is_an_error(project, second):
 
 def serve(project, monkeypatch, intercept):
     monkeypatch.chdir(project.root)
-    session, decode = Session(Settings(), project.environment), standbys.decode_event
-    monkeypatch.setattr(standbys, "decode_event", lambda line: decode(intercept(session, line)))
-    session.enqueue(Request(path=str(path)) for path in sorted(project.root.glob("*_suite.py")))
+    session, decode = Session(Settings(), project.environment), worker_handle.decode_event
+    monkeypatch.setattr(worker_handle, "decode_event", lambda line: decode(intercept(session, line)))
+    session.enqueue(RunRequest(path=str(path)) for path in sorted(project.root.glob("*_suite.py")))
     try:
         session.serve(until=lambda: session.idle)
     finally:
@@ -57,7 +57,7 @@ def test_an_interrupt_just_after_the_fork_still_ends_the_worker(project, monkeyp
     project.write("a_suite.py", HEAD + "s = " + suite("'a'", "hi", "lambda _: threading.Event().wait()"))
 
     def interrupt_first(session, line):
-        if b"WorkerStarted" in line:
+        if b"Ready" in line and session.scheduler.jobs:
             with session.lock:
                 session.interrupt()
         return line

@@ -1,0 +1,71 @@
+"""Calls the target for one case."""
+
+import math
+import os
+from time import monotonic
+from typing import Any
+from uuid import UUID
+
+from msgspec.structs import replace
+
+from evaltui.base.activity import current, milliseconds
+from evaltui.base.awaiting import ON_THREAD, invoke
+from evaltui.base.errors import EvaltuiError
+from evaltui.base.values import private_copy
+from evaltui.messages import reading
+from evaltui.messages.types import Message
+from evaltui.runner.answers import Answer, turn_run
+from evaltui.suites.planning import PlannedCase, Prepared
+from evaltui.targets.recording import Recorder, TargetCall
+
+
+async def produce(prepared: Prepared, planned: PlannedCase, activity: TargetCall, answers: list[Answer]) -> None:
+    """Append each turn's answer as it comes, so that an error leaves the earlier ones. Raises what the target does."""
+    target, wanted = prepared.target, prepared.extras
+    assert target is not None
+    extras: dict[str, Any] = {}
+    if "case" in wanted:
+        extras["case"] = private_copy(planned.case)
+    if "thread_id" in wanted:
+        extras["thread_id"] = str(UUID(bytes=os.urandom(16), version=4))
+    history: tuple[Message, ...] = ()
+    current.set(activity)
+    try:
+        for question in planned.case.questions:
+            if "history" in wanted:
+                if answers:  # read only the newest answer, as each may repeat the whole conversation
+                    asked = planned.case.questions[len(answers) - 1]
+                    history = turn_run(planned, 0, asked, answers[-1], history, visible=False).messages
+                extras["history"] = (
+                    history if getattr(target, "takes_messages", False) is True else reading.to_chat(history)
+                )
+            answers.append(await _call_once(target, private_copy(question), extras, activity))
+    finally:
+        current.set(None)
+
+
+async def _call_once(target: Any, question: Any, extras: dict[str, Any], activity: TargetCall) -> Answer:
+    meter = activity.meter
+    waited, used = (meter.waited, len(meter.usage)) if meter else (0.0, 0)
+    activity.begin("target")
+    activity.meter = meter  # it covers all the turns
+    recorder = activity.recorder = Recorder()
+    try:
+        output = await invoke(target, question, **extras)
+    finally:
+        ended = monotonic()
+        recorded = recorder.close()
+    if ended > activity.deadline:
+        raise activity.timed_out()
+    if output is None:
+        raise EvaltuiError("the target returned None. Return its answer: text, structured data or messages.")
+    activity.deadline = math.inf  # the check may wait for another item
+    if recorder.borrowed or recorder.stray:
+        await ON_THREAD
+        recorder.check_attribution()
+    if meter := activity.meter:
+        ended -= meter.waited - waited
+        if usages := meter.usage[used:]:
+            recorded = replace(recorded, total_tokens=sum(each.input_tokens + each.output_tokens for each in usages))
+    # The target may return an object that it goes on to change, such as its own message list.
+    return Answer(private_copy(output), milliseconds(max(ended - activity.started, 0)), recorded)

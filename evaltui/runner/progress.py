@@ -1,0 +1,60 @@
+"""Gathers what a suite's items have done into events, a few times a second."""
+
+from collections import deque
+from collections.abc import Callable
+from time import monotonic
+
+from msgspec.structs import replace
+
+from evaltui.models.gateway import Gateway
+from evaltui.results.events import Progressed
+from evaltui.results.records import ItemResult, Spending, Usage, total_usage
+from evaltui.runner.item import Item
+
+_BATCH = 500
+_SIGN_OF_LIFE_SECONDS = 0.5
+
+
+class ProgressSender:
+    """`add` is safe from any thread; one thread calls `send`."""
+
+    def __init__(self, emit: Callable[[Progressed], None], gateway: Gateway) -> None:
+        self._emit, self._gateway = emit, gateway
+        self.finished: deque[tuple[int, ItemResult]] = deque()
+        self._reported_usage: list[Usage] = []
+        self._sent_steps: object = ()
+        self._sent_spending: Spending | None = None
+        self._sent_at = 0.0
+
+    def add(self, item: Item) -> None:
+        record = item.record()
+        if record.usage:
+            self._reported_usage += item.reported_usage()
+        self.finished.append((item.index, record))
+
+    def send(self, running: list[Item], *, last: bool = False) -> None:
+        """Send the finished items, and the running ones if they have moved on or a sign of life is due."""
+        steps = [(item.index, call.scorer_id, call.step, call.waiting) for item in running for call in [*item.running]]
+        spending = self._spending()
+        due = last or steps != self._sent_steps or monotonic() - self._sent_at > _SIGN_OF_LIFE_SECONDS
+        active = {item.index: progress for item in running if (progress := item.progress())} if due else {}
+        batch = [self.finished.popleft() for _ in range(len(self.finished))]
+        if not (due or batch or spending != self._sent_spending):
+            return
+        for index, _ in batch:
+            active.pop(index, None)
+        for start in range(0, len(batch) or 1, _BATCH):
+            part = batch[start : start + _BATCH]
+            indexes, records = tuple(index for index, _ in part), tuple(record for _, record in part)
+            self._emit(Progressed(indexes, records, active if due else None, spending))
+        self._sent_steps, self._sent_spending = steps, spending
+        if due:
+            self._sent_at = monotonic()
+
+    def _spending(self) -> Spending:
+        spending = self._gateway.spending()
+        if count := len(self._reported_usage):
+            totals = total_usage(self._reported_usage[:count])
+            self._reported_usage[:count] = totals
+            return replace(spending, target_usage=total_usage(spending.target_usage + totals))
+        return spending
