@@ -7,12 +7,11 @@ __version__ = "0.1.0"
 TYPE_CHECKING = False  # importing `typing` here would delay the start of the worker process
 if TYPE_CHECKING:
     from evaltui import checks, scorers, testing, utils
-    from evaltui.base.errors import EvaltuiError, ModelError, SuiteError
+    from evaltui.core.errors import EvaltuiError, ModelError, SuiteError
     from evaltui.datasets import load_cases
-    from evaltui.messages.types import Message, ToolCall, Trajectory, TrajectoryStep
-    from evaltui.models.judge import Judge
-    from evaltui.models.request import ModelRequest
-    from evaltui.models.scripted import ScriptedModel
+    from evaltui.llm.judge import Judge
+    from evaltui.llm.request import ModelRequest
+    from evaltui.llm.scripted import ScriptedModel
     from evaltui.results.records import ItemResult, ScorerResult
     from evaltui.runner.library import EvalResult, run_evals, run_evals_sync
     from evaltui.scoring.decorator import scorer
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
     from evaltui.targets.agent import Agent
     from evaltui.targets.http import HttpTarget
     from evaltui.targets.recording import step, tool
+    from evaltui.traces.messages import Message, ToolCall, Trajectory, TrajectoryStep
 
 __all__ = [
     "Agent",
@@ -73,12 +73,12 @@ __all__ = [
 
 _SUBMODULES = ("checks", "scorers", "testing", "utils")
 _HOMES = {
-    "base.errors": ("EvaltuiError", "ModelError", "SuiteError"),
+    "core.errors": ("EvaltuiError", "ModelError", "SuiteError"),
     "runner.library": ("EvalResult", "run_evals", "run_evals_sync"),
-    "messages.types": ("Message", "ToolCall", "Trajectory", "TrajectoryStep"),
-    "models.judge": ("Judge",),
-    "models.request": ("ModelRequest",),
-    "models.scripted": ("ScriptedModel",),
+    "traces.messages": ("Message", "ToolCall", "Trajectory", "TrajectoryStep"),
+    "llm.judge": ("Judge",),
+    "llm.request": ("ModelRequest",),
+    "llm.scripted": ("ScriptedModel",),
     "results.records": ("ItemResult", "ScorerResult"),
     "scoring.decorator": ("scorer",),
     "scoring.filtering": ("filter_run",),

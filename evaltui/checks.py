@@ -8,11 +8,20 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from evaltui.base.text import one_line, plural
-from evaltui.base.values import to_data, to_text
-from evaltui.messages.types import ToolCall
+from evaltui.core.text import one_line, plural
+from evaltui.core.values import to_data, to_text
 from evaltui.results.records import TOLERANCE
-from evaltui.scorers.building import (
+from evaltui.scorers.code.characters import normal
+from evaltui.scorers.code.comparing import answer_data, as_data, dice, is_subsequence, same_data
+from evaltui.scorers.code.phrases import (
+    find_phrases,
+    parse_forbidden_cell,
+    parse_listed_phrases,
+    parse_pattern,
+    parse_phrases,
+    pattern_found,
+)
+from evaltui.scorers.factory import (
     AnyScorer,
     FromRun,
     configured,
@@ -24,22 +33,13 @@ from evaltui.scorers.building import (
     step_of,
     whole_number,
 )
-from evaltui.scorers.characters import normal
-from evaltui.scorers.comparing import answer_data, as_data, dice, is_subsequence, same_data
 from evaltui.scorers.naming import call_id, unless
-from evaltui.scorers.phrases import (
-    find_phrases,
-    parse_forbidden_cell,
-    parse_listed_phrases,
-    parse_pattern,
-    parse_phrases,
-    pattern_found,
-)
 from evaltui.scorers.tool_evidence import require_absence_shown, require_all_calls_shown, why_unseen
 from evaltui.scorers.tool_names import ExpectedCall, Tool, calls_made, expected_calls, parse_arguments
 from evaltui.scoring.explained import explained
 from evaltui.scoring.run import Run
 from evaltui.scoring.scorer import create_scorer
+from evaltui.traces.messages import ToolCall
 
 __all__ = [
     "called_tool",

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from evaltui.messages.types import Message, MessageRole, Recorded, ToolCall, Trajectory, TrajectoryStep
 from evaltui.scoring.run import Run
+from evaltui.traces.messages import Message, MessageRole, Recorded, ToolCall, Trajectory, TrajectoryStep
 
 __all__ = ["create_agent_test_run", "create_test_message", "create_tool_invocation", "create_trajectory_test_run"]
 

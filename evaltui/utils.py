@@ -7,15 +7,15 @@ the calls that `@tool` recorded, and end the step without evidence where calls c
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from evaltui.base.activity import current
-from evaltui.messages.history import start_of_last_turn
-from evaltui.messages.reading import read_input, read_output
-from evaltui.messages.recognition import recognise_input, recognise_output
-from evaltui.messages.shapes import get, word
-from evaltui.messages.types import Conversation, Message, Trajectory, TrajectoryStep
-from evaltui.scorers.material import earlier_turns, transcript
+from evaltui.context.call import current
+from evaltui.scorers.judged.judge_inputs import earlier_turns, transcript
 from evaltui.scoring.pipeline import ScorerCall
 from evaltui.scoring.run import Run
+from evaltui.traces.messages import Conversation, Message, Trajectory, TrajectoryStep
+from evaltui.traces.readers.history import start_of_last_turn
+from evaltui.traces.readers.recognition import recognise_input, recognise_output
+from evaltui.traces.reading import read_input, read_output
+from evaltui.traces.shapes import get, word
 
 __all__ = [
     "ExtractedToolCalls",

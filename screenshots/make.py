@@ -81,7 +81,7 @@ def main():
         shutil.copytree(HERE.parent / "sample_suites", Path(folder, "sample_suites"))
         os.chdir(folder)
         # Imported here, since evaltui shows paths relative to the folder that it was imported in.
-        from evaltui.base.settings import Settings
+        from evaltui.core.settings import Settings
         from evaltui.session.launch import worker_environment
         from evaltui.watch.watch import Watch
 

@@ -1,6 +1,6 @@
 """Matches a suite's items and means with those of another run, and tells what has changed."""
 
-from evaltui.base.values import to_text
+from evaltui.core.values import to_text
 from evaltui.results.records import TOLERANCE, ItemResult
 from evaltui.results.suite_state import SuiteState
 

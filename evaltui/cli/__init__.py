@@ -9,7 +9,7 @@ COMMANDS = ("init", "runs", "show", "compare", "merge", "clean", "completion")
 
 def main() -> None:
     """The `evaltui` command. The worker starts first, so that its imports and ours overlap."""
-    from evaltui.base.errors import EvaltuiError
+    from evaltui.core.errors import EvaltuiError
 
     arguments = sys.argv[1:]
     try:

@@ -9,18 +9,18 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from evaltui.base.errors import UsageError
-from evaltui.base.text import did_you_mean, one_line, plural
+from evaltui.analysis.comparison import Comparison, check_baseline, compare_runs, compare_suites
 from evaltui.cli.arguments import add_commands, run_parser
-from evaltui.cli.conclusion import Conclusion
 from evaltui.cli.config import load_settings
+from evaltui.cli.publisher import Conclusion
 from evaltui.cli.terminal_guard import guarding_terminal
+from evaltui.core.errors import UsageError
+from evaltui.core.text import did_you_mean, one_line, plural
 from evaltui.presentation import formatting
 from evaltui.presentation.styled import Style
 from evaltui.reports import terminal
 from evaltui.reports.json_report import read_report
 from evaltui.reports.printer import Printable, Printer
-from evaltui.results.comparison import Comparison, check_baseline, compare_runs, compare_suites
 from evaltui.results.run_state import ExitCode, RunState
 from evaltui.results.suite_state import SuiteState
 from evaltui.store import history, judge_cache, outputs
@@ -170,7 +170,7 @@ def _as_suite(side: RunState | SuiteState, other: RunState | SuiteState, referen
 
 
 def _merge(flags: argparse.Namespace) -> int:
-    from evaltui.results.merging import merge
+    from evaltui.analysis.merging import merge
 
     settings = load_settings({name: value for name, value in vars(flags).items() if name not in ("command", "files")})
     state = merge([(path, read_report(path)) for path in flags.files])

@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from evaltui.base.errors import UsageError
-from evaltui.base.settings import MAX_CONCURRENCY, MAX_REPEAT, Settings
-from evaltui.base.text import did_you_mean
+from evaltui.core.errors import UsageError
+from evaltui.core.settings import MAX_CONCURRENCY, MAX_REPEAT, Settings
+from evaltui.core.text import did_you_mean
 
 _FILE = "pyproject.toml"
 _SECTION = f"[tool.evaltui] in {_FILE}"
@@ -38,7 +38,7 @@ def load_settings(flags: Mapping[str, Any]) -> Settings:
     if settings.resume and settings.rescore:
         raise UsageError("--resume calls the target for what is missing, and --rescore never calls it. Choose one.")
     if settings.providers:
-        from evaltui.models.gateway import check_limits
+        from evaltui.llm.limiter import check_limits
 
         check_limits(settings.providers)
     return settings

@@ -3,7 +3,7 @@
 import os
 from importlib.resources import files
 
-from evaltui.base.errors import UsageError
+from evaltui.core.errors import UsageError
 
 # Each template ends in .txt, so that a search for suites does not find it.
 _FILES = ("example_suite.py", "example_cases.csv")

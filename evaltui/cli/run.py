@@ -6,12 +6,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
 
-from evaltui.base.errors import UsageError
-from evaltui.base.settings import Settings
 from evaltui.cli.arguments import run_parser
-from evaltui.cli.conclusion import Conclusion
 from evaltui.cli.config import load_settings
+from evaltui.cli.publisher import Conclusion
 from evaltui.cli.terminal_guard import guarding_terminal
+from evaltui.core.errors import UsageError
+from evaltui.core.settings import Settings
 from evaltui.reports.progress import Progress
 from evaltui.reports.terminal import print_plan
 from evaltui.results.run_state import ExitCode, RunState

@@ -6,9 +6,9 @@ from itertools import islice
 from json import detect_encoding
 from pathlib import Path
 
-from evaltui.base.collector import collector_paused
-from evaltui.base.errors import SuiteError
-from evaltui.base.locations import Location, caller, display_path
+from evaltui.core.errors import SuiteError
+from evaltui.core.gc import collector_paused
+from evaltui.core.locations import Location, caller, display_path
 from evaltui.datasets.columns import Columns
 from evaltui.datasets.documents import read_json, read_yaml
 from evaltui.datasets.rows import MAX_BYTES, MAX_CASES, Row, Source, build_cases

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from evaltui.base.errors import UsageError
+from evaltui.core.errors import UsageError
 from evaltui.results.records import ItemResult
 from evaltui.results.suite_state import SuiteState
 

@@ -6,9 +6,9 @@ from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import Any
 
-from evaltui.base.errors import SuiteError
-from evaltui.base.text import did_you_mean, one_line
-from evaltui.base.values import private_copy
+from evaltui.core.errors import SuiteError
+from evaltui.core.text import did_you_mean, one_line
+from evaltui.core.values import private_copy
 from evaltui.suites.case import CASE_FIELDS
 
 INPUT_FIELDS = frozenset({"input", "inputs", "turns", "messages"})

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from evaltui.base.errors import SuiteError
-from evaltui.base.locations import Location
+from evaltui.core.errors import SuiteError
+from evaltui.core.locations import Location
 from evaltui.suites.case import Case
 
 MAX_BYTES = 100_000_000

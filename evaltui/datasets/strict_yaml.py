@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from evaltui.base.errors import SuiteError
+from evaltui.core.errors import SuiteError
 from evaltui.datasets.rows import MAX_BYTES, MAX_DEPTH, TOO_DEEP, Source
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+([eE][-+]?[0-9]+)?|[eE][-+][0-9]+)?")

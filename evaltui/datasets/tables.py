@@ -7,8 +7,8 @@ from itertools import islice
 from json import JSONDecodeError
 from typing import Any, NamedTuple
 
-from evaltui.base.errors import SuiteError
-from evaltui.base.text import one_line, plural
+from evaltui.core.errors import SuiteError
+from evaltui.core.text import one_line, plural
 from evaltui.datasets.columns import Cells, Columns, loose, snake_case
 from evaltui.datasets.rows import MAX_BYTES, Row, Source
 from evaltui.datasets.strict_json import decode_at

@@ -1,9 +1,9 @@
 """A comparison, in words."""
 
-from evaltui.base.text import plural
+from evaltui.analysis.comparison import Comparison, ItemChange, ScorerChange, SuiteComparison
+from evaltui.core.text import plural
 from evaltui.presentation.formatting import duration, joined, listing
 from evaltui.presentation.styled import Style
-from evaltui.results.comparison import Comparison, ItemChange, ScorerChange, SuiteComparison
 from evaltui.results.records import TOLERANCE
 
 MAX_CHANGES = 10

@@ -2,15 +2,15 @@
 
 from typing import NamedTuple
 
+from evaltui.analysis.comparison import SuiteComparison, baseline_keys, compare_suites
 from evaltui.analysis.item_changes import ItemFinder, differs, shown_output
-from evaltui.base.text import one_line
-from evaltui.base.values import to_text
+from evaltui.core.text import one_line
+from evaltui.core.values import to_text
 from evaltui.presentation import changes, formatting, marks
 from evaltui.presentation.spans import spans_of
 from evaltui.presentation.styled import GAP, Line, StyledText
 from evaltui.presentation.trace import scorer_key
 from evaltui.presentation.tree import ChangedField, Field, Node, Nodes, Section, place_of
-from evaltui.results.comparison import SuiteComparison, baseline_keys, compare_suites
 from evaltui.results.records import ItemResult, ScorerInfo, ScorerResult
 from evaltui.results.suite_state import SuiteState
 

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from evaltui.base.text import one_line, plural
+from evaltui.core.text import one_line, plural
 from evaltui.presentation.formatting import item_name, listing, score_text
 from evaltui.results.records import ErrorDetail, ItemResult, ScorerInfo, ScorerResult
 from evaltui.results.suite_state import SuiteState

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from evaltui.base.settings import Price
-from evaltui.base.text import one_line, plural
+from evaltui.analysis.comparison import Comparison, exit_code
+from evaltui.analysis.pricing import cost
+from evaltui.core.settings import Price
+from evaltui.core.text import one_line, plural
 from evaltui.presentation.styled import Style
-from evaltui.results.comparison import Comparison, exit_code
-from evaltui.results.pricing import cost
 from evaltui.results.records import Estimate, ItemResult, JudgeCalls, ScorerInfo, ScorerResult, StepResult, Usage
 from evaltui.results.run_state import ExitCode, RunState
 from evaltui.results.suite_state import SuiteState

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from time import monotonic
 
+from evaltui.analysis.comparison import lower_is_better
 from evaltui.presentation import formatting
 from evaltui.presentation.styled import Line, StyledText
-from evaltui.results.comparison import lower_is_better
 from evaltui.results.records import TOLERANCE, JudgeCalls, ScorerInfo, ScorerResult
 from evaltui.results.suite_state import SuiteState
 

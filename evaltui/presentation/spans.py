@@ -9,9 +9,9 @@ from typing import Any, TypeVar, cast
 from msgspec import Struct, ValidationError, convert
 from msgspec.structs import replace
 
-from evaltui.base.values import to_text
-from evaltui.messages.types import Message, MessageRole, ToolCall
+from evaltui.core.values import to_text
 from evaltui.results.records import ItemResult, Span
+from evaltui.traces.messages import Message, MessageRole, ToolCall
 
 T = TypeVar("T")
 

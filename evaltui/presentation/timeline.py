@@ -8,14 +8,14 @@ from typing import Any
 
 from msgspec import Struct
 
-from evaltui.base.text import one_line, plural
-from evaltui.messages.types import Message, ToolCall
+from evaltui.core.text import one_line, plural
 from evaltui.presentation import formatting, marks
 from evaltui.presentation.spans import pair_calls, read_as, read_message, spans_of, turns_of
 from evaltui.presentation.styled import GAP, Line, StyledText
 from evaltui.presentation.tree import Field, Nodes, Section
 from evaltui.presentation.values import preview
 from evaltui.results.records import ItemResult, Span
+from evaltui.traces.messages import Message, ToolCall
 
 
 class _ModelInput(Struct):

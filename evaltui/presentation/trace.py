@@ -3,7 +3,7 @@
 from functools import partial
 
 from evaltui.analysis.item_changes import shown_output
-from evaltui.base.text import one_line, plural
+from evaltui.core.text import one_line, plural
 from evaltui.presentation import formatting, marks
 from evaltui.presentation.styled import GAP, Line, StyledText, join, styled
 from evaltui.presentation.timeline import Timeline

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from evaltui.base.text import one_line
+from evaltui.core.text import one_line
 from evaltui.presentation.styled import Line, StyledText
 
 _TOKENS = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)(\s*:)?|(-?\d[\d.eE+-]*|\btrue\b|\bfalse\b|\bnull\b)')

@@ -10,8 +10,8 @@ from typing import Any
 
 import pytest
 
-from evaltui.base.errors import UsageError
-from evaltui.base.text import one_line
+from evaltui.core.errors import UsageError
+from evaltui.core.text import one_line
 from evaltui.pytest_plugin import ScoredWarning
 from evaltui.pytest_plugin.runs import SuiteRuns
 from evaltui.reports.terminal import suite_failure_text

@@ -6,12 +6,12 @@ from contextlib import chdir
 
 from msgspec.structs import replace
 
-from evaltui.base.settings import ProviderLimits, Settings
-from evaltui.base.text import one_line
-from evaltui.cli.conclusion import Conclusion
+from evaltui.analysis.comparison import compare_runs
 from evaltui.cli.config import load_settings
+from evaltui.cli.publisher import Conclusion
+from evaltui.core.settings import ProviderLimits, Settings
+from evaltui.core.text import one_line
 from evaltui.reports.terminal import suite_failure_text
-from evaltui.results.comparison import compare_runs
 from evaltui.results.records import RunInfo
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState

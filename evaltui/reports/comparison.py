@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from typing import TextIO
 
-from evaltui.base.text import one_line
+from evaltui.analysis.comparison import Comparison, ItemChange, SuiteComparison
+from evaltui.core.text import one_line
 from evaltui.presentation import changes
 from evaltui.presentation.formatting import listing
 from evaltui.reports.printer import Printable, Printer
-from evaltui.results.comparison import Comparison, ItemChange, SuiteComparison
 
 
 def print_comparison(

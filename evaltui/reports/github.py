@@ -3,12 +3,12 @@
 import os
 from collections.abc import Iterator
 
-from evaltui.base.locations import display_path
-from evaltui.base.text import clean, one_line
+from evaltui.analysis.comparison import Comparison
+from evaltui.core.locations import display_path
+from evaltui.core.text import clean, one_line
 from evaltui.presentation import formatting
 from evaltui.presentation.findings import failing_items
 from evaltui.reports.printer import defuse
-from evaltui.results.comparison import Comparison
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
 

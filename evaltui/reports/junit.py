@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from html import escape
 from typing import Literal, NamedTuple
 
-from evaltui.base.text import clean, one_line
-from evaltui.base.values import to_text
+from evaltui.analysis.comparison import Comparison
+from evaltui.core.text import clean, one_line
+from evaltui.core.values import to_text
 from evaltui.presentation import formatting
 from evaltui.presentation.findings import ErrorGroup, errors_of, misses_of
 from evaltui.reports.printer import defuse
-from evaltui.results.comparison import Comparison
 from evaltui.results.records import ItemResult
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from evaltui.base.settings import Price
-from evaltui.base.text import clean, one_line, plural
-from evaltui.base.values import to_text
+from evaltui.analysis.comparison import Comparison, SuiteComparison
+from evaltui.analysis.statistics import estimate
+from evaltui.core.settings import Price
+from evaltui.core.text import clean, one_line, plural
+from evaltui.core.values import to_text
 from evaltui.presentation import changes, formatting
 from evaltui.presentation.findings import error_groups, failing_items, hints
 from evaltui.reports.printer import defuse
-from evaltui.results.comparison import Comparison, SuiteComparison
 from evaltui.results.run_state import RunState
-from evaltui.results.statistics import estimate
 from evaltui.results.suite_state import SuiteState
 
 MAX_BYTES = 60_000  # a GitHub comment holds 65,536 characters

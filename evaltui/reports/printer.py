@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TextIO
 from unicodedata import combining, east_asian_width
 
-from evaltui.base.text import clean
+from evaltui.core.text import clean
 from evaltui.presentation.styled import Style
 
 Printable = str | tuple[str, Style]

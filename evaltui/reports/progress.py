@@ -4,7 +4,7 @@ from collections.abc import Callable
 from time import monotonic
 from typing import TextIO
 
-from evaltui.base.text import one_line, plural
+from evaltui.core.text import one_line, plural
 from evaltui.presentation import formatting
 from evaltui.reports.printer import Printer, fit
 from evaltui.results.run_state import RunState

@@ -4,10 +4,10 @@ import os
 import sys
 from collections.abc import Iterable
 
-from evaltui.base.errors import UsageError
-from evaltui.base.settings import Settings
+from evaltui.analysis.comparison import Comparison
+from evaltui.core.errors import UsageError
+from evaltui.core.settings import Settings
 from evaltui.reports.destinations import check_writable, is_special, own_stream, same_place, write_file
-from evaltui.results.comparison import Comparison
 from evaltui.results.run_state import RunState
 
 

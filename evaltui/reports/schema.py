@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from evaltui.results.comparison import Comparison
+from evaltui.analysis.comparison import Comparison
 from evaltui.results.records import SCHEMA_VERSION, RunReport
 
 

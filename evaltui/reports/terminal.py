@@ -5,16 +5,16 @@ from io import StringIO
 from types import MappingProxyType
 from typing import TextIO
 
-from evaltui.base.settings import Price
-from evaltui.base.text import one_line, plural
-from evaltui.base.values import to_text
+from evaltui.analysis.comparison import Comparison
+from evaltui.analysis.statistics import estimate
+from evaltui.core.settings import Price
+from evaltui.core.text import one_line, plural
+from evaltui.core.values import to_text
 from evaltui.presentation import formatting
 from evaltui.presentation.findings import ErrorGroup, error_groups, failing_items, hints
 from evaltui.reports.comparison import print_comparison
 from evaltui.reports.printer import Printable, Printer
-from evaltui.results.comparison import Comparison
 from evaltui.results.run_state import RunState
-from evaltui.results.statistics import estimate
 from evaltui.results.suite_state import SuiteState
 
 __all__ = ["print_comparison", "print_plan", "print_summary", "suite_failure_text"]

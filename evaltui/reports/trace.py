@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TextIO
 
-from evaltui.base.values import to_text
+from evaltui.core.values import to_text
 from evaltui.presentation import formatting, marks
 from evaltui.presentation.styled import GAP, Line, Style
 from evaltui.presentation.trace import item_nodes

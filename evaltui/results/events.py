@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
-from evaltui.base.secrets import redact_json
-from evaltui.base.values import to_data
+from evaltui.core.secrets import redact_json
+from evaltui.core.values import to_data
 from evaltui.results.records import ItemResult, Record, ScorerResult, Spending, StepResult
 
 

@@ -4,9 +4,9 @@ import linecache
 import os
 from typing import Literal
 
-from evaltui.base.errors import EvaltuiError, NameClash, NoSuite, SuiteError
-from evaltui.base.locations import Location, display_path, is_users
-from evaltui.base.secrets import redact, redact_source
+from evaltui.core.errors import EvaltuiError, NameClash, NoSuite, SuiteError
+from evaltui.core.locations import Location, display_path, is_users
+from evaltui.core.secrets import redact, redact_source
 from evaltui.results.records import ErrorDetail, ErrorKind
 
 _MAX_FRAMES = 20

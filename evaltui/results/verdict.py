@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from evaltui.base.text import plural
+from evaltui.core.text import plural
 from evaltui.results.records import Bounds, Ending, Role, Verdict
 
 STALE = "its files have changed since it ran"

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from evaltui.base.errors import EvaltuiError
-from evaltui.messages import reading
-from evaltui.messages.types import NOTHING_RECORDED, Conversation, Message, Recorded
+from evaltui.core.errors import EvaltuiError
 from evaltui.scoring.run import Run
 from evaltui.suites.planning import PlannedCase
+from evaltui.traces import reading
+from evaltui.traces.messages import NOTHING_RECORDED, Conversation, Message, Recorded
 
 
 class Answer(NamedTuple):

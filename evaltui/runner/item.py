@@ -7,12 +7,12 @@ from typing import Any, Protocol
 
 from msgspec.structs import replace
 
-from evaltui.base.activity import Activity, Scope, milliseconds
-from evaltui.base.awaiting import Driver
-from evaltui.base.errors import TimedOut
-from evaltui.base.locations import Location, display_path
-from evaltui.base.secrets import redact
-from evaltui.base.values import to_data
+from evaltui.context.awaiting import Driver
+from evaltui.context.call import Activity, Scope, milliseconds
+from evaltui.core.errors import TimedOut
+from evaltui.core.locations import Location, display_path
+from evaltui.core.secrets import redact
+from evaltui.core.values import to_data
 from evaltui.results.events import ItemProgress
 from evaltui.results.failures import describe
 from evaltui.results.records import ErrorDetail, ItemResult, ScorerInfo, ScorerResult, Usage, total_usage

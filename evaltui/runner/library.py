@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from msgspec.structs import astuple
 
-from evaltui.base import secrets, thread_pool
-from evaltui.base.activity import Activity, current
-from evaltui.base.awaiting import call
-from evaltui.base.locations import display_path
-from evaltui.base.settings import Settings
-from evaltui.base.threads import threads_followed
-from evaltui.models.gateway import Gateway
+from evaltui.analysis.report import state_from_report, suite_report
+from evaltui.context import thread_pool
+from evaltui.context.awaiting import call
+from evaltui.context.call import Activity, current
+from evaltui.context.threads import threads_followed
+from evaltui.core import secrets
+from evaltui.core.locations import display_path
+from evaltui.core.settings import Settings
+from evaltui.llm.limiter import Gateway
 from evaltui.results.events import Progressed, as_received
 from evaltui.results.records import SCHEMA_VERSION, Ending, RunInfo, RunReport, ScorerResult, SuiteReport
-from evaltui.results.report import state_from_report, suite_report
 from evaltui.results.suite_state import SuiteState
 from evaltui.runner.item import Item
 from evaltui.runner.runner import Runner

@@ -8,15 +8,15 @@ from uuid import UUID
 
 from msgspec.structs import replace
 
-from evaltui.base.activity import current, milliseconds
-from evaltui.base.awaiting import ON_THREAD, invoke
-from evaltui.base.errors import EvaltuiError
-from evaltui.base.values import private_copy
-from evaltui.messages import reading
-from evaltui.messages.types import Message
+from evaltui.context.awaiting import ON_THREAD, invoke
+from evaltui.context.call import current, milliseconds
+from evaltui.core.errors import EvaltuiError
+from evaltui.core.values import private_copy
 from evaltui.runner.answers import Answer, turn_run
 from evaltui.suites.planning import PlannedCase, Prepared
 from evaltui.targets.recording import Recorder, TargetCall
+from evaltui.traces import reading
+from evaltui.traces.messages import Message
 
 
 async def produce(prepared: Prepared, planned: PlannedCase, activity: TargetCall, answers: list[Answer]) -> None:

@@ -6,7 +6,7 @@ from time import monotonic
 
 from msgspec.structs import replace
 
-from evaltui.models.gateway import Gateway
+from evaltui.llm.limiter import Gateway
 from evaltui.results.events import Progressed
 from evaltui.results.records import ItemResult, Spending, Usage, total_usage
 from evaltui.runner.item import Item

@@ -12,11 +12,11 @@ from contextvars import copy_context
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from evaltui.base.activity import Scope, milliseconds
-from evaltui.base.awaiting import ON_THREAD, Driver, is_async
-from evaltui.base.event_loop import shared_loop
-from evaltui.base.interrupting import Stopped
-from evaltui.models.gateway import Gateway
+from evaltui.context.awaiting import ON_THREAD, Driver, is_async
+from evaltui.context.call import Scope, milliseconds
+from evaltui.context.event_loop import shared_loop
+from evaltui.context.interrupting import Stopped
+from evaltui.llm.limiter import Gateway
 from evaltui.results.events import Progressed
 from evaltui.results.records import Ending
 from evaltui.runner.item import Item, Outputs

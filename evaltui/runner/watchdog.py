@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple
 
-from evaltui.base.activity import Activity, current
-from evaltui.base.errors import TimedOut
-from evaltui.base.event_loop import started_loop
-from evaltui.base.interrupting import interrupt
-from evaltui.base.locations import Location, caller, stack
+from evaltui.context.call import Activity, current
+from evaltui.context.event_loop import started_loop
+from evaltui.context.interrupting import interrupt
+from evaltui.core.errors import TimedOut
+from evaltui.core.locations import Location, caller, stack
 from evaltui.runner.item import Item
 
 if TYPE_CHECKING:

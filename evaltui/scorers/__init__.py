@@ -4,16 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from evaltui.scorers.answers import exact_match, field_match, latency, numeric_closeness, valid_json
-    from evaltui.scorers.criteria import judge, multi_turn_judge, rubric
-    from evaltui.scorers.grounding import context_recall, faithfulness, hallucination, summarization
-    from evaltui.scorers.quality import answer_relevancy, answer_similarity
-    from evaltui.scorers.ratings import noise_sensitivity, prompt_alignment
-    from evaltui.scorers.retrieval import context_precision, context_relevance
-    from evaltui.scorers.safety import bias, toxicity
-    from evaltui.scorers.text import completeness, content_similarity, keyword_coverage, textual_difference, tone
-    from evaltui.scorers.tool_use import tool_call_accuracy_llm, trajectory_accuracy_llm
-    from evaltui.scorers.trajectories import tool_call_accuracy, trajectory, trajectory_accuracy
+    from evaltui.scorers.code.answers import exact_match, field_match, latency, numeric_closeness, valid_json
+    from evaltui.scorers.code.text import completeness, content_similarity, keyword_coverage, textual_difference, tone
+    from evaltui.scorers.code.trajectories import tool_call_accuracy, trajectory, trajectory_accuracy
+    from evaltui.scorers.judged.criteria import judge, multi_turn_judge, rubric
+    from evaltui.scorers.judged.grounding import context_recall, faithfulness, hallucination, summarization
+    from evaltui.scorers.judged.quality import answer_relevancy, answer_similarity
+    from evaltui.scorers.judged.ratings import noise_sensitivity, prompt_alignment
+    from evaltui.scorers.judged.retrieval import context_precision, context_relevance
+    from evaltui.scorers.judged.safety import bias, toxicity
+    from evaltui.scorers.judged.tool_use import tool_call_accuracy_llm, trajectory_accuracy_llm
 
 __all__ = [
     "answer_relevancy",
@@ -49,16 +49,16 @@ __all__ = [
 ]
 
 _HOMES = {
-    "answers": ("exact_match", "field_match", "latency", "numeric_closeness", "valid_json"),
-    "criteria": ("judge", "multi_turn_judge", "rubric"),
-    "grounding": ("context_recall", "faithfulness", "hallucination", "summarization"),
-    "quality": ("answer_relevancy", "answer_similarity"),
-    "ratings": ("noise_sensitivity", "prompt_alignment"),
-    "retrieval": ("context_precision", "context_relevance"),
-    "safety": ("bias", "toxicity"),
-    "text": ("completeness", "content_similarity", "keyword_coverage", "textual_difference", "tone"),
-    "tool_use": ("tool_call_accuracy_llm", "trajectory_accuracy_llm"),
-    "trajectories": ("tool_call_accuracy", "trajectory", "trajectory_accuracy"),
+    "code.answers": ("exact_match", "field_match", "latency", "numeric_closeness", "valid_json"),
+    "judged.criteria": ("judge", "multi_turn_judge", "rubric"),
+    "judged.grounding": ("context_recall", "faithfulness", "hallucination", "summarization"),
+    "judged.quality": ("answer_relevancy", "answer_similarity"),
+    "judged.ratings": ("noise_sensitivity", "prompt_alignment"),
+    "judged.retrieval": ("context_precision", "context_relevance"),
+    "judged.safety": ("bias", "toxicity"),
+    "code.text": ("completeness", "content_similarity", "keyword_coverage", "textual_difference", "tone"),
+    "judged.tool_use": ("tool_call_accuracy_llm", "trajectory_accuracy_llm"),
+    "code.trajectories": ("tool_call_accuracy", "trajectory", "trajectory_accuracy"),
 }
 
 if not TYPE_CHECKING:  # hidden from type checkers, so that they still flag a misspelt name

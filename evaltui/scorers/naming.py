@@ -8,7 +8,7 @@ from types import FunctionType
 from typing import Any
 from zlib import crc32
 
-from evaltui.base.values import to_text
+from evaltui.core.values import to_text
 from evaltui.scorers.lambda_words import FORMER_ORDERS, ID_ORDER, Order, lambda_words
 from evaltui.scoring.scorer import DerivedId
 

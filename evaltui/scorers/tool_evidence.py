@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from difflib import SequenceMatcher
 from functools import lru_cache
 
-from evaltui.messages.types import Conversation
 from evaltui.scoring.run import Run
 from evaltui.scoring.steps import EvidenceMissing
 from evaltui.targets.inspection import unmarked_functions
 from evaltui.targets.recording import declared
+from evaltui.traces.messages import Conversation
 
 
 def only_marked_calls_seen(run: Run) -> bool:

@@ -6,15 +6,15 @@ from collections.abc import Callable, Mapping, Set
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from evaltui.base.errors import SuiteError
-from evaltui.base.text import one_line
-from evaltui.base.values import to_data, to_text
-from evaltui.messages.types import ToolCall
-from evaltui.scorers.building import expectation, listed
-from evaltui.scorers.characters import plain
-from evaltui.scorers.comparing import as_data, parse_json, same_data
+from evaltui.core.errors import SuiteError
+from evaltui.core.text import one_line
+from evaltui.core.values import to_data, to_text
+from evaltui.scorers.code.characters import plain
+from evaltui.scorers.code.comparing import as_data, parse_json, same_data
+from evaltui.scorers.factory import expectation, listed
 from evaltui.scoring.filtering import name_of_tool
 from evaltui.scoring.run import Run
+from evaltui.traces.messages import ToolCall
 
 Tool = str | Callable[..., Any]
 

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from inspect import getdoc, iscoroutinefunction
 from typing import Any, overload
 
-from evaltui.base.errors import SuiteError
+from evaltui.core.errors import SuiteError
 from evaltui.scoring.explained import explained
 from evaltui.scoring.run import Run
 from evaltui.scoring.scorer import Scorer, create_scorer

@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from evaltui.base.errors import SuiteError
-from evaltui.messages.reading import without_closing_turns
-from evaltui.messages.types import Conversation, Message, Recorded, TrajectoryStep
+from evaltui.core.errors import SuiteError
 from evaltui.scoring.run import Run
+from evaltui.traces.messages import Conversation, Message, Recorded, TrajectoryStep
+from evaltui.traces.reading import without_closing_turns
 
 _PART_TYPES = {"text": "content", "reasoning": "reasoning", "tool-invocation": "tool_calls", "tool_call": "tool_calls"}
 

@@ -3,7 +3,7 @@
 from operator import attrgetter
 from typing import Any, Generic
 
-from evaltui.base.errors import EvaltuiError
+from evaltui.core.errors import EvaltuiError
 from evaltui.results.records import ScorerResult, StepResult
 from evaltui.scoring.run import Run
 from evaltui.scoring.steps import Analyzed, Context, Preprocessed

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from evaltui.base.activity import Activity, Scope, current, milliseconds
-from evaltui.base.awaiting import ON_THREAD, NeedsThread, invoke
-from evaltui.base.errors import EvaltuiError, ModelError, SuiteError, TimedOut
-from evaltui.base.locations import Location
-from evaltui.base.text import one_line
-from evaltui.base.values import to_data, to_text
-from evaltui.messages.types import Recorded, ToolCall, Trajectory
+from evaltui.context.awaiting import ON_THREAD, NeedsThread, invoke
+from evaltui.context.call import Activity, Scope, current, milliseconds
+from evaltui.core.errors import EvaltuiError, ModelError, SuiteError, TimedOut
+from evaltui.core.locations import Location
+from evaltui.core.text import one_line
+from evaltui.core.values import to_data, to_text
 from evaltui.results.failures import describe
 from evaltui.results.records import (
     NO_CALLS,
@@ -40,11 +39,12 @@ from evaltui.scoring.steps import (
     not_scorable,
     unshown_attachments,
 )
+from evaltui.traces.messages import Recorded, ToolCall, Trajectory
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
-    from evaltui.models.judge import Judge
+    from evaltui.llm.judge import Judge
     from evaltui.scoring.scorer import Scorer
 
 

@@ -10,11 +10,10 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
-from evaltui.base.activity import current
-from evaltui.base.values import private_copy
-from evaltui.messages.reading import read_input, read_output, without_closing_turns
-from evaltui.messages.thinking import split_thinking
-from evaltui.messages.types import (
+from evaltui.context.call import current
+from evaltui.core.values import private_copy
+from evaltui.scoring.steps import EvidenceMissing, ToolsUnseen
+from evaltui.traces.messages import (
     NOTHING_RECORDED,
     Conversation,
     Message,
@@ -24,7 +23,8 @@ from evaltui.messages.types import (
     Trajectory,
     TrajectoryStep,
 )
-from evaltui.scoring.steps import EvidenceMissing, ToolsUnseen
+from evaltui.traces.reading import read_input, read_output, without_closing_turns
+from evaltui.traces.thinking import split_thinking
 
 if TYPE_CHECKING:
     from functools import cached_property as lazy

@@ -7,9 +7,9 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 
-from evaltui.base.awaiting import Driver
-from evaltui.base.errors import SuiteError
-from evaltui.base.locations import Location, caller
+from evaltui.context.awaiting import Driver
+from evaltui.core.errors import SuiteError
+from evaltui.core.locations import Location, caller
 from evaltui.results.records import StepName
 from evaltui.scoring import pipeline
 from evaltui.scoring.outcome import ScoreResult
@@ -17,7 +17,7 @@ from evaltui.scoring.run import Run
 from evaltui.scoring.steps import Analyzed, Context, Preprocessed, Prompt, Skip
 
 if TYPE_CHECKING:
-    from evaltui.models.judge import Judge
+    from evaltui.llm.judge import Judge
 
 T = TypeVar("T")
 ScorerType = Literal["code", "agent", "trajectory"]

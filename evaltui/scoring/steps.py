@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
-from evaltui.base.errors import SuiteError
-from evaltui.base.locations import caller
+from evaltui.core.errors import SuiteError
+from evaltui.core.locations import caller
 from evaltui.results.records import TOOLS_UNSEEN
 
 if TYPE_CHECKING:
-    from evaltui.models.judge import Judge
+    from evaltui.llm.judge import Judge
     from evaltui.scoring.run import Run
 
 Preprocessed = TypeVar("Preprocessed")

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from evaltui.base.errors import SuiteError
-from evaltui.base.locations import caller
+from evaltui.core.errors import SuiteError
+from evaltui.core.locations import caller
 from evaltui.results.records import Bounds
 from evaltui.scoring.scorer import Scorer
 

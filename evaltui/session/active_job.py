@@ -6,8 +6,8 @@ from time import monotonic
 
 from msgspec.structs import replace
 
-from evaltui.base.activity import DEFAULT_TIMEOUT
-from evaltui.base.secrets import redact
+from evaltui.context.call import DEFAULT_TIMEOUT
+from evaltui.core.secrets import redact
 from evaltui.results.records import Ending, ErrorDetail
 from evaltui.results.suite_state import SuiteState
 from evaltui.session.worker_handle import WorkerHandle

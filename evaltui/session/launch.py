@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from evaltui.base.errors import UsageError
+from evaltui.core.errors import UsageError
 
 _BOOT = (
     "import gc, sys; gc.disable(); from evaltui.worker.fork_server import ForkServer;"

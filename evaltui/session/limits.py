@@ -5,7 +5,7 @@ from collections import Counter, deque
 from dataclasses import dataclass
 from time import monotonic
 
-from evaltui.base.settings import ITEMS_IN_FLIGHT, Settings
+from evaltui.core.settings import ITEMS_IN_FLIGHT, Settings
 from evaltui.session.active_job import ActiveJob
 from evaltui.worker.protocol import Permit, PermitReturned, PermitWanted, SetSlots, SlotsWanted
 

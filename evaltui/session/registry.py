@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from evaltui.base.locations import display_path
+from evaltui.core.locations import display_path
 from evaltui.results.records import Ending, ErrorDetail, SuitePlan
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState

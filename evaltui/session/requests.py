@@ -3,9 +3,9 @@
 import os
 from collections.abc import Sequence
 
-from evaltui.base.errors import UsageError
-from evaltui.base.settings import Settings
-from evaltui.base.text import did_you_mean
+from evaltui.core.errors import UsageError
+from evaltui.core.settings import Settings
+from evaltui.core.text import did_you_mean
 from evaltui.suites.discovery import SUFFIX, discover
 from evaltui.worker.protocol import RunRequest
 

@@ -6,8 +6,8 @@ from time import monotonic
 from msgspec.structs import replace
 
 from evaltui import __version__
-from evaltui.base.activity import milliseconds
-from evaltui.base.settings import Settings
+from evaltui.context.call import milliseconds
+from evaltui.core.settings import Settings
 from evaltui.results.events import Progressed
 from evaltui.results.records import Ending, Selection
 from evaltui.results.run_state import RunState

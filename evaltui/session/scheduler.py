@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from evaltui.base.settings import JOBS, Settings
+from evaltui.core.settings import JOBS, Settings
 from evaltui.session.active_job import ActiveJob
 from evaltui.session.pool import WorkerPool
 from evaltui.session.worker_handle import WorkerHandle

@@ -10,10 +10,10 @@ from queue import Empty, SimpleQueue
 
 from msgspec.structs import replace
 
-from evaltui.base import secrets
-from evaltui.base.locations import display_path
-from evaltui.base.settings import Settings
-from evaltui.dependencies.signatures import split
+from evaltui.core import secrets
+from evaltui.core.locations import display_path
+from evaltui.core.settings import Settings
+from evaltui.observe.signatures import split
 from evaltui.results.events import Event, Progressed
 from evaltui.results.records import Ending, ErrorDetail, RunInfo, Selection
 from evaltui.results.run_state import RunState

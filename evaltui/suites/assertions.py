@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
-from evaltui.base.activity import Activity, Scope, current
-from evaltui.base.errors import SuiteError
-from evaltui.base.locations import Location, display_path
-from evaltui.base.text import did_you_mean
+from evaltui.context.call import Activity, Scope, current
+from evaltui.core.errors import SuiteError
+from evaltui.core.locations import Location, display_path
+from evaltui.core.text import did_you_mean
 from evaltui.results.records import Bounds, Role, ScorerInfo, StepName, turn_prefix
 from evaltui.scoring.pipeline import judges_of
 from evaltui.scoring.scorer import Scorer
@@ -18,7 +18,7 @@ from evaltui.scoring.threshold import Threshold
 from evaltui.targets.recording import declared
 
 if TYPE_CHECKING:
-    from evaltui.models.judge import Judge
+    from evaltui.llm.judge import Judge
 
 
 class Assigned(NamedTuple):

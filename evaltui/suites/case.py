@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
-from evaltui.base.errors import SuiteError
-from evaltui.base.locations import Location, caller
-from evaltui.base.text import did_you_mean
+from evaltui.core.errors import SuiteError
+from evaltui.core.locations import Location, caller
+from evaltui.core.text import did_you_mean
 
 if TYPE_CHECKING:
     from evaltui.scoring.scorer import Scorer

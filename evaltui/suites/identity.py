@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
-from evaltui.base.errors import SuiteError
-from evaltui.base.secrets import redact
-from evaltui.base.values import to_data, to_text
+from evaltui.core.errors import SuiteError
+from evaltui.core.secrets import redact
+from evaltui.core.values import to_data, to_text
 from evaltui.suites.case import Case
 
 _WORDS = re.compile(r"[^\W_]+")

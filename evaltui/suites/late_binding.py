@@ -6,7 +6,7 @@ from contextlib import suppress
 from types import CodeType, FunctionType
 from typing import Any
 
-from evaltui.base.errors import SuiteError
+from evaltui.core.errors import SuiteError
 from evaltui.suites.suite import Suite
 
 # A variable is its name, with the id of the module namespace or closure cell that holds it.

@@ -10,8 +10,8 @@ from inspect import GEN_CREATED, getgeneratorstate
 from types import CodeType, FunctionType, GeneratorType, ModuleType
 from typing import Any
 
-from evaltui.base.errors import NameClash, NoSuite, SuiteError
-from evaltui.base.locations import Location
+from evaltui.core.errors import NameClash, NoSuite, SuiteError
+from evaltui.core.locations import Location
 from evaltui.suites.discovery import SUFFIX
 from evaltui.suites.late_binding import Variables, check_bindings, variables_of
 from evaltui.suites.suite import Suite, on_suite_made

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from evaltui.base.awaiting import is_async
-from evaltui.base.errors import SuiteError
-from evaltui.base.settings import Settings
-from evaltui.base.values import to_text
+from evaltui.context.awaiting import is_async
+from evaltui.core.errors import SuiteError
+from evaltui.core.settings import Settings
+from evaltui.core.values import to_text
 from evaltui.results.records import SuitePlan
 from evaltui.suites.assertions import Assigned, Assigner
 from evaltui.suites.case import CASE_FIELDS, Case

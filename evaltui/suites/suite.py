@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from evaltui.base.activity import DEFAULT_TIMEOUT
-from evaltui.base.errors import SuiteError
-from evaltui.base.locations import Location, Site, call_sites, caller
-from evaltui.base.settings import MAX_CONCURRENCY, MAX_REPEAT
+from evaltui.context.call import DEFAULT_TIMEOUT
+from evaltui.core.errors import SuiteError
+from evaltui.core.locations import Location, Site, call_sites, caller
+from evaltui.core.settings import MAX_CONCURRENCY, MAX_REPEAT
 from evaltui.scoring.scorer import Scorer
 from evaltui.scoring.threshold import Threshold
 from evaltui.suites.case import Case, as_case

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from evaltui.base.errors import EvaltuiError, SuiteError
-from evaltui.base.locations import caller
-from evaltui.base.text import plural
-from evaltui.messages.reading import read_input
-from evaltui.messages.thinking import split_thinking
-from evaltui.messages.types import Message, ToolCall
-from evaltui.models.client import Client, current_activity
-from evaltui.models.options import KeyFunction, Options
-from evaltui.models.request import ModelRequest
-from evaltui.models.scripted import ScriptedModel
+from evaltui.core.errors import EvaltuiError, SuiteError
+from evaltui.core.locations import caller
+from evaltui.core.text import plural
+from evaltui.llm.client import Client, current_activity
+from evaltui.llm.options import KeyFunction, Options
+from evaltui.llm.request import ModelRequest
+from evaltui.llm.scripted import ScriptedModel
+from evaltui.traces.messages import Message, ToolCall
+from evaltui.traces.reading import read_input
+from evaltui.traces.thinking import split_thinking
 
 if TYPE_CHECKING:
-    from evaltui.models.tools import Tool
+    from evaltui.llm.tools import Tool
 
 
 class Agent:
@@ -105,7 +105,7 @@ class Agent:
         return self._toolbox
 
     def _describe_tools(self) -> dict[str, Tool]:
-        from evaltui.models.tools import Tool, name_of
+        from evaltui.llm.tools import Tool, name_of
 
         described: dict[str, Tool] = {}
         for number, function in enumerate(self.tools, 1):

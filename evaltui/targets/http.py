@@ -10,14 +10,14 @@ from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 import msgspec
 
-from evaltui.base import secrets
-from evaltui.base.activity import DEFAULT_TIMEOUT, current
-from evaltui.base.awaiting import call
-from evaltui.base.errors import EvaltuiError, SuiteError
-from evaltui.base.text import one_line
-from evaltui.base.values import to_data, to_text
-from evaltui.models import transport
-from evaltui.models.http_response import HttpResponse, TransportError
+from evaltui.context.awaiting import call
+from evaltui.context.call import DEFAULT_TIMEOUT, current
+from evaltui.core import secrets
+from evaltui.core.errors import EvaltuiError, SuiteError
+from evaltui.core.text import one_line
+from evaltui.core.values import to_data, to_text
+from evaltui.llm import transport
+from evaltui.llm.http_response import HttpResponse, TransportError
 from evaltui.targets.inspection import extras_of
 
 _METHODS = ("POST", "GET", "PUT", "PATCH")

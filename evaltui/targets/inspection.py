@@ -9,8 +9,8 @@ from functools import lru_cache
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from evaltui.base.errors import SuiteError
-from evaltui.base.locations import Location, display_path, is_users
+from evaltui.core.errors import SuiteError
+from evaltui.core.locations import Location, display_path, is_users
 from evaltui.targets.recording import MARK, declared
 
 EXTRAS = ("case", "history", "thread_id")

@@ -13,11 +13,11 @@ from typing import Any, TypeVar, cast, overload
 
 from msgspec.structs import replace
 
-from evaltui.base import threads
-from evaltui.base.activity import Activity, Scope, current, milliseconds
-from evaltui.base.errors import EvaltuiError, SuiteError
-from evaltui.base.values import snapshot
-from evaltui.messages.types import NOTHING_RECORDED, Recorded, ToolCall, TrajectoryStep
+from evaltui.context import threads
+from evaltui.context.call import Activity, Scope, current, milliseconds
+from evaltui.core.errors import EvaltuiError, SuiteError
+from evaltui.core.values import snapshot
+from evaltui.traces.messages import NOTHING_RECORDED, Recorded, ToolCall, TrajectoryStep
 
 F = TypeVar("F", bound=Callable[..., Any])
 

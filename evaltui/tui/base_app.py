@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from textual.app import App
 from textual.notifications import SeverityLevel
 
-from evaltui.base.settings import Settings
-from evaltui.base.text import one_line
+from evaltui.core.settings import Settings
+from evaltui.core.text import one_line
 from evaltui.results.run_state import RunState
 from evaltui.session.session import Listener
 from evaltui.store.history import History

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from textual.app import SuspendNotSupported
 
-from evaltui.base.errors import UsageError
+from evaltui.core.errors import UsageError
 from evaltui.tui.base_app import BaseDashboard
 
 _GO_TO = {

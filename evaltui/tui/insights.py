@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from evaltui.analysis.comparison import compare_suites
 from evaltui.analysis.item_changes import mean_changes
-from evaltui.base.settings import Price
+from evaltui.analysis.pricing import cost
+from evaltui.analysis.statistics import estimate
+from evaltui.core.settings import Price
 from evaltui.presentation.formatting import dollars_text
-from evaltui.results.comparison import compare_suites
-from evaltui.results.pricing import cost
 from evaltui.results.records import Estimate, Usage
-from evaltui.results.statistics import estimate
 from evaltui.results.suite_state import SuiteState
 from evaltui.store.history import History
 from evaltui.tui.background import BackgroundCache

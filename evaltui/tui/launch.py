@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from evaltui.base.settings import Settings
+    from evaltui.core.settings import Settings
     from evaltui.results.run_state import RunState
     from evaltui.store.history import History
     from evaltui.tui.app import Dashboard

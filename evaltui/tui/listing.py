@@ -6,9 +6,9 @@ from operator import itemgetter
 from time import perf_counter
 from typing import Literal, NamedTuple
 
+from evaltui.analysis.comparison import lower_is_better
 from evaltui.analysis.item_changes import ItemFinder, differs, shown_output
-from evaltui.base.values import to_text
-from evaltui.results.comparison import lower_is_better
+from evaltui.core.values import to_text
 from evaltui.results.records import ItemResult
 from evaltui.results.suite_state import SuiteState
 

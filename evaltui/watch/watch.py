@@ -7,18 +7,18 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from evaltui.base.errors import UsageError
-from evaltui.base.locations import display_path
-from evaltui.base.settings import Settings
-from evaltui.dependencies.signatures import split
+from evaltui.core.errors import UsageError
+from evaltui.core.locations import display_path
+from evaltui.core.settings import Settings
+from evaltui.observe.signatures import split
 from evaltui.results.suite_state import SuiteState
 from evaltui.session.active_job import ActiveJob
 from evaltui.session.launch import DOTENV, Connection, worker_environment
 from evaltui.session.requests import first_request
 from evaltui.session.session import Listener, Session
 from evaltui.suites.discovery import SUFFIX, discover
+from evaltui.watch.dependency_set import Ledger, Signatures, is_certainly_an_edit, is_our_output, summarise
 from evaltui.watch.files import FolderWatcher
-from evaltui.watch.ledger import Ledger, Signatures, is_certainly_an_edit, is_our_output, summarise
 from evaltui.worker.protocol import Observed, RunRequest
 
 Key = tuple[str, str | None]  # a file, and its suite once that is known

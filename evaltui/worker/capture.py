@@ -3,7 +3,7 @@
 import io
 import sys
 
-from evaltui.base.activity import current
+from evaltui.context.call import current
 
 _MAX_PIECES = 20_000
 

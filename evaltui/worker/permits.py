@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from itertools import count
 from queue import Empty, SimpleQueue
 
-from evaltui.base.activity import Activity, Scope, current
-from evaltui.base.errors import CallsStopped
-from evaltui.base.locations import display_path
-from evaltui.base.settings import Settings
-from evaltui.base.text import plural
-from evaltui.models.waiting import wait
+from evaltui.context.call import Activity, Scope, current
+from evaltui.context.waiting import wait
+from evaltui.core.errors import CallsStopped
+from evaltui.core.locations import display_path
+from evaltui.core.settings import Settings
+from evaltui.core.text import plural
 from evaltui.results.events import Event
 from evaltui.worker.protocol import Permit, PermitKind, PermitReturned, PermitWanted
 

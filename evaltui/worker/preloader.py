@@ -5,11 +5,11 @@ import sys
 from contextlib import suppress
 from importlib import import_module
 
-from evaltui.base.locations import is_installed
-from evaltui.dependencies import hooks
-from evaltui.dependencies.observer import Observer
-from evaltui.dependencies.project import Project, namespace_of
-from evaltui.dependencies.signatures import split
+from evaltui.core.locations import is_installed
+from evaltui.observe import hooks
+from evaltui.observe.observer import Observer
+from evaltui.observe.project import Project, namespace_of
+from evaltui.observe.signatures import split
 from evaltui.worker.protocol import LIBRARIES, PreloadCommand, PreloadPlan
 
 # Every worker may have these, so they never call for a standby of the suite's own.
@@ -113,14 +113,14 @@ def _preload_libraries(libraries: tuple[str, ...]) -> None:
 
         for name in ("checks", "Agent", "Judge", "ScriptedModel", "filter_run", "load_cases"):
             getattr(evaltui, name)
-        import_module("evaltui.dependencies.effects")
+        import_module("evaltui.observe.effects")
     if "yaml" in libraries:
         import_module("evaltui.datasets.strict_yaml")
     if "asyncio" in libraries:
         import_module("asyncio")
         import_module("concurrent.futures.thread")
     if "httpcore" in libraries:
-        from evaltui.models import transport
+        from evaltui.llm import transport
 
         transport.warm_up()
     if "pydantic" in libraries:

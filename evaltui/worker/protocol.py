@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evaltui.base.settings import Settings
+from evaltui.core.settings import Settings
 from evaltui.results.events import Event, Progressed
 from evaltui.results.records import Ending, Record, SuitePlan
 

@@ -11,17 +11,17 @@ from typing import Any
 import msgspec
 
 from evaltui import __version__
-from evaltui.base import secrets
-from evaltui.base.collector import collector_paused
-from evaltui.base.errors import EvaltuiError
-from evaltui.base.locations import Site
-from evaltui.dependencies import pickling
-from evaltui.dependencies.observer import Observer
-from evaltui.dependencies.outline import FORMAT, Statement, outline
-from evaltui.dependencies.project import Project
-from evaltui.dependencies.reach import Reach
-from evaltui.dependencies.shared_state import SharedState, state_name
-from evaltui.dependencies.signatures import describe_change, hash_of, signature, split
+from evaltui.core import secrets
+from evaltui.core.errors import EvaltuiError
+from evaltui.core.gc import collector_paused
+from evaltui.core.locations import Site
+from evaltui.observe import pickling
+from evaltui.observe.observer import Observer
+from evaltui.observe.outline import FORMAT, Statement, outline
+from evaltui.observe.project import Project
+from evaltui.observe.reach import Reach
+from evaltui.observe.shared_state import SharedState, state_name
+from evaltui.observe.signatures import describe_change, hash_of, signature, split
 from evaltui.runner.answers import Answer
 from evaltui.store.outputs import Generation, OutputStore
 from evaltui.suites.planning import PlannedCase, Prepared

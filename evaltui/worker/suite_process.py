@@ -17,14 +17,14 @@ from typing import Any, NoReturn
 
 from msgspec.structs import replace
 
-from evaltui.base import secrets
-from evaltui.base.errors import SuiteError
-from evaltui.base.locations import Location, display_path, is_installed
-from evaltui.base.threads import threads_followed
-from evaltui.dependencies import hooks
-from evaltui.dependencies.observer import Observer
-from evaltui.dependencies.project import Project
-from evaltui.models.gateway import Gateway
+from evaltui.context.threads import threads_followed
+from evaltui.core import secrets
+from evaltui.core.errors import SuiteError
+from evaltui.core.locations import Location, display_path, is_installed
+from evaltui.llm.limiter import Gateway
+from evaltui.observe import hooks
+from evaltui.observe.observer import Observer
+from evaltui.observe.project import Project
 from evaltui.results.events import Progressed
 from evaltui.results.failures import describe
 from evaltui.results.records import Ending, ErrorKind

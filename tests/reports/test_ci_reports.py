@@ -6,13 +6,13 @@ from junitparser import JUnitXml
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
+from evaltui.analysis.comparison import compare_runs
 from evaltui.reports.github import annotations
 from evaltui.reports.json_report import json_chunks
 from evaltui.reports.junit import junit_chunks
 from evaltui.reports.markdown import markdown_report
 from evaltui.reports.terminal import print_plan, print_summary
 from evaltui.reports.trace import print_item
-from evaltui.results.comparison import compare_runs
 from tests.support import states
 from tests.support.states import gate, run, suite_of_scores, threshold
 

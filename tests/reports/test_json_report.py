@@ -4,11 +4,11 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from evaltui.base.errors import UsageError
+from evaltui.analysis.comparison import compare_runs
+from evaltui.analysis.report import run_report
+from evaltui.core.errors import UsageError
 from evaltui.reports.json_report import read_report
 from evaltui.reports.schema import report_schema
-from evaltui.results.comparison import compare_runs
-from evaltui.results.report import run_report
 from tests.support import states
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "docs/report.schema.json").read_text("utf-8"))

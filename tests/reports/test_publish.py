@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from evaltui.base.errors import UsageError
-from evaltui.base.settings import Settings
+from evaltui.core.errors import UsageError
+from evaltui.core.settings import Settings
 from evaltui.reports.destinations import write_file
 from evaltui.reports.publish import check_destinations, publish
 from tests.support import states

@@ -6,11 +6,11 @@ import sys
 import pytest
 from msgspec.structs import replace
 
-from evaltui.base.settings import Price
+from evaltui.analysis.comparison import compare_runs, compare_suites
+from evaltui.core.settings import Price
 from evaltui.reports.progress import Progress
 from evaltui.reports.terminal import print_comparison, print_plan, print_summary, suite_failure_text
 from evaltui.reports.trace import print_item
-from evaltui.results.comparison import compare_runs, compare_suites
 from evaltui.results.events import ItemProgress
 from evaltui.results.suite_state import SuiteState
 from tests.support import states

@@ -1,7 +1,7 @@
 import pytest
 
-from evaltui.base.errors import UsageError
-from evaltui.results.comparison import check_baseline, compare_runs, compare_suites
+from evaltui.analysis.comparison import check_baseline, compare_runs, compare_suites
+from evaltui.core.errors import UsageError
 from evaltui.results.records import Ending, Usage
 from tests.support.states import (
     errored,

@@ -3,10 +3,10 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from evaltui.base.errors import UsageError
-from evaltui.results.merging import merge
+from evaltui.analysis.merging import merge
+from evaltui.analysis.report import run_report
+from evaltui.core.errors import UsageError
 from evaltui.results.records import Ending, JudgeCalls, Usage
-from evaltui.results.report import run_report
 from tests.support import states
 
 

@@ -7,13 +7,13 @@ import pytest
 from junitparser import JUnitXml
 
 from evaltui import Threshold, no_evidence, run_evals_sync, scorer, scorers
+from evaltui.analysis.comparison import compare_runs, exit_code
+from evaltui.analysis.report import state_from_report
 from evaltui.reports.github import annotations
 from evaltui.reports.junit import junit_chunks
 from evaltui.reports.markdown import markdown_report
 from evaltui.reports.terminal import print_summary
-from evaltui.results.comparison import compare_runs, exit_code
 from evaltui.results.records import Bounds, Ending, RunInfo, RunReport
-from evaltui.results.report import state_from_report
 from evaltui.results.verdict import Coverage, Figure, decide
 from tests.support.project import Project
 from tests.support.states import errored, item, run, skipped, suite, suite_of_scores, threshold, tracked

@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
-from evaltui.base.settings import Price
-from evaltui.results.pricing import cost
+from evaltui.analysis.pricing import cost
+from evaltui.core.settings import Price
 from evaltui.results.records import Usage
 
 MINI = Usage("openai/gpt-4o-mini", 3_000_000, 1_000_000, 1_000_000)

@@ -3,8 +3,8 @@ import random
 import pytest
 from scipy import stats
 
-from evaltui.results.report import suite_report
-from evaltui.results.statistics import ALPHA, alpha_for_each, difference_interval, estimate, mean_interval, sign_flip_p
+from evaltui.analysis.report import suite_report
+from evaltui.analysis.statistics import ALPHA, alpha_for_each, difference_interval, estimate, mean_interval, sign_flip_p
 from tests.support import states
 from tests.support.simulations import SCORES, difference_coverage, false_regressions, mean_coverage
 

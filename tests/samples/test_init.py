@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 import evaltui
-from evaltui.base.errors import UsageError
 from evaltui.cli.init import init
+from evaltui.core.errors import UsageError
 from evaltui.suites.discovery import discover
 from tests.support.project import Project
 from tests.support.stand_in import StandIn

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from evaltui import Message, ToolCall
-from evaltui.models.request import ModelRequest, ToolSpec
+from evaltui.llm.request import ModelRequest, ToolSpec
 from tests.support.project import Project
 from tests.support.stand_in import Reply, StandIn
 

@@ -5,9 +5,9 @@ import pytest
 from pydantic import BaseModel
 
 from evaltui import Run, ScorerRunError, SuiteError, ToolCall, Trajectory, TrajectoryStep, scorers
-from evaltui.messages.types import Recorded
-from evaltui.scorers.plans import pair_steps
+from evaltui.scorers.expected_trajectory import pair_steps
 from evaltui.testing import create_trajectory_test_run
+from evaltui.traces.messages import Recorded
 from tests.support.scoring import agent_run, lacks_evidence, score
 
 TEXT = [scorers.content_similarity, scorers.textual_difference, scorers.keyword_coverage, scorers.completeness]

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from evaltui import Judge, Message, Run, ScorerRunError, SuiteError, Threshold, ToolCall, scorers
-from evaltui.messages.types import Conversation
-from evaltui.scorers.judging import fenced
+from evaltui.scorers.judged.judging import fenced
+from evaltui.traces.messages import Conversation
 from tests.support.scoring import EVERY_JUDGE, QUESTION, Script, agent_run, entries, lacks_evidence, staged
 from tests.support.stand_in import StandIn
 

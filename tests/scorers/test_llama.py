@@ -5,8 +5,8 @@ import re
 import pytest
 
 from evaltui import Judge, ScorerRunError
-from evaltui.base.activity import Activity, Scope, current
-from evaltui.base.errors import ModelError
+from evaltui.context.call import Activity, Scope, current
+from evaltui.core.errors import ModelError
 from tests.support.llama import llama_url  # noqa: F401
 from tests.support.scoring import EVERY_JUDGE, Script, staged
 

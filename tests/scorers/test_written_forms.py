@@ -9,8 +9,8 @@ from types import ModuleType
 import pytest
 
 from evaltui import SuiteError, ToolCall, checks, scorers
-from evaltui.messages.types import Recorded
-from evaltui.scorers.numbers import find_numbers
+from evaltui.scorers.code.numbers import find_numbers
+from evaltui.traces.messages import Recorded
 from tests.support.scoring import agent_run, lacks_evidence, score
 
 

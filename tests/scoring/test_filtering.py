@@ -13,7 +13,7 @@ from evaltui import (
     step,
     tool,
 )
-from evaltui.messages.types import Conversation, Recorded
+from evaltui.traces.messages import Conversation, Recorded
 
 HISTORY = [Message("user", "u1"), Message("assistant", "a1", (ToolCall("log"),)), Message("user", "u2")]
 RUN = Run(

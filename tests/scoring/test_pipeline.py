@@ -20,10 +20,10 @@ from evaltui import (
     no_evidence,
     not_scorable,
 )
-from evaltui.base.activity import Scope
-from evaltui.base.awaiting import Driver
-from evaltui.messages.types import Recorded
+from evaltui.context.awaiting import Driver
+from evaltui.context.call import Scope
 from evaltui.scoring.pipeline import ScorerCall
+from evaltui.traces.messages import Recorded
 from tests.support.scoring import Script, agent_run, lacks_evidence
 from tests.support.stand_in import StandIn
 

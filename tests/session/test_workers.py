@@ -2,7 +2,7 @@
 
 import pytest
 
-from evaltui.base.settings import Settings
+from evaltui.core.settings import Settings
 from evaltui.session import worker_handle
 from evaltui.session.session import Session
 from evaltui.worker.protocol import RunRequest

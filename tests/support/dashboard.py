@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from msgspec.structs import replace
 from textual import events
 
-from evaltui.base.settings import Settings
+from evaltui.core.settings import Settings
 from evaltui.results.records import Ending, JudgeCalls, Usage
 from evaltui.results.suite_state import SuiteState
 from evaltui.tui.app import Dashboard

@@ -8,8 +8,8 @@ from time import monotonic
 
 import pytest
 
-from evaltui.models import transport
-from evaltui.models.http_response import TransportError
+from evaltui.llm import transport
+from evaltui.llm.http_response import TransportError
 
 # ChatML with tools. A tiny model's own template has no place for them, so the server would drop them unseen.
 TEMPLATE = r"""

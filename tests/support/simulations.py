@@ -2,8 +2,8 @@
 
 import random
 
-from evaltui.results.comparison import compare_suites
-from evaltui.results.statistics import difference_interval, mean_interval
+from evaltui.analysis.comparison import compare_suites
+from evaltui.analysis.statistics import difference_interval, mean_interval
 from tests.support import states
 
 # How to draw a score, and the true mean.

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 from evaltui import Case, HttpTarget, SuiteError
-from evaltui.base import secrets
-from evaltui.base.activity import Activity, Scope, current
-from evaltui.base.errors import TimedOut
+from evaltui.context.call import Activity, Scope, current
+from evaltui.core import secrets
+from evaltui.core.errors import TimedOut
 from evaltui.targets.http import HttpTargetError
 
 

@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from evaltui import load_cases
-from evaltui.base.errors import UsageError
+from evaltui.core.errors import UsageError
 from evaltui.datasets.append import append_case
 from evaltui.tui import keys
 from evaltui.tui.desktop import editor_command

@@ -2,7 +2,7 @@
 
 import random
 
-from evaltui.base.settings import Settings
+from evaltui.core.settings import Settings
 from evaltui.presentation.word_diff import word_diff
 from evaltui.results.records import RunInfo
 from evaltui.store.history import History

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from evaltui.base.settings import Price, Settings
+from evaltui.core.settings import Price, Settings
 from evaltui.results.events import ItemProgress
 from evaltui.results.records import Attempt, JudgeCalls, Span, Spending, Usage
 from tests.support import states

@@ -72,7 +72,7 @@ def test_a_signal_during_a_run_leaves_the_terminal_restored_and_no_worker(projec
 
 def test_a_watch_that_dies_ends_the_dashboard_with_its_error(project):
     program = """
-from evaltui.base.settings import Settings
+from evaltui.core.settings import Settings
 from evaltui.session.launch import worker_environment
 from evaltui.tui.launch import run_dashboard
 from evaltui.watch.watch import Watch

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from evaltui.base.settings import Settings
+from evaltui.core.settings import Settings
 from evaltui.session.launch import worker_environment
 from evaltui.watch.watch import Watch
 from tests.support.project import wait_until

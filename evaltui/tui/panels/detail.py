@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from evaltui.base.text import one_line, plural
+from evaltui.core.text import one_line, plural
 from evaltui.presentation import findings, formatting, marks
 from evaltui.presentation.trace import error_nodes, item_nodes
 from evaltui.presentation.tree import Field, Nodes, Section, place_of

@@ -3,7 +3,7 @@
 import re
 
 from evaltui.analysis.item_changes import shown_output
-from evaltui.base.text import one_line
+from evaltui.core.text import one_line
 from evaltui.presentation import formatting, marks
 from evaltui.presentation.styled import Line, StyledText, join, styled, without_folders
 from evaltui.presentation.values import preview

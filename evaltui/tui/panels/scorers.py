@@ -1,6 +1,6 @@
 """The table of the selected suite's scorers."""
 
-from evaltui.base.text import one_line
+from evaltui.core.text import one_line
 from evaltui.presentation import formatting, marks
 from evaltui.presentation.styled import Line, StyledText, join, styled
 from evaltui.results.records import TOLERANCE, Estimate

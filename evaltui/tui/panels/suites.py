@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from textual import events
 
-from evaltui.base.text import one_line
+from evaltui.core.text import one_line
 from evaltui.presentation import marks
 from evaltui.presentation.styled import Line, StyledText, styled
 from evaltui.results.suite_state import SuiteState

@@ -1,6 +1,6 @@
 """The lines at the top: the verdict, what decides it, and what the run has cost."""
 
-from evaltui.base.text import one_line, plural
+from evaltui.core.text import one_line, plural
 from evaltui.presentation import formatting, marks
 from evaltui.presentation.styled import GAP, Line, StyledText, join, without_folders
 from evaltui.results.records import total_usage

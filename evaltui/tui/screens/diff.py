@@ -7,12 +7,12 @@ from typing import ClassVar
 from textual.binding import BindingType
 from textual.geometry import Region
 
-from evaltui.base.text import one_line
+from evaltui.analysis.comparison import Comparison
+from evaltui.core.text import one_line
 from evaltui.presentation import changes, formatting, marks
 from evaltui.presentation.differences import KINDS, CaseChange, Differences, case_nodes, find_differences
 from evaltui.presentation.styled import Line, join
 from evaltui.presentation.tree import Field, FileLine, place_of
-from evaltui.results.comparison import Comparison
 from evaltui.results.suite_state import SuiteState
 from evaltui.tui import keys
 from evaltui.tui.background import BackgroundCache

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
-from evaltui.base.text import one_line
+from evaltui.core.text import one_line
 from evaltui.presentation import formatting, marks
 from evaltui.presentation.styled import Line, without_folders
 from evaltui.reports.json_report import read_report

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 from textual.binding import BindingType
 from textual.geometry import Region
 
-from evaltui.base.errors import UsageError
-from evaltui.base.text import plural
+from evaltui.core.errors import UsageError
+from evaltui.core.text import plural
 from evaltui.presentation.tree import FileLine
 from evaltui.presentation.values import whole_text
 from evaltui.tui import keys

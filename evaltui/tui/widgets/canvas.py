@@ -10,7 +10,7 @@ from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
 
-from evaltui.base.text import clean
+from evaltui.core.text import clean
 from evaltui.presentation.styled import Line, StyledText
 from evaltui.tui.palette import Palette, palette_of
 

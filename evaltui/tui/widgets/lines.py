@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len, chop_cells
 
-from evaltui.base.text import clean
+from evaltui.core.text import clean
 from evaltui.presentation.styled import GAP, Line, StyledText, join, text_of
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
-from evaltui.base.text import one_line, plural
+from evaltui.core.text import one_line, plural
 from evaltui.presentation.styled import GAP, Line, StyledText, text_of
 from evaltui.presentation.tree import ChangedField, Field, FileLine, Node, Nodes, Section, visible
 from evaltui.presentation.values import KEY, STRING, highlighted, preview, whole_text

@@ -11,8 +11,8 @@ from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Input, Static
 
-from evaltui.base.errors import UsageError
-from evaltui.base.text import one_line
+from evaltui.core.errors import UsageError
+from evaltui.core.text import one_line
 
 
 class _LineInput(Input):

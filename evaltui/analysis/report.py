@@ -1,0 +1,106 @@
+"""Turns state into the report's records, and a report back into state."""
+
+from msgspec.structs import replace
+
+from evaltui.analysis.comparison import Comparison, exit_code
+from evaltui.analysis.statistics import estimate
+from evaltui.results.records import (
+    SCHEMA_VERSION,
+    Ending,
+    GateResult,
+    RunReport,
+    Spending,
+    SuiteReport,
+    Summary,
+    ThresholdResult,
+    TurnResult,
+    turn_prefix,
+)
+from evaltui.results.run_state import RunState
+from evaltui.results.suite_state import SuiteState
+from evaltui.results.verdict import STALE
+
+
+def run_report(state: RunState, comparison: Comparison | None = None) -> RunReport:
+    return RunReport(
+        schema=SCHEMA_VERSION,
+        verdict=state.verdict,
+        complete=state.complete,
+        exit_code=int(exit_code(state, comparison)),
+        run=state.info,
+        suites=[suite_report(suite) for suite in state.suites],
+    )
+
+
+def suite_report(suite: SuiteState) -> SuiteReport:
+    tallies = suite.tallies
+    decision, overall = suite.decision(), _results_of_turn(suite, None)
+    turns = sorted({info.turn for info in suite.plan.scorers if info.turn is not None})
+    return SuiteReport(
+        name=suite.name,
+        path=suite.plan.path,
+        verdict=decision.verdict,
+        complete=decision.complete,
+        error=suite.error,
+        scores=overall.scores,
+        gate_results=overall.gate_results,
+        threshold_results=overall.threshold_results,
+        turn_results=[_results_of_turn(suite, turn) for turn in turns],
+        summary=Summary(
+            total_items=len(suite.items),
+            errors=suite.errors,
+            not_scorable={key: tally.skipped for key, tally in tallies.items() if tally.skipped},
+            finished_items=len(suite.arrivals),
+            scored_items={key: tally.scored for key, tally in tallies.items()},
+            missing_evidence={key: tally.missing_evidence for key, tally in tallies.items() if tally.missing_evidence},
+        ),
+        judge_calls={key: suite.judge_calls(key) for key in tallies},
+        reasons=suite.reasons(),
+        estimates={key: estimate(suite, key) for key, tally in tallies.items() if tally.scored},
+        judge_usage=suite.spending.judge_usage,
+        target_usage=suite.spending.target_usage,
+        plan=suite.plan,
+        ending=_ending_of(suite),
+        items=suite.finished_items(),
+    )
+
+
+def _ending_of(suite: SuiteState) -> Ending:
+    """One that keeps a running or stale suite incomplete when it is read back."""
+    if suite.ending is None:
+        return Ending(cut_short="still running")
+    if suite.stale and not suite.ending.cut_short:
+        return replace(suite.ending, cut_short=STALE)
+    return suite.ending
+
+
+def _results_of_turn(suite: SuiteState, turn: int | None) -> TurnResult:
+    results = TurnResult(turn or 0, [], [], {})
+    for tally in suite.tallies.values():
+        info, mean = tally.info, tally.mean
+        if info.turn != turn or mean is None:
+            continue
+        key = info.id if turn is None else info.id.removeprefix(turn_prefix(turn))
+        if info.role == "gate":
+            results.gate_results.append(GateResult(key, bool(tally.held), mean))
+            continue
+        results.scores[key] = mean
+        if info.bounds is not None:
+            results.threshold_results.append(ThresholdResult(key, bool(tally.held), mean, info.bounds))
+    return results
+
+
+def state_from_report(report: RunReport) -> RunState:
+    """Replay the items, so that a stored run goes through the same fold as a live one."""
+    state = RunState(report.run)
+    for stored in report.suites:
+        suite = SuiteState(stored.plan, is_shard=report.run.selection.shard is not None)
+        positions = {case_id: position for position, case_id in enumerate(stored.plan.case_ids)}
+        for item in stored.items:
+            suite.add(positions[item.id] * stored.plan.repeat + item.trial, item)
+        suite.spending = Spending(stored.judge_calls, stored.judge_usage, stored.target_usage)
+        suite.end(stored.ending)
+        state.suites.append(suite)
+    if state.complete and not report.complete:  # it was written while other suites had yet to start
+        state.info = replace(state.info, interrupted=True)
+    return state

@@ -1,0 +1,91 @@
+"""Makes work that a target hands to other threads count for the same item, and lets its sleeps be interrupted.
+
+Tasks inherit context variables, but threads and thread pools do not.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from typing import Any
+
+from evaltui.context.call import current
+from evaltui.context.interrupting import interruptible
+from evaltui.core.import_hooks import ImportHooks
+
+# True in a thread that has the call context only because that call started the thread.
+inherited: ContextVar[bool] = ContextVar("evaltui_inherited", default=False)
+
+_lock = threading.Lock()
+_users = 0
+_hooks = ImportHooks()
+_patches: list[tuple[Any, str, Any, Any]] = []  # the owner, the name, the original and its wrapper
+
+
+@contextmanager
+def threads_followed() -> Iterator[None]:
+    """Wrap `Thread.start`, `ThreadPoolExecutor.submit` and `time.sleep` until the last run in this process ends."""
+    global _users
+    with _lock:
+        _users += 1
+        if _users == 1:
+            _hooks.install({"concurrent.futures.thread": _patch_thread_pool})
+            _patch(threading.Thread, "start", _carrying_start)
+            _patch(time, "sleep", interruptible)
+    try:
+        yield
+    finally:
+        with _lock:
+            _users -= 1
+            if _users == 0:
+                _hooks.uninstall()
+            while _users == 0 and _patches:
+                owner, name, original, wrapper = _patches.pop()
+                if getattr(owner, name) is wrapper:  # else another library has wrapped it since, and needs ours
+                    setattr(owner, name, original)
+
+
+def _patch_thread_pool(module: Any) -> None:
+    _patch(module.ThreadPoolExecutor, "submit", _carrying_submit)
+
+
+def _patch(owner: Any, name: str, wrap: Callable[[Any], Any]) -> None:
+    original = getattr(owner, name)
+    wrapper = wrap(original)
+    setattr(owner, name, wrapper)
+    _patches.append((owner, name, original, wrapper))
+
+
+def _carrying_start(start: Callable[[threading.Thread], None]) -> Callable[[threading.Thread], None]:
+    def start_carrying(self: threading.Thread) -> None:
+        if current.get() is not None:
+            self.run = _carrying(self.run, whole_thread=True)  # type: ignore[method-assign]
+        start(self)
+
+    return start_carrying
+
+
+def _carrying_submit(submit: Callable[..., Any]) -> Callable[..., Any]:
+    def submit_carrying(self: object, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        if current.get() is not None:
+            function = _carrying(function, whole_thread=False)
+        return submit(self, function, *args, **kwargs)
+
+    return submit_carrying
+
+
+def _carrying(function: Callable[..., Any], *, whole_thread: bool) -> Callable[..., Any]:
+    """Wrap `function` to run with evaltui's context variables as they are now. The user's own behave as ever."""
+    ours = [(var, value) for var, value in copy_context().items() if var.name.startswith("evaltui_")]
+    ours.append((inherited, whole_thread or inherited.get()))
+
+    def carried(*args: Any, **kwargs: Any) -> Any:
+        tokens = [(var, var.set(value)) for var, value in ours]
+        try:
+            return function(*args, **kwargs)
+        finally:
+            for var, token in reversed(tokens):
+                var.reset(token)
+
+    return carried

@@ -1,0 +1,103 @@
+"""Sends a request to a model, whether it is scripted or on a server."""
+
+from __future__ import annotations
+
+from time import monotonic
+
+from msgspec.structs import replace
+
+from evaltui.context.call import Activity, Scope, current, milliseconds
+from evaltui.core.errors import ModelError, SuiteError
+from evaltui.core.locations import Location
+from evaltui.core.secrets import redact
+from evaltui.core.text import one_line
+from evaltui.llm import transport
+from evaltui.llm.endpoint import Endpoint, Misconfigured, read_environment, resolve
+from evaltui.llm.limiter import gateway_of
+from evaltui.llm.options import Options
+from evaltui.llm.providers import split_model
+from evaltui.llm.request import REFUSED, ModelReply, ModelRequest
+from evaltui.llm.retrying_request import RetryingRequest
+from evaltui.llm.scripted import ScriptedModel
+from evaltui.results.records import Attempt
+
+
+def current_activity(scorer_id: str | None) -> Activity:
+    """The activity in progress, or else one for this call alone."""
+    activity = current.get()
+    if activity is None:
+        activity = Activity(Scope(), scorer_id)
+        activity.begin("the model call")
+    return activity
+
+
+class Client:
+    """A model with its options, and the line of the user's code that named it."""
+
+    __slots__ = ("_resolved", "options", "where")
+
+    def __init__(self, options: Options, where: Location | None) -> None:
+        self.options = options
+        self.where = where
+        self._resolved: tuple[dict[str, str], Endpoint] | None = None
+        if isinstance(options.model, str):
+            transport.load()  # not left to `check`, which never sees a model that the user's own function calls
+
+    def check(self) -> None:
+        """Raise `SuiteError` if the model's name, address or key cannot be used."""
+        try:
+            self.endpoint()
+        except ModelError as error:
+            raise SuiteError(str(error), self.where) from None
+
+    def endpoint(self) -> Endpoint | None:
+        """Where requests go, by the environment as it is now. None for a scripted model."""
+        model = self.options.model
+        if isinstance(model, ScriptedModel):
+            return None
+        if model is None:
+            raise ModelError('no model is given. Pass model="provider/name".')
+        environment, resolved = read_environment(split_model(model, self.options.base_url)[0]), self._resolved
+        if resolved is None or resolved[0] != environment:
+            try:
+                resolved = self._resolved = environment, resolve(model, self.options, environment)
+            except Misconfigured as problem:
+                raise ModelError(redact(str(problem))) from None
+        return resolved[1]
+
+    def complete(self, request: ModelRequest, endpoint: Endpoint | None, activity: Activity) -> ModelReply:
+        """Get one whole reply, and record it as the meter's last attempt. Raises for one that is unusable."""
+        meter = activity.metered()
+        meter.model = self.options.label
+        if endpoint is None:
+            reply = self._run_script(request, activity)
+        else:
+            reply = RetryingRequest(endpoint, self.options, request, activity).run()
+        meter.reply = redact(reply.text)
+        if reply.unusable:
+            reject_last_attempt(activity, f"the reply {reply.unusable}")
+            said = f" It said: {one_line(meter.reply, 200)}" if reply.unusable is REFUSED and reply.text else ""
+            raise ModelError(redact(f"The reply of {meter.model} {reply.unusable}.{said}"))
+        return reply
+
+    def _run_script(self, request: ModelRequest, activity: Activity) -> ModelReply:
+        model = self.options.model
+        assert isinstance(model, ScriptedModel)
+        gateway_of(activity).count_live(activity, None)
+        started, problem = monotonic(), None
+        try:
+            reply = model.answer(request)
+        except Exception as error:
+            problem = str(error)
+            raise
+        finally:
+            activity.metered().attempts.append(Attempt(milliseconds(monotonic() - started), problem))
+        if monotonic() > activity.deadline:
+            raise activity.timed_out()
+        return reply
+
+
+def reject_last_attempt(activity: Activity, problem: str) -> None:
+    """Mark the last recorded attempt as failed, and keep its reply with it."""
+    meter = activity.metered()
+    meter.attempts[-1] = replace(meter.attempts[-1], error=problem, reply=meter.reply)

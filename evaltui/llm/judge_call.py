@@ -1,0 +1,131 @@
+"""Gets one valid judgement: from the cache, from an identical request in flight, or by asking."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from hashlib import sha256
+from time import monotonic
+from typing import Any
+
+import msgspec
+
+from evaltui.context.awaiting import call
+from evaltui.context.call import milliseconds
+from evaltui.context.waiting import wait
+from evaltui.core.errors import ModelError
+from evaltui.core.secrets import redact
+from evaltui.core.text import one_line
+from evaltui.core.values import to_text
+from evaltui.llm.client import Client, current_activity, reject_last_attempt
+from evaltui.llm.endpoint import Endpoint
+from evaltui.llm.judge_reply import InvalidReply, read_reply
+from evaltui.llm.limiter import gateway_of
+from evaltui.llm.providers import ollama
+from evaltui.llm.request import ModelRequest
+from evaltui.llm.schemas import schema_forms
+from evaltui.llm.withholding import withhold_secrets
+from evaltui.results.records import Attempt
+from evaltui.traces.messages import Message
+
+_KEY_VERSION = 1  # raise it when the same question would be put to the model in other words
+
+
+class JudgeCall:
+    """One prompt for a judge, with the schema and the check that its reply must pass."""
+
+    def __init__(
+        self, client: Client, instructions: str, prompt: str, schema: Any, validate: Callable[[Any], object] | None
+    ) -> None:
+        self.client = client
+        self.instructions = instructions
+        self.prompt = prompt
+        self.schema = schema
+        self.validate = validate
+        self.activity = current_activity("judge")
+
+    def answer(self) -> Any:
+        """Get the validated reply. A cached one that fails validation is asked for afresh."""
+        activity, endpoint = self.activity, self.client.endpoint()
+        gateway = gateway_of(activity)
+        cache = gateway.cache
+        if cache is None or endpoint is None or activity.scorer_id is None:
+            return self._ask(endpoint)[1]
+        key, fresh = self._key(endpoint), activity.scope.fresh
+        # Joined before the look-up, or a reply that lands between the two would be paid for again.
+        flight, leads = gateway.join_flight((key, fresh))
+        try:
+            started = monotonic()
+            if leads:
+                known = None if fresh else cache.get(key)
+            else:
+                wait(activity, "waiting for an identical request", flight.landed.wait, queueing=True)
+                known, started = flight.reply, monotonic()
+            if known is not None:
+                with suppress(InvalidReply):
+                    value = self._accept(known)
+                    flight.reply = known
+                    gateway.count_cached(activity)
+                    self._record_hit(known, started)
+                    return value
+            text, value = self._ask(endpoint)
+            cache.put(key, text)
+            flight.reply = text
+            return value
+        finally:
+            if leads:
+                gateway.land((key, fresh))
+
+    def _key(self, endpoint: Endpoint) -> str:
+        """The cache key. It is made from the prompt with its secrets, so it does not depend on which are known."""
+        options = self.client.options
+        parts: tuple[Any, ...] = (
+            _KEY_VERSION,
+            endpoint.identity,
+            to_text(self.instructions),
+            to_text(self.prompt),
+            None if self.schema is None else schema_forms(self.schema).digest,
+            options.max_tokens,
+            options.temperature,
+            options.extra_body,
+            self.activity.scope.trial,
+        )
+        if endpoint.is_ollama and len(self.instructions) + len(self.prompt) > ollama.LONG_PROMPT:
+            parts += ("whole prompt",)  # older stores may hold the reply to a prompt that Ollama had cut
+        return sha256(msgspec.json.encode(parts)).hexdigest()
+
+    def _record_hit(self, text: str, started: float) -> None:
+        meter = self.activity.metered()
+        meter.model, meter.reply = self.client.options.label, redact(text)
+        meter.attempts.append(Attempt(milliseconds(monotonic() - started), cached=True))
+
+    def _ask(self, endpoint: Endpoint | None) -> tuple[str, Any]:
+        instructions, first_prompt = self.instructions, self.prompt
+        if endpoint is not None:
+            instructions, first_prompt = withhold_secrets(instructions, first_prompt)
+        prompt = first_prompt
+        for _ in range(2):
+            request = ModelRequest(instructions, (Message("user", prompt),), schema=self.schema)
+            reply = self.client.complete(request, endpoint, self.activity)
+            text = redact(reply.text)
+            try:
+                if reply.invalid:
+                    raise InvalidReply(reply.invalid)
+                return text, self._accept(text)
+            except InvalidReply as invalid:
+                problem = one_line(redact(str(invalid)), 1000).rstrip(".")
+            reject_last_attempt(self.activity, problem)
+            prompt = (
+                f"{first_prompt}\n\nAn earlier reply to this could not be used: {problem}. "
+                f"Answer again{'' if self.schema is None else ', with JSON only'}."
+            )
+        raise ModelError(f"{self.client.options.label} gave an invalid reply twice: {problem}.")
+
+    def _accept(self, text: str) -> Any:
+        value = read_reply(text, self.schema, self.prompt)
+        if self.validate is not None:
+            try:
+                call(self.validate, value)
+            except ValueError as error:
+                raise InvalidReply(str(error) or "it failed validation") from None
+        return value

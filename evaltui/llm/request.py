@@ -1,0 +1,66 @@
+"""A request to a model and its reply, in a form that does not depend on the protocol."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from msgspec import Struct
+
+from evaltui.core.text import one_line
+from evaltui.core.values import to_text
+from evaltui.traces.messages import Message, ToolCall
+
+
+class ToolSpec(Struct, frozen=True):
+    """A tool as the model sees it. `parameters` is a JSON schema."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class ModelRequest(Struct, frozen=True):
+    """One request to a model. A `ScriptedModel`'s function receives it."""
+
+    instructions: str
+    messages: tuple[Message, ...]
+    tools: tuple[ToolSpec, ...] = ()
+    schema: Any = None  # a pydantic model class
+    echoes: dict[int, Any] = {}  # `ModelReply.echo`s, by the position of their message
+
+    @property
+    def prompt(self) -> str:
+        """The text of the last user message."""
+        return next((message.content for message in reversed(self.messages) if message.role == "user"), "")
+
+
+class ModelReply(Struct, frozen=True):
+    """A model's reply, with what the provider reports about it."""
+
+    text: str
+    tool_calls: tuple[ToolCall, ...] = ()
+    reasoning: str | None = None
+    tokens: tuple[int, int, int] | None = None  # input, output and cached input
+    unusable: str | None = None  # why asking again would not help: it was cut off or refused
+    invalid: str | None = None  # why the provider itself says to discard it
+    echo: Any = None  # the turn in the provider's own form, whose signed reasoning must go back unchanged
+
+
+CUT_OFF = "was cut off at the token limit. Raise `max_tokens`, which counts reasoning too"
+FILTERED = "was withheld by the provider's content filter"
+REFUSED = "was a refusal"
+
+
+def ended_early(reason: str) -> str:
+    """The `unusable` text for a finish reason that is not known to mean a whole reply."""
+    return f'ended with the reason "{one_line(reason, 100)}", so it may not be whole'
+
+
+def outcome_text(call: ToolCall) -> str:
+    """The text that tells the model a tool call's result or error."""
+    return to_text(call.result) if call.problem is None else f"Error: {call.problem}"
+
+
+def token_count(usage: Any, name: str) -> int:
+    value = usage.get(name) if isinstance(usage, dict) else None
+    return int(value) if isinstance(value, int | float) and 0 <= value < 2**53 else 0

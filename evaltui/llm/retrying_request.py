@@ -1,0 +1,267 @@
+"""Gets one reply from a server: queues, sends, retries, and adapts to what the server does not take."""
+
+from __future__ import annotations
+
+import json
+from random import Random
+from time import monotonic
+from types import ModuleType
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from evaltui.context.call import Activity, milliseconds
+from evaltui.context.waiting import until, wait
+from evaltui.core.errors import ModelError, TimedOut
+from evaltui.core.secrets import redact
+from evaltui.core.text import plural
+from evaltui.core.values import to_data
+from evaltui.llm import transport
+from evaltui.llm.endpoint import Endpoint, Misconfigured, with_fresh_key
+from evaltui.llm.http_response import CannotSend, ConnectionLost, DeadlinePassed, HttpResponse, Unreachable
+from evaltui.llm.limiter import gateway_of
+from evaltui.llm.options import Options
+from evaltui.llm.providers import anthropic_messages, chat_completions, ollama, responses
+from evaltui.llm.rejections import Rejection, Remedy, classify, quote
+from evaltui.llm.request import ModelReply, ModelRequest
+from evaltui.llm.schemas import schema_forms
+from evaltui.results.records import Attempt, Usage
+
+RETRIES = 4
+CONNECT_RETRIES = 2
+FIRST_BACKOFF = 0.5
+LONGEST_BACKOFF = 8.0
+LONGEST_RETRY_AFTER = 120.0
+# How long others hold back to see whether an unknown server refuses the first schema. A refusal comes quickly.
+LOCAL_GRACE = 0.015
+REMOTE_GRACE = 1.0
+
+_jitter = Random()  # the user may have seeded the shared one
+
+
+class RetryingRequest:
+    """One request to a model, with all its attempts."""
+
+    def __init__(self, endpoint: Endpoint, options: Options, request: ModelRequest, activity: Activity) -> None:
+        self.endpoint = endpoint
+        self.options = options
+        self.request = request
+        self.activity = activity
+        self.gateway = gateway_of(activity)
+        self.lane = self.gateway.lane(endpoint)
+        self.forms = None if request.schema is None else schema_forms(request.schema)
+        self.schema = self.forms.strict(endpoint.provider.protocol) if self.forms else None
+        self.needs_responses = False  # set once Chat Completions has refused this request
+        self.renewed_key = False
+        self.limit_field: str | None = None  # set once the usual name has been refused
+        self.suspects_schema = False
+        self.retries = 0
+        self.began = monotonic()
+
+    def run(self) -> ModelReply:
+        """Send until a reply comes, or raise the `ModelError` or `TimedOut` that ends the attempts."""
+        while True:
+            with self.gateway.slot(self.activity, self.endpoint.provider.name, self.lane):
+                endpoint = self._authorized_endpoint()
+                is_first = self._await_first_schema()
+                protocol = self._protocol()
+                body = self._body(protocol)
+                started = monotonic()
+                try:
+                    reply = self._send(endpoint, protocol, body)
+                    self._learn_from_success()
+                    self._record_attempt(started, None)
+                    return reply
+                except TimedOut:
+                    self._record_attempt(started, "no complete reply in time")
+                    raise
+                except Rejection as rejection:
+                    self._record_attempt(started, rejection.problem)
+                    # Decided while the slot is held, so that the next in the queue knows.
+                    pause = self._decide(rejection, body)
+                finally:
+                    if is_first:
+                        self.lane.first_answered.set()
+            if pause is not None:
+                seconds, why = pause
+                self.gateway.refuse_if_stopped(self.activity, self.lane)
+                wait(self.activity, why, until(monotonic() + seconds, self.lane.halted), queueing=False)
+
+    def _authorized_endpoint(self) -> Endpoint:
+        """The endpoint with the key to send now. A key function runs after queueing, so that its key is fresh."""
+        if not callable(self.options.api_key):
+            return self.endpoint
+        self.gateway.refuse_if_stopped(self.activity, self.lane)
+        try:
+            return with_fresh_key(self.endpoint, self.options.api_key)
+        except Misconfigured as problem:
+            raise ModelError(redact(f"{self.options.label} cannot be called: {problem}")) from None
+
+    def _protocol(self) -> ModuleType:
+        if self.endpoint.provider.protocol == "anthropic":
+            return anthropic_messages
+        chosen = self.endpoint.url == self.endpoint.responses_url
+        refused = self.needs_responses or bool(self.request.tools) in self.lane.needs_responses
+        return responses if chosen or refused else chat_completions
+
+    def _await_first_schema(self) -> bool:
+        """Wait briefly for the server's answer to the first schema. Returns whether this request is that first one."""
+        lane = self.lane
+        if self.schema is None or lane.takes_schemas is not None:
+            return False
+        if lane.first_sent is None:
+            lane.first_sent = monotonic()
+            return True
+        end = lane.first_sent + (LOCAL_GRACE if self.endpoint.is_local else REMOTE_GRACE)
+        if monotonic() < end:
+            wait(self.activity, "waiting for the server's first reply", until(end, lane.first_answered), queueing=True)
+        return False
+
+    def _body(self, protocol: ModuleType) -> dict[str, Any]:
+        request, options, forms = self.request, self.options, self.forms
+        if self.lane.takes_schemas is False or request.schema in self.lane.refused_schemas:
+            self.schema = None
+        instructions = request.instructions
+        # Many servers only constrain the output, or ignore the schema, so the model would never see its meaning.
+        if forms and (self.schema is None or not self.endpoint.shows_schema):
+            instructions = f"{instructions}\n\n{forms.in_words}".lstrip()
+        body: dict[str, Any] = {"model": self.endpoint.name}
+        body |= protocol.write(request, instructions, self.schema, forms.name if forms else "")
+        limit_field, extra_body = self.limit_field or self.lane.limit_field, options.extra_body or {}
+        if protocol is responses:
+            limit_field, extra_body = "max_output_tokens", responses.translate_extra_body(extra_body)
+        if limit := options.max_tokens or protocol.DEFAULT_MAX_TOKENS:
+            body[limit_field] = limit
+        if options.temperature is not None:
+            body["temperature"] = options.temperature
+        for name, value in extra_body.items():
+            ours = body.get(name)
+            body[name] = value | ours if isinstance(ours, dict) and isinstance(value, dict) else value
+        return body
+
+    def _send(self, endpoint: Endpoint, protocol: ModuleType, body: dict[str, Any]) -> ModelReply:
+        activity, content = self.activity, _encode(body)
+        url = (protocol is responses and endpoint.responses_url) or endpoint.url
+        if monotonic() >= activity.deadline:
+            raise activity.timed_out()
+        self.gateway.count_live(activity, self.lane)
+        try:
+            response = transport.send(
+                "POST", url, headers=endpoint.headers, content=content, deadline=activity.deadline
+            )
+        except Unreachable as error:
+            self.gateway.count_unsent(activity)
+            problem = f"cannot be reached at {endpoint.address}: {quote(str(error), endpoint)}."
+            raise Rejection(Remedy.RECONNECT, problem, "cannot connect") from None
+        except DeadlinePassed:
+            raise TimedOut(
+                f"{self.options.label} gave no complete reply within {activity.scope.timeout:g} s. "
+                "Raise `timeout` if it needs more."
+            ) from None
+        except ConnectionLost as error:
+            problem = f"broke off its reply: {quote(str(error), endpoint).rstrip('.')}."
+            raise Rejection(Remedy.RETRY, problem, "connection lost") from None
+        except CannotSend as error:
+            self.gateway.count_unsent(activity)
+            problem = f"cannot be called: {quote(str(error), endpoint).rstrip('.')}."
+            raise Rejection(
+                Remedy.STOP, f"{problem} Check its address, and the proxy and SSL_CERT variables."
+            ) from None
+        self.lane.last_response = monotonic()
+        return self._read(response, endpoint, protocol, body)
+
+    def _read(
+        self, response: HttpResponse, endpoint: Endpoint, protocol: ModuleType, sent: dict[str, Any]
+    ) -> ModelReply:
+        try:
+            body = json.loads(response.content)
+        except (ValueError, RecursionError):
+            body = response.text
+        if not response.is_success:
+            raise classify(response.status_code, body, response.headers, endpoint, sent)
+        try:
+            if error := protocol.error_in(body[0] if isinstance(body, list) else body):
+                raise classify(response.status_code, error, response.headers, endpoint, sent)
+            reply: ModelReply = protocol.read(body, sum(len(message.tool_calls) for message in self.request.messages))
+        except (LookupError, TypeError, AttributeError, RecursionError):
+            problem = f"sent something other than a model's reply: {quote(response.text, endpoint, 200)!r}."
+            raise Rejection(Remedy.RETRY, problem, "unreadable reply") from None
+        if reply.tokens is None:
+            return reply
+        self.gateway.count_usage(self.activity, Usage(self.options.label, *reply.tokens))
+        if protocol is chat_completions and (endpoint.is_ollama or body.get("system_fingerprint") == "fp_ollama"):
+            return replace(reply, unusable=ollama.truncation(sent, reply.tokens[0]) or reply.unusable)
+        return reply
+
+    def _record_attempt(self, started: float, error: str | None) -> None:
+        self.activity.metered().attempts.append(Attempt(milliseconds(monotonic() - started), error))
+
+    def _learn_from_success(self) -> None:
+        if self.needs_responses:
+            self.lane.needs_responses.add(bool(self.request.tools))
+        if self.limit_field:
+            self.lane.limit_field = self.limit_field
+        if self.schema is not None:
+            self.lane.takes_schemas = True
+        elif self.suspects_schema:
+            self._remember_refused_schema()
+
+    def _remember_refused_schema(self) -> None:
+        self.lane.refused_schemas.add(self.request.schema)
+        if self.lane.takes_schemas is None:  # a server that has taken another schema only dislikes this one
+            self.lane.takes_schemas = False
+
+    def _decide(self, rejection: Rejection, sent: dict[str, Any]) -> tuple[float, str] | None:
+        """How long to wait before the next try, and why; None to try again at once. Raises to give up."""
+        remedy, message = rejection.remedy, f"{self.options.label} {rejection.problem}"
+        if self._adapt(remedy, sent):
+            return None
+        if remedy in (Remedy.STOP, Remedy.RENEW_KEY):
+            raise self.gateway.stop(self.lane, message) from None
+        if remedy not in (Remedy.RETRY, Remedy.RECONNECT):
+            raise ModelError(message) from None
+        return self._back_off(rejection, message)
+
+    def _adapt(self, remedy: Remedy, sent: dict[str, Any]) -> bool:
+        """Change the request to suit the server. Returns whether there was a change left to make."""
+        if remedy is Remedy.DROP_SCHEMA and self.schema is not None:
+            self._remember_refused_schema()
+        elif remedy is Remedy.SUSPECT_SCHEMA and self.schema is not None and not self.endpoint.shows_schema:
+            self.schema, self.suspects_schema = None, True
+        elif remedy is Remedy.RENAME_LIMIT and self.limit_field is None and self.endpoint.provider.protocol == "openai":
+            self.limit_field = "max_completion_tokens" if "max_tokens" in sent else "max_tokens"
+        elif remedy is Remedy.USE_RESPONSES and not self.needs_responses:
+            self.needs_responses = True
+        elif remedy is Remedy.RENEW_KEY and callable(self.options.api_key) and not self.renewed_key:
+            self.renewed_key = True
+        else:
+            return False
+        return True
+
+    def _back_off(self, rejection: Rejection, message: str) -> tuple[float, str]:
+        allowed, unreachable = self.options.retries, rejection.remedy is Remedy.RECONNECT
+        if allowed is None:
+            allowed = CONNECT_RETRIES if unreachable else RETRIES
+        if self.retries >= allowed:
+            if unreachable and self.lane.last_response < self.began:  # or else the server is there, only busy
+                raise self.gateway.stop(self.lane, f"{message} Check that the server is running there.") from None
+            tries = f" Gave up after {plural(self.retries + 1, 'attempt')}." if self.retries else ""
+            raise ModelError(message + tries) from None
+        seconds = rejection.retry_after
+        if seconds is None:
+            seconds = min(FIRST_BACKOFF * 2 ** min(self.retries, 16), LONGEST_BACKOFF) * _jitter.uniform(0.75, 1)
+        elif seconds > LONGEST_RETRY_AFTER:
+            raise ModelError(f"{message} It asks for a wait of {seconds:.0f} s, which is too long.") from None
+        if monotonic() + seconds >= self.activity.deadline:
+            limit = self.activity.scope.timeout
+            raise TimedOut(f"{message} The `timeout` of {limit:g} s leaves no time for another try.") from None
+        self.retries += 1
+        return seconds, f"{rejection.summary}, retry {self.retries} of {allowed} in {round(seconds, 1):g} s"
+
+
+def _encode(value: Any) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:  # half of a surrogate pair
+        return msgspec.json.encode(to_data(value))

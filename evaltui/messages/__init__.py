@@ -1,1 +1,0 @@
-"""One normalised view of what any kind of target was given and returned."""

@@ -1,0 +1,1 @@
+"""The built-in scorers that ask a judge."""

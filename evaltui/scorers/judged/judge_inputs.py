@@ -1,0 +1,84 @@
+"""Finds what a judge is shown: context, ground truth and conversation."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from evaltui.core.values import to_text
+from evaltui.scorers.code.comparing import as_data
+from evaltui.scorers.factory import FromRun, expectation, is_blank, missing_evidence, present
+from evaltui.scoring.run import Run
+from evaltui.traces.messages import Message, ToolCall
+
+ContextSource = str | Sequence[Any] | FromRun | None
+
+
+def context_reader(given: ContextSource, from_call: Callable[[ToolCall], list[str]]) -> Callable[[Run], list[str]]:
+    """Reads the context given to the scorer, else the case's, else what the tools returned.
+
+    An empty list means that the target retrieved nothing. Where that cannot be known, there is no evidence.
+    """
+    if given is not None:
+        return expectation(given, "context", pieces, empty_is_missing=not callable(given))
+
+    def read(run: Run) -> list[str]:
+        found = pieces(run.context) or [piece for call in run.seen_tool_calls for piece in from_call(call)]
+        if not found and is_blank(run.context) and not run.tools_visible:
+            missing_evidence("this case has no context, and no tool result was seen; pass context= to the scorer")
+        return found
+
+    return read
+
+
+def pieces(context: Any) -> list[str]:
+    """A list gives one piece for each entry, and so does a cell that holds a JSON list."""
+    if isinstance(context, str) and isinstance(data := as_data(context), list):
+        context = data
+    elif isinstance(context, set | frozenset) or hasattr(context, "tolist"):
+        context = as_data(context)
+    elif hasattr(context, "__next__"):
+        context = list(context)
+    entries = context if isinstance(context, list | tuple) else [context]
+    texts = (getattr(entry, "page_content", entry) for entry in entries)  # a LangChain Document
+    return [text for content in texts if not is_blank(content) and (text := to_text(content)) not in ("{}", "[]")]
+
+
+def retrieved(call: ToolCall) -> list[str]:
+    return [] if call.failed else pieces(call.result)
+
+
+def observed(call: ToolCall) -> list[str]:
+    """With the call itself, since "no such member" and an empty list say nothing alone."""
+    return [call_text(call)] if call.finished else []
+
+
+def call_text(call: ToolCall) -> str:
+    outcome = f"returned {to_text(call.result)}" if call.finished else "never finished"
+    return f"{call.name}({to_text(call.args)}) {outcome if call.error is None else f'failed: {call.error}'}"
+
+
+def truth_text(run: Run) -> str:
+    return to_text(present(run.ground_truth, "ground truth"))
+
+
+def optional_text(value: Any) -> str | None:
+    return None if is_blank(value) else to_text(value)
+
+
+def question(run: Run) -> str:
+    return present(run.input_text, "question")
+
+
+def transcript(messages: Iterable[Message]) -> list[str] | None:
+    return [
+        f"{message.role}: {message.content}" for message in messages if message.content and message.role != "system"
+    ] or None
+
+
+def earlier_turns(messages: Sequence[Message]) -> Sequence[Message]:
+    """All that came before the last question."""
+    last = max((index for index, message in enumerate(messages) if message.role == "user"), default=0)
+    return messages[:last]
+
+
+def everything_said(run: Run) -> list[str]:
+    return [message.content for message in run.output_messages if message.content.strip()]

@@ -1,0 +1,1 @@
+"""What a target did, as one typed trace, and the messages that it was given and returned."""

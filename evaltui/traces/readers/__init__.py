@@ -1,0 +1,1 @@
+"""A reader for the messages and results of each framework and provider."""
