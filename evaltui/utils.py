@@ -161,6 +161,6 @@ def _with_calls(output: Any) -> tuple[Message, ...]:
 
 def _run_that_returned(output: Any) -> Run | None:
     """Find the run behind `ctx.run.output` in the calling step. Its text alone would show no tool calls."""
-    activity = current.get()
-    run = activity.ctx.run if isinstance(activity, ScorerCall) else None
+    context = current.get()
+    run = context.ctx.run if isinstance(context, ScorerCall) else None
     return run if run is not None and run.output is output else None

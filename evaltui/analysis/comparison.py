@@ -103,7 +103,7 @@ def _regression_text(scorer: ScorerChange) -> str:
     return f"{scorer.id} regressed by {abs(scorer.difference):.2g}, to {scorer.after:.2f}"
 
 
-class Comparison(Struct):
+class RunComparison(Struct):
     suites: list[SuiteComparison]
     new_suites: list[str] = []
     removed_suites: list[str] = []
@@ -134,7 +134,7 @@ class Comparison(Struct):
         return reasons + self.not_compared
 
 
-def exit_code(state: RunState, comparison: Comparison | None) -> ExitCode:
+def exit_code(state: RunState, comparison: RunComparison | None) -> ExitCode:
     """The run's exit code, with what an enforced comparison adds to it."""
     code = state.exit_code()
     if comparison is None or not comparison.enforced or code not in (ExitCode.OK, ExitCode.INCOMPLETE):
@@ -170,7 +170,7 @@ def check_baseline(state: RunState, name: str = "The baseline") -> None:
     raise UsageError(f"{name} {problem}, so it cannot stand for the whole. {mend}")
 
 
-def compare_runs(before: RunState, after: RunState, *, enforced: bool = False) -> Comparison:
+def compare_runs(before: RunState, after: RunState, *, enforced: bool = False) -> RunComparison:
     """Pair suites by name. The allowance for false alarms is shared by all the scorers of all the suites."""
     old = {suite.name: suite for suite in before.suites if suite.loaded}
     new = {suite.name: suite for suite in after.suites if suite.loaded}
@@ -184,7 +184,7 @@ def compare_runs(before: RunState, after: RunState, *, enforced: bool = False) -
         for name in added
         if (former := next((other for other in removed if _may_be_renamed(old[other], new[name])), None))
     ]
-    return Comparison(suites, added, removed, before.info.commit, renamed, enforced)
+    return RunComparison(suites, added, removed, before.info.commit, renamed, enforced)
 
 
 def _may_be_renamed(before: SuiteState, after: SuiteState) -> bool:

@@ -9,10 +9,10 @@ from evaltui.core.errors import UsageError
 from evaltui.results.records import (
     NO_CALLS,
     TOOLS_UNSEEN,
-    Ending,
     ScorerInfo,
     Selection,
     Spending,
+    SuiteEnd,
     SuitePlan,
     total_usage,
 )
@@ -61,7 +61,7 @@ def merge(states: list[Shard]) -> RunState:
     for name, found in parts.items():
         if unloaded := [suite for _, suite in found if not suite.loaded]:
             suite = SuiteState(unloaded[0].plan)
-            suite.end(unloaded[0].ending or Ending())
+            suite.end(unloaded[0].ending or SuiteEnd())
         else:
             absent = _shards_without(name, found, shards)
             _check_alike(name, found)
@@ -177,13 +177,13 @@ def _blind_shards(parts: list[Part]) -> list[str]:
     ]
 
 
-def _joined_ending(parts: list[Part], absent: list[str]) -> Ending:
-    endings = [(file, suite.ending or Ending(cut_short="still running")) for file, suite in parts]
+def _joined_ending(parts: list[Part], absent: list[str]) -> SuiteEnd:
+    endings = [(file, suite.ending or SuiteEnd(cut_short="still running")) for file, suite in parts]
     causes = [f"{ending.cut_short} in {file}" for file, ending in endings if ending.cut_short]
     causes += [f"it did not run in {file}" for file in absent]
     causes += _blind_shards(parts)
     return replace(
-        next((ending for _, ending in endings if ending.error is not None), Ending()),
+        next((ending for _, ending in endings if ending.error is not None), SuiteEnd()),
         duration_ms=max(ending.duration_ms for _, ending in endings),
         cut_short=causes[0] if causes else None,
         logs="".join(dict.fromkeys(ending.logs for _, ending in endings)),

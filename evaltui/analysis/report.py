@@ -2,14 +2,14 @@
 
 from msgspec.structs import replace
 
-from evaltui.analysis.comparison import Comparison, exit_code
+from evaltui.analysis.comparison import RunComparison, exit_code
 from evaltui.analysis.statistics import estimate
 from evaltui.results.records import (
     SCHEMA_VERSION,
-    Ending,
     GateResult,
     RunReport,
     Spending,
+    SuiteEnd,
     SuiteReport,
     Summary,
     ThresholdResult,
@@ -21,7 +21,7 @@ from evaltui.results.suite_state import SuiteState
 from evaltui.results.verdict import STALE
 
 
-def run_report(state: RunState, comparison: Comparison | None = None) -> RunReport:
+def run_report(state: RunState, comparison: RunComparison | None = None) -> RunReport:
     return RunReport(
         schema=SCHEMA_VERSION,
         verdict=state.verdict,
@@ -65,10 +65,10 @@ def suite_report(suite: SuiteState) -> SuiteReport:
     )
 
 
-def _ending_of(suite: SuiteState) -> Ending:
+def _ending_of(suite: SuiteState) -> SuiteEnd:
     """One that keeps a running or stale suite incomplete when it is read back."""
     if suite.ending is None:
-        return Ending(cut_short="still running")
+        return SuiteEnd(cut_short="still running")
     if suite.stale and not suite.ending.cut_short:
         return replace(suite.ending, cut_short=STALE)
     return suite.ending

@@ -9,10 +9,10 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from evaltui.analysis.comparison import Comparison, check_baseline, compare_runs, compare_suites
+from evaltui.analysis.comparison import RunComparison, check_baseline, compare_runs, compare_suites
 from evaltui.cli.arguments import add_commands, run_parser
 from evaltui.cli.config import load_settings
-from evaltui.cli.publisher import Conclusion
+from evaltui.cli.publisher import RunPublisher
 from evaltui.cli.terminal_guard import guarding_terminal
 from evaltui.core.errors import UsageError
 from evaltui.core.text import did_you_mean, one_line, plural
@@ -142,7 +142,7 @@ def _compare(flags: argparse.Namespace) -> int:
         first, second = _as_suite(before, after, flags.before), _as_suite(after, before, flags.after)
         if flags.fail_on_regression:
             check_baseline(RunState(before_run.info, [first]), flags.before)
-        comparison = Comparison([compare_suites(first, second)])
+        comparison = RunComparison([compare_suites(first, second)])
         complete = first.complete and second.complete
     if not comparison.suites:
         raise UsageError("the two have no suite in common. To compare two suites, name them: RUN:SUITE RUN:SUITE.")
@@ -182,7 +182,7 @@ def _merge(flags: argparse.Namespace) -> int:
             )
         settings = replace(settings, fail_on_regression=True)
     state.info = replace(state.info, strict=settings.strict or state.info.strict)
-    return Conclusion(settings).conclude(state)
+    return RunPublisher(settings).conclude(state)
 
 
 def _clean(flags: argparse.Namespace) -> int:

@@ -8,7 +8,7 @@ from typing import TextIO
 
 from msgspec.structs import replace
 
-from evaltui.analysis.comparison import Comparison, check_baseline, compare_runs, exit_code
+from evaltui.analysis.comparison import RunComparison, check_baseline, compare_runs, exit_code
 from evaltui.core.errors import UsageError
 from evaltui.core.settings import Settings
 from evaltui.reports.destinations import own_stream
@@ -18,7 +18,7 @@ from evaltui.reports.terminal import print_summary
 from evaltui.results.run_state import ExitCode, RunState
 
 
-class Conclusion:
+class RunPublisher:
     """Made before the run, so that a wrong path or baseline costs nothing."""
 
     def __init__(self, settings: Settings) -> None:
@@ -57,12 +57,12 @@ class Conclusion:
                 Printer(sys.stderr).line(("evaltui:", "bad"), f" {problem}")
         return ExitCode.USAGE if problems and code == ExitCode.OK else code
 
-    def _compare(self, state: RunState) -> Comparison | None:
+    def _compare(self, state: RunState) -> RunComparison | None:
         if self.baseline is None:
             return None
         return compare_runs(self.baseline, state, enforced=self._settings.fail_on_regression)
 
-    def _publish(self, state: RunState, comparison: Comparison | None) -> list[str]:
+    def _publish(self, state: RunState, comparison: RunComparison | None) -> list[str]:
         if self._settings.fail_on_regression and state.info.selection.shard:
             state.info = replace(state.info, fail_on_regression=True)
         return publish(state, self._settings, comparison)

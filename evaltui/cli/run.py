@@ -8,7 +8,7 @@ from time import monotonic
 
 from evaltui.cli.arguments import run_parser
 from evaltui.cli.config import load_settings
-from evaltui.cli.publisher import Conclusion
+from evaltui.cli.publisher import RunPublisher
 from evaltui.cli.terminal_guard import guarding_terminal
 from evaltui.core.errors import UsageError
 from evaltui.core.settings import Settings
@@ -29,10 +29,10 @@ def run(arguments: list[str], environment: dict[str, str], first_worker: Connect
         if watch and settings.dry_run:
             raise UsageError("--dry-run calls nothing, so there is nothing to --watch. Choose one.")
         check_paths(settings.paths)
-        conclusion = Conclusion(settings)
+        publisher = RunPublisher(settings)
         if not (headless or settings.dry_run) and sys.stdin.isatty() and sys.stdout.isatty():
-            return _dashboard(settings, environment, first_worker, conclusion)
-        return (_watch if watch else _once)(settings, environment, first_worker, conclusion)
+            return _dashboard(settings, environment, first_worker, publisher)
+        return (_watch if watch else _once)(settings, environment, first_worker, publisher)
     finally:
         if first_worker.process is not None:
             first_worker.process.kill()
@@ -70,7 +70,7 @@ def _on_signals(stop: Callable[[], None]) -> None:
             signal.signal(number, lambda *_: stop())
 
 
-def _once(settings: Settings, environment: dict[str, str], first_worker: Connection, conclusion: Conclusion) -> int:
+def _once(settings: Settings, environment: dict[str, str], first_worker: Connection, publisher: RunPublisher) -> int:
     files = suite_files(settings.paths)
     session = Session(settings, environment, first_worker)
     session.listeners.append(_ProgressDisplay(session.state))
@@ -81,21 +81,21 @@ def _once(settings: Settings, environment: dict[str, str], first_worker: Connect
     finally:
         session.close()
     if not settings.dry_run:
-        return conclusion.conclude(session.state)
+        return publisher.conclude(session.state)
     print_plan(session.state, sys.stdout)
     code = session.state.exit_code()
     return ExitCode.OK if code == ExitCode.INCOMPLETE else code
 
 
-def _watch(settings: Settings, environment: dict[str, str], first_worker: Connection, conclusion: Conclusion) -> int:
+def _watch(settings: Settings, environment: dict[str, str], first_worker: Connection, publisher: RunPublisher) -> int:
     from evaltui.watch.watch import Watch
 
     watch = Watch(settings, environment, first_worker)
 
     def summarise(ran: list[SuiteState]) -> None:
-        conclusion.conclude(watch.state, only=[suite.name for suite in ran])
+        publisher.conclude(watch.state, only=[suite.name for suite in ran])
         if not watch.state.info.interrupted:
-            print("Watching for changes. Ctrl-C stops.\n", file=conclusion.stream, flush=True)
+            print("Watching for changes. Ctrl-C stops.\n", file=publisher.stream, flush=True)
 
     watch.session.listeners += [_ProgressDisplay(watch.state), _AfterEachRun(summarise)]
     _on_signals(watch.stop)
@@ -104,14 +104,14 @@ def _watch(settings: Settings, environment: dict[str, str], first_worker: Connec
 
 
 def _dashboard(
-    settings: Settings, environment: dict[str, str], first_worker: Connection, conclusion: Conclusion
+    settings: Settings, environment: dict[str, str], first_worker: Connection, publisher: RunPublisher
 ) -> int:
     from evaltui.watch.watch import Watch
 
     watch = Watch(settings, environment, first_worker)
 
     def write_reports(ran: list[SuiteState]) -> None:
-        for problem in conclusion.publish(watch.state):
+        for problem in publisher.publish(watch.state):
             watch.state.warn(problem)
 
     if settings.json or settings.junit or settings.markdown:
@@ -119,5 +119,5 @@ def _dashboard(
     with guarding_terminal():
         from evaltui.tui.launch import run_dashboard
 
-        run_dashboard(watch, conclusion.baseline)
+        run_dashboard(watch, publisher.baseline)
     return ExitCode.OK

@@ -31,9 +31,9 @@ T = TypeVar("T")
 
 class _Place:
     def __await__(self) -> Generator[_Place, None, None]:
-        activity = current.get()
+        context = current.get()
         if (yield self):  # it was moved, and so has another set of context variables
-            current.set(activity)
+            current.set(context)
 
 
 ON_THREAD, ON_LOOP = _Place(), _Place()
@@ -63,7 +63,7 @@ async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
 
 def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call the user's sync or async function from sync code, and wait for its result."""
-    if (activity := current.get()) and activity.may_start_over and _is_on_a_loop():
+    if (context := current.get()) and context.may_start_over and _is_on_a_loop():
         raise NeedsThread
     result = function(*args, **kwargs)
     return wait_for(result) if hasattr(result, "__await__") and isinstance(result, Awaitable) else result
@@ -78,8 +78,8 @@ def wait_for(awaitable: Awaitable[T], *, timed: bool = True) -> T:
     """Run `awaitable` on the event loop and block until it is done. If `timed`, cancel it at the call's deadline."""
     import asyncio
 
-    activity = current.get()
-    loop = (activity and activity.scope.loop) or shared_loop()
+    context = current.get()
+    loop = (context and context.item_context.loop) or shared_loop()
     if asyncio._get_running_loop() is loop:
         raise EvaltuiError("A blocking call would stall the event loop here. Await the async form, such as `run`.")
     done = threading.Lock()
@@ -99,8 +99,8 @@ def wait_for(awaitable: Awaitable[T], *, timed: bool = True) -> T:
     try:
         loop.call_soon_threadsafe(lambda: tasks.append(loop.create_task(guarded())))
         while not done.acquire(timeout=0.05):  # in slices, so that an interrupt gets through
-            if timed and activity and (activity.abandoned or monotonic() >= activity.deadline):
-                raise activity.timed_out()
+            if timed and context and (context.abandoned or monotonic() >= context.deadline):
+                raise context.timed_out()
     except BaseException:
         with suppress(RuntimeError):  # the loop is closed
             loop.call_soon_threadsafe(lambda: tasks and tasks[0].cancel())

@@ -1,4 +1,4 @@
-"""Waits that show in the display, are timed apart, and end when their activity is abandoned."""
+"""Waits that show in the display, are timed apart, and end when their context is abandoned."""
 
 from __future__ import annotations
 
@@ -6,32 +6,32 @@ import threading
 from collections.abc import Callable
 from time import monotonic
 
-from evaltui.context.call import Activity
+from evaltui.context.call import CallContext
 
 _SLICE = 0.5
-_lock = threading.Lock()  # a target's own threads share one activity
+_lock = threading.Lock()  # a target's own threads share one context
 
 
-def wait(activity: Activity, why: str, ready: Callable[[float], bool], *, queueing: bool) -> None:
+def wait(context: CallContext, why: str, ready: Callable[[float], bool], *, queueing: bool) -> None:
     """Call `ready(seconds)`, which may block for that long, until it is true. Queueing moves the deadline."""
-    meter = activity.metered()
-    activity.waiting = why
+    stats = context.ensure_stats()
+    context.waiting = why
     try:
-        while not activity.abandoned:
+        while not context.abandoned:
             started = monotonic()
             if queueing:
-                _postpone(activity, _SLICE)  # beforehand, so that the watchdog does not fire during the wait
+                _postpone(context, _SLICE)  # beforehand, so that the watchdog does not fire during the wait
             try:
                 if ready(_SLICE):
                     return
             finally:
                 elapsed = monotonic() - started
-                meter.waited += elapsed
+                stats.waited += elapsed
                 if queueing:
-                    _postpone(activity, elapsed - _SLICE)
-        raise activity.timed_out()
+                    _postpone(context, elapsed - _SLICE)
+        raise context.timed_out()
     finally:
-        activity.waiting = None
+        context.waiting = None
 
 
 def until(moment: float, event: threading.Event) -> Callable[[float], bool]:
@@ -39,6 +39,6 @@ def until(moment: float, event: threading.Event) -> Callable[[float], bool]:
     return lambda seconds: event.wait(max(min(seconds, moment - monotonic()), 0)) or monotonic() >= moment
 
 
-def _postpone(activity: Activity, seconds: float) -> None:
+def _postpone(context: CallContext, seconds: float) -> None:
     with _lock:
-        activity.deadline += seconds
+        context.deadline += seconds

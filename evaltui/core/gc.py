@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def collector_paused() -> Iterator[None]:
+def gc_paused() -> Iterator[None]:
     """Searching new objects again and again as they pile up can take a third of the time."""
     was_enabled = gc.isenabled()
     gc.disable()

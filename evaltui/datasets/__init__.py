@@ -7,7 +7,7 @@ from json import detect_encoding
 from pathlib import Path
 
 from evaltui.core.errors import SuiteError
-from evaltui.core.gc import collector_paused
+from evaltui.core.gc import gc_paused
 from evaltui.core.locations import Location, caller, display_path
 from evaltui.datasets.columns import Columns
 from evaltui.datasets.documents import read_json, read_yaml
@@ -52,7 +52,7 @@ def load_cases(
         raise SuiteError(f'json_columns and separator are for CSV and TSV files, not for "{file.name}".')
     else:
         rows = (read_json if suffix in _JSON else read_yaml)(source, names)
-    with collector_paused():
+    with gc_paused():
         found = list(islice(rows, MAX_CASES + 1))
         if len(found) > MAX_CASES:
             raise source.error(found[-1][0], f"the file has more than {MAX_CASES:,} cases. Split it.")

@@ -6,14 +6,14 @@ from time import monotonic
 
 from msgspec.structs import replace
 
-from evaltui.context.call import Activity, Scope, current, milliseconds
+from evaltui.context.call import CallContext, CallRole, ItemContext, current, milliseconds
 from evaltui.core.errors import ModelError, SuiteError
 from evaltui.core.locations import Location
 from evaltui.core.secrets import redact
 from evaltui.core.text import one_line
 from evaltui.llm import transport
 from evaltui.llm.endpoint import Endpoint, Misconfigured, read_environment, resolve
-from evaltui.llm.limiter import gateway_of
+from evaltui.llm.limiter import active_limiter
 from evaltui.llm.options import Options
 from evaltui.llm.providers import split_model
 from evaltui.llm.request import REFUSED, ModelReply, ModelRequest
@@ -22,13 +22,13 @@ from evaltui.llm.scripted import ScriptedModel
 from evaltui.results.records import Attempt
 
 
-def current_activity(scorer_id: str | None) -> Activity:
-    """The activity in progress, or else one for this call alone."""
-    activity = current.get()
-    if activity is None:
-        activity = Activity(Scope(), scorer_id)
-        activity.begin("the model call")
-    return activity
+def current_context(role: CallRole) -> CallContext:
+    """Return the context of the call in progress, or else make one for this model call alone."""
+    context = current.get()
+    if context is None:
+        context = CallContext(ItemContext(), role)
+        context.begin("the model call")
+    return context
 
 
 class Client:
@@ -65,25 +65,25 @@ class Client:
                 raise ModelError(redact(str(problem))) from None
         return resolved[1]
 
-    def complete(self, request: ModelRequest, endpoint: Endpoint | None, activity: Activity) -> ModelReply:
-        """Get one whole reply, and record it as the meter's last attempt. Raises for one that is unusable."""
-        meter = activity.metered()
-        meter.model = self.options.label
+    def complete(self, request: ModelRequest, endpoint: Endpoint | None, context: CallContext) -> ModelReply:
+        """Get one whole reply, and record it as the call's last attempt. Raises for one that is unusable."""
+        stats = context.ensure_stats()
+        stats.model = self.options.label
         if endpoint is None:
-            reply = self._run_script(request, activity)
+            reply = self._run_script(request, context)
         else:
-            reply = RetryingRequest(endpoint, self.options, request, activity).run()
-        meter.reply = redact(reply.text)
+            reply = RetryingRequest(endpoint, self.options, request, context).run()
+        stats.reply = redact(reply.text)
         if reply.unusable:
-            reject_last_attempt(activity, f"the reply {reply.unusable}")
-            said = f" It said: {one_line(meter.reply, 200)}" if reply.unusable is REFUSED and reply.text else ""
-            raise ModelError(redact(f"The reply of {meter.model} {reply.unusable}.{said}"))
+            reject_last_attempt(context, f"the reply {reply.unusable}")
+            said = f" It said: {one_line(stats.reply, 200)}" if reply.unusable is REFUSED and reply.text else ""
+            raise ModelError(redact(f"The reply of {stats.model} {reply.unusable}.{said}"))
         return reply
 
-    def _run_script(self, request: ModelRequest, activity: Activity) -> ModelReply:
+    def _run_script(self, request: ModelRequest, context: CallContext) -> ModelReply:
         model = self.options.model
         assert isinstance(model, ScriptedModel)
-        gateway_of(activity).count_live(activity, None)
+        active_limiter.get().count_live(context, None)
         started, problem = monotonic(), None
         try:
             reply = model.answer(request)
@@ -91,13 +91,13 @@ class Client:
             problem = str(error)
             raise
         finally:
-            activity.metered().attempts.append(Attempt(milliseconds(monotonic() - started), problem))
-        if monotonic() > activity.deadline:
-            raise activity.timed_out()
+            context.ensure_stats().attempts.append(Attempt(milliseconds(monotonic() - started), problem))
+        if monotonic() > context.deadline:
+            raise context.timed_out()
         return reply
 
 
-def reject_last_attempt(activity: Activity, problem: str) -> None:
+def reject_last_attempt(context: CallContext, problem: str) -> None:
     """Mark the last recorded attempt as failed, and keep its reply with it."""
-    meter = activity.metered()
-    meter.attempts[-1] = replace(meter.attempts[-1], error=problem, reply=meter.reply)
+    stats = context.ensure_stats()
+    stats.attempts[-1] = replace(stats.attempts[-1], error=problem, reply=stats.reply)

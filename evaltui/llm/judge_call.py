@@ -17,10 +17,10 @@ from evaltui.core.errors import ModelError
 from evaltui.core.secrets import redact
 from evaltui.core.text import one_line
 from evaltui.core.values import to_text
-from evaltui.llm.client import Client, current_activity, reject_last_attempt
+from evaltui.llm.client import Client, current_context, reject_last_attempt
 from evaltui.llm.endpoint import Endpoint
 from evaltui.llm.judge_reply import InvalidReply, read_reply
-from evaltui.llm.limiter import gateway_of
+from evaltui.llm.limiter import active_limiter
 from evaltui.llm.providers import ollama
 from evaltui.llm.request import ModelRequest
 from evaltui.llm.schemas import schema_forms
@@ -42,39 +42,39 @@ class JudgeCall:
         self.prompt = prompt
         self.schema = schema
         self.validate = validate
-        self.activity = current_activity("judge")
+        self.context = current_context("scorer")
 
     def answer(self) -> Any:
         """Get the validated reply. A cached one that fails validation is asked for afresh."""
-        activity, endpoint = self.activity, self.client.endpoint()
-        gateway = gateway_of(activity)
-        cache = gateway.cache
-        if cache is None or endpoint is None or activity.scorer_id is None:
+        context, endpoint = self.context, self.client.endpoint()
+        limiter = active_limiter.get()
+        cache = limiter.cache
+        if cache is None or endpoint is None or context.role == "target":
             return self._ask(endpoint)[1]
-        key, fresh = self._key(endpoint), activity.scope.fresh
+        key, fresh = self._key(endpoint), context.item_context.fresh
         # Joined before the look-up, or a reply that lands between the two would be paid for again.
-        flight, leads = gateway.join_flight((key, fresh))
+        pending, leads = limiter.join_request((key, fresh))
         try:
             started = monotonic()
             if leads:
                 known = None if fresh else cache.get(key)
             else:
-                wait(activity, "waiting for an identical request", flight.landed.wait, queueing=True)
-                known, started = flight.reply, monotonic()
+                wait(context, "waiting for an identical request", pending.answered.wait, queueing=True)
+                known, started = pending.reply, monotonic()
             if known is not None:
                 with suppress(InvalidReply):
                     value = self._accept(known)
-                    flight.reply = known
-                    gateway.count_cached(activity)
+                    pending.reply = known
+                    limiter.count_cached(context)
                     self._record_hit(known, started)
                     return value
             text, value = self._ask(endpoint)
             cache.put(key, text)
-            flight.reply = text
+            pending.reply = text
             return value
         finally:
             if leads:
-                gateway.land((key, fresh))
+                limiter.end_request((key, fresh))
 
     def _key(self, endpoint: Endpoint) -> str:
         """The cache key. It is made from the prompt with its secrets, so it does not depend on which are known."""
@@ -88,16 +88,16 @@ class JudgeCall:
             options.max_tokens,
             options.temperature,
             options.extra_body,
-            self.activity.scope.trial,
+            self.context.item_context.trial,
         )
         if endpoint.is_ollama and len(self.instructions) + len(self.prompt) > ollama.LONG_PROMPT:
             parts += ("whole prompt",)  # older stores may hold the reply to a prompt that Ollama had cut
         return sha256(msgspec.json.encode(parts)).hexdigest()
 
     def _record_hit(self, text: str, started: float) -> None:
-        meter = self.activity.metered()
-        meter.model, meter.reply = self.client.options.label, redact(text)
-        meter.attempts.append(Attempt(milliseconds(monotonic() - started), cached=True))
+        stats = self.context.ensure_stats()
+        stats.model, stats.reply = self.client.options.label, redact(text)
+        stats.attempts.append(Attempt(milliseconds(monotonic() - started), cached=True))
 
     def _ask(self, endpoint: Endpoint | None) -> tuple[str, Any]:
         instructions, first_prompt = self.instructions, self.prompt
@@ -106,7 +106,7 @@ class JudgeCall:
         prompt = first_prompt
         for _ in range(2):
             request = ModelRequest(instructions, (Message("user", prompt),), schema=self.schema)
-            reply = self.client.complete(request, endpoint, self.activity)
+            reply = self.client.complete(request, endpoint, self.context)
             text = redact(reply.text)
             try:
                 if reply.invalid:
@@ -114,7 +114,7 @@ class JudgeCall:
                 return text, self._accept(text)
             except InvalidReply as invalid:
                 problem = one_line(redact(str(invalid)), 1000).rstrip(".")
-            reject_last_attempt(self.activity, problem)
+            reject_last_attempt(self.context, problem)
             prompt = (
                 f"{first_prompt}\n\nAn earlier reply to this could not be used: {problem}. "
                 f"Answer again{'' if self.schema is None else ', with JSON only'}."

@@ -5,9 +5,10 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Protocol
 
-from evaltui.context.call import Activity
+from evaltui.context.call import CallContext
 from evaltui.context.waiting import wait
 from evaltui.core.errors import CallsStopped, UsageError
 from evaltui.core.settings import ProviderLimits
@@ -21,14 +22,14 @@ if TYPE_CHECKING:
 
 
 class Cache(Protocol):
-    """Thread-safe, and never raises."""
+    """Stores judges' replies. It is thread-safe, and never raises."""
 
     def get(self, key: str) -> str | None: ...
 
     def put(self, key: str, reply: str) -> None: ...
 
 
-class Lane:
+class EndpointState:
     """What this run has learnt about one endpoint."""
 
     def __init__(self, endpoint: Endpoint) -> None:
@@ -43,23 +44,25 @@ class Lane:
         self.first_answered = threading.Event()
 
 
-class Flight:
+class PendingRequest:
     """A request that identical ones wait for. `reply` stays None if it fails."""
 
     def __init__(self) -> None:
-        self.landed = threading.Event()
+        self.answered = threading.Event()
         self.reply: str | None = None
 
 
 class SharedLimits(Protocol):
     """The limits that hold for all the suites of a run together."""
 
-    def take_judge_call(self, activity: Activity) -> None:
+    def take_judge_call(self, context: CallContext) -> None:
         """Count a judge call against the cap. Raises `CallsStopped` if none is left."""
 
     def return_judge_call(self) -> None: ...
 
-    def request_slot(self, activity: Activity, provider: str, halted: threading.Event) -> AbstractContextManager[None]:
+    def request_slot(
+        self, context: CallContext, provider: str, halted: threading.Event
+    ) -> AbstractContextManager[None]:
         """Wait until the provider's limits let one more request go, or until `halted` is set."""
 
 
@@ -77,8 +80,8 @@ def check_limits(limits: Mapping[str, ProviderLimits]) -> None:
                 raise UsageError(f"{field} of provider {name} must be more than 0, not {value}.")
 
 
-class Gateway:
-    """Thread-safe. `stopped` holds the first reason why calls cannot go on."""
+class CallLimiter:
+    """Admits and counts one suite's model calls, from any thread. `stopped` holds the first reason why calls cannot go on."""
 
     def __init__(
         self,
@@ -93,8 +96,8 @@ class Gateway:
         self._closed = False
         self._lock = threading.Lock()
         self._slots = threading.Semaphore(max_in_flight) if max_in_flight else None
-        self._lanes: dict[Endpoint, Lane] = {}
-        self._flights: dict[object, Flight] = {}
+        self._states: dict[Endpoint, EndpointState] = {}
+        self._pending: dict[object, PendingRequest] = {}
         self._calls: dict[str, JudgeCalls] = {}
         self._judge_usage: tuple[Usage, ...] = ()
         self._target_usage: tuple[Usage, ...] = ()
@@ -107,107 +110,103 @@ class Gateway:
         """Send nothing more. A reply that is on its way is still saved."""
         with self._lock:
             self._closed = True
-            lanes = list(self._lanes.values())
-        for lane in lanes:
-            lane.halted.set()
+            states = list(self._states.values())
+        for state in states:
+            state.halted.set()
         transport.close_idle()
 
-    def lane(self, endpoint: Endpoint) -> Lane:
-        return self._lanes.get(endpoint) or self._add_lane(endpoint)
+    def state_of(self, endpoint: Endpoint) -> EndpointState:
+        return self._states.get(endpoint) or self._add_state(endpoint)
 
-    def _add_lane(self, endpoint: Endpoint) -> Lane:
+    def _add_state(self, endpoint: Endpoint) -> EndpointState:
         with self._lock:
-            return self._lanes.setdefault(endpoint, Lane(endpoint))
+            return self._states.setdefault(endpoint, EndpointState(endpoint))
 
-    def stop(self, lane: Lane, message: str) -> CallsStopped:
+    def stop(self, state: EndpointState, message: str) -> CallsStopped:
         """End calls to one endpoint. Returns the error to raise."""
         with self._lock:
-            lane.stopped = lane.stopped or message
+            state.stopped = state.stopped or message
             self.stopped = self.stopped or message
-        lane.halted.set()
-        return CallsStopped(lane.stopped)
+        state.halted.set()
+        return CallsStopped(state.stopped)
 
-    def refuse_if_stopped(self, activity: Activity, lane: Lane | None) -> None:
-        if activity.abandoned:
-            raise activity.timed_out()
-        if lane is not None and lane.stopped:
-            raise CallsStopped(lane.stopped)
+    def refuse_if_stopped(self, context: CallContext, state: EndpointState | None) -> None:
+        if context.abandoned:
+            raise context.timed_out()
+        if state is not None and state.stopped:
+            raise CallsStopped(state.stopped)
         if self._closed:
             raise CallsStopped("The run has ended, so no more model calls are made.")
 
-    def count_live(self, activity: Activity, lane: Lane | None) -> None:
+    def count_live(self, context: CallContext, state: EndpointState | None) -> None:
         """Count a request that is about to leave, or raise if it may not."""
-        self.refuse_if_stopped(activity, lane)
-        if self._shared is not None and activity.scorer_id is not None:
+        self.refuse_if_stopped(context, state)
+        if self._shared is not None and context.role != "target":
             try:
-                self._shared.take_judge_call(activity)
+                self._shared.take_judge_call(context)
             except CallsStopped as capped:
                 self.stopped = self.stopped or str(capped)
                 raise
         with self._lock:
-            self._count(activity, 1, 0)
+            self._count(context, 1, 0)
 
-    def count_unsent(self, activity: Activity) -> None:
+    def count_unsent(self, context: CallContext) -> None:
         """Take back the count of a request that found no connection."""
-        if self._shared is not None and activity.scorer_id is not None:
+        if self._shared is not None and context.role != "target":
             self._shared.return_judge_call()
         with self._lock:
-            self._count(activity, -1, 0)
+            self._count(context, -1, 0)
 
-    def count_cached(self, activity: Activity) -> None:
+    def count_cached(self, context: CallContext) -> None:
         with self._lock:
-            self._count(activity, 0, 1)
+            self._count(context, 0, 1)
 
-    def _count(self, activity: Activity, live: int, cached: int) -> None:
-        meter = activity.metered()
-        meter.live += live
-        meter.cached += cached
-        if (scorer := activity.scorer_id) is not None:
-            self._calls[scorer] = self._calls.get(scorer, NO_CALLS) + JudgeCalls(live, cached)
+    def _count(self, context: CallContext, live: int, cached: int) -> None:
+        stats = context.ensure_stats()
+        stats.live += live
+        stats.cached += cached
+        if context.role != "target":
+            self._calls[context.name] = self._calls.get(context.name, NO_CALLS) + JudgeCalls(live, cached)
 
-    def count_usage(self, activity: Activity, usage: Usage) -> None:
-        activity.metered().usage.append(usage)
+    def count_usage(self, context: CallContext, usage: Usage) -> None:
+        context.ensure_stats().usage.append(usage)
         with self._lock:
-            if activity.scorer_id is None:
+            if context.role == "target":
                 self._target_usage = total_usage((*self._target_usage, usage))
             else:
                 self._judge_usage = total_usage((*self._judge_usage, usage))
 
-    def join_flight(self, key: object) -> tuple[Flight, bool]:
-        """The flight of a request, and whether the caller leads it and so must `land` it."""
-        mine = Flight()
-        flight = self._flights.setdefault(key, mine)
-        return flight, flight is mine
+    def join_request(self, key: object) -> tuple[PendingRequest, bool]:
+        """Join an identical request in flight, or start one. Also says if the caller did, and so must end it."""
+        mine = PendingRequest()
+        pending = self._pending.setdefault(key, mine)
+        return pending, pending is mine
 
-    def land(self, key: object) -> None:
-        self._flights.pop(key).landed.set()
+    def end_request(self, key: object) -> None:
+        self._pending.pop(key).answered.set()
 
     @contextmanager
-    def slot(self, activity: Activity, provider: str, lane: Lane) -> Iterator[None]:
+    def slot(self, context: CallContext, provider: str, state: EndpointState) -> Iterator[None]:
         """Queue until the limits let one more request go."""
-        self.refuse_if_stopped(activity, lane)
+        self.refuse_if_stopped(context, state)
         slots = self._slots
         if slots is not None and not slots.acquire(blocking=False):
-            wait(activity, "queued behind other requests", lambda limit: slots.acquire(timeout=limit), queueing=True)
+            wait(context, "queued behind other requests", lambda limit: slots.acquire(timeout=limit), queueing=True)
         try:
             # Last, so that the request leaves as soon as its turn comes. Else those held up would leave in a burst.
-            with self._shared.request_slot(activity, provider, lane.halted) if self._shared else nullcontext():
+            with self._shared.request_slot(context, provider, state.halted) if self._shared else nullcontext():
                 yield
         finally:
             if slots is not None:
                 slots.release()
 
 
-class _OutsideRuns(Gateway):
-    """It lasts as long as the process, so a server that was down once must get another try."""
+class _OutsideRuns(CallLimiter):
+    """Serves calls outside any run. It lasts as long as the process, so a server that was down gets another try."""
 
-    def stop(self, lane: Lane, message: str) -> CallsStopped:
+    def stop(self, state: EndpointState, message: str) -> CallsStopped:
         return CallsStopped(message)
 
 
-_default = _OutsideRuns()
-
-
-def gateway_of(activity: Activity) -> Gateway:
-    gateway: Gateway = activity.scope.gateway or _default
-    return gateway
+# The runner sets it. The name's prefix makes it follow the work into the target's own threads.
+active_limiter: ContextVar[CallLimiter] = ContextVar("evaltui_limiter", default=_OutsideRuns())  # noqa: B039

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from evaltui.context.call import Activity, milliseconds
+from evaltui.context.call import CallContext, milliseconds
 from evaltui.context.waiting import until, wait
 from evaltui.core.errors import ModelError, TimedOut
 from evaltui.core.secrets import redact
@@ -20,7 +20,7 @@ from evaltui.core.values import to_data
 from evaltui.llm import transport
 from evaltui.llm.endpoint import Endpoint, Misconfigured, with_fresh_key
 from evaltui.llm.http_response import CannotSend, ConnectionLost, DeadlinePassed, HttpResponse, Unreachable
-from evaltui.llm.limiter import gateway_of
+from evaltui.llm.limiter import active_limiter
 from evaltui.llm.options import Options
 from evaltui.llm.providers import anthropic_messages, chat_completions, ollama, responses
 from evaltui.llm.rejections import Rejection, Remedy, classify, quote
@@ -43,13 +43,13 @@ _jitter = Random()  # the user may have seeded the shared one
 class RetryingRequest:
     """One request to a model, with all its attempts."""
 
-    def __init__(self, endpoint: Endpoint, options: Options, request: ModelRequest, activity: Activity) -> None:
+    def __init__(self, endpoint: Endpoint, options: Options, request: ModelRequest, context: CallContext) -> None:
         self.endpoint = endpoint
         self.options = options
         self.request = request
-        self.activity = activity
-        self.gateway = gateway_of(activity)
-        self.lane = self.gateway.lane(endpoint)
+        self.context = context
+        self.limiter = active_limiter.get()
+        self.state = self.limiter.state_of(endpoint)
         self.forms = None if request.schema is None else schema_forms(request.schema)
         self.schema = self.forms.strict(endpoint.provider.protocol) if self.forms else None
         self.needs_responses = False  # set once Chat Completions has refused this request
@@ -62,7 +62,7 @@ class RetryingRequest:
     def run(self) -> ModelReply:
         """Send until a reply comes, or raise the `ModelError` or `TimedOut` that ends the attempts."""
         while True:
-            with self.gateway.slot(self.activity, self.endpoint.provider.name, self.lane):
+            with self.limiter.slot(self.context, self.endpoint.provider.name, self.state):
                 endpoint = self._authorized_endpoint()
                 is_first = self._await_first_schema()
                 protocol = self._protocol()
@@ -82,17 +82,17 @@ class RetryingRequest:
                     pause = self._decide(rejection, body)
                 finally:
                     if is_first:
-                        self.lane.first_answered.set()
+                        self.state.first_answered.set()
             if pause is not None:
                 seconds, why = pause
-                self.gateway.refuse_if_stopped(self.activity, self.lane)
-                wait(self.activity, why, until(monotonic() + seconds, self.lane.halted), queueing=False)
+                self.limiter.refuse_if_stopped(self.context, self.state)
+                wait(self.context, why, until(monotonic() + seconds, self.state.halted), queueing=False)
 
     def _authorized_endpoint(self) -> Endpoint:
         """The endpoint with the key to send now. A key function runs after queueing, so that its key is fresh."""
         if not callable(self.options.api_key):
             return self.endpoint
-        self.gateway.refuse_if_stopped(self.activity, self.lane)
+        self.limiter.refuse_if_stopped(self.context, self.state)
         try:
             return with_fresh_key(self.endpoint, self.options.api_key)
         except Misconfigured as problem:
@@ -102,25 +102,25 @@ class RetryingRequest:
         if self.endpoint.provider.protocol == "anthropic":
             return anthropic_messages
         chosen = self.endpoint.url == self.endpoint.responses_url
-        refused = self.needs_responses or bool(self.request.tools) in self.lane.needs_responses
+        refused = self.needs_responses or bool(self.request.tools) in self.state.needs_responses
         return responses if chosen or refused else chat_completions
 
     def _await_first_schema(self) -> bool:
         """Wait briefly for the server's answer to the first schema. Returns whether this request is that first one."""
-        lane = self.lane
-        if self.schema is None or lane.takes_schemas is not None:
+        state = self.state
+        if self.schema is None or state.takes_schemas is not None:
             return False
-        if lane.first_sent is None:
-            lane.first_sent = monotonic()
+        if state.first_sent is None:
+            state.first_sent = monotonic()
             return True
-        end = lane.first_sent + (LOCAL_GRACE if self.endpoint.is_local else REMOTE_GRACE)
+        end = state.first_sent + (LOCAL_GRACE if self.endpoint.is_local else REMOTE_GRACE)
         if monotonic() < end:
-            wait(self.activity, "waiting for the server's first reply", until(end, lane.first_answered), queueing=True)
+            wait(self.context, "waiting for the server's first reply", until(end, state.first_answered), queueing=True)
         return False
 
     def _body(self, protocol: ModuleType) -> dict[str, Any]:
         request, options, forms = self.request, self.options, self.forms
-        if self.lane.takes_schemas is False or request.schema in self.lane.refused_schemas:
+        if self.state.takes_schemas is False or request.schema in self.state.refused_schemas:
             self.schema = None
         instructions = request.instructions
         # Many servers only constrain the output, or ignore the schema, so the model would never see its meaning.
@@ -128,7 +128,7 @@ class RetryingRequest:
             instructions = f"{instructions}\n\n{forms.in_words}".lstrip()
         body: dict[str, Any] = {"model": self.endpoint.name}
         body |= protocol.write(request, instructions, self.schema, forms.name if forms else "")
-        limit_field, extra_body = self.limit_field or self.lane.limit_field, options.extra_body or {}
+        limit_field, extra_body = self.limit_field or self.state.limit_field, options.extra_body or {}
         if protocol is responses:
             limit_field, extra_body = "max_output_tokens", responses.translate_extra_body(extra_body)
         if limit := options.max_tokens or protocol.DEFAULT_MAX_TOKENS:
@@ -141,34 +141,32 @@ class RetryingRequest:
         return body
 
     def _send(self, endpoint: Endpoint, protocol: ModuleType, body: dict[str, Any]) -> ModelReply:
-        activity, content = self.activity, _encode(body)
+        context, content = self.context, _encode(body)
         url = (protocol is responses and endpoint.responses_url) or endpoint.url
-        if monotonic() >= activity.deadline:
-            raise activity.timed_out()
-        self.gateway.count_live(activity, self.lane)
+        if monotonic() >= context.deadline:
+            raise context.timed_out()
+        self.limiter.count_live(context, self.state)
         try:
-            response = transport.send(
-                "POST", url, headers=endpoint.headers, content=content, deadline=activity.deadline
-            )
+            response = transport.send("POST", url, headers=endpoint.headers, content=content, deadline=context.deadline)
         except Unreachable as error:
-            self.gateway.count_unsent(activity)
+            self.limiter.count_unsent(context)
             problem = f"cannot be reached at {endpoint.address}: {quote(str(error), endpoint)}."
             raise Rejection(Remedy.RECONNECT, problem, "cannot connect") from None
         except DeadlinePassed:
             raise TimedOut(
-                f"{self.options.label} gave no complete reply within {activity.scope.timeout:g} s. "
+                f"{self.options.label} gave no complete reply within {context.item_context.timeout:g} s. "
                 "Raise `timeout` if it needs more."
             ) from None
         except ConnectionLost as error:
             problem = f"broke off its reply: {quote(str(error), endpoint).rstrip('.')}."
             raise Rejection(Remedy.RETRY, problem, "connection lost") from None
         except CannotSend as error:
-            self.gateway.count_unsent(activity)
+            self.limiter.count_unsent(context)
             problem = f"cannot be called: {quote(str(error), endpoint).rstrip('.')}."
             raise Rejection(
                 Remedy.STOP, f"{problem} Check its address, and the proxy and SSL_CERT variables."
             ) from None
-        self.lane.last_response = monotonic()
+        self.state.last_response = monotonic()
         return self._read(response, endpoint, protocol, body)
 
     def _read(
@@ -189,28 +187,28 @@ class RetryingRequest:
             raise Rejection(Remedy.RETRY, problem, "unreadable reply") from None
         if reply.tokens is None:
             return reply
-        self.gateway.count_usage(self.activity, Usage(self.options.label, *reply.tokens))
+        self.limiter.count_usage(self.context, Usage(self.options.label, *reply.tokens))
         if protocol is chat_completions and (endpoint.is_ollama or body.get("system_fingerprint") == "fp_ollama"):
             return replace(reply, unusable=ollama.truncation(sent, reply.tokens[0]) or reply.unusable)
         return reply
 
     def _record_attempt(self, started: float, error: str | None) -> None:
-        self.activity.metered().attempts.append(Attempt(milliseconds(monotonic() - started), error))
+        self.context.ensure_stats().attempts.append(Attempt(milliseconds(monotonic() - started), error))
 
     def _learn_from_success(self) -> None:
         if self.needs_responses:
-            self.lane.needs_responses.add(bool(self.request.tools))
+            self.state.needs_responses.add(bool(self.request.tools))
         if self.limit_field:
-            self.lane.limit_field = self.limit_field
+            self.state.limit_field = self.limit_field
         if self.schema is not None:
-            self.lane.takes_schemas = True
+            self.state.takes_schemas = True
         elif self.suspects_schema:
             self._remember_refused_schema()
 
     def _remember_refused_schema(self) -> None:
-        self.lane.refused_schemas.add(self.request.schema)
-        if self.lane.takes_schemas is None:  # a server that has taken another schema only dislikes this one
-            self.lane.takes_schemas = False
+        self.state.refused_schemas.add(self.request.schema)
+        if self.state.takes_schemas is None:  # a server that has taken another schema only dislikes this one
+            self.state.takes_schemas = False
 
     def _decide(self, rejection: Rejection, sent: dict[str, Any]) -> tuple[float, str] | None:
         """How long to wait before the next try, and why; None to try again at once. Raises to give up."""
@@ -218,7 +216,7 @@ class RetryingRequest:
         if self._adapt(remedy, sent):
             return None
         if remedy in (Remedy.STOP, Remedy.RENEW_KEY):
-            raise self.gateway.stop(self.lane, message) from None
+            raise self.limiter.stop(self.state, message) from None
         if remedy not in (Remedy.RETRY, Remedy.RECONNECT):
             raise ModelError(message) from None
         return self._back_off(rejection, message)
@@ -244,8 +242,8 @@ class RetryingRequest:
         if allowed is None:
             allowed = CONNECT_RETRIES if unreachable else RETRIES
         if self.retries >= allowed:
-            if unreachable and self.lane.last_response < self.began:  # or else the server is there, only busy
-                raise self.gateway.stop(self.lane, f"{message} Check that the server is running there.") from None
+            if unreachable and self.state.last_response < self.began:  # or else the server is there, only busy
+                raise self.limiter.stop(self.state, f"{message} Check that the server is running there.") from None
             tries = f" Gave up after {plural(self.retries + 1, 'attempt')}." if self.retries else ""
             raise ModelError(message + tries) from None
         seconds = rejection.retry_after
@@ -253,8 +251,8 @@ class RetryingRequest:
             seconds = min(FIRST_BACKOFF * 2 ** min(self.retries, 16), LONGEST_BACKOFF) * _jitter.uniform(0.75, 1)
         elif seconds > LONGEST_RETRY_AFTER:
             raise ModelError(f"{message} It asks for a wait of {seconds:.0f} s, which is too long.") from None
-        if monotonic() + seconds >= self.activity.deadline:
-            limit = self.activity.scope.timeout
+        if monotonic() + seconds >= self.context.deadline:
+            limit = self.context.item_context.timeout
             raise TimedOut(f"{message} The `timeout` of {limit:g} s leaves no time for another try.") from None
         self.retries += 1
         return seconds, f"{rejection.summary}, retry {self.retries} of {allowed} in {round(seconds, 1):g} s"

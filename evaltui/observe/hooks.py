@@ -105,8 +105,8 @@ def _watch_audit_events() -> None:
                 observer.on_subprocess()
 
     def connected(socket: object, address: object) -> None:
-        if activity := current.get():
-            activity.used_network = True
+        if context := current.get():
+            context.used_network = True
 
     def made_temporary(given: object) -> None:
         if path := observer.path_of(given):

@@ -100,8 +100,8 @@ def _observed_module(observer: Observer, path: str) -> type[ModuleType]:
 
 def _may_be_for_target(observer: Observer) -> bool:
     if not observer.loading:
-        activity = current.get()
-        return activity is None or activity.scorer_id is None
+        context = current.get()
+        return context is None or context.role == "target"
     frame = sys._getframe(2)  # the source shows what the user's own code looks up
     return not is_users(frame.f_code.co_filename) and not frame.f_globals.get("__name__", "").startswith(_IMPORT_SYSTEM)
 

@@ -107,8 +107,8 @@ class Observer:
         if self.loading:
             self.load_reads.append(Read(dependency, call_sites()))
             return
-        activity = current.get()
-        if activity is not None and activity.scorer_id is not None:
+        context = current.get()
+        if context is not None and context.role != "target":
             read = Read(dependency, call_sites(), _inside_library())
             if read in self._judged:
                 return

@@ -1,6 +1,6 @@
 """A comparison, in words."""
 
-from evaltui.analysis.comparison import Comparison, ItemChange, ScorerChange, SuiteComparison
+from evaltui.analysis.comparison import ItemChange, RunComparison, ScorerChange, SuiteComparison
 from evaltui.core.text import plural
 from evaltui.presentation.formatting import duration, joined, listing
 from evaltui.presentation.styled import Style
@@ -9,7 +9,7 @@ from evaltui.results.records import TOLERANCE
 MAX_CHANGES = 10
 
 
-def conclusion(comparison: Comparison) -> tuple[str, Style]:
+def conclusion(comparison: RunComparison) -> tuple[str, Style]:
     if comparison.regressed:
         return "Regressed", "bad"
     if not comparison.has_pairs:
@@ -23,7 +23,7 @@ def conclusion(comparison: Comparison) -> tuple[str, Style]:
     return "No regression beyond noise", "good"
 
 
-def run_notes(comparison: Comparison) -> list[str]:
+def run_notes(comparison: RunComparison) -> list[str]:
     lists = {"new suites": comparison.new_suites, "removed suites": comparison.removed_suites}
     return [f"{label}: {listing(names)}" for label, names in lists.items() if names]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from evaltui.analysis.comparison import Comparison, exit_code
+from evaltui.analysis.comparison import RunComparison, exit_code
 from evaltui.analysis.pricing import cost
 from evaltui.core.settings import Price
 from evaltui.core.text import one_line, plural
@@ -20,7 +20,7 @@ class RunOutcome(NamedTuple):
     reasons: list[str]
 
 
-def run_outcome(state: RunState, comparison: Comparison | None = None, *, brief: bool = False) -> RunOutcome:
+def run_outcome(state: RunState, comparison: RunComparison | None = None, *, brief: bool = False) -> RunOutcome:
     """A name for the state's verdict and exit code, with reasons. `brief` leaves out the warning that CI logs need."""
     reasons, selection = state.reasons(), state.info.selection
     code = exit_code(state, comparison)
@@ -53,13 +53,13 @@ def run_outcome(state: RunState, comparison: Comparison | None = None, *, brief:
     return RunOutcome("NO VERDICT", "note", ["scores are tracked only, with no gate or threshold", *reasons, *scope])
 
 
-def fails_as_a_whole(state: RunState, comparison: Comparison | None) -> bool:
+def fails_as_a_whole(state: RunState, comparison: RunComparison | None) -> bool:
     """Whether the run fails for a cause that no suite's verdict or regression shows."""
     not_compared = state.exit_code() is ExitCode.OK and exit_code(state, comparison) > ExitCode.FAILED
     return state.info.interrupted or state.is_empty or not_compared
 
 
-def _unpaired_notes(comparison: Comparison) -> list[str]:
+def _unpaired_notes(comparison: RunComparison) -> list[str]:
     """Names what only one of the two runs has, so that the last line never implies that it was compared."""
     if not comparison.has_pairs:
         return ["no score could be compared with the baseline"]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from evaltui.analysis.comparison import compare_runs
 from evaltui.cli.config import load_settings
-from evaltui.cli.publisher import Conclusion
+from evaltui.cli.publisher import RunPublisher
 from evaltui.core.settings import ProviderLimits, Settings
 from evaltui.core.text import one_line
 from evaltui.reports.terminal import suite_failure_text
@@ -30,7 +30,7 @@ class SuiteRuns:
             settings = load_settings({"strict": True} if strict else {})
             # pytest writes its own reports, and its selection of tests must not pass for a whole run.
             self.settings = _share_limits(replace(settings, json=None, junit=None, markdown=None), *share)
-            self._baseline = Conclusion(self.settings).baseline if settings.fail_on_regression else None
+            self._baseline = RunPublisher(self.settings).baseline if settings.fail_on_regression else None
         self._session: _OneRun | None = None
         self._names: dict[str, list[str]] = {}
         self._warned: set[str] = set()

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import TextIO
 
-from evaltui.analysis.comparison import Comparison, ItemChange, SuiteComparison
+from evaltui.analysis.comparison import ItemChange, RunComparison, SuiteComparison
 from evaltui.core.text import one_line
 from evaltui.presentation import changes
 from evaltui.presentation.formatting import listing
@@ -11,10 +11,10 @@ from evaltui.reports.printer import Printable, Printer
 
 
 def print_comparison(
-    comparison: Comparison | SuiteComparison, stream: TextIO, *, only: Collection[str] | None = None
+    comparison: RunComparison | SuiteComparison, stream: TextIO, *, only: Collection[str] | None = None
 ) -> None:
     if isinstance(comparison, SuiteComparison):
-        comparison = Comparison([comparison])
+        comparison = RunComparison([comparison])
     out = Printer(stream)
     for suite in comparison.suites:
         if only is None or suite.name in only:

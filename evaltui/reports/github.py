@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from evaltui.analysis.comparison import Comparison
+from evaltui.analysis.comparison import RunComparison
 from evaltui.core.locations import display_path
 from evaltui.core.text import clean, one_line
 from evaltui.presentation import formatting
@@ -20,7 +20,7 @@ def append_step_summary(path: str, markdown: bytes) -> None:
         summary.write(b"\n" + markdown)
 
 
-def annotations(state: RunState, comparison: Comparison | None) -> Iterator[str]:
+def annotations(state: RunState, comparison: RunComparison | None) -> Iterator[str]:
     """At most one command for each suite, since a step shows only ten of each level."""
     if formatting.fails_as_a_whole(state, comparison):
         label, _, reasons = formatting.run_outcome(state, comparison)

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from evaltui.analysis.comparison import Comparison
+from evaltui.analysis.comparison import RunComparison
 from evaltui.analysis.report import run_report, state_from_report
 from evaltui.core.errors import UsageError
 from evaltui.core.values import to_data
@@ -25,7 +25,7 @@ class _Header(msgspec.Struct):
     schema: int
 
 
-def json_chunks(state: RunState, comparison: Comparison | None = None) -> Iterator[bytes]:
+def json_chunks(state: RunState, comparison: RunComparison | None = None) -> Iterator[bytes]:
     """The report in pieces, with one item a line."""
     report = run_report(state, comparison)
     compared = comparison and {

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from html import escape
 from typing import Literal, NamedTuple
 
-from evaltui.analysis.comparison import Comparison
+from evaltui.analysis.comparison import RunComparison
 from evaltui.core.text import clean, one_line
 from evaltui.core.values import to_text
 from evaltui.presentation import formatting
@@ -21,7 +21,7 @@ _DETAIL_BUDGET = 5_000_000  # characters in all, after which tests have a short 
 _TEXT_LIMIT = 2000
 
 
-class _Test(NamedTuple):
+class _TestCase(NamedTuple):
     name: str
     result: Result | None = None
     message: str = ""
@@ -33,10 +33,10 @@ class _Group(NamedTuple):
     owner: SuiteState | None  # None for a test of the run as a whole
     name: str
     duration_ms: float
-    tests: list[_Test]
+    tests: list[_TestCase]
 
 
-def junit_chunks(state: RunState, comparison: Comparison | None = None) -> Iterator[bytes]:
+def junit_chunks(state: RunState, comparison: RunComparison | None = None) -> Iterator[bytes]:
     groups = list(_groups(state, comparison if comparison and comparison.enforced else None))
     everything = [test for group in groups for test in group.tests]
     yield b'<?xml version="1.0" encoding="UTF-8"?>\n'
@@ -65,72 +65,72 @@ def junit_chunks(state: RunState, comparison: Comparison | None = None) -> Itera
     yield b"</testsuites>\n"
 
 
-def _groups(state: RunState, comparison: Comparison | None) -> Iterator[_Group]:
+def _groups(state: RunState, comparison: RunComparison | None) -> Iterator[_Group]:
     for suite in state.suites:
         changes = comparison.suite(suite.name) if comparison else None
         tests = [*_suite_tests(suite, state.info.strict), *_item_tests(suite)]
         if changes and changes.regressed:
-            tests.append(_Test("no regression", "failure", "; ".join(changes.reasons())))
+            tests.append(_TestCase("no regression", "failure", "; ".join(changes.reasons())))
         yield _Group(suite, suite.name, suite.ending.duration_ms if suite.ending else 0.0, tests)
     if formatting.fails_as_a_whole(state, comparison):
         label, _, reasons = formatting.run_outcome(state, comparison)
-        test = _Test("run is complete", "error", f"{label.lower()}: {'; '.join(reasons)}")
+        test = _TestCase("run is complete", "error", f"{label.lower()}: {'; '.join(reasons)}")
         yield _Group(None, "evaltui", 0.0, [test])
 
 
-def _suite_tests(suite: SuiteState, strict: bool) -> Iterator[_Test]:
+def _suite_tests(suite: SuiteState, strict: bool) -> Iterator[_TestCase]:
     if reasons := suite.incomplete_reasons():
         ending = suite.ending
         details = ""
         if ending and ending.error is not None:
             details = _error_text(ErrorGroup("suite", ending.error, ending.error_detail, None, []))
-        yield _Test("suite is complete", "error", "; ".join(reasons), details=details)
+        yield _TestCase("suite is complete", "error", "; ".join(reasons), details=details)
     else:
-        yield _Test("suite is complete")
+        yield _TestCase("suite is complete")
     missed = {reason.figure_id: reason.text for reason in suite.decision().reasons if reason.is_miss}
     for key, tally in suite.tallies.items():
         if tally.info.role != "threshold":
             continue
         name = f"threshold {key}"
         if suite.is_shard:
-            yield _Test(name, "skipped", "a shard leaves thresholds to the merge")
+            yield _TestCase(name, "skipped", "a shard leaves thresholds to the merge")
         elif key in missed:
-            yield _Test(name, "failure" if strict else "skipped", f"scored: {missed[key]}")
+            yield _TestCase(name, "failure" if strict else "skipped", f"scored: {missed[key]}")
         elif tally.held and suite.complete:
-            yield _Test(name, None, f"{formatting.mean_text(tally)} holds {formatting.role_text(tally.info)}")
+            yield _TestCase(name, None, f"{formatting.mean_text(tally)} holds {formatting.role_text(tally.info)}")
         else:
-            yield _Test(name, "skipped", "undecided, since the suite is incomplete")
+            yield _TestCase(name, "skipped", "undecided, since the suite is incomplete")
 
 
-def _item_tests(suite: SuiteState) -> Iterator[_Test]:
+def _item_tests(suite: SuiteState) -> Iterator[_TestCase]:
     tolerated = suite.coverage().within_max_errors
     for index, item in enumerate(suite.items):
         name = formatting.trial_name(suite, suite.case_id(index), index % suite.plan.repeat)
         if item is None:
-            yield _Test(name, "skipped", "did not finish")
+            yield _TestCase(name, "skipped", "did not finish")
             continue
         status = suite.status_of(item)
         if status == "passed":
             skips = [result.not_scorable for result in item.results.values() if result.not_scorable]
             if skips and len(skips) == len(item.results):
-                yield _Test(name, "skipped", f"not scorable: {skips[0].reason or 'no reason given'}", item)
+                yield _TestCase(name, "skipped", f"not scorable: {skips[0].reason or 'no reason given'}", item)
             else:
-                yield _Test(name, None, "", item)
+                yield _TestCase(name, None, "", item)
             continue
         misses = misses_of(suite, item)
         gates = "; ".join(miss.text(200) for miss in misses if miss.info.role == "gate")
         if status == "low":
-            yield _Test(name, None, "low", item)
+            yield _TestCase(name, None, "low", item)
         elif gates:
-            yield _Test(name, "failure" if status == "failed" else "error", gates, item)
+            yield _TestCase(name, "failure" if status == "failed" else "error", gates, item)
         else:
             problems = [f"{error.source}: {one_line(error.message, 400)}" for error in errors_of(item)]
             problems += [miss.text() for miss in misses if miss.result.score is None]
             message = problems[0]
             if not tolerated:
-                yield _Test(name, "error", message, item)
+                yield _TestCase(name, "error", message, item)
             else:
-                yield _Test(name, "skipped", f"an error within max_errors, in {message}", item)
+                yield _TestCase(name, "skipped", f"an error within max_errors, in {message}", item)
 
 
 def _item_details(suite: SuiteState, item: ItemResult) -> str:
@@ -151,7 +151,7 @@ def _error_text(error: ErrorGroup) -> str:
     return "\n".join(lines)
 
 
-def _body(test: _Test, details: str, limit: int) -> str:
+def _body(test: _TestCase, details: str, limit: int) -> str:
     if test.result is None:
         return f"<system-out>{_text(details or test.message)}</system-out>"
     message = _attribute(one_line(test.message, limit))
@@ -159,7 +159,7 @@ def _body(test: _Test, details: str, limit: int) -> str:
     return f'<{test.result} message="{message}">{_text(details or one_line(test.message, limit))}</{test.result}>'
 
 
-def _totals(tests: list[_Test], duration_ms: float) -> str:
+def _totals(tests: list[_TestCase], duration_ms: float) -> str:
     counts = Counter(test.result for test in tests)
     outcomes = f'failures="{counts["failure"]}" errors="{counts["error"]}" skipped="{counts["skipped"]}"'
     return f'tests="{len(tests)}" {outcomes} time="{duration_ms / 1000:.3f}"'

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from evaltui.analysis.comparison import Comparison, SuiteComparison
+from evaltui.analysis.comparison import RunComparison, SuiteComparison
 from evaltui.analysis.statistics import estimate
 from evaltui.core.settings import Price
 from evaltui.core.text import clean, one_line, plural
@@ -20,7 +20,7 @@ _LONG_TICKS = re.compile("`{10,}")  # parsers limit how long the mark that close
 _CUT = "_The rest is left out to fit a comment. The JSON report has it all._"
 
 
-def markdown_report(state: RunState, comparison: Comparison | None, prices: Mapping[str, Price]) -> str:
+def markdown_report(state: RunState, comparison: RunComparison | None, prices: Mapping[str, Price]) -> str:
     """Whole blocks, up to `MAX_BYTES`, with the suites that need attention first."""
     blocks, size = [], len(_CUT)
     for block in _blocks(state, comparison, prices):
@@ -33,7 +33,7 @@ def markdown_report(state: RunState, comparison: Comparison | None, prices: Mapp
     return "\n\n".join(blocks) + "\n"
 
 
-def _blocks(state: RunState, comparison: Comparison | None, prices: Mapping[str, Price]) -> Iterator[str]:
+def _blocks(state: RunState, comparison: RunComparison | None, prices: Mapping[str, Price]) -> Iterator[str]:
     label, style, reasons = formatting.run_outcome(state, comparison)
     yield f"## {_ICONS.get(style, '▫️')} evaltui: {label.lower()}"
     if state.verdict == "passed" and label == "PASSED":

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterable
 
-from evaltui.analysis.comparison import Comparison
+from evaltui.analysis.comparison import RunComparison
 from evaltui.core.errors import UsageError
 from evaltui.core.settings import Settings
 from evaltui.reports.destinations import check_writable, is_special, own_stream, same_place, write_file
@@ -28,7 +28,7 @@ def check_destinations(settings: Settings) -> None:
         taken[kind] = path
 
 
-def publish(state: RunState, settings: Settings, comparison: Comparison | None = None) -> list[str]:
+def publish(state: RunState, settings: Settings, comparison: RunComparison | None = None) -> list[str]:
     """Returns a message for each report that could not be written."""
     problems = []
     destinations = _destinations(settings)
@@ -63,7 +63,7 @@ def _destinations(settings: Settings) -> dict[str, str]:
     return {kind: path for kind, path in paths.items() if path}
 
 
-def _render(kind: str, state: RunState, settings: Settings, comparison: Comparison | None) -> Iterable[bytes]:
+def _render(kind: str, state: RunState, settings: Settings, comparison: RunComparison | None) -> Iterable[bytes]:
     if kind == "json":
         from evaltui.reports.json_report import json_chunks
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import msgspec
 
-from evaltui.analysis.comparison import Comparison
+from evaltui.analysis.comparison import RunComparison
 from evaltui.results.records import SCHEMA_VERSION, RunReport
 
 
 def report_schema() -> dict[str, Any]:
-    (root, comparison), definitions = msgspec.json.schema_components([RunReport, Comparison])
-    definitions["Comparison"]["properties"] |= {"regressed": {"type": "boolean"}, "complete": {"type": "boolean"}}
+    (root, comparison), definitions = msgspec.json.schema_components([RunReport, RunComparison])
+    definitions["RunComparison"]["properties"] |= {"regressed": {"type": "boolean"}, "complete": {"type": "boolean"}}
     fields = definitions["RunReport"]["properties"]
     fields["schema"] = {"const": SCHEMA_VERSION}
     fields["comparison"] = {"anyOf": [comparison, {"type": "null"}], "default": None}

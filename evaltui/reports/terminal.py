@@ -5,7 +5,7 @@ from io import StringIO
 from types import MappingProxyType
 from typing import TextIO
 
-from evaltui.analysis.comparison import Comparison
+from evaltui.analysis.comparison import RunComparison
 from evaltui.analysis.statistics import estimate
 from evaltui.core.settings import Price
 from evaltui.core.text import one_line, plural
@@ -28,7 +28,7 @@ def print_summary(
     state: RunState,
     stream: TextIO,
     *,
-    comparison: Comparison | None = None,
+    comparison: RunComparison | None = None,
     prices: Mapping[str, Price] = MappingProxyType({}),
     only: Collection[str] | None = None,
 ) -> None:

@@ -285,7 +285,7 @@ class Spending(Record, frozen=True):
     target_usage: tuple[Usage, ...] = ()
 
 
-class Ending(Record, frozen=True):
+class SuiteEnd(Record, frozen=True):
     """How a suite's run ended. An `error` of kind "suite" means that it did not load."""
 
     duration_ms: float = 0.0
@@ -349,7 +349,7 @@ class SuiteReport(Record, frozen=True):
     judge_usage: tuple[Usage, ...]
     target_usage: tuple[Usage, ...]
     plan: SuitePlan
-    ending: Ending
+    ending: SuiteEnd
     items: list[ItemResult]
 
 

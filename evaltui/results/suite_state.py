@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Literal
 
 from evaltui.results.events import ItemProgress, Progressed
-from evaltui.results.records import NO_CALLS, Ending, ItemResult, JudgeCalls, Spending, SuitePlan, Verdict
+from evaltui.results.records import NO_CALLS, ItemResult, JudgeCalls, Spending, SuiteEnd, SuitePlan, Verdict
 from evaltui.results.tally import Tally
-from evaltui.results.verdict import Coverage, Decision, decide
+from evaltui.results.verdict import Coverage, SuiteVerdict, decide
 
 ItemStatus = Literal["passed", "low", "failed", "error"]
 
@@ -21,7 +21,7 @@ class SuiteState:
         self.active: dict[int, ItemProgress] = {}
         self.tallies = {info.id: Tally(info) for info in plan.scorers}
         self.spending = Spending()
-        self.ending: Ending | None = None
+        self.ending: SuiteEnd | None = None
         self.errors = 0  # items with any error
         self.unproven = 0  # other items that gave a threshold no evidence
         self.reused = 0
@@ -58,7 +58,7 @@ class SuiteState:
         self.items[index] = item
         self.arrivals.append(index)
 
-    def end(self, ending: Ending) -> None:
+    def end(self, ending: SuiteEnd) -> None:
         self.active = {}
         self.ending = ending
 
@@ -124,7 +124,7 @@ class SuiteState:
             is_shard=self.is_shard,
         )
 
-    def decision(self) -> Decision:
+    def decision(self) -> SuiteVerdict:
         return decide([tally.figure() for tally in self.tallies.values()], self.coverage())
 
     @property

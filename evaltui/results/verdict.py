@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from evaltui.core.text import plural
-from evaltui.results.records import Bounds, Ending, Role, Verdict
+from evaltui.results.records import Bounds, Role, SuiteEnd, Verdict
 
 STALE = "its files have changed since it ran"
 
@@ -60,7 +60,7 @@ class Coverage(NamedTuple):
 
     planned: int
     finished: int
-    ending: Ending | None  # None while it runs
+    ending: SuiteEnd | None  # None while it runs
     errors: int = 0  # items with an error
     unproven: int = 0  # other items that gave a threshold no evidence
     max_errors: int = 0
@@ -73,7 +73,7 @@ class Coverage(NamedTuple):
         return self.errors + self.unproven <= self.max_errors
 
 
-class Decision(NamedTuple):
+class SuiteVerdict(NamedTuple):
     """While the suite runs, the reasons are only those that later items cannot mend, and thresholds so far."""
 
     verdict: Verdict | None
@@ -81,7 +81,7 @@ class Decision(NamedTuple):
     reasons: list[Reason]  # missed gates, missed thresholds, then why it is incomplete
 
 
-def decide(figures: Sequence[Figure], coverage: Coverage) -> Decision:
+def decide(figures: Sequence[Figure], coverage: Coverage) -> SuiteVerdict:
     """Give a suite's verdict and completeness, with the reasons for them."""
     missed = [figure for figure in figures if figure.held is False]
     gates = [_missed_gate(figure) for figure in missed if figure.role == "gate"]
@@ -98,7 +98,7 @@ def decide(figures: Sequence[Figure], coverage: Coverage) -> Decision:
         verdict = "scored"
     elif not (incomplete or coverage.is_shard) and any(figure.held for figure in figures):
         verdict = "passed"
-    return Decision(verdict, coverage.ending is not None and not incomplete, gates + thresholds + incomplete)
+    return SuiteVerdict(verdict, coverage.ending is not None and not incomplete, gates + thresholds + incomplete)
 
 
 def _missed_gate(figure: Figure) -> Reason:

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from msgspec.structs import replace
 
 from evaltui.context.awaiting import Driver
-from evaltui.context.call import Activity, Scope, milliseconds
+from evaltui.context.call import CallContext, ItemContext, milliseconds
 from evaltui.core.errors import TimedOut
 from evaltui.core.locations import Location, display_path
 from evaltui.core.secrets import redact
@@ -20,7 +20,7 @@ from evaltui.runner.answers import Answer, readable_turns, recorded_answer, turn
 from evaltui.runner.produce import produce
 from evaltui.scoring.pipeline import ScorerCall
 from evaltui.scoring.run import Run
-from evaltui.suites.planning import PlannedCase, Prepared
+from evaltui.suites.planning import PlannedCase, RunnableSuite
 from evaltui.targets.inspection import location_of
 from evaltui.targets.recording import TargetCall
 
@@ -44,33 +44,33 @@ class Item:
         "_described",
         "_failure",
         "_outputs",
-        "_prepared",
+        "_runnable",
         "_target_call",
         "_turns",
         "answers",
         "driver",
         "index",
+        "item_context",
         "planned",
         "results",
         "reused",
         "run",
         "running",
-        "scope",
     )
     driver: Driver[bool]  # while it is in flight
 
-    def __init__(self, prepared: Prepared, index: int, scope: Scope, outputs: Outputs | None) -> None:
-        self._prepared = prepared
+    def __init__(self, runnable: RunnableSuite, index: int, item_context: ItemContext, outputs: Outputs | None) -> None:
+        self._runnable = runnable
         self._outputs = outputs
         self.index = index
-        self.planned = prepared.cases[index // prepared.plan.repeat]
-        self.scope = scope
+        self.planned = runnable.cases[index // runnable.plan.repeat]
+        self.item_context = item_context
         self.answers: list[Answer] = []
         self.reused = False
         self.run: Run | None = None
         self.results: dict[str, ScorerResult] = {}
-        # At most one entry. Whoever pops it, the item's thread or the watchdog, decides how the activity ended.
-        self.running: dict[Activity, ScorerInfo | None] = {}
+        # At most one entry. Whoever pops it, the item's thread or the watchdog, decides how the context ended.
+        self.running: dict[CallContext, ScorerInfo | None] = {}
         self._abandoned = False
         self._turns: list[Run] = []
         self._failure: tuple[str, ErrorDetail] | None = None
@@ -82,13 +82,13 @@ class Item:
         if self.run is None and self._failure is None and not await self._get_answers(tools_visible):
             return False
         if self.run is None:  # a later turn's error must not hide an earlier turn's miss
-            self._turns = readable_turns(self.planned, self.scope.trial, self.answers, visible=tools_visible)
-        for assigned in self.planned.assigned:
-            info = assigned.info
+            self._turns = readable_turns(self.planned, self.item_context.trial, self.answers, visible=tools_visible)
+        for bound in self.planned.bound:
+            info = bound.info
             run = self.run if info.turn is None else self._turns[info.turn] if info.turn < len(self._turns) else None
             if run is None or info.id in self.results:
                 continue
-            scoring = ScorerCall(self.scope, info.id, assigned.scorer, assigned.judges, run)
+            scoring = ScorerCall(self.item_context, info.id, bound.scorer, bound.judges, run)
             scoring.abandoned = self._abandoned
             self.running[scoring] = info
             result = await scoring.run()
@@ -98,36 +98,36 @@ class Item:
         return True
 
     async def _get_answers(self, tools_visible: bool) -> bool:
-        activity = self._target_call = TargetCall(self.scope)
-        activity.abandoned = self._abandoned
-        planned, trial, outputs = self.planned, self.scope.trial, self._outputs
-        self.running[activity] = None
+        context = self._target_call = TargetCall(self.item_context)
+        context.abandoned = self._abandoned
+        planned, trial, outputs = self.planned, self.item_context.trial, self._outputs
+        self.running[context] = None
         try:
-            if self._prepared.target is None:
+            if self._runnable.target is None:
                 self.answers = [recorded_answer(planned)]
             elif outputs and (recalled := outputs.recall(planned, trial)):
                 self.answers, self.reused = recalled[0], True
-                self.scope.logs.append(recalled[1])
+                self.item_context.logs.append(recalled[1])
             else:
-                await produce(self._prepared, planned, activity, self.answers)
+                await produce(self._runnable, planned, context, self.answers)
             turns = turn_runs(planned, trial, self.answers, visible=tools_visible)
             run = whole_run(turns)
             described = self._describe(run, turns)  # it reads the output, and so fails here if that is unreadable
         except BaseException as error:  # sys.exit() in a target is that item's error
-            if self.running.pop(activity, False) is False:
+            if self.running.pop(context, False) is False:
                 return False
             self.fail(error)
             return True
-        if self.running.pop(activity, False) is False:
+        if self.running.pop(context, False) is False:
             return False
         self.run, self._turns, self._described = run, turns, described
-        if outputs and not self.reused and self._prepared.target is not None:
+        if outputs and not self.reused and self._runnable.target is not None:
             outputs.keep(planned, trial, self.answers, described.logs)
         return True
 
     def fail(self, error: BaseException, step: str = "target", where: Location | None = None) -> None:
-        target = self._prepared.target
-        where = where or (location_of(target) if target else self.planned.case.where) or self._prepared.suite.where
+        target = self._runnable.target
+        where = where or (location_of(target) if target else self.planned.case.where) or self._runnable.suite.where
         self._failure = describe(error, "timeout" if isinstance(error, TimedOut) else "target", step, where)
 
     def _settle(self, info: ScorerInfo, result: ScorerResult) -> None:
@@ -135,14 +135,14 @@ class Item:
             result = replace(result, score=0.0 if info.higher_is_better else info.scale)
         self.results[info.id] = result
 
-    def give_up(self, activity: Activity, error: TimedOut, stuck_at: Location | None) -> bool:
+    def give_up(self, context: CallContext, error: TimedOut, stuck_at: Location | None) -> bool:
         """End a call with a time-out. False if it has just ended by itself."""
-        info = self.running.pop(activity, False)
+        info = self.running.pop(context, False)
         if info is False:
             return False
-        activity.abandoned = True
-        if isinstance(activity, ScorerCall) and isinstance(info, ScorerInfo):
-            self._settle(info, activity.failed(error, stuck_at))
+        context.abandoned = True
+        if isinstance(context, ScorerCall) and isinstance(info, ScorerInfo):
+            self._settle(info, context.failed(error, stuck_at))
         else:
             if self._target_call and self._target_call.recorder:
                 self._target_call.recorder.close()
@@ -152,9 +152,9 @@ class Item:
     def abandon(self) -> bool:
         """Make no more calls, and record nothing of the one in flight. Returns whether there is one to interrupt."""
         self._abandoned = True
-        calls = [activity for activity in list(self.running) if self.running.pop(activity, False) is not False]
-        for activity in calls:
-            activity.abandoned = True
+        calls = [context for context in list(self.running) if self.running.pop(context, False) is not False]
+        for context in calls:
+            context.abandoned = True
         return bool(calls)
 
     def awaiting_tool_evidence(self) -> list[str]:
@@ -166,27 +166,27 @@ class Item:
     def accept_tool_evidence(self) -> None:
         for key in self.awaiting_tool_evidence():
             del self.results[key]
-        self._turns = turn_runs(self.planned, self.scope.trial, self.answers, visible=True)
+        self._turns = turn_runs(self.planned, self.item_context.trial, self.answers, visible=True)
         self.run = whole_run(self._turns)
 
     def progress(self) -> ItemProgress | None:
-        for activity in list(self.running):
-            elapsed = round((monotonic() - activity.started) * 1000) if activity.step else 0
-            step = activity.step or "target"
-            steps = tuple(activity.steps) if isinstance(activity, ScorerCall) else ()
-            return ItemProgress(self.record(), activity.scorer_id, step, elapsed, steps, activity.waiting)
+        for context in list(self.running):
+            elapsed = round((monotonic() - context.started) * 1000) if context.step else 0
+            step = context.step or "target"
+            steps = tuple(context.steps) if isinstance(context, ScorerCall) else ()
+            return ItemProgress(self.record(), context.name or None, step, elapsed, steps, context.waiting)
         return None
 
     def record(self) -> ItemResult:
         described = self._described or self._describe(None, [])
         results = dict(self.results)
-        if self._failure is None and not self.scope.logs:
+        if self._failure is None and not self.item_context.logs:
             return replace(described, results=results)
         error, detail = self._failure or (None, None)
         return replace(described, results=results, error=error, error_detail=detail, logs=self._logs())
 
     def _logs(self) -> str:
-        logs = redact("".join(self.scope.logs))
+        logs = redact("".join(self.item_context.logs))
         return logs if len(logs) <= MAX_LOG_CHARACTERS else "…\n" + logs[-MAX_LOG_CHARACTERS:]
 
     def _describe(self, run: Run | None, turns: list[Run]) -> ItemResult:
@@ -194,7 +194,7 @@ class Item:
         given = case.input if case.input is not None else case.messages or case.questions
         return ItemResult(
             self.planned.id,
-            self.scope.trial,
+            self.item_context.trial,
             to_data(given),
             None if run is None else to_data(turns[-1].output),
             self.reused,
@@ -213,14 +213,14 @@ class Item:
 
     def _describe_target(self, run: Run | None, turns: list[Run]) -> dict[str, Any]:
         fields: dict[str, Any] = {}
-        activity = self._target_call
-        if activity and activity.meter:
-            fields.update(waited_ms=milliseconds(activity.meter.waited), usage=total_usage(activity.meter.usage))
-        if self.scope.logs:
+        context = self._target_call
+        if context and context.stats:
+            fields.update(waited_ms=milliseconds(context.stats.waited), usage=total_usage(context.stats.usage))
+        if self.item_context.logs:
             fields["logs"] = self._logs()
         if run is None:
-            if activity and activity.recorder and self._failure:  # what it did before it failed
-                fields["trajectory"] = _as_data(activity.recorder.close().steps)
+            if context and context.recorder and self._failure:  # what it did before it failed
+                fields["trajectory"] = _as_data(context.recorder.close().steps)
             if self._turns:
                 fields["messages"] = _as_data(self._turns[-1].messages)
             return fields
@@ -238,7 +238,7 @@ class Item:
 
     def reported_usage(self, turns: list[Run] | None = None) -> list[Usage]:
         """Tokens that the target's own client reported, in this run."""
-        if self.reused or self._prepared.target is None:
+        if self.reused or self._runnable.target is None:
             return []
         readings = [turn.reading for turn in turns or self._turns if type(turn.output) is not str]
         return [

@@ -12,14 +12,14 @@ from msgspec.structs import astuple
 from evaltui.analysis.report import state_from_report, suite_report
 from evaltui.context import thread_pool
 from evaltui.context.awaiting import call
-from evaltui.context.call import Activity, current
+from evaltui.context.call import CallContext, current
 from evaltui.context.threads import threads_followed
 from evaltui.core import secrets
 from evaltui.core.locations import display_path
 from evaltui.core.settings import Settings
-from evaltui.llm.limiter import Gateway
+from evaltui.llm.limiter import CallLimiter
 from evaltui.results.events import Progressed, as_received
-from evaltui.results.records import SCHEMA_VERSION, Ending, RunInfo, RunReport, ScorerResult, SuiteReport
+from evaltui.results.records import SCHEMA_VERSION, RunInfo, RunReport, ScorerResult, SuiteEnd, SuiteReport
 from evaltui.results.suite_state import SuiteState
 from evaltui.runner.item import Item
 from evaltui.runner.runner import Runner
@@ -118,23 +118,23 @@ class _Evaluation:
         suite = suite or Suite(**arguments)
         path = suite.where.file if suite.where else "suite"
         secrets.register_environment()
-        prepared = prepare(
+        runnable = prepare(
             suite, suite.name or os.path.splitext(os.path.basename(path))[0], display_path(path), Settings()
         )
         self._warnings: list[str] = []
         self._cache = JudgeCache(os.getcwd(), self._warnings.append) if cache else None
-        self._gateway = Gateway(cache=self._cache, max_in_flight=prepared.concurrency)
-        self._state = SuiteState(as_received(prepared.plan))
+        self._limiter = CallLimiter(cache=self._cache, max_in_flight=runnable.concurrency)
+        self._state = SuiteState(as_received(runnable.plan))
         self._on_item_complete = on_item_complete
         self._one_at_a_time = threading.Lock()
         on_item = self._notify if on_item_complete else None
-        self.runner = Runner(prepared, self._gateway, self._apply, loop=loop, on_item=on_item)
+        self.runner = Runner(runnable, self._limiter, self._apply, loop=loop, on_item=on_item)
 
     def run(self) -> EvalResult:
         try:
             self._state.end(as_received(self._run_items()))
         finally:
-            self._gateway.close()
+            self._limiter.close()
             if self._cache is not None:
                 self._cache.close()
         for message in self._warnings:
@@ -143,7 +143,7 @@ class _Evaluation:
             warnings.warn(message, stacklevel=3)
         return EvalResult(*astuple(suite_report(self._state)))
 
-    def _run_items(self) -> Ending:
+    def _run_items(self) -> SuiteEnd:
         with threads_followed():
             try:
                 self.runner.set_slots(self.runner.slots_wanted)
@@ -159,9 +159,9 @@ class _Evaluation:
     def _notify(self, item: Item) -> None:
         assert self._on_item_complete is not None
         with self._one_at_a_time:
-            activity = Activity(item.scope, "on_item_complete")
-            activity.begin("on_item_complete")
-            token = current.set(activity)
+            context = CallContext(item.item_context, "callback", "on_item_complete")
+            context.begin("on_item_complete")
+            token = current.set(context)
             try:
                 call(self._on_item_complete, item.planned.case, item.run and item.run.output, dict(item.results))
             finally:

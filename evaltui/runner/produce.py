@@ -13,15 +13,15 @@ from evaltui.context.call import current, milliseconds
 from evaltui.core.errors import EvaltuiError
 from evaltui.core.values import private_copy
 from evaltui.runner.answers import Answer, turn_run
-from evaltui.suites.planning import PlannedCase, Prepared
+from evaltui.suites.planning import PlannedCase, RunnableSuite
 from evaltui.targets.recording import Recorder, TargetCall
 from evaltui.traces import reading
 from evaltui.traces.messages import Message
 
 
-async def produce(prepared: Prepared, planned: PlannedCase, activity: TargetCall, answers: list[Answer]) -> None:
+async def produce(runnable: RunnableSuite, planned: PlannedCase, context: TargetCall, answers: list[Answer]) -> None:
     """Append each turn's answer as it comes, so that an error leaves the earlier ones. Raises what the target does."""
-    target, wanted = prepared.target, prepared.extras
+    target, wanted = runnable.target, runnable.extras
     assert target is not None
     extras: dict[str, Any] = {}
     if "case" in wanted:
@@ -29,7 +29,7 @@ async def produce(prepared: Prepared, planned: PlannedCase, activity: TargetCall
     if "thread_id" in wanted:
         extras["thread_id"] = str(UUID(bytes=os.urandom(16), version=4))
     history: tuple[Message, ...] = ()
-    current.set(activity)
+    current.set(context)
     try:
         for question in planned.case.questions:
             if "history" in wanted:
@@ -39,33 +39,33 @@ async def produce(prepared: Prepared, planned: PlannedCase, activity: TargetCall
                 extras["history"] = (
                     history if getattr(target, "takes_messages", False) is True else reading.to_chat(history)
                 )
-            answers.append(await _call_once(target, private_copy(question), extras, activity))
+            answers.append(await _call_once(target, private_copy(question), extras, context))
     finally:
         current.set(None)
 
 
-async def _call_once(target: Any, question: Any, extras: dict[str, Any], activity: TargetCall) -> Answer:
-    meter = activity.meter
-    waited, used = (meter.waited, len(meter.usage)) if meter else (0.0, 0)
-    activity.begin("target")
-    activity.meter = meter  # it covers all the turns
-    recorder = activity.recorder = Recorder()
+async def _call_once(target: Any, question: Any, extras: dict[str, Any], context: TargetCall) -> Answer:
+    stats = context.stats
+    waited, used = (stats.waited, len(stats.usage)) if stats else (0.0, 0)
+    context.begin("target")
+    context.stats = stats  # it covers all the turns
+    recorder = context.recorder = Recorder()
     try:
         output = await invoke(target, question, **extras)
     finally:
         ended = monotonic()
         recorded = recorder.close()
-    if ended > activity.deadline:
-        raise activity.timed_out()
+    if ended > context.deadline:
+        raise context.timed_out()
     if output is None:
         raise EvaltuiError("the target returned None. Return its answer: text, structured data or messages.")
-    activity.deadline = math.inf  # the check may wait for another item
+    context.deadline = math.inf  # the check may wait for another item
     if recorder.borrowed or recorder.stray:
         await ON_THREAD
         recorder.check_attribution()
-    if meter := activity.meter:
-        ended -= meter.waited - waited
-        if usages := meter.usage[used:]:
+    if stats := context.stats:
+        ended -= stats.waited - waited
+        if usages := stats.usage[used:]:
             recorded = replace(recorded, total_tokens=sum(each.input_tokens + each.output_tokens for each in usages))
     # The target may return an object that it goes on to change, such as its own message list.
-    return Answer(private_copy(output), milliseconds(max(ended - activity.started, 0)), recorded)
+    return Answer(private_copy(output), milliseconds(max(ended - context.started, 0)), recorded)

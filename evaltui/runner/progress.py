@@ -6,7 +6,7 @@ from time import monotonic
 
 from msgspec.structs import replace
 
-from evaltui.llm.limiter import Gateway
+from evaltui.llm.limiter import CallLimiter
 from evaltui.results.events import Progressed
 from evaltui.results.records import ItemResult, Spending, Usage, total_usage
 from evaltui.runner.item import Item
@@ -18,8 +18,8 @@ _SIGN_OF_LIFE_SECONDS = 0.5
 class ProgressSender:
     """`add` is safe from any thread; one thread calls `send`."""
 
-    def __init__(self, emit: Callable[[Progressed], None], gateway: Gateway) -> None:
-        self._emit, self._gateway = emit, gateway
+    def __init__(self, emit: Callable[[Progressed], None], limiter: CallLimiter) -> None:
+        self._emit, self._limiter = emit, limiter
         self.finished: deque[tuple[int, ItemResult]] = deque()
         self._reported_usage: list[Usage] = []
         self._sent_steps: object = ()
@@ -34,7 +34,7 @@ class ProgressSender:
 
     def send(self, running: list[Item], *, last: bool = False) -> None:
         """Send the finished items, and the running ones if they have moved on or a sign of life is due."""
-        steps = [(item.index, call.scorer_id, call.step, call.waiting) for item in running for call in [*item.running]]
+        steps = [(item.index, call.name, call.step, call.waiting) for item in running for call in [*item.running]]
         spending = self._spending()
         due = last or steps != self._sent_steps or monotonic() - self._sent_at > _SIGN_OF_LIFE_SECONDS
         active = {item.index: progress for item in running if (progress := item.progress())} if due else {}
@@ -52,7 +52,7 @@ class ProgressSender:
             self._sent_at = monotonic()
 
     def _spending(self) -> Spending:
-        spending = self._gateway.spending()
+        spending = self._limiter.spending()
         if count := len(self._reported_usage):
             totals = total_usage(self._reported_usage[:count])
             self._reported_usage[:count] = totals

@@ -13,16 +13,16 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from evaltui.context.awaiting import ON_THREAD, Driver, is_async
-from evaltui.context.call import Scope, milliseconds
+from evaltui.context.call import ItemContext, milliseconds
 from evaltui.context.event_loop import shared_loop
 from evaltui.context.interrupting import Stopped
-from evaltui.llm.limiter import Gateway
+from evaltui.llm.limiter import CallLimiter, active_limiter
 from evaltui.results.events import Progressed
-from evaltui.results.records import Ending
+from evaltui.results.records import SuiteEnd
 from evaltui.runner.item import Item, Outputs
 from evaltui.runner.progress import ProgressSender
 from evaltui.runner.watchdog import Watchdog
-from evaltui.suites.planning import Prepared
+from evaltui.suites.planning import RunnableSuite
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -37,8 +37,8 @@ class Runner:
 
     def __init__(
         self,
-        prepared: Prepared,
-        gateway: Gateway,
+        runnable: RunnableSuite,
+        limiter: CallLimiter,
         emit: Callable[[Progressed], None],
         *,
         outputs: Outputs | None = None,
@@ -47,20 +47,21 @@ class Runner:
         on_item: Callable[[Item], object] | None = None,
         start_first_thread: Callable[[Callable[[], None]], None] | None = None,
     ) -> None:
-        self._prepared, self._gateway, self._outputs = prepared, gateway, outputs
+        self._runnable, self._limiter, self._outputs = runnable, limiter, outputs
         self._fresh_judge, self._loop, self._on_item = fresh_judge, loop, on_item
         self._start_next_thread = start_first_thread or _start_thread
-        self._uses_tasks = prepared.concurrency > 1 and prepared.target is not None and is_async(prepared.target)
-        if prepared.has_async_code and loop is None:
+        self._uses_tasks = runnable.concurrency > 1 and runnable.target is not None and is_async(runnable.target)
+        if runnable.has_async_code and loop is None:
             shared_loop()  # now, since user code that runs beside an import can find asyncio half loaded
         self._variables = copy_context()
-        self._progress = ProgressSender(emit, gateway)
+        self._variables.run(active_limiter.set, limiter)
+        self._progress = ProgressSender(emit, limiter)
         self._watchdog = Watchdog(loop)
         self._lock = threading.Lock()
-        self._unstarted = range(len(prepared.cases) * prepared.plan.repeat)
+        self._unstarted = range(len(runnable.cases) * runnable.plan.repeat)
         self._resumable: deque[Item] = deque()
         self._parked: list[Item] = []  # until it is known whether the target's tool calls can be seen
-        self._tools_visible = prepared.tools_visible
+        self._tools_visible = runnable.tools_visible
         self._active: dict[Driver[bool], Item] = {}
         self._unwinding: dict[Driver[bool], float] = {}  # interrupted, with the time at which to stop waiting
         self._tasks: set[object] = set()  # the loop holds them only weakly
@@ -76,7 +77,7 @@ class Runner:
         """How many items could still be in flight at once. It never grows."""
         with self._lock:
             left = len(self._unstarted) + len(self._resumable) + len(self._parked) + len(self._active)
-        return min(left, self._prepared.concurrency)
+        return min(left, self._runnable.concurrency)
 
     def set_slots(self, count: int) -> None:
         """Allow `count` items in flight. Items beyond that finish first."""
@@ -92,7 +93,7 @@ class Runner:
             if not self._active:
                 self._ended.set()
 
-    def supervise(self, on_tick: Callable[[], None] = lambda: None) -> Ending:
+    def supervise(self, on_tick: Callable[[], None] = lambda: None) -> SuiteEnd:
         """Send progress and enforce time-outs until no item is left."""
         while not self._ended.wait(_TICK):
             self._enforce_time_limits()
@@ -105,7 +106,7 @@ class Runner:
             Driver(self._finish(self._parked.pop())).run()
         self._progress.send([], last=True)
         duration = milliseconds(monotonic() - self._started) if self._started else 0.0
-        return Ending(duration, cut_short=self._stopped or self._gateway.stopped)
+        return SuiteEnd(duration, cut_short=self._stopped or self._limiter.stopped)
 
     def _use_free_slot(self) -> None:
         """Start one more thread or chain of tasks if it would find an item. Each then starts the next."""
@@ -153,7 +154,7 @@ class Runner:
         return False
 
     def _has_items(self) -> bool:
-        return not self._stopped and bool(self._resumable or (self._unstarted and not self._gateway.stopped))
+        return not self._stopped and bool(self._resumable or (self._unstarted and not self._limiter.stopped))
 
     def _take(self) -> Driver[bool] | None:
         """The driver of the next item. None gives the slot up."""
@@ -182,16 +183,15 @@ class Runner:
 
     def _new_item(self) -> Item:
         index, self._unstarted = self._unstarted[0], self._unstarted[1:]
-        plan, fresh = self._prepared.plan, self._fresh_judge
-        scope = Scope(
+        plan, fresh = self._runnable.plan, self._fresh_judge
+        item_context = ItemContext(
             timeout=plan.timeout,
             trial=index % plan.repeat,
             fresh=fresh if isinstance(fresh, bool) else plan.case_ids[index // plan.repeat] in fresh,
-            gateway=self._gateway,
-            judge=self._prepared.judge,
+            judge=self._runnable.judge,
             loop=self._loop,
         )
-        return Item(self._prepared, index, scope, self._outputs)
+        return Item(self._runnable, index, item_context, self._outputs)
 
     async def _run(self, item: Item) -> bool:
         """Do what is left of an item. False if one of its calls was interrupted."""
@@ -231,8 +231,8 @@ class Runner:
 
     def _enforce_time_limits(self) -> None:
         with self._lock:
-            for item, activity, error, where in self._watchdog.late_calls(self._active.values()):
-                if item.give_up(activity, error, where):
+            for item, context, error, where in self._watchdog.late_calls(self._active.values()):
+                if item.give_up(context, error, where):
                     self._interrupt(item.driver, _UNWIND_SECONDS)
             if self._stopped:
                 self._interrupt_all()  # a call may have begun since

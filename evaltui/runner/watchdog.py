@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple
 
-from evaltui.context.call import Activity, current
+from evaltui.context.call import CallContext, current
 from evaltui.context.event_loop import started_loop
 from evaltui.context.interrupting import interrupt
 from evaltui.core.errors import TimedOut
@@ -23,7 +23,7 @@ _LONGEST_BLOCK = 60  # seconds to wait for a blocking call that has timed out an
 
 class LateCall(NamedTuple):
     item: Item
-    activity: Activity
+    context: CallContext
     error: TimedOut
     where: Location | None
 
@@ -32,7 +32,7 @@ class _Block(NamedTuple):
     """What keeps the event loop from turning."""
 
     thread_id: int
-    activity: Activity
+    context: CallContext
     where: Location | None
 
 
@@ -41,7 +41,7 @@ class Watchdog:
         self._loop = loop
         self._looked_at = monotonic()
         self._pinged = False  # and the loop has not answered yet
-        self._interrupted: tuple[Activity, float] | None = None
+        self._interrupted: tuple[CallContext, float] | None = None
         self.stuck: str | None = None  # why no async code will run again
 
     def late_calls(self, items: Iterable[Item]) -> Iterator[LateCall]:
@@ -49,13 +49,13 @@ class Watchdog:
         now, block = monotonic(), self._find_block()
         elapsed, self._looked_at = now - self._looked_at, now
         for item in items:
-            blocks = block is not None and block.activity.scope is item.scope
-            for activity in list(item.running):
+            blocks = block is not None and block.context.item_context is item.item_context
+            for context in list(item.running):
                 if block is not None and not blocks and item.driver.thread_id is None:
-                    activity.deadline += elapsed
-                elif now >= activity.deadline + _GRACE:
-                    yield _late_call(item, activity, block if blocks else None)
-        if block is not None and block.activity.abandoned:
+                    context.deadline += elapsed
+                elif now >= context.deadline + _GRACE:
+                    yield _late_call(item, context, block if blocks else None)
+        if block is not None and block.context.abandoned:
             self._unblock(block, now)
 
     def _find_block(self) -> _Block | None:
@@ -73,24 +73,24 @@ class Watchdog:
         for frame in stack(innermost):
             if frame.f_code.co_name == "_run" and frame.f_globals["__name__"] == "asyncio.events":
                 variables = getattr(frame.f_locals.get("self"), "_context", None)
-                activity = variables.get(current) if variables else None
-                return _Block(thread_id, activity, caller(innermost)) if activity else None
+                context = variables.get(current) if variables else None
+                return _Block(thread_id, context, caller(innermost)) if context else None
         return None
 
     def _unblock(self, block: _Block, now: float) -> None:
-        if self._interrupted is None or self._interrupted[0] is not block.activity:
-            self._interrupted = block.activity, now
+        if self._interrupted is None or self._interrupted[0] is not block.context:
+            self._interrupted = block.context, now
             interrupt(block.thread_id)
         elif now > self._interrupted[1] + _LONGEST_BLOCK:
             self.stuck = f"the event loop is blocked at {block.where or 'a call that does not return'}"
 
 
-def _late_call(item: Item, activity: Activity, block: _Block | None) -> LateCall:
+def _late_call(item: Item, context: CallContext, block: _Block | None) -> LateCall:
     if block is not None and block.where is not None:
         message = (
-            f"{activity.step} blocked the event loop at {block.where}, past the time-out of "
-            f"{activity.scope.timeout:g} s. Use an async call there, or asyncio.to_thread."
+            f"{context.step} blocked the event loop at {block.where}, past the time-out of "
+            f"{context.item_context.timeout:g} s. Use an async call there, or asyncio.to_thread."
         )
-        return LateCall(item, activity, TimedOut(message), block.where)
+        return LateCall(item, context, TimedOut(message), block.where)
     frame = sys._current_frames().get(item.driver.thread_id or 0)
-    return LateCall(item, activity, activity.timed_out(), caller(frame) if frame else item.driver.awaiting_at())
+    return LateCall(item, context, context.timed_out(), caller(frame) if frame else item.driver.awaiting_at())

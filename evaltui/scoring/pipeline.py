@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from evaltui.context.awaiting import ON_THREAD, NeedsThread, invoke
-from evaltui.context.call import Activity, Scope, current, milliseconds
+from evaltui.context.call import CallContext, ItemContext, current, milliseconds
 from evaltui.core.errors import EvaltuiError, ModelError, SuiteError, TimedOut
 from evaltui.core.locations import Location
 from evaltui.core.text import one_line
@@ -78,14 +78,14 @@ async def score_alone(scorer: Scorer[Any, Any], run: Run, loop: AbstractEventLoo
     """Score outside a suite, or inside another scorer's step, whose judge calls these then are too."""
     outer = current.get()
     in_scorer = isinstance(outer, ScorerCall)
-    judges = judges_of(scorer, outer.scope.judge if outer and in_scorer else None)
-    scope = outer.scope if outer else Scope(loop=loop)
-    scoring = ScorerCall(scope, (outer and outer.scorer_id) or scorer.id, scorer, judges, run)
+    judges = judges_of(scorer, outer.item_context.judge if outer and in_scorer else None)
+    item_context = outer.item_context if outer else ItemContext(loop=loop)
+    scoring = ScorerCall(item_context, (outer and outer.name) or scorer.id, scorer, judges, run)
     record = await scoring.run()
     if outer is not None and record.judge_calls != NO_CALLS:
-        outer.metered().live += record.judge_calls.live
-        outer.metered().cached += record.judge_calls.cached
-        outer.metered().usage += [usage for step in record.steps for usage in step.usage]
+        outer.ensure_stats().live += record.judge_calls.live
+        outer.ensure_stats().cached += record.judge_calls.cached
+        outer.ensure_stats().usage += [usage for step in record.steps for usage in step.usage]
     if in_scorer and record.not_scorable and record.not_scorable.tools_unseen:
         raise ToolsUnseen  # as if the outer step had asked for the calls itself
     result = ScoreResult(scoring.ctx, record)
@@ -96,15 +96,20 @@ async def score_alone(scorer: Scorer[Any, Any], run: Run, loop: AbstractEventLoo
     raise ScorerRunError(scorer.id, scoring.step, record.error or "", result) from scoring.failure
 
 
-class ScorerCall(Activity):
+class ScorerCall(CallContext):
     """One scorer at work on one run. Whatever goes wrong becomes part of the result."""
 
     __slots__ = ("ctx", "failure", "judges", "prompt", "score", "scorer", "steps")
 
     def __init__(
-        self, scope: Scope, scorer_id: str, scorer: Scorer[Any, Any], judges: dict[StepName, Judge], run: Run
+        self,
+        item_context: ItemContext,
+        scorer_id: str,
+        scorer: Scorer[Any, Any],
+        judges: dict[StepName, Judge],
+        run: Run,
     ) -> None:
-        Activity.__init__(self, scope, scorer_id)
+        CallContext.__init__(self, item_context, "scorer", scorer_id)
         self.scorer = scorer
         self.judges = judges
         self.ctx: Context[Any, Any] = Context(run if scorer.read_only else run.private())
@@ -179,7 +184,7 @@ class ScorerCall(Activity):
             if not isinstance(prepared, Run):
                 raise TypeError(f"prepare_run must return a Run, such as run.replace(…), not {type(prepared).__name__}")
             run = prepared
-            if self.used_network or self.meter:
+            if self.used_network or self.stats:
                 self._record(None)
         if scorer.type == "trajectory" and not isinstance(run.output, Trajectory):
             trajectory, original = run.trajectory, run
@@ -240,21 +245,21 @@ class ScorerCall(Activity):
 
     def _step_result(self, value: Any) -> StepResult:
         name: Any = self.step
-        judge, meter = self.judges.get(name), self.meter
+        judge, stats = self.judges.get(name), self.stats
         elapsed = milliseconds(monotonic() - self.started)
         result = StepResult(
             name, "prompt" if judge else "function", to_data(value), self.prompt, None, NO_CALLS, elapsed
         )
-        if meter is not None:
+        if stats is not None:
             return replace(
                 result,
-                reply=meter.reply,
-                judge_calls=JudgeCalls(meter.live, meter.cached),
+                reply=stats.reply,
+                judge_calls=JudgeCalls(stats.live, stats.cached),
                 instructions=judge.instructions if judge else None,
-                model=meter.model,
-                usage=total_usage(meter.usage),
-                attempts=tuple(meter.attempts),
-                waited_ms=milliseconds(meter.waited),
+                model=stats.model,
+                usage=total_usage(stats.usage),
+                attempts=tuple(stats.attempts),
+                waited_ms=milliseconds(stats.waited),
             )
         return replace(result, used_network=True) if self.used_network else result
 

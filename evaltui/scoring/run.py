@@ -179,8 +179,8 @@ class Run:
         return Trajectory(steps, tokens, self.latency_ms)
 
     def _need_tools(self) -> None:
-        activity = current.get()
-        if activity is not None and activity.scorer_id is not None and not self.tools_visible:
+        context = current.get()
+        if context is not None and context.role != "target" and not self.tools_visible:
             if unread := self._unread:
                 raise EvidenceMissing(
                     f'the target\'s tool calls cannot be seen: an assistant message holds "{unread}", which evaltui '

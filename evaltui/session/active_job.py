@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from evaltui.context.call import DEFAULT_TIMEOUT
 from evaltui.core.secrets import redact
-from evaltui.results.records import Ending, ErrorDetail
+from evaltui.results.records import ErrorDetail, SuiteEnd
 from evaltui.results.suite_state import SuiteState
 from evaltui.session.worker_handle import WorkerHandle
 from evaltui.worker.protocol import RunRequest, Stop
@@ -86,7 +86,7 @@ class ActiveJob:
         elif silence > self.suite.plan.timeout + _SILENCE_SECONDS:
             self.fail(f"user code held the interpreter past the time-out of {self.suite.plan.timeout:g} s")
 
-    def crash(self) -> Ending:
+    def crash(self) -> SuiteEnd:
         """Describe the end of a worker that is gone with its suite unfinished."""
         code = self.worker.exit_code  # unknown if the process that forked it went first
         cause = "ended" if code is None else f"exited with code {code}"
@@ -98,6 +98,6 @@ class ActiveJob:
             steps = [f"{active.item.id} ({active.scorer_id or 'target'})" for active in self.suite.active.values()]
             problem += f", last seen at {', '.join(steps[:3])}{' and more' if steps[3:] else ''}"
         output = redact(self.worker.output()).strip() or None
-        return Ending(
+        return SuiteEnd(
             error=f"{problem}.", error_detail=ErrorDetail("crash" if self.suite else "suite", traceback=output)
         )

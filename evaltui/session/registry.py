@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 
 from evaltui.core.locations import display_path
-from evaltui.results.records import Ending, ErrorDetail, SuitePlan
+from evaltui.results.records import ErrorDetail, SuiteEnd, SuitePlan
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
 
@@ -34,7 +34,7 @@ class SuiteRegistry:
         states = (self._broken.get(path), *named.values()) if name is None else (named.get(name),)
         return [suite for suite in states if suite is not None]
 
-    def clashes(self, path: str) -> Iterator[tuple[str, str, Ending]]:
+    def clashes(self, path: str) -> Iterator[tuple[str, str, SuiteEnd]]:
         """Yield the file, name and error of each suite whose name an earlier file has, for the names in `path`."""
         for name in self.names(path):
             first, *others = sorted(other for other, names in self._files.items() if name in names)
@@ -42,7 +42,7 @@ class SuiteRegistry:
             for other in others:
                 file, line = display_path(other, self._root), self._lines[other][name]
                 detail = ErrorDetail("suite", file=file, line=line, cause="name_clash")
-                yield other, name, Ending(error=f"{problem} Give each its own name=.", error_detail=detail)
+                yield other, name, SuiteEnd(error=f"{problem} Give each its own name=.", error_detail=detail)
 
     def _first_file_with(self, name: str) -> str | None:
         return min((path for path, names in self._files.items() if name in names), default=None)
@@ -63,7 +63,7 @@ class SuiteRegistry:
         self._files[path][name] = suite
         self._publish()
 
-    def put_unrun(self, path: str, name: str | None, ending: Ending, trigger: str | None) -> list[SuiteState]:
+    def put_unrun(self, path: str, name: str | None, ending: SuiteEnd, trigger: str | None) -> list[SuiteState]:
         """Set the state of a suite that never started, or with no `name`, of all the file's suites."""
         suites = []
         names: Sequence[str | None] = [name] if name else self.names(path)

@@ -9,7 +9,7 @@ from evaltui import __version__
 from evaltui.context.call import milliseconds
 from evaltui.core.settings import Settings
 from evaltui.results.events import Progressed
-from evaltui.results.records import Ending, Selection
+from evaltui.results.records import Selection, SuiteEnd
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
 from evaltui.session.commit import current_commit
@@ -37,7 +37,7 @@ class RunRecorder:
         if event.items and suite.history_id is not None:
             self._history.add_items(suite, event.indexes, event.items)
 
-    def end_suite(self, suite: SuiteState, ending: Ending) -> None:
+    def end_suite(self, suite: SuiteState, ending: SuiteEnd) -> None:
         suite.end(ending)
         if suite.history_id is not None:
             whole = suite.started and len(suite.arrivals) == len(suite.items)
@@ -45,7 +45,7 @@ class RunRecorder:
 
     def drop_suite(self, suite: SuiteState) -> None:
         """End a suite that a newer run of it replaces, and take it out of the history."""
-        self.end_suite(suite, Ending(cut_short="superseded"))
+        self.end_suite(suite, SuiteEnd(cut_short="superseded"))
         self._history.drop_suite(suite)
 
     def stop_clock(self) -> None:

@@ -15,7 +15,7 @@ from evaltui.core.locations import display_path
 from evaltui.core.settings import Settings
 from evaltui.observe.signatures import split
 from evaltui.results.events import Event, Progressed
-from evaltui.results.records import Ending, ErrorDetail, RunInfo, Selection
+from evaltui.results.records import ErrorDetail, RunInfo, Selection, SuiteEnd
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
 from evaltui.session.active_job import ActiveJob
@@ -33,11 +33,11 @@ from evaltui.worker.protocol import RunRequest
 
 _MAX_RESTARTS = 5
 _LONGEST_WAIT = 0.25  # an endless wait can sleep through Ctrl-C
-_UNSTEADY_NAMES = Ending(
+_UNSTEADY_NAMES = SuiteEnd(
     error="this file's suites changed between two loads. It is loaded once for each suite, so keep their names fixed.",
     error_detail=ErrorDetail("suite"),
 )
-_NOT_HEARD = Ending(error="the worker's messages about it could not be read.", error_detail=ErrorDetail("suite"))
+_NOT_HEARD = SuiteEnd(error="the worker's messages about it could not be read.", error_detail=ErrorDetail("suite"))
 
 
 class Listener:
@@ -127,10 +127,10 @@ class Session:
         for job in jobs:
             job.stop()
             if job.suite is not None:
-                self._current_run().end_suite(job.suite, Ending(cut_short=reason))
+                self._current_run().end_suite(job.suite, SuiteEnd(cut_short=reason))
         for request in undone:
             if not self.registry.states(request.path, request.suite):
-                self._add_unrun(request.path, request.suite, Ending(cut_short=reason), request.trigger)
+                self._add_unrun(request.path, request.suite, SuiteEnd(cut_short=reason), request.trigger)
         self.announce()
         return undone
 
@@ -287,7 +287,7 @@ class Session:
             if not jobs and any(suite.started for suite in self.registry.states(other, name)):
                 self._add_unrun(other, name, ending, None)
 
-    def _refuse(self, job: ActiveJob, ending: Ending) -> None:
+    def _refuse(self, job: ActiveJob, ending: SuiteEnd) -> None:
         job.stop(superseded=job.suite is not None)
         self._add_unrun(job.request.path, job.name, ending, job.request.trigger)
 
@@ -318,7 +318,7 @@ class Session:
         elif not request.list_only and job.name in (None, *self.registry.names(request.path)):  # it must not vanish
             self._add_unrun(request.path, job.name, _NOT_HEARD, request.trigger)
 
-    def _add_unrun(self, path: str, name: str | None, ending: Ending, trigger: str | None) -> None:
+    def _add_unrun(self, path: str, name: str | None, ending: SuiteEnd, trigger: str | None) -> None:
         if name is None:  # all of the file's suites fail alike
             self.scheduler.remove(path)
             for job in self.scheduler.live_jobs(path):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from evaltui.results.records import Ending, ItemResult, RunInfo, Spending, SuitePlan, Verdict
+from evaltui.results.records import ItemResult, RunInfo, Spending, SuiteEnd, SuitePlan, Verdict
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
 from evaltui.store.database import Database
@@ -32,7 +32,7 @@ _MIGRATIONS = (
     CREATE INDEX batches_by_result ON batches (result)
     """,
 )
-_UNFINISHED = Ending(cut_short="it was stopped, or is still running")
+_UNFINISHED = SuiteEnd(cut_short="it was stopped, or is still running")
 _encode, _decode = msgspec.json.encode, msgspec.json.decode
 
 
@@ -177,7 +177,7 @@ class History:
                 suite.add(index, item)
         if spending:
             suite.spending = _decode(spending, type=Spending)
-        suite.end(_decode(ending, type=Ending) if ending else _UNFINISHED)
+        suite.end(_decode(ending, type=SuiteEnd) if ending else _UNFINISHED)
         return suite
 
     def close(self) -> None:

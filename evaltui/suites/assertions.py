@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
-from evaltui.context.call import Activity, Scope, current
+from evaltui.context.call import CallContext, ItemContext, current
 from evaltui.core.errors import SuiteError
 from evaltui.core.locations import Location, display_path
 from evaltui.core.text import did_you_mean
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from evaltui.llm.judge import Judge
 
 
-class Assigned(NamedTuple):
+class BoundScorer(NamedTuple):
     """A scorer that is ready to run, in its role."""
 
     info: ScorerInfo
@@ -29,29 +29,29 @@ class Assigned(NamedTuple):
     judges: dict[StepName, Judge]
 
 
-class Assigner:
+class ScorerBinder:
     def __init__(self, judge_model: str | None) -> None:
         self._judge_model = judge_model
         self._judges: dict[Scorer[Any, Any], dict[StepName, Judge]] = {}
         self._turn_infos: dict[tuple[object, ...], ScorerInfo] = {}
 
-    def assign(
+    def bind(
         self, gates: Sequence[object], scorers: Sequence[object], where: Location | None, turn: int | None = None
-    ) -> list[Assigned]:
-        assigned: dict[str, Assigned] = {}
+    ) -> list[BoundScorer]:
+        bound: dict[str, BoundScorer] = {}
         for is_gate, entries in ((True, gates), (False, scorers)):
             for entry in _as_list(entries, "gates" if is_gate else "scorers", where):
-                one = self._assign_one(entry, is_gate, where)
-                if assigned.setdefault(one.info.id, one) is not one:
+                one = self._bind_one(entry, is_gate, where)
+                if bound.setdefault(one.info.id, one) is not one:
                     raise SuiteError(
                         f'two scorers have the id "{one.info.id}". List it once, or give one of them another id=.',
-                        one.scorer.where if one.scorer is not assigned[one.info.id].scorer else where,
+                        one.scorer.where if one.scorer is not bound[one.info.id].scorer else where,
                     )
         if turn is None:
-            return list(assigned.values())
-        return [one._replace(info=self._info_in_turn(one.info, turn)) for one in assigned.values()]
+            return list(bound.values())
+        return [one._replace(info=self._info_in_turn(one.info, turn)) for one in bound.values()]
 
-    def _assign_one(self, entry: object, is_gate: bool, where: Location | None) -> Assigned:
+    def _bind_one(self, entry: object, is_gate: bool, where: Location | None) -> BoundScorer:
         bounds = None
         if isinstance(entry, Threshold):
             bounds, entry = entry.bounds, entry.scorer
@@ -73,7 +73,7 @@ class Assigner:
             self._judges[entry] = self._checked_judges(entry)
         judges = self._judges[entry]
         role: Role = "gate" if is_gate else "tracked" if bounds is None else "threshold"
-        return Assigned(_info(entry, role, bounds, judges), entry, judges)
+        return BoundScorer(_info(entry, role, bounds, judges), entry, judges)
 
     def _checked_judges(self, scorer: Scorer[Any, Any]) -> dict[StepName, Judge]:
         steps = [name for kind, name in declared if kind == "step"]
@@ -81,7 +81,7 @@ class Assigner:
             hint = did_you_mean(scorer.step_name, steps) or f" There are: {', '.join(sorted(steps))}."
             raise SuiteError(f'no @step is named "{scorer.step_name}".{hint}', scorer.where)
         # The settings that a judge reads here are this scorer's dependencies, not the target's.
-        token = current.set(Activity(Scope(), scorer.id))
+        token = current.set(CallContext(ItemContext(), "scorer", scorer.id))
         try:
             judges = judges_of(scorer, self._judge_model)
             for name, judge in judges.items():

@@ -20,7 +20,7 @@ def variables_of(target: object) -> Variables:
     code, namespace = target.__code__, target.__globals__
     values = {(id(namespace), name): namespace[name] for name in _global_names(code) if name in namespace}
     for name, cell in zip(code.co_freevars, target.__closure__ or (), strict=True):
-        with suppress(ValueError):  # not assigned yet
+        with suppress(ValueError):  # not bound yet
             values[id(cell), name] = cell.cell_contents
     return values
 

@@ -13,7 +13,7 @@ from evaltui.core.errors import SuiteError
 from evaltui.core.settings import Settings
 from evaltui.core.values import to_text
 from evaltui.results.records import SuitePlan
-from evaltui.suites.assertions import Assigned, Assigner
+from evaltui.suites.assertions import BoundScorer, ScorerBinder
 from evaltui.suites.case import CASE_FIELDS, Case
 from evaltui.suites.identity import case_ids, digest
 from evaltui.suites.suite import Suite
@@ -26,11 +26,11 @@ class PlannedCase(NamedTuple):
     id: str
     position: int
     case: Case
-    assigned: list[Assigned]  # the suite's, then those of its turns
+    bound: list[BoundScorer]  # the suite's, then those of its turns
 
 
 @dataclass(frozen=True)
-class Prepared:
+class RunnableSuite:
     """A suite that is ready to run."""
 
     suite: Suite
@@ -45,23 +45,23 @@ class Prepared:
     @property
     def has_async_code(self) -> bool:
         """Whether the target, one of its tools or a step of the suite's scorers is an async function."""
-        steps = [step for bound in self.cases[0].assigned for step in bound.scorer.steps.values()] if self.cases else []
+        steps = [step for bound in self.cases[0].bound for step in bound.scorer.steps.values()] if self.cases else []
         functions = [self.target, *getattr(self.target, "tools", ()), *steps]
         return any(callable(function) and is_async(function) for function in functions)
 
 
-def prepare(suite: Suite, name: str, path: str, settings: Settings) -> Prepared:
+def prepare(suite: Suite, name: str, path: str, settings: Settings) -> RunnableSuite:
     """Raises `SuiteError` for any mistake that can be found without a call."""
     if not suite.cases:
         raise SuiteError(f'suite "{name}" has no cases, so nothing ran. Give it data=[…].', suite.where)
-    assigner = Assigner(settings.judge)
-    common = assigner.assign(suite.gates, suite.scorers, suite.where)
+    binder = ScorerBinder(settings.judge)
+    common = binder.bind(suite.gates, suite.scorers, suite.where)
     ids = case_ids(suite.cases)
     everything = [
-        PlannedCase(case_id, position, case, common + _of_turns(case, assigner) if case.turns else common)
+        PlannedCase(case_id, position, case, common + _of_turns(case, binder) if case.turns else common)
         for position, (case_id, case) in enumerate(zip(ids, suite.cases, strict=True))
     ]
-    if not any(planned.assigned for planned in everything):
+    if not any(planned.bound for planned in everything):
         raise SuiteError(
             f'suite "{name}" has no gates and no scorers. Add one, such as checks.includes(…).', suite.where
         )
@@ -79,8 +79,8 @@ def prepare(suite: Suite, name: str, path: str, settings: Settings) -> Prepared:
         raise SuiteError(
             f"{len(cases) * repeat:,} items are over the limit of {MAX_ITEMS:,}. Use --shard.", suite.where
         )
-    counts = Counter(one.info.id for planned in cases if planned.case.turns for one in planned.assigned)
-    of_turns = {one.info.id: one.info for each in matching if each.case.turns for one in each.assigned[len(common) :]}
+    counts = Counter(one.info.id for planned in cases if planned.case.turns for one in planned.bound)
+    of_turns = {one.info.id: one.info for each in matching if each.case.turns for one in each.bound[len(common) :]}
     plan = SuitePlan(
         name=name,
         path=path,
@@ -99,12 +99,12 @@ def prepare(suite: Suite, name: str, path: str, settings: Settings) -> Prepared:
     )
     visible = suite.target is not None and inspection.records_tools(suite.target)
     concurrency = settings.concurrency or suite.concurrency
-    return Prepared(suite, plan, cases, suite.target, extras, visible, concurrency, settings.judge)
+    return RunnableSuite(suite, plan, cases, suite.target, extras, visible, concurrency, settings.judge)
 
 
-def _of_turns(case: Case, assigner: Assigner) -> list[Assigned]:
+def _of_turns(case: Case, binder: ScorerBinder) -> list[BoundScorer]:
     turns = enumerate(case.turns or ())
-    return [one for index, turn in turns for one in assigner.assign(turn.gates, turn.scorers, case.where, index)]
+    return [one for index, turn in turns for one in binder.bind(turn.gates, turn.scorers, case.where, index)]
 
 
 def _check_outputs(suite: Suite, cases: list[PlannedCase]) -> None:

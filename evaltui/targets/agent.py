@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from evaltui.core.errors import EvaltuiError, SuiteError
 from evaltui.core.locations import caller
 from evaltui.core.text import plural
-from evaltui.llm.client import Client, current_activity
+from evaltui.llm.client import Client, current_context
 from evaltui.llm.options import KeyFunction, Options
 from evaltui.llm.request import ModelRequest
 from evaltui.llm.scripted import ScriptedModel
@@ -74,19 +74,19 @@ class Agent:
 
     def __call__(self, input: Any, history: Sequence[Message] = ()) -> list[Message]:
         """Run the loop, and return the new assistant messages. Each tool call holds its result or its error."""
-        activity, endpoint, tools = current_activity(None), self._client.endpoint(), self._tools_by_name()
+        context, endpoint, tools = current_context("target"), self._client.endpoint(), self._tools_by_name()
         specs = tuple(tool.spec for tool in tools.values())
         earlier = _with_call_ids((*(read_input(list(history)) if history else ()), *read_input(input)))
         said: list[Message] = []
         echoes: dict[int, Any] = {}
         for _ in range(self.max_steps):
             request = ModelRequest(self.instructions, (*earlier, *said), specs, echoes=echoes)
-            reply = self._client.complete(request, endpoint, activity)
+            reply = self._client.complete(request, endpoint, context)
             thinking, text = split_thinking(reply.text)  # secrets stay, so that a check for leaks can see them
             calls = []
             for asked in reply.tool_calls:
-                if activity.abandoned:
-                    raise activity.timed_out()
+                if context.abandoned:
+                    raise context.timed_out()
                 calls.append(tools[asked.name].run(asked) if asked.name in tools else _unknown(asked, tools))
             if reply.echo is not None:
                 echoes[len(request.messages)] = reply.echo

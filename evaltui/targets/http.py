@@ -86,13 +86,13 @@ class HttpTarget:
         elif payload is not None:
             content, media_type = _encode(payload)
             headers.setdefault("content-type", media_type)
-        activity = current.get()
-        deadline = activity.deadline if activity else monotonic() + DEFAULT_TIMEOUT
+        context = current.get()
+        deadline = context.deadline if context else monotonic() + DEFAULT_TIMEOUT
         try:
             return transport.send(self.method, url, headers=headers, content=content, deadline=deadline)
         except TransportError as error:
-            if activity and monotonic() >= deadline:
-                raise activity.timed_out() from None
+            if context and monotonic() >= deadline:
+                raise context.timed_out() from None
             cause = _excerpt(str(error))
             raise HttpTargetError(f"{self.label} gave no reply: {cause}") from None
 

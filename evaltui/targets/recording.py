@@ -14,7 +14,7 @@ from typing import Any, TypeVar, cast, overload
 from msgspec.structs import replace
 
 from evaltui.context import threads
-from evaltui.context.call import Activity, Scope, current, milliseconds
+from evaltui.context.call import CallContext, ItemContext, current, milliseconds
 from evaltui.core.errors import EvaltuiError, SuiteError
 from evaltui.core.values import snapshot
 from evaltui.traces.messages import NOTHING_RECORDED, Recorded, ToolCall, TrajectoryStep
@@ -122,19 +122,19 @@ class Recorder:
             )
 
 
-class TargetCall(Activity):
+class TargetCall(CallContext):
     """The context of a target's calls for one item."""
 
     __slots__ = ("recorder",)
 
-    def __init__(self, scope: Scope) -> None:
-        super().__init__(scope, None)
+    def __init__(self, item_context: ItemContext) -> None:
+        super().__init__(item_context, "target")
         self.recorder: Recorder | None = None  # of the turn in progress
 
 
 def _recorder_for(name: str) -> Recorder | None:
-    activity = current.get()
-    recorder = activity.recorder if isinstance(activity, TargetCall) else None
+    context = current.get()
+    recorder = context.recorder if isinstance(context, TargetCall) else None
     inherited = threads.inherited.get()
     if recorder in _open:
         assert recorder is not None
@@ -142,7 +142,7 @@ def _recorder_for(name: str) -> Recorder | None:
             for each in list(_open):
                 each.borrowed[threading.current_thread()] = name, recorder
         return recorder
-    if activity is not None and not (inherited and activity.scorer_id is None):
+    if context is not None and not (inherited and context.role == "target"):
         return None  # a scorer's own call, or a task that its item left behind
     candidates = list(_open)
     if len(candidates) == 1:

@@ -20,7 +20,7 @@ class Signatures:
         return self._known[dependency]
 
 
-class Ledger:
+class DependencySet:
     def __init__(self, root: str) -> None:
         self._root = root.rstrip(os.sep) + os.sep
         self.signatures: dict[str, str] = {}

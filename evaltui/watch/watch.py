@@ -17,7 +17,7 @@ from evaltui.session.launch import DOTENV, Connection, worker_environment
 from evaltui.session.requests import first_request
 from evaltui.session.session import Listener, Session
 from evaltui.suites.discovery import SUFFIX, discover
-from evaltui.watch.dependency_set import Ledger, Signatures, is_certainly_an_edit, is_our_output, summarise
+from evaltui.watch.dependency_set import DependencySet, Signatures, is_certainly_an_edit, is_our_output, summarise
 from evaltui.watch.files import FolderWatcher
 from evaltui.worker.protocol import Observed, RunRequest
 
@@ -39,10 +39,10 @@ class Watch(Listener):
         self._files: set[str] = set()
         self._deleted: set[str] = set()
         self._searched_folders: set[str] = set()
-        self._ledgers: dict[Key, Ledger] = {}
+        self._ledgers: dict[Key, DependencySet] = {}
         self._unsteady: dict[Key, set[str]] = {}
         self._excused: set[str] = set()  # unsteady dependencies that the user has been told of
-        self._running: dict[ActiveJob, Ledger] = {}
+        self._running: dict[ActiveJob, DependencySet] = {}
         self._prompted_by_writes: set[Key] = set()  # each only once a round, or two suites could loop
         self._stopping = False
         self._watcher = FolderWatcher(
@@ -196,7 +196,7 @@ class Watch(Listener):
             requests.append(self._after_edit(key, summarise(changes)))
         self._submit(requests)
 
-    def _current_ledgers(self) -> dict[Key, Ledger]:
+    def _current_ledgers(self) -> dict[Key, DependencySet]:
         """A running suite's ledger stands in for that of its last run, and comes last."""
         ledgers = dict(self._ledgers)
         for job, running in self._running.items():
@@ -209,7 +209,7 @@ class Watch(Listener):
         return Signatures(self.session.pool.environment)
 
     def job_began(self, job: ActiveJob) -> None:
-        ledger = self._running[job] = Ledger(self.session.root)
+        ledger = self._running[job] = DependencySet(self.session.root)
         own_file = f"file:{job.request.path}"
         ledger.add({own_file: self._now().of(own_file)})
 
@@ -247,7 +247,7 @@ class Watch(Listener):
         self._update_watches()
         self._check(ledger.written | changed, written_by=key)
 
-    def _weigh_doubtful_changes(self, key: Key, ledger: Ledger, now: Signatures) -> set[str]:
+    def _weigh_doubtful_changes(self, key: Key, ledger: DependencySet, now: Signatures) -> set[str]:
         """What changes during two runs in a row is the suite's own doing. The first time, it may be an edit.
 
         Returns the paths that changed.

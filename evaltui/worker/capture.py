@@ -20,8 +20,8 @@ class _Sink(io.RawIOBase):
         return self._descriptor
 
     def write(self, data: bytes) -> int:  # type: ignore[override]
-        activity = current.get()
-        logs = activity.scope.logs if activity else self._outside_items
+        context = current.get()
+        logs = context.item_context.logs if context else self._outside_items
         logs.append(bytes(data).decode(errors="replace"))
         if len(logs) > _MAX_PIECES:
             del logs[: _MAX_PIECES // 2]

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from itertools import count
 from queue import Empty, SimpleQueue
 
-from evaltui.context.call import Activity, Scope, current
+from evaltui.context.call import CallContext, ItemContext, current
 from evaltui.context.waiting import wait
 from evaltui.core.errors import CallsStopped
 from evaltui.core.locations import display_path
@@ -37,13 +37,13 @@ class Permits:
 
     def claim_file(self, path: str) -> None:
         """Wait until no other running suite writes `path`. The claim lasts until this process ends."""
-        activity = current.get() or Activity(Scope(), None)
-        self._ask(activity, "file", path, f"waiting for another suite that writes {display_path(path)}")
+        context = current.get() or CallContext(ItemContext(), "target")
+        self._ask(context, "file", path, f"waiting for another suite that writes {display_path(path)}")
         self.claimed_files.add(path)
 
-    def take_judge_call(self, activity: Activity) -> None:
+    def take_judge_call(self, context: CallContext) -> None:
         cap = self._settings.max_judge_calls
-        if cap is not None and not self._ask(activity, "judge_call", "", "counting the call"):
+        if cap is not None and not self._ask(context, "judge_call", "", "counting the call"):
             raise CallsStopped(f"Reached the cap of {plural(cap, 'judge call')}. Raise --max-judge-calls to go on.")
 
     def return_judge_call(self) -> None:
@@ -51,12 +51,12 @@ class Permits:
             self._send(PermitReturned("judge_call", ""))
 
     @contextmanager
-    def request_slot(self, activity: Activity, provider: str, halted: threading.Event) -> Iterator[None]:
+    def request_slot(self, context: CallContext, provider: str, halted: threading.Event) -> Iterator[None]:
         granted = False
         if limits := self._settings.providers.get(provider):
             per_minute = limits.requests_per_minute
             why = f"keeping to {per_minute:g} requests a minute" if per_minute else "queued behind other requests"
-            granted = self._ask(activity, "request", provider, why, halted)
+            granted = self._ask(context, "request", provider, why, halted)
         try:
             yield
         finally:
@@ -64,7 +64,7 @@ class Permits:
                 self._send(PermitReturned("request", provider))
 
     def _ask(
-        self, activity: Activity, kind: PermitKind, subject: str, why: str, halted: threading.Event | None = None
+        self, context: CallContext, kind: PermitKind, subject: str, why: str, halted: threading.Event | None = None
     ) -> bool:
         permit_id, inbox = next(self._ids), SimpleQueue[bool]()
         answers: list[bool] = []
@@ -80,7 +80,7 @@ class Permits:
         try:
             self._send(PermitWanted(permit_id, kind, subject))
             if not answered(0.05):  # a prompt answer is no wait to show
-                wait(activity, why, answered, queueing=True)
+                wait(context, why, answered, queueing=True)
             return answers == [True]
         finally:
             with self._lock:

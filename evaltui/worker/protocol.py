@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from evaltui.core.settings import Settings
 from evaltui.results.events import Event, Progressed
-from evaltui.results.records import Ending, Record, SuitePlan
+from evaltui.results.records import Record, SuiteEnd, SuitePlan
 
 LIBRARIES = ("asyncio", "evaltui", "httpcore", "pydantic", "yaml")
 RestartCause = Literal["preloads", "edit", "company"]
@@ -158,7 +158,7 @@ class Warned(Event, frozen=True):
 
 
 class SuiteEnded(Event, frozen=True):
-    ending: Ending
+    ending: SuiteEnd
     preload_plan: PreloadPlan | None = None
     target_note: str | None = None
 

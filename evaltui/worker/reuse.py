@@ -13,7 +13,7 @@ import msgspec
 from evaltui import __version__
 from evaltui.core import secrets
 from evaltui.core.errors import EvaltuiError
-from evaltui.core.gc import collector_paused
+from evaltui.core.gc import gc_paused
 from evaltui.core.locations import Site
 from evaltui.observe import pickling
 from evaltui.observe.observer import Observer
@@ -24,7 +24,7 @@ from evaltui.observe.shared_state import SharedState, state_name
 from evaltui.observe.signatures import describe_change, hash_of, signature, split
 from evaltui.runner.answers import Answer
 from evaltui.store.outputs import Generation, OutputStore
-from evaltui.suites.planning import PlannedCase, Prepared
+from evaltui.suites.planning import PlannedCase, RunnableSuite
 from evaltui.worker.protocol import Job
 
 _WORTH_SAVING_AT_ONCE_MS = 5
@@ -33,7 +33,7 @@ _UNSTEADY = "changed during the run"
 _SHARED = "seen by a scorer"  # which may be what changed it, so taking that scorer away matters too
 
 
-@collector_paused()
+@gc_paused()
 def outline_project(observer: Observer, store: OutputStore) -> Project:
     def outline_cached(path: str, source: bytes) -> list[Statement]:
         if len(source) < _WORTH_CACHING_BYTES:
@@ -56,29 +56,29 @@ def outline_project(observer: Observer, store: OutputStore) -> Project:
 class Reuse:
     """The runner's `Outputs`. Make it, and call `flush` and `finish`, while the observer is paused."""
 
-    @collector_paused()
+    @gc_paused()
     def __init__(
         self,
         job: Job,
-        prepared: Prepared,
+        runnable: RunnableSuite,
         project: Project,
         all_built_at: Iterable[Site],
         observer: Observer,
         store: OutputStore,
     ) -> None:
-        self._job, self._prepared, self._observer, self._store = job, prepared, observer, store
+        self._job, self._runnable, self._observer, self._store = job, runnable, observer, store
         self._lock = threading.RLock()
         self._unsaved: deque[tuple[str, bytes]] = deque()
         self._saved_dependencies: set[str] = set()
         self._stored: dict[str, bytes] = {}
         self._state_checked = False
         self.note: str | None = None  # why the target is called again
-        self._reach = reach = Reach(project, observer, prepared.suite.built_at, all_built_at)
+        self._reach = reach = Reach(project, observer, runnable.suite.built_at, all_built_at)
         definitions: set[tuple[str, str]] = set()
-        self._received = {planned.id: self._hash_received(planned, definitions) for planned in prepared.cases}
+        self._received = {planned.id: self._hash_received(planned, definitions) for planned in runnable.cases}
         received = list(self._received.values())
-        if len(prepared.cases) < len(prepared.suite.cases):  # the kept code must not depend on the selection
-            received = [self._hash_received(PlannedCase("", 0, case, []), definitions) for case in prepared.suite.cases]
+        if len(runnable.cases) < len(runnable.suite.cases):  # the kept code must not depend on the selection
+            received = [self._hash_received(PlannedCase("", 0, case, []), definitions) for case in runnable.suite.cases]
         for module_name, name in definitions:
             reach.keep_definition(module_name, name)
         self._cases = hash_of(ascii(received).encode())
@@ -103,9 +103,9 @@ class Reuse:
                 self._depend_on_load_reads()
 
     def _choose_generation(self) -> int | None:
-        job, plan = self._job, self._prepared.plan
+        job, plan = self._job, self._runnable.plan
         suite_key, fresh = f"{plan.path}::{plan.name}", job.request.fresh_items
-        partial = len(plan.case_ids) < len(self._prepared.suite.cases)
+        partial = len(plan.case_ids) < len(self._runnable.suite.cases)
         latest = self._store.latest(suite_key) if job.request.reuse != "none" or partial else None
         if job.request.reuse == "any":
             self._stored = self._store.outputs(latest.id) if latest else {}
@@ -148,7 +148,7 @@ class Reuse:
         """None for a case that cannot be compared with an earlier one."""
         case = planned.case
         received: Any = list(case.questions)
-        if "case" in self._prepared.extras:
+        if "case" in self._runnable.extras:
             fields = (case.ground_truth, case.context, case.expected_trajectory, case.request_context, case.output)
             received = (received, case.id, dict(case.metadata), fields)
         elif type(case.input) is str:
@@ -169,7 +169,7 @@ class Reuse:
             received, rows, logs = None, [], ""
             self.note = self.note or f"target called again: the stored output of {planned.id} cannot be read back"
         answers = [Answer(*row) for row in rows]
-        in_time = all((answer.duration_ms or 0) <= self._prepared.plan.timeout * 1000 for answer in answers)
+        in_time = all((answer.duration_ms or 0) <= self._runnable.plan.timeout * 1000 for answer in answers)
         if received is not None and received == self._received[planned.id] and (in_time or rescoring):
             return answers, logs
         if rescoring:

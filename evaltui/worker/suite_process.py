@@ -21,20 +21,20 @@ from evaltui.context.threads import threads_followed
 from evaltui.core import secrets
 from evaltui.core.errors import SuiteError
 from evaltui.core.locations import Location, display_path, is_installed
-from evaltui.llm.limiter import Gateway
+from evaltui.llm.limiter import CallLimiter
 from evaltui.observe import hooks
 from evaltui.observe.observer import Observer
 from evaltui.observe.project import Project
 from evaltui.results.events import Progressed
 from evaltui.results.failures import describe
-from evaltui.results.records import Ending, ErrorKind
+from evaltui.results.records import ErrorKind, SuiteEnd
 from evaltui.runner.item import MAX_LOG_CHARACTERS
 from evaltui.runner.runner import Runner
 from evaltui.store.judge_cache import JudgeCache
 from evaltui.store.outputs import OutputStore
 from evaltui.suites.discovery import walk
 from evaltui.suites.loading import load_suites
-from evaltui.suites.planning import Prepared, prepare
+from evaltui.suites.planning import RunnableSuite, prepare
 from evaltui.suites.suite import Suite
 from evaltui.worker import forks
 from evaltui.worker.capture import Capture
@@ -120,13 +120,13 @@ class SuiteProcess:
         self._channel.listen(self._obey)
         name = job.request.suite or next(iter(self._suites))
         if job.request.list_only or name not in self._suites:
-            self._end(Ending())
+            self._end(SuiteEnd())
         try:
-            prepared = prepare(self._suites[name], name, display_path(job.request.path), job.settings)
+            runnable = prepare(self._suites[name], name, display_path(job.request.path), job.settings)
         except BaseException as error:
             self._end(self._failure(error, "suite"))
         try:
-            self._run_suite(prepared)
+            self._run_suite(runnable)
         except Exception as error:
             self._end(self._failure(error, "crash"))
 
@@ -162,31 +162,31 @@ class SuiteProcess:
         self._send(RestartNeeded(cause))
         self._exit()
 
-    def _run_suite(self, prepared: Prepared) -> NoReturn:
+    def _run_suite(self, runnable: RunnableSuite) -> NoReturn:
         job, request, settings = self._job, self._job.request, self._job.settings
-        if settings.dry_run or not prepared.cases:
-            self._send(SuiteStarted(prepared.plan))
-            self._end(Ending())
+        if settings.dry_run or not runnable.cases:
+            self._send(SuiteStarted(runnable.plan))
+            self._end(SuiteEnd())
         # Asked for now, so that the answer comes while the reuse of outputs is worked out.
-        items = len(prepared.cases) * prepared.plan.repeat
-        self._sent_slots = SlotsWanted(min(items, prepared.concurrency), alone=prepared.concurrency == 1)
+        items = len(runnable.cases) * runnable.plan.repeat
+        self._sent_slots = SlotsWanted(min(items, runnable.concurrency), alone=runnable.concurrency == 1)
         self._send(self._sent_slots)
-        self._add_unseen_dependencies(prepared.suite)
+        self._add_unseen_dependencies(runnable.suite)
         with self._observer.pause():
-            if prepared.target is not None and self._project is not None:
+            if runnable.target is not None and self._project is not None:
                 built_at = [site for suite in self._suites.values() for site in suite.built_at]
                 store = OutputStore(job.root, self._warn)
-                self._reuse = Reuse(job, prepared, self._project, built_at, self._observer, store)
-        self._send(SuiteStarted(prepared.plan, self._reuse.note if self._reuse else None))
+                self._reuse = Reuse(job, runnable, self._project, built_at, self._observer, store)
+        self._send(SuiteStarted(runnable.plan, self._reuse.note if self._reuse else None))
         self._send_observations()
-        gateway = Gateway(
-            cache=JudgeCache(job.root, self._warn), max_in_flight=prepared.concurrency, shared=self._permits
+        limiter = CallLimiter(
+            cache=JudgeCache(job.root, self._warn), max_in_flight=runnable.concurrency, shared=self._permits
         )
         # This thread takes items too: with concurrency=1, objects made at import stay on their own thread.
         work: SimpleQueue[Callable[[], None]] = SimpleQueue()
         runner = Runner(
-            prepared,
-            gateway,
+            runnable,
+            limiter,
             self._send_progress,
             outputs=self._reuse,
             fresh_judge=request.fresh_judge and (set(request.fresh_items) or True),
@@ -291,12 +291,12 @@ class SuiteProcess:
     def _warn(self, message: str) -> None:
         self._send(Warned(message))
 
-    def _failure(self, error: BaseException, kind: ErrorKind) -> Ending:
+    def _failure(self, error: BaseException, kind: ErrorKind) -> SuiteEnd:
         with self._observer.pause():
             message, detail = describe(error, kind, fallback=Location(self._job.request.path, 1))
-        return Ending(error=message, error_detail=detail)
+        return SuiteEnd(error=message, error_detail=detail)
 
-    def _end(self, ending: Ending) -> NoReturn:
+    def _end(self, ending: SuiteEnd) -> NoReturn:
         with self._observer.pause():
             self._send_observations()
             logs = secrets.redact("".join(self._capture.outside_items))[-MAX_LOG_CHARACTERS:]

@@ -4,8 +4,8 @@ from contextlib import contextmanager
 from pydantic import BaseModel
 
 from evaltui import Judge
-from evaltui.context.call import Activity, Scope, current
-from evaltui.llm.limiter import Gateway
+from evaltui.context.call import CallContext, ItemContext, current
+from evaltui.llm.limiter import CallLimiter, active_limiter
 
 GOOD = {"reason": "fine", "score": 1}
 
@@ -23,31 +23,37 @@ def judge_at(server, model="openai/small", instructions="Rate it.", **options):
     return Judge(model, instructions, server.url, **options)
 
 
-def new_activity(gateway=None, scorer_id="tone", **scope):
-    activity = Activity(Scope(gateway=gateway or Gateway(), **scope), scorer_id)
-    activity.begin("analyze")
-    return activity
+class LimitedCall(CallContext):
+    """Keeps its limiter, for the thread that will use it."""
+
+
+def new_context(limiter=None, scorer_id="tone", **scope):
+    context = LimitedCall(ItemContext(**scope), "scorer" if scorer_id else "target", scorer_id or "")
+    context.limiter = limiter or CallLimiter()
+    context.begin("analyze")
+    return context
 
 
 @contextmanager
-def working(gateway=None, scorer_id="tone", *, activity=None, **scope):
-    activity = activity or new_activity(gateway, scorer_id, **scope)
-    token = current.set(activity)
+def working(limiter=None, scorer_id="tone", *, context=None, **scope):
+    context = context or new_context(limiter, scorer_id, **scope)
+    token, limiter_token = current.set(context), active_limiter.set(context.limiter)
     try:
-        yield activity
+        yield context
     finally:
         current.reset(token)
+        active_limiter.reset(limiter_token)
 
 
-def ask(judge, gateway=None, prompt="text", schema=Verdict, validate=None, **scope):
-    """The answer or the error, and the meter."""
-    with working(gateway, **scope) as activity:
+def ask(judge, limiter=None, prompt="text", schema=Verdict, validate=None, **scope):
+    """The answer or the error, and the stats."""
+    with working(limiter, **scope) as context:
         try:
-            return judge.ask(prompt, schema, validate), activity.metered()
+            return judge.ask(prompt, schema, validate), context.ensure_stats()
         except Exception as error:
-            return error, activity.metered()
+            return error, context.ensure_stats()
 
 
-def ask_all(judge, gateway, prompts, threads=16, **options):
+def ask_all(judge, limiter, prompts, threads=16, **options):
     with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(lambda prompt: ask(judge, gateway, str(prompt), **options)[0], prompts))
+        return list(pool.map(lambda prompt: ask(judge, limiter, str(prompt), **options)[0], prompts))

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from evaltui import Agent, ScriptedModel, tool
 from evaltui.core.errors import EvaltuiError, SuiteError
-from evaltui.llm.limiter import Gateway
+from evaltui.llm.limiter import CallLimiter
 from evaltui.results.records import Spending, Usage
 from evaltui.traces.messages import Message, ToolCall
 from tests.llm.helpers import MemoryCache, working
@@ -37,8 +37,8 @@ def run_once(function, args):
 
 def test_the_loop_calls_tools_and_reports_back(server, model):
     server.queue(Reply("Looking.", [("find_book", {"title": "Dune", "copies": "2"}), ("hours", {})]), "We have it.")
-    gateway = Gateway(cache=MemoryCache())
-    with working(gateway, None):
+    limiter = CallLimiter(cache=MemoryCache())
+    with working(limiter, None):
         first, last = Agent(model, "Help.", [find, hours], base_url=server.url)("Dune?")
     assert [(call.name, call.result) for call in first.tool_calls] == [
         ("find_book", {"title": "Dune", "copies": 2}),
@@ -46,7 +46,7 @@ def test_the_loop_calls_tools_and_reports_back(server, model):
     ]
     assert (first.content, last) == ("Looking.", Message("assistant", "We have it."))
     assert server.requests[1].tool_results == ['{"title": "Dune", "copies": 2}', "9 to 5"]
-    assert gateway.spending() == Spending({}, (), (Usage(model, 180, 20),)) and not gateway.cache
+    assert limiter.spending() == Spending({}, (), (Usage(model, 180, 20),)) and not limiter.cache
     described = server.requests[0].body["tools"][0]
     described = described.get("function", described)
     schema = described.get("parameters") or described["input_schema"]
@@ -107,11 +107,11 @@ def test_thinking_with_only_a_closing_tag_is_not_the_answer(server):
 def test_running_out_of_steps_is_an_error():
     agent = Agent(ScriptedModel(lambda request: [ToolCall("hours")]), "Help.", [hours], max_steps=3)
     with (
-        working(scorer_id=None) as activity,
+        working(scorer_id=None) as context,
         pytest.raises(EvaltuiError, match=r"after 3 steps, last hours.*max_steps"),
     ):
         agent("When?")
-    assert activity.meter.live == 3 and agent.scripted and agent.label == "scripted"
+    assert context.stats.live == 3 and agent.scripted and agent.label == "scripted"
 
 
 class Place(BaseModel):

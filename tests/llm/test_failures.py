@@ -9,9 +9,9 @@ from pydantic import BaseModel
 from evaltui import Judge
 from evaltui.core.errors import CallsStopped, ModelError, TimedOut
 from evaltui.llm import retrying_request
-from evaltui.llm.limiter import Gateway
+from evaltui.llm.limiter import CallLimiter
 from evaltui.llm.rejections import retry_after
-from tests.llm.helpers import GOOD, Verdict, ask, ask_all, judge_at, new_activity
+from tests.llm.helpers import GOOD, Verdict, ask, ask_all, judge_at, new_context
 from tests.support.project import wait_until
 from tests.support.stand_in import StandIn, broken_body, drip, error, rate_limit, raw, reset, stall
 
@@ -23,7 +23,7 @@ FINE = Verdict(**GOOD)
     [
         *(error(status) for status in (408, 409, 429, 500, 503, 529)),
         error(418, headers={"x-should-retry": "true"}),
-        raw(502, "<html>Bad gateway</html>"),
+        raw(502, "<html>Bad limiter</html>"),
         raw(200, {"error": {"code": 502, "message": "the model fell over"}}),
         raw(200, {"choices": [{"finish_reason": "error", "message": {"content": '{"reason":"","score":0}'}}]}),
         raw(200, {"choices": []}),
@@ -36,37 +36,37 @@ FINE = Verdict(**GOOD)
 )
 def test_a_passing_fault_is_retried_and_counted(server, fault):
     server.queue(fault)
-    value, meter = ask(judge_at(server))
-    assert (value, meter.live, len(server.requests)) == (FINE, 2, 2)
-    assert [attempt.error is None for attempt in meter.attempts] == [False, True]
+    value, stats = ask(judge_at(server))
+    assert (value, stats.live, len(server.requests)) == (FINE, 2, 2)
+    assert [attempt.error is None for attempt in stats.attempts] == [False, True]
 
 
 def test_retries_are_bounded_and_spoil_one_item_only(server, model):
     server.answer = lambda request: error(500) if request.prompt == "bad" else GOOD
-    gateway = Gateway()
-    problem, meter = ask(judge_at(server, model), gateway, "bad")
-    assert type(problem) is ModelError and "Gave up after 5 attempts" in str(problem) and meter.live == 5
-    assert ask(judge_at(server, model, retries=0), gateway, "bad")[1].live == 1
-    assert ask(judge_at(server, model), gateway)[0] == FINE and gateway.stopped is None
+    limiter = CallLimiter()
+    problem, stats = ask(judge_at(server, model), limiter, "bad")
+    assert type(problem) is ModelError and "Gave up after 5 attempts" in str(problem) and stats.live == 5
+    assert ask(judge_at(server, model, retries=0), limiter, "bad")[1].live == 1
+    assert ask(judge_at(server, model), limiter)[0] == FINE and limiter.stopped is None
 
 
 def test_retry_after_is_waited_for_and_reported_apart(server):
     server.queue(rate_limit(0.05), rate_limit(0.05))
-    value, meter = ask(judge_at(server))
-    assert (value, meter.live) == (FINE, 3) and meter.waited >= 0.09
+    value, stats = ask(judge_at(server))
+    assert (value, stats.live) == (FINE, 3) and stats.waited >= 0.09
 
 
 def test_a_wait_is_visible_holds_no_slot_and_ends_when_abandoned(server):
     server.queue(rate_limit(100))
-    gateway = Gateway(max_in_flight=1)
-    activity = new_activity(gateway)
+    limiter = CallLimiter(max_in_flight=1)
+    context = new_context(limiter)
     with ThreadPoolExecutor() as pool:
-        waiting = pool.submit(ask, judge_at(server), activity=activity)
-        wait_until(lambda: activity.waiting)
-        assert activity.waiting == "rate limited, retry 1 of 4 in 100 s"
-        assert ask(judge_at(server), gateway)[0] == FINE
-        activity.abandoned = True
-    assert isinstance(waiting.result()[0], TimedOut) and activity.waiting is None and len(server.requests) == 2
+        waiting = pool.submit(ask, judge_at(server), context=context)
+        wait_until(lambda: context.waiting)
+        assert context.waiting == "rate limited, retry 1 of 4 in 100 s"
+        assert ask(judge_at(server), limiter)[0] == FINE
+        context.abandoned = True
+    assert isinstance(waiting.result()[0], TimedOut) and context.waiting is None and len(server.requests) == 2
 
 
 def test_forms_of_retry_after():
@@ -84,8 +84,8 @@ def test_googles_retry_delay_is_read_from_the_body(server):
 def test_a_wait_that_cannot_fit_is_not_begun(server):
     server.queue(rate_limit(3600), rate_limit(60))
     assert "3600 s" in str(ask(judge_at(server))[0])
-    problem, meter = ask(judge_at(server), timeout=30)
-    assert isinstance(problem, TimedOut) and "429" in str(problem) and meter.waited == 0
+    problem, stats = ask(judge_at(server), timeout=30)
+    assert isinstance(problem, TimedOut) and "429" in str(problem) and stats.waited == 0
 
 
 @pytest.mark.parametrize("fault", [stall(), drip(0.01), drip(0.01, in_headers=True)])
@@ -112,11 +112,11 @@ def test_the_deadline_ends_a_server_that_never_finishes(server, fault):
 )
 def test_what_waiting_cannot_mend_stops_that_endpoint_with_one_message(server, fault, words):
     server.queue(fault)
-    gateway = Gateway(max_in_flight=1)
-    problems = ask_all(judge_at(server), gateway, range(10))
-    assert {(type(problem), str(problem)) for problem in problems} == {(CallsStopped, gateway.stopped)}
-    assert words in gateway.stopped and len(server.requests) == 1
-    assert ask(judge_at(server, "openai/other"), gateway)[0] == FINE
+    limiter = CallLimiter(max_in_flight=1)
+    problems = ask_all(judge_at(server), limiter, range(10))
+    assert {(type(problem), str(problem)) for problem in problems} == {(CallsStopped, limiter.stopped)}
+    assert words in limiter.stopped and len(server.requests) == 1
+    assert ask(judge_at(server, "openai/other"), limiter)[0] == FINE
 
 
 @pytest.mark.parametrize(
@@ -130,18 +130,18 @@ def test_what_waiting_cannot_mend_stops_that_endpoint_with_one_message(server, f
 )
 def test_a_refusal_of_one_prompt_stops_nothing(server, fault):
     server.queue(fault)
-    gateway = Gateway()
-    problem, meter = ask(judge_at(server), gateway)
-    assert (type(problem), meter.live, gateway.stopped) == (ModelError, 1, None)
+    limiter = CallLimiter()
+    problem, stats = ask(judge_at(server), limiter)
+    assert (type(problem), stats.live, limiter.stopped) == (ModelError, 1, None)
 
 
 def test_a_server_that_is_down_stops_calls_and_none_counts_as_sent():
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
-        judge, gateway = Judge("ollama/m", "x", f"http://127.0.0.1:{unheard.getsockname()[1]}"), Gateway()
-        problem, meter = ask(judge, gateway)
-    assert isinstance(problem, CallsStopped) and "server is running" in gateway.stopped
-    assert (meter.live, len(meter.attempts)) == (0, 3)
+        judge, limiter = Judge("ollama/m", "x", f"http://127.0.0.1:{unheard.getsockname()[1]}"), CallLimiter()
+        problem, stats = ask(judge, limiter)
+    assert isinstance(problem, CallsStopped) and "server is running" in limiter.stopped
+    assert (stats.live, len(stats.attempts)) == (0, 3)
 
 
 def test_outside_a_run_a_stop_is_not_remembered(server):
@@ -154,7 +154,7 @@ def test_outside_a_run_a_stop_is_not_remembered(server):
 def test_a_server_without_schemas_refuses_once(model, monkeypatch):
     monkeypatch.setattr(retrying_request, "LOCAL_GRACE", 30)
     with StandIn(GOOD, reject=["json_schema"]) as server:
-        assert ask_all(judge_at(server, model), Gateway(), range(20), threads=20) == [FINE] * 20
+        assert ask_all(judge_at(server, model), CallLimiter(), range(20), threads=20) == [FINE] * 20
     assert [request.schema is not None for request in server.requests] == [True] + [False] * 20
     assert '"required":["reason","score"]' in server.requests[-1].system
 
@@ -162,17 +162,17 @@ def test_a_server_without_schemas_refuses_once(model, monkeypatch):
 def test_a_slow_first_reply_does_not_hold_the_others(server):
     server.hold()
     with ThreadPoolExecutor() as pool:
-        answers = pool.submit(ask_all, judge_at(server), Gateway(), range(4))
+        answers = pool.submit(ask_all, judge_at(server), CallLimiter(), range(4))
         server.wait_for_requests(4)
         server.release()
     assert answers.result() == [FINE] * 4
 
 
 def test_a_bare_400_blames_the_schema_only_if_dropping_it_helps(server):
-    gateway = Gateway()
+    limiter = CallLimiter()
     server.queue(error(400, "no"), error(400, "no"), error(400, "no"))
-    assert isinstance(ask(judge_at(server), gateway)[0], ModelError)
-    assert ask_all(judge_at(server), gateway, range(2), threads=1) == [FINE] * 2
+    assert isinstance(ask(judge_at(server), limiter)[0], ModelError)
+    assert ask_all(judge_at(server), limiter, range(2), threads=1) == [FINE] * 2
     assert [request.schema is not None for request in server.requests] == [True, False, True, False, False]
 
 
@@ -180,8 +180,8 @@ def test_one_refused_schema_does_not_cost_the_others_their_enforcement(server):
     class Odd(BaseModel):
         score: float
 
-    gateway = Gateway()
+    limiter = CallLimiter()
     server.queue(GOOD, error(400, "Invalid schema for response_format 'Odd'"))
     for schema in (Verdict, Odd, Odd, Verdict):
-        assert ask(judge_at(server), gateway, schema=schema)[0].score == 1
+        assert ask(judge_at(server), limiter, schema=schema)[0].score == 1
     assert [request.schema is not None for request in server.requests] == [True, True, False, False, True]

@@ -6,9 +6,9 @@ from pydantic import BaseModel, Field
 from evaltui import Judge
 from evaltui.core.errors import ModelError, UsageError
 from evaltui.core.settings import ProviderLimits
-from evaltui.llm.limiter import Gateway, check_limits
+from evaltui.llm.limiter import CallLimiter, check_limits
 from evaltui.results.records import JudgeCalls, Spending, Usage
-from tests.llm.helpers import GOOD, MemoryCache, Verdict, ask, ask_all, judge_at, new_activity
+from tests.llm.helpers import GOOD, MemoryCache, Verdict, ask, ask_all, judge_at, new_context
 from tests.support.project import wait_until
 from tests.support.stand_in import StandIn, error
 
@@ -18,15 +18,15 @@ FINE = Verdict(**GOOD)
 def test_a_second_run_is_free(server, model):
     cache, spent = MemoryCache(), []
     for _ in range(2):
-        gateway = Gateway(cache=cache)
-        assert ask_all(judge_at(server, model), gateway, range(3)) == [FINE] * 3
-        spent.append(gateway.spending())
+        limiter = CallLimiter(cache=cache)
+        assert ask_all(judge_at(server, model), limiter, range(3)) == [FINE] * 3
+        spent.append(limiter.spending())
     assert spent == [
         Spending({"tone": JudgeCalls(3, 0)}, (Usage(model, 270, 30),)),
         Spending({"tone": JudgeCalls(0, 3)}),
     ]
-    _, meter = ask(judge_at(server, model), gateway, "0")
-    assert (meter.model, meter.reply, meter.attempts[0].cached) == (model, '{"reason": "fine", "score": 1}', True)
+    _, stats = ask(judge_at(server, model), limiter, "0")
+    assert (stats.model, stats.reply, stats.attempts[0].cached) == (model, '{"reason": "fine", "score": 1}', True)
 
 
 def test_every_part_of_the_request_is_in_the_key_except_secrets(server):
@@ -34,7 +34,7 @@ def test_every_part_of_the_request_is_in_the_key_except_secrets(server):
         reason: str = Field(description="Be harsh")
         score: float
 
-    gateway = Gateway(cache=MemoryCache())
+    limiter = CallLimiter(cache=MemoryCache())
     with StandIn(GOOD) as other:
         changes = [
             {},
@@ -54,14 +54,14 @@ def test_every_part_of_the_request_is_in_the_key_except_secrets(server):
         ]
         for live in (1, 0):
             for change in changes:
-                assert ask(**{"judge": judge_at(server), "gateway": gateway, **change})[1].live == live, change
-    assert ask(judge_at(server, api_key="sk-rotated-0123", retries=1), gateway)[1].live == 0
+                assert ask(**{"judge": judge_at(server), "limiter": limiter, **change})[1].live == live, change
+    assert ask(judge_at(server, api_key="sk-rotated-0123", retries=1), limiter)[1].live == 0
 
 
 def test_the_key_does_not_depend_on_a_fallback_or_a_second_ask(server):
     cache, server.reject = MemoryCache(), ["json_schema"]
     server.queue("prose")
-    assert [ask(judge_at(server), Gateway(cache=cache))[1].live for _ in range(2)] == [3, 0]
+    assert [ask(judge_at(server), CallLimiter(cache=cache))[1].live for _ in range(2)] == [3, 0]
 
 
 def test_failures_are_not_kept_and_hits_are_validated_again(server):
@@ -69,47 +69,47 @@ def test_failures_are_not_kept_and_hits_are_validated_again(server):
         if reply.score < 1:
             raise ValueError("too low")
 
-    gateway = Gateway(cache=MemoryCache())
+    limiter = CallLimiter(cache=MemoryCache())
     server.queue("prose", "prose", {"reason": "", "score": 0})
-    assert isinstance(ask(judge_at(server), gateway)[0], ModelError) and not gateway.cache
-    assert ask(judge_at(server), gateway)[0].score == 0
-    value, meter = ask(judge_at(server), gateway, validate=high)
-    assert (value, meter.live, meter.cached) == (FINE, 1, 0)
+    assert isinstance(ask(judge_at(server), limiter)[0], ModelError) and not limiter.cache
+    assert ask(judge_at(server), limiter)[0].score == 0
+    value, stats = ask(judge_at(server), limiter, validate=high)
+    assert (value, stats.live, stats.cached) == (FINE, 1, 0)
 
 
 def test_fresh_asks_again_and_saves(server):
-    gateway = Gateway(cache=MemoryCache())
+    limiter = CallLimiter(cache=MemoryCache())
     server.queue({"reason": "", "score": 0})
-    assert [ask(judge_at(server), gateway, fresh=fresh)[0].score for fresh in (False, True, False)] == [0, 1, 1]
+    assert [ask(judge_at(server), limiter, fresh=fresh)[0].score for fresh in (False, True, False)] == [0, 1, 1]
     assert len(server.requests) == 2
 
 
 def test_a_targets_calls_are_not_cached_or_counted_as_judge_calls(server):
-    gateway = Gateway(cache=MemoryCache())
-    assert ask_all(judge_at(server), gateway, "aa", scorer_id=None) == [FINE] * 2
-    assert gateway.spending() == Spending({}, (), (Usage("openai/small", 180, 20),)) and not gateway.cache
+    limiter = CallLimiter(cache=MemoryCache())
+    assert ask_all(judge_at(server), limiter, "aa", scorer_id=None) == [FINE] * 2
+    assert limiter.spending() == Spending({}, (), (Usage("openai/small", 180, 20),)) and not limiter.cache
 
 
 @pytest.mark.parametrize(("first", "failures"), [(GOOD, 0), (error(413), 1)])
 def test_identical_requests_in_flight_share_a_reply_but_not_a_failure(server, first, failures):
-    gateway = Gateway(cache=MemoryCache())
-    activities = [new_activity(gateway) for _ in range(4)]
+    limiter = CallLimiter(cache=MemoryCache())
+    contexts = [new_context(limiter) for _ in range(4)]
     server.queue(first)
     server.hold()
     with ThreadPoolExecutor(4) as pool:
-        results = [pool.submit(ask, judge_at(server), activity=activity) for activity in activities]
-        wait_until(lambda: sum(bool(activity.waiting) for activity in activities) == 3)
+        results = [pool.submit(ask, judge_at(server), context=context) for context in contexts]
+        wait_until(lambda: sum(bool(context.waiting) for context in contexts) == 3)
         server.release()
     assert [result.result()[0] for result in results].count(FINE) == 4 - failures
     sent = len(server.requests)
-    assert gateway.spending().judge_calls == {"tone": JudgeCalls(sent, 4 - sent)}
+    assert limiter.spending().judge_calls == {"tone": JudgeCalls(sent, 4 - sent)}
     assert sent > 1 if failures else sent == 1
 
 
 def test_the_limit_in_flight_is_reached_and_never_passed(server):
     server.hold()
     with ThreadPoolExecutor() as pool:
-        answers = pool.submit(ask_all, judge_at(server), Gateway(max_in_flight=4), range(240), threads=80)
+        answers = pool.submit(ask_all, judge_at(server), CallLimiter(max_in_flight=4), range(240), threads=80)
         server.wait_for_requests(4)
         server.release()
     assert answers.result() == [FINE] * 240
@@ -117,18 +117,18 @@ def test_the_limit_in_flight_is_reached_and_never_passed(server):
 
 
 def test_queueing_moves_the_deadline_during_the_wait(server):
-    gateway = Gateway(max_in_flight=1)
+    limiter = CallLimiter(max_in_flight=1)
     server.hold()
     with ThreadPoolExecutor() as pool:
-        pool.submit(ask, judge_at(server), gateway)
+        pool.submit(ask, judge_at(server), limiter)
         server.wait_for_requests(1)
-        activity = new_activity(gateway)
-        deadline = activity.deadline
-        queued = pool.submit(ask, judge_at(server), activity=activity)
-        wait_until(lambda: activity.waiting and activity.deadline > deadline)
+        context = new_context(limiter)
+        deadline = context.deadline
+        queued = pool.submit(ask, judge_at(server), context=context)
+        wait_until(lambda: context.waiting and context.deadline > deadline)
         server.release()
-    value, meter = queued.result()
-    assert value == FINE and activity.deadline - deadline == pytest.approx(meter.waited, abs=1e-6)
+    value, stats = queued.result()
+    assert value == FINE and context.deadline - deadline == pytest.approx(stats.waited, abs=1e-6)
 
 
 @pytest.mark.parametrize(

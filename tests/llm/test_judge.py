@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from evaltui import Judge, Prompt, ScriptedModel, create_scorer
 from evaltui.core import secrets
 from evaltui.core.errors import ModelError, SuiteError
-from evaltui.llm.limiter import Gateway
+from evaltui.llm.limiter import CallLimiter
 from evaltui.results.records import JudgeCalls, Usage
 from evaltui.scoring.outcome import ScorerRunError
 from tests.llm.helpers import GOOD, MemoryCache, Verdict, ask, judge_at
@@ -25,13 +25,13 @@ def scorer_with(judge, schema=Verdict):
 
 
 def test_structured_reply_with_usage(server, model):
-    value, meter = ask(judge_at(server, model))
+    value, stats = ask(judge_at(server, model))
     (request,) = server.requests
     assert value == FINE
     assert (request.model, request.instructions, request.prompt) == ("small", "Rate it.", "text")
     assert request.path == {"openai": "/v1/chat/completions", "anthropic": "/v1/messages"}[model.split("/")[0]]
     assert request.schema["required"] == ["reason", "score"]
-    assert (meter.live, meter.model, meter.usage) == (1, model, [Usage(model, 90, 10)])
+    assert (stats.live, stats.model, stats.usage) == (1, model, [Usage(model, 90, 10)])
 
 
 def test_text_reply_outside_any_run(server, model):
@@ -53,8 +53,8 @@ def test_text_reply_outside_any_run(server, model):
 )
 def test_wrapped_json_needs_no_second_call(server, text):
     server.answer = text
-    value, meter = ask(judge_at(server))
-    assert (value, meter.live, meter.reply) == (FINE, 1, text)
+    value, stats = ask(judge_at(server))
+    assert (value, stats.live, stats.reply) == (FINE, 1, text)
 
 
 @pytest.mark.parametrize(
@@ -80,8 +80,8 @@ def test_an_invalid_reply_is_asked_again_once_and_is_never_a_score(server, reply
         scorer_with(judge_at(server)).run_sync(input="q", output="a")
     assert isinstance(caught.value.__cause__, ModelError)
     assert len(server.requests) == 2 and problem in server.requests[1].prompt
-    _, meter = ask(judge_at(server))
-    assert meter.reply == reply and [attempt.reply for attempt in meter.attempts] == [reply, reply]
+    _, stats = ask(judge_at(server))
+    assert stats.reply == reply and [attempt.reply for attempt in stats.attempts] == [reply, reply]
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_an_invalid_reply_is_asked_again_once_and_is_never_a_score(server, reply
 )
 def test_a_verdict_quoted_from_the_judged_text_is_not_the_judges(server, prompt, reply):
     server.answer, cache = reply, MemoryCache()
-    assert isinstance(ask(judge_at(server), Gateway(cache=cache), prompt)[0], ModelError) and not cache
+    assert isinstance(ask(judge_at(server), CallLimiter(cache=cache), prompt)[0], ModelError) and not cache
     server.answer = FINE_JSON
     assert ask(judge_at(server), prompt=prompt)[0] == FINE
 
@@ -107,20 +107,20 @@ def test_a_reason_may_mention_the_end_of_thinking(server, wrapping):
 
 def test_a_cached_reply_that_is_invalid_is_asked_for_afresh(server):
     cache = MemoryCache()
-    ask(judge_at(server), Gateway(cache=cache))
+    ask(judge_at(server), CallLimiter(cache=cache))
     (key,) = cache
     cache[key] = '{"reason": "old", "score": 0, "score": 1}'
-    value, meter = ask(judge_at(server), Gateway(cache=cache))
-    assert (value, meter.live, json.loads(cache[key])) == (FINE, 1, GOOD)
+    value, stats = ask(judge_at(server), CallLimiter(cache=cache))
+    assert (value, stats.live, json.loads(cache[key])) == (FINE, 1, GOOD)
 
 
 def test_secrets_are_withheld_from_the_provider_and_the_judge_is_told(server, model):
     one, other = "Zq81-first-0123456789", "Zq81-other-9876543210"
-    prompt, gateway = f"Use {one}, not {other} or [redacted]: {one}", Gateway(cache=MemoryCache())
-    ask(judge_at(server, model), gateway, prompt)
+    prompt, limiter = f"Use {one}, not {other} or [redacted]: {one}", CallLimiter(cache=MemoryCache())
+    ask(judge_at(server, model), limiter, prompt)
     secrets.register(one)
     secrets.register(other)
-    assert ask(judge_at(server, model), gateway, prompt)[1].cached == 1
+    assert ask(judge_at(server, model), limiter, prompt)[1].cached == 1
     server.queue("not JSON")
     assert ask(judge_at(server, model), prompt=prompt)[0] == FINE
     first, second = (f"[real secret {number}, withheld from the grader]" for number in (1, 2))
@@ -152,18 +152,18 @@ def test_validate_rejects_with_value_error_and_lets_other_errors_through(server)
     def three(reply):
         raise ValueError("expected 3 verdicts, got 1")
 
-    error, meter = ask(judge_at(server), validate=three)
-    assert isinstance(error, ModelError) and "expected 3 verdicts" in str(error) and meter.live == 2
-    error, meter = ask(judge_at(server), validate=lambda reply: {}["steps"])
-    assert isinstance(error, KeyError) and meter.live == 1
+    error, stats = ask(judge_at(server), validate=three)
+    assert isinstance(error, ModelError) and "expected 3 verdicts" in str(error) and stats.live == 2
+    error, stats = ask(judge_at(server), validate=lambda reply: {}["steps"])
+    assert isinstance(error, KeyError) and stats.live == 1
 
 
 def test_a_cut_off_reply_names_the_setting_and_is_paid_for_but_not_cached(server, model):
     server.answer, cache = cut_off(), MemoryCache()
-    error, meter = ask(judge_at(server, model), Gateway(cache=cache))
+    error, stats = ask(judge_at(server, model), CallLimiter(cache=cache))
     assert "cut off" in str(error) and "max_tokens" in str(error)
-    assert (meter.live, len(meter.usage), cache) == (1, 1, {})
-    assert meter.reply.startswith('{"reason"')
+    assert (stats.live, len(stats.usage), cache) == (1, 1, {})
+    assert stats.reply.startswith('{"reason"')
 
 
 @pytest.mark.parametrize(
@@ -193,15 +193,15 @@ def test_cached_tokens_are_part_of_the_input_in_both_protocols(server):
     blocks = [{"type": "thinking", "thinking": "hm"}, {"type": "text", "text": FINE_JSON}]
     server.queue(raw(200, {"content": blocks, "usage": usage}))
     for name in ("openai/m", "anthropic/m"):
-        value, meter = ask(judge_at(server, name))
-        assert (value, meter.usage) == (FINE, [Usage(name, 100, 5, 60)])
+        value, stats = ask(judge_at(server, name))
+        assert (value, stats.usage) == (FINE, [Usage(name, 100, 5, 60)])
 
 
 def test_thinking_that_only_the_total_counts_is_output(server):
     usage = {"prompt_tokens": 20, "completion_tokens": 151, "total_tokens": 553}
     server.queue(raw(200, {"choices": [{"finish_reason": "eos", "message": {"content": FINE_JSON}}], "usage": usage}))
-    value, meter = ask(judge_at(server, "gemini/m"))
-    assert (value, meter.usage) == (FINE, [Usage("gemini/m", 20, 533)])
+    value, stats = ask(judge_at(server, "gemini/m"))
+    assert (value, stats.usage) == (FINE, [Usage("gemini/m", 20, 533)])
 
 
 @pytest.mark.parametrize(
@@ -223,7 +223,7 @@ def test_a_prompt_that_ollama_cut_is_an_error(server, text, times, tokens_read, 
 
 def test_half_a_surrogate_pair_in_either_direction(server):
     server.answer = "a\ud83d"
-    value, _ = ask(judge_at(server), Gateway(cache=MemoryCache()), "b\ud83d", schema=None)
+    value, _ = ask(judge_at(server), CallLimiter(cache=MemoryCache()), "b\ud83d", schema=None)
     assert (value, server.requests[0].prompt) == ("a?", "b?")
 
 
@@ -235,11 +235,11 @@ def test_a_scripted_model_is_validated_counted_and_never_cached(answer):
         seen.append((request.instructions, request.prompt, request.schema))
         return answer
 
-    judge, gateway = Judge(ScriptedModel(kind), "Rate it."), Gateway(cache=MemoryCache())
-    assert [ask(judge, gateway)[0] for _ in range(2)] == [FINE, FINE]
-    assert gateway.spending().judge_calls["tone"].live == 2
+    judge, limiter = Judge(ScriptedModel(kind), "Rate it."), CallLimiter(cache=MemoryCache())
+    assert [ask(judge, limiter)[0] for _ in range(2)] == [FINE, FINE]
+    assert limiter.spending().judge_calls["tone"].live == 2
     assert seen == [("Rate it.", "text", Verdict)] * 2
-    assert (judge.label, judge.scripted, gateway.cache) == ("scripted/kind", True, {})
+    assert (judge.label, judge.scripted, limiter.cache) == ("scripted/kind", True, {})
 
 
 @pytest.mark.parametrize("function", [lambda request: None, lambda request: 1 / 0, lambda request: {"score": 1}])

@@ -2,7 +2,7 @@ import pytest
 
 from evaltui import Judge, ScriptedModel
 from evaltui.core.errors import CallsStopped, ModelError, SuiteError
-from evaltui.llm.limiter import Gateway
+from evaltui.llm.limiter import CallLimiter
 from tests.llm.helpers import GOOD, MemoryCache, ask, judge_at
 from tests.support.stand_in import KEY, StandIn, echo_key, error, raw
 
@@ -91,22 +91,22 @@ def test_a_key_function_is_called_for_each_request_and_for_no_cached_one(server,
     async def token():
         return next(tokens)
 
-    judge, gateway = judge_at(server, model, api_key=token), Gateway(cache=MemoryCache())
+    judge, limiter = judge_at(server, model, api_key=token), CallLimiter(cache=MemoryCache())
     judge.check()
     server.queue(echo_key())
-    value, meter = ask(judge, gateway)
-    assert value.score == 1 and "Token-" not in str(meter.attempts)
-    assert ask(judge, gateway)[1].cached == 1 and ask(judge, gateway, "more")[1].live == 1
+    value, stats = ask(judge, limiter)
+    assert value.score == 1 and "Token-" not in str(stats.attempts)
+    assert ask(judge, limiter)[1].cached == 1 and ask(judge, limiter, "more")[1].live == 1
     assert [request.key[-1] for request in server.requests] == ["0", "1", "2"]
     server.answer = echo_key()
-    assert "Check the api_key function" in str(ask(judge, gateway, "last")[0]) and len(server.requests) == 5
+    assert "Check the api_key function" in str(ask(judge, limiter, "last")[0]) and len(server.requests) == 5
 
 
 @pytest.mark.parametrize("function", [lambda: None, lambda: " ", lambda: "a\r\nb", lambda: 1 / 0])
 def test_a_key_function_that_fails_is_named_and_nothing_is_sent(server, function):
-    problem, meter = ask(judge_at(server, api_key=function))
+    problem, stats = ask(judge_at(server, api_key=function))
     assert isinstance(problem, ModelError) and "api_key function" in str(problem)
-    assert (meter.live, server.requests) == (0, [])
+    assert (stats.live, server.requests) == (0, [])
 
 
 @pytest.mark.parametrize(
@@ -165,17 +165,17 @@ def test_a_scripted_judge_can_be_moved_to_a_provider():
 @pytest.mark.parametrize("key", [KEY, "hunter-2", "plainword", "sk-1"])
 def test_an_echoed_key_is_masked(server, key):
     server.answer = echo_key()
-    judge, gateway = judge_at(server, api_key=key), Gateway()
-    problem, meter = ask(judge, gateway)
+    judge, limiter = judge_at(server, api_key=key), CallLimiter()
+    problem, stats = ask(judge, limiter)
     assert "[redacted]" in str(problem)
-    assert key not in f"{problem} {gateway.stopped} {meter.attempts} {judge!r} {endpoint_of(judge)!r}"
+    assert key not in f"{problem} {limiter.stopped} {stats.attempts} {judge!r} {endpoint_of(judge)!r}"
 
 
 def test_a_key_is_masked_in_replies_the_cache_and_errors_that_are_cut_short(server):
     judge, cache = judge_at(server, headers={"Authorization": f"Bearer {KEY}"}), MemoryCache()
     server.queue({"reason": KEY, "score": 1}, error(413, "x" * 385 + KEY))
-    value, meter = ask(judge, Gateway(cache=cache))
-    assert value.reason == "[redacted]" and KEY not in f"{cache} {meter.reply}"
+    value, stats = ask(judge, CallLimiter(cache=cache))
+    assert value.reason == "[redacted]" and KEY not in f"{cache} {stats.reply}"
     assert KEY[:8] not in str(ask(judge)[0])
 
 
@@ -189,16 +189,16 @@ def test_the_token_limit_goes_under_the_providers_name_for_it(server, name, fiel
 
 
 def test_a_server_that_wants_the_other_name_is_remembered(server):
-    server.reject, gateway = ["max_completion_tokens"], Gateway()
-    assert [ask(judge_at(server, max_tokens=9), gateway)[1].live for _ in range(2)] == [2, 1]
+    server.reject, limiter = ["max_completion_tokens"], CallLimiter()
+    assert [ask(judge_at(server, max_tokens=9), limiter)[1].live for _ in range(2)] == [2, 1]
     assert server.requests[-1].body["max_tokens"] == 9
 
 
 def test_no_sampling_setting_is_sent_unasked_and_a_refused_one_is_named(server, model):
     server.reject = ["temperature", "top_p"]
     assert ask(judge_at(server, model))[0].score == 1
-    problem, meter = ask(judge_at(server, model, temperature=0))
-    assert isinstance(problem, CallsStopped) and "remove `temperature`" in str(problem) and meter.live == 1
+    problem, stats = ask(judge_at(server, model, temperature=0))
+    assert isinstance(problem, CallsStopped) and "remove `temperature`" in str(problem) and stats.live == 1
 
 
 def test_extra_body_joins_the_request_and_keeps_the_schema(server):

@@ -5,7 +5,7 @@ from pydantic import TypeAdapter
 
 from evaltui import Agent, Judge
 from evaltui.core.errors import CallsStopped, ModelError
-from evaltui.llm.limiter import Gateway
+from evaltui.llm.limiter import CallLimiter
 from evaltui.results.records import Usage
 from evaltui.traces.messages import Message, ToolCall
 from tests.llm.helpers import GOOD, Verdict, ask, judge_at, working
@@ -32,14 +32,14 @@ def reasoning_model(request):
 
 
 def test_an_agent_moves_to_responses_once_and_a_judge_stays(server):
-    server.answer, gateway = reasoning_model, Gateway()
+    server.answer, limiter = reasoning_model, CallLimiter()
     options = {"max_tokens": 500, "extra_body": {"reasoning_effort": "low"}}
     agent = Agent("openai/small", "Help.", [hours], base_url=server.url, **options)
     for _ in range(2):
-        with working(gateway, None):
+        with working(limiter, None):
             first, last = agent("When?")
         assert (first.tool_calls[0].result, last.content) == ("9 to 5", "At 9.")
-    ask(judge_at(server), gateway)
+    ask(judge_at(server), limiter)
     assert [request.protocol for request in server.requests] == ["openai", *["responses"] * 4, "openai"]
     body = server.requests[2].body
     assert (body["reasoning"], body["max_output_tokens"], body["store"]) == ({"effort": "low"}, 500, False)
@@ -60,9 +60,9 @@ def test_history_is_written_as_items(server):
 def test_an_address_can_choose_responses_and_keeps_the_environments_key(server, monkeypatch):
     for name, value in server.environment.items():
         monkeypatch.setenv(name, value)
-    value, meter = ask(Judge("openai/m", "Rate it.", f"{server.url}/responses"))
+    value, stats = ask(Judge("openai/m", "Rate it.", f"{server.url}/responses"))
     (request,) = server.requests
-    assert (value, meter.usage) == (Verdict(**GOOD), [Usage("openai/m", 90, 10)])
+    assert (value, stats.usage) == (Verdict(**GOOD), [Usage("openai/m", 90, 10)])
     assert (request.path, request.key, request.instructions) == ("/v1/responses", KEY, "Rate it.")
     assert ResponseFormatTextJSONSchemaConfig.model_validate(request.body["text"]["format"]).strict
     TypeAdapter(list[ResponseOutputItem]).validate_python(Reply("a", [("b", {})]).body(request)["output"])

@@ -91,8 +91,8 @@ def test_what_strict_mode_cannot_express_is_named(model, protocol, words):
 
 def test_a_free_form_dict_is_asked_for_in_the_prompt(server, model):
     server.answer = {"counts": {"a": 1}}
-    value, meter = ask(judge_at(server, model), schema=create_model("M", counts=(dict[str, int], ...)))
-    assert (value.counts, meter.live, server.requests[0].schema) == ({"a": 1}, 1, None)
+    value, stats = ask(judge_at(server, model), schema=create_model("M", counts=(dict[str, int], ...)))
+    assert (value.counts, stats.live, server.requests[0].schema) == ({"a": 1}, 1, None)
     assert "counts" in server.requests[0].system
 
 

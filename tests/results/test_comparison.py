@@ -2,7 +2,7 @@ import pytest
 
 from evaltui.analysis.comparison import check_baseline, compare_runs, compare_suites
 from evaltui.core.errors import UsageError
-from evaltui.results.records import Ending, Usage
+from evaltui.results.records import SuiteEnd, Usage
 from tests.support.states import (
     errored,
     gate,
@@ -97,7 +97,7 @@ def test_two_targets_compare_by_latency_and_tokens():
         (run(named({"a": 1}), shard=(1, 2)), "shard 1/2"),
         (run(named({"a": 1}), interrupted=True), "interrupted"),
         (run(named({"a": 1}, unfinished=["b"])), "cut short"),
-        (run(named({"a": 1}, ending=Ending(cut_short="cap"))), "cut short"),
+        (run(named({"a": 1}, ending=SuiteEnd(cut_short="cap"))), "cut short"),
         (run(named({"a": 1}), unloaded_suite()), "did not load"),
         (run(named({"a": errored()})), "no scores"),
         (run(), "no scores"),

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from evaltui.analysis.merging import merge
 from evaltui.analysis.report import run_report
 from evaltui.core.errors import UsageError
-from evaltui.results.records import Ending, JudgeCalls, Usage
+from evaltui.results.records import JudgeCalls, SuiteEnd, Usage
 from tests.support import states
 
 
@@ -100,6 +100,6 @@ def test_a_broken_shard_breaks_the_merge(fault, code):
     elif fault == "unloaded":
         broken.suites = [states.unloaded_suite("demo_suite")]
     else:
-        broken.suites[0].end(Ending(cut_short="cap") if fault == "cut short" else Ending(error="killed"))
+        broken.suites[0].end(SuiteEnd(cut_short="cap") if fault == "cut short" else SuiteEnd(error="killed"))
     merged = merge(parts)
     assert (merged.exit_code(), merged.verdict, merged.suites[0].complete) == (code, None, False)

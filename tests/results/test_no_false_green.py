@@ -13,7 +13,7 @@ from evaltui.reports.github import annotations
 from evaltui.reports.junit import junit_chunks
 from evaltui.reports.markdown import markdown_report
 from evaltui.reports.terminal import print_summary
-from evaltui.results.records import Bounds, Ending, RunInfo, RunReport
+from evaltui.results.records import Bounds, RunInfo, RunReport, SuiteEnd
 from evaltui.results.verdict import Coverage, Figure, decide
 from tests.support.project import Project
 from tests.support.states import errored, item, run, skipped, suite, suite_of_scores, threshold, tracked
@@ -42,7 +42,7 @@ def checked(before, after):
 
 def test_the_verdict_is_a_function_of_figures():
     figures = [Figure("f1", "threshold", Bounds(min=0.8), 0.5, 9, missing_evidence=1)]
-    decision = decide(figures, Coverage(10, 10, Ending(), unproven=1))
+    decision = decide(figures, Coverage(10, 10, SuiteEnd(), unproven=1))
     assert (decision.verdict, decision.complete) == ("scored", False)
     assert [reason.kind for reason in decision.reasons] == ["threshold_missed", "missing_evidence"]
 

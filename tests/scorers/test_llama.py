@@ -5,7 +5,7 @@ import re
 import pytest
 
 from evaltui import Judge, ScorerRunError
-from evaltui.context.call import Activity, Scope, current
+from evaltui.context.call import CallContext, ItemContext, current
 from evaltui.core.errors import ModelError
 from tests.support.llama import llama_url  # noqa: F401
 from tests.support.scoring import EVERY_JUDGE, Script, staged
@@ -39,14 +39,14 @@ def test_the_server_enforces_every_schema(name, llama_url):  # noqa: F811
     if "analyze" not in asked:  # the first reply gave it nothing to judge, so send the request that a good one leads to
         script = Script(*replies)
         make(script.model).run_sync(run)
-        request, activity = script.requests[-1], Activity(Scope(), name)
-        activity.begin("analyze")
-        token = current.set(activity)
+        request, context = script.requests[-1], CallContext(ItemContext(), "scorer", name)
+        context.begin("analyze")
+        token = current.set(context)
         try:
             scorer.judge.ask(request.prompt, request.schema)
         except ModelError as error:
             assert re.search(WEAK_MODEL, str(error))
         finally:
             current.reset(token)
-        assert opens_as(request.schema, activity.meter.reply)
-        assert not any("400" in (attempt.error or "") for attempt in activity.meter.attempts)
+        assert opens_as(request.schema, context.meter.reply)
+        assert not any("400" in (attempt.error or "") for attempt in context.meter.attempts)

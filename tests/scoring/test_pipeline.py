@@ -21,7 +21,7 @@ from evaltui import (
     not_scorable,
 )
 from evaltui.context.awaiting import Driver
-from evaltui.context.call import Scope
+from evaltui.context.call import ItemContext
 from evaltui.scoring.pipeline import ScorerCall
 from evaltui.traces.messages import Recorded
 from tests.support.scoring import Script, agent_run, lacks_evidence
@@ -233,5 +233,5 @@ def test_an_exit_in_a_step_is_that_steps_error():
     def leave(ctx):
         raise SystemExit(0)
 
-    record = Driver(ScorerCall(Scope(), "s", BASE.generate_score(leave), {}, Run(output="a")).run()).run()
+    record = Driver(ScorerCall(ItemContext(), "s", BASE.generate_score(leave), {}, Run(output="a")).run()).run()
     assert record.score is None and "SystemExit" in record.error

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from textual import events
 
 from evaltui.core.settings import Settings
-from evaltui.results.records import Ending, JudgeCalls, Usage
+from evaltui.results.records import JudgeCalls, SuiteEnd, Usage
 from evaltui.results.suite_state import SuiteState
 from evaltui.tui.app import Dashboard
 from tests.support import states
@@ -153,4 +153,4 @@ def finish(suite, finished):
     for index, item in enumerate(finished.items):
         if suite.items[index] is None:
             suite.add(index, item)
-    suite.end(Ending(duration_ms=40.0))
+    suite.end(SuiteEnd(duration_ms=40.0))

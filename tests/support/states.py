@@ -7,7 +7,6 @@ from evaltui.reports.json_report import json_chunks
 from evaltui.results.records import (
     NO_CALLS,
     Bounds,
-    Ending,
     ErrorDetail,
     ItemResult,
     JudgeCalls,
@@ -18,6 +17,7 @@ from evaltui.results.records import (
     Selection,
     Spending,
     StepResult,
+    SuiteEnd,
     SuitePlan,
     Usage,
     total_usage,
@@ -81,7 +81,7 @@ def suite(scorers, items, *, name="demo", unfinished=(), ending=None, is_shard=F
                 calls[key] += done.judge_calls
                 usage += done.usage
     state.spending = Spending(calls, total_usage(usage), total_usage([one for each in items for one in each.usage]))
-    state.end(ending or Ending(duration_ms=40.0))
+    state.end(ending or SuiteEnd(duration_ms=40.0))
     return state
 
 
@@ -97,7 +97,7 @@ def suite_of_scores(info, scores, **fields):
 
 def unloaded_suite(name="broken", message="SyntaxError: invalid syntax"):
     detail = ErrorDetail("suite", None, f"{name}_suite.py", 2, ">    2 | def (")
-    return suite([], [], name=name, ending=Ending(error=message, error_detail=detail))
+    return suite([], [], name=name, ending=SuiteEnd(error=message, error_detail=detail))
 
 
 def run(*suites, filter=None, shard=None, **info):

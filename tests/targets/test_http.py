@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from evaltui import Case, HttpTarget, SuiteError
-from evaltui.context.call import Activity, Scope, current
+from evaltui.context.call import CallContext, ItemContext, current
 from evaltui.core import secrets
 from evaltui.core.errors import TimedOut
 from evaltui.targets.http import HttpTargetError
@@ -119,9 +119,9 @@ def test_a_service_that_is_down():
 def test_the_items_deadline_ends_the_wait(service):
     service.status = None
     service.open.clear()
-    activity = Activity(Scope(timeout=0.1), None)
-    activity.begin("target")
-    token = current.set(activity)
+    context = CallContext(ItemContext(timeout=0.1), "target")
+    context.begin("target")
+    token = current.set(context)
     try:
         with pytest.raises(TimedOut):
             HttpTarget(service.url)("q")

@@ -7,7 +7,7 @@ from typing import ClassVar
 from textual.binding import BindingType
 from textual.geometry import Region
 
-from evaltui.analysis.comparison import Comparison
+from evaltui.analysis.comparison import RunComparison
 from evaltui.core.text import one_line
 from evaltui.presentation import changes, formatting, marks
 from evaltui.presentation.differences import KINDS, CaseChange, Differences, case_nodes, find_differences
@@ -57,7 +57,7 @@ class _MeansPanel(ListPanel):
         header, rows = table(columns, width)
         self.headers = [header] if rows else []
         self.set_rows(rows)
-        self.placeholder = [changes.conclusion(Comparison([comparison]))]
+        self.placeholder = [changes.conclusion(RunComparison([comparison]))]
         self.corner = [marks.STALE] if self.found.after.suite.stale else self.placeholder if scorers else ()
         notes = [*comparison.not_compared, *reversed(changes.suite_notes(comparison))]
         self.caption = [(one_line(formatting.joined(notes), 400), "warn" if comparison.not_compared else "dim")]
