@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from evaltui.scoring.run import Run
-from evaltui.traces.messages import Message, MessageRole, Recorded, ToolCall, Trajectory, TrajectoryStep
+from evaltui.traces.messages import Message, MessageRole, ToolCall, Trajectory, TrajectoryStep
+from evaltui.traces.trace import Trace
 
 __all__ = ["create_agent_test_run", "create_test_message", "create_tool_invocation", "create_trajectory_test_run"]
 
@@ -34,7 +35,7 @@ def create_tool_invocation(
 
 def create_agent_test_run(*, input_messages: Any = (), output: Any = "", **run_fields: Any) -> Run:
     """Build a run whose tool calls can be seen, so an `output` without calls means that none was made."""
-    defaults: dict[str, Any] = {"input": input_messages or None, "recorded": Recorded(tools_visible=True)}
+    defaults: dict[str, Any] = {"input": input_messages or None, "trace": Trace(tool_evidence="all")}
     return Run(output="" if isinstance(output, list | tuple) and not output else output, **defaults | run_fields)
 
 
@@ -44,9 +45,8 @@ def create_trajectory_test_run(
     """Build a run that took these steps. A name stands for a tool call, and a dict for `TrajectoryStep`'s fields."""
     if not isinstance(trajectory, Trajectory):
         trajectory = Trajectory(tuple(map(_as_step, trajectory)))
-    calls = tuple(_as_call(step) for step in trajectory.walk() if step.step_type == "tool_call")
-    recorded = Recorded(calls, trajectory.steps, tools_visible=True, total_tokens=trajectory.total_tokens)
-    defaults: dict[str, Any] = {"recorded": recorded, "latency_ms": trajectory.total_duration_ms}
+    trace = Trace.of_steps(trajectory.steps, total_tokens=trajectory.total_tokens)
+    defaults: dict[str, Any] = {"trace": trace, "latency_ms": trajectory.total_duration_ms}
     return create_agent_test_run(**defaults | run_fields)
 
 
@@ -58,9 +58,3 @@ def _as_step(step: TrajectoryStep | ToolCall | Mapping[str, Any] | str) -> Traje
         fields: dict[str, Any] = {"step_type": "tool_call", **step, "children": children}
         return TrajectoryStep(**fields)
     return TrajectoryStep.of_call(ToolCall(step) if isinstance(step, str) else step)
-
-
-def _as_call(step: TrajectoryStep) -> ToolCall:
-    error = step.error or (None if step.success else "the call failed")
-    args = {} if step.tool_args is None else step.tool_args
-    return ToolCall(step.name, args, step.tool_result, error, duration_ms=step.duration_ms)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from time import monotonic
 
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from evaltui.context.call import CallContext, CallRole, ItemContext, current, milliseconds
+from evaltui.context.spans import OpenSpan, TargetCall
 from evaltui.core.errors import ModelError, SuiteError
 from evaltui.core.locations import Location
 from evaltui.core.secrets import redact
@@ -20,6 +22,7 @@ from evaltui.llm.request import REFUSED, ModelReply, ModelRequest
 from evaltui.llm.retrying_request import RetryingRequest
 from evaltui.llm.scripted import ScriptedModel
 from evaltui.results.records import Attempt
+from evaltui.traces.messages import Message
 
 
 def current_context(role: CallRole) -> CallContext:
@@ -66,7 +69,21 @@ class Client:
         return resolved[1]
 
     def complete(self, request: ModelRequest, endpoint: Endpoint | None, context: CallContext) -> ModelReply:
-        """Get one whole reply, and record it as the call's last attempt. Raises for one that is unusable."""
+        """Get one whole reply, and record it as an attempt and, for a target, as a span. Raises if it is unusable."""
+        if not isinstance(context, TargetCall) or context.recorder is None:
+            return self._complete(request, endpoint, context)
+        tools = [to_builtins(tool) for tool in request.tools]
+        asked = {"system": request.instructions, "messages": request.messages, "tools": tools}
+        usages = context.ensure_stats().usage
+        with OpenSpan(context.recorder, "model", self.options.label, asked) as span:
+            counted = len(usages)
+            reply = self._complete(request, endpoint, context)
+            calls = tuple(replace(call, finished=False) for call in reply.tool_calls)
+            span.update(output=Message("assistant", reply.text, calls, reply.reasoning))
+            span.update(usage=usages[-1] if len(usages) > counted else None)
+        return reply
+
+    def _complete(self, request: ModelRequest, endpoint: Endpoint | None, context: CallContext) -> ModelReply:
         stats = context.ensure_stats()
         stats.model = self.options.label
         if endpoint is None:

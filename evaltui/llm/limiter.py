@@ -81,7 +81,7 @@ def check_limits(limits: Mapping[str, ProviderLimits]) -> None:
 
 
 class CallLimiter:
-    """Admits and counts one suite's model calls, from any thread. `stopped` holds the first reason why calls cannot go on."""
+    """Admits and counts one suite's model calls, from any thread. `stopped` says why they cannot go on."""
 
     def __init__(
         self,
@@ -202,7 +202,7 @@ class CallLimiter:
 
 
 class _OutsideRuns(CallLimiter):
-    """Serves calls outside any run. It lasts as long as the process, so a server that was down gets another try."""
+    """Serves calls outside any run. It outlasts them all, so a server that was down gets another try."""
 
     def stop(self, state: EndpointState, message: str) -> CallsStopped:
         return CallsStopped(message)

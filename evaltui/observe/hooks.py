@@ -55,7 +55,7 @@ def _called_from(modules: tuple[str, ...]) -> bool:
     return False
 
 
-def _watch_audit_events() -> None:
+def _watch_audit_events() -> None:  # noqa: C901
     def opened(given: object, mode: object, flags: int) -> None:
         if (path := observer.path_of(given)) is None:
             return

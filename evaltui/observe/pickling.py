@@ -12,6 +12,8 @@ from typing import Any
 from evaltui.observe.project import namespace_of
 from evaltui.observe.reach import Reach
 from evaltui.observe.shared_state import is_machinery
+from evaltui.traces.messages import ToolCall, TrajectoryStep
+from evaltui.traces.trace import Trace
 
 Name = tuple[str, str]  # a module, and a global in it
 Route = tuple[str | int, ...]  # a module, then attributes and indexes
@@ -70,7 +72,20 @@ def _routes(reach: Reach) -> dict[int, Route]:
     return routes
 
 
+def _trace_of_version_1(
+    calls: tuple[ToolCall, ...], steps: tuple[TrajectoryStep, ...], tools_visible: bool, total_tokens: int | None
+) -> Trace:
+    return Trace.of_steps(steps, calls, "marked" if tools_visible else "none", total_tokens)
+
+
 class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if module == "evaltui.messages.types":  # where version 1 of the store has its messages
+            if name == "Recorded":
+                return _trace_of_version_1
+            module = ToolCall.__module__
+        return super().find_class(module, name)
+
     def persistent_load(self, route: Route) -> Any:
         value: Any = import_module(str(route[0]))
         for step in route[1:]:

@@ -16,6 +16,7 @@ from evaltui.presentation.tree import Field, Nodes, Section
 from evaltui.presentation.values import preview
 from evaltui.results.records import ItemResult, Span
 from evaltui.traces.messages import Message, ToolCall
+from evaltui.traces.trace import call_of
 
 
 class _ModelInput(Struct):
@@ -82,7 +83,7 @@ class Timeline:
 
     def _span(self, index: int) -> Section:
         span = self._spans[index]
-        call = ToolCall(span.name, span.input, span.output, span.error, span.call_id, span.finished, span.duration_ms)
+        call = call_of(span)
 
         def nested() -> Nodes:
             return map(self._span, self._children[index])

@@ -19,4 +19,4 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("evaltui") or config.getoption("evaltui_strict") or config.getini("evaltui"):
         from evaltui.pytest_plugin.collection import Collector
 
-        config.pluginmanager.register(Collector(config), "evaltui-collector")
+        config.pluginmanager.register(Collector(config, ScoredWarning), "evaltui-collector")

@@ -12,21 +12,22 @@ import pytest
 
 from evaltui.core.errors import UsageError
 from evaltui.core.text import one_line
-from evaltui.pytest_plugin import ScoredWarning
 from evaltui.pytest_plugin.runs import SuiteRuns
 from evaltui.reports.terminal import suite_failure_text
 from evaltui.results.suite_state import SuiteState
 from evaltui.session.requests import suite_files
 from evaltui.suites.discovery import SUFFIX, discover
 
+_SCORED_WARNING = pytest.StashKey[type[Warning]]()
 _RUNS = pytest.StashKey[SuiteRuns]()
 
 
 class Collector:
     """The hooks that are registered only when the plugin is on."""
 
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, config: pytest.Config, scored_warning: type[Warning]) -> None:
         self._config = config
+        config.stash[_SCORED_WARNING] = scored_warning
         self._configured_files: set[str] | None = None
         self._seen: dict[str, Path] = {}
 
@@ -145,7 +146,8 @@ class SuiteTest(_Test):
         for message in runs.new_warnings():
             self._warn(UserWarning(one_line(message, 1000)))
         if suite.verdict == "scored":
-            self._warn(ScoredWarning(one_line(f"{suite.name} is scored: {'; '.join(suite.reasons())}", 1000)))
+            warning = self.config.stash[_SCORED_WARNING]
+            self._warn(warning(one_line(f"{suite.name} is scored: {'; '.join(suite.reasons())}", 1000)))
 
     def _warn(self, warning: Warning) -> None:
         try:

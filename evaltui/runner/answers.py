@@ -1,4 +1,4 @@
-"""Calls the target for one case, and turns its answers into the runs that scorers see."""
+"""Turns a target's answers into the runs that scorers see."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from evaltui.core.errors import EvaltuiError
-from evaltui.scoring.run import Run
+from evaltui.results.records import Span
+from evaltui.scoring.run import Run, view_of
 from evaltui.suites.planning import PlannedCase
 from evaltui.traces import reading
-from evaltui.traces.messages import NOTHING_RECORDED, Conversation, Message, Recorded
+from evaltui.traces.messages import Conversation, Message
+from evaltui.traces.trace import EMPTY_TRACE, ToolEvidence, Trace
 
 
 class Answer(NamedTuple):
@@ -18,11 +20,11 @@ class Answer(NamedTuple):
 
     output: Any
     duration_ms: float | None  # None for an output that came with the case
-    recorded: Recorded = NOTHING_RECORDED
+    trace: Trace = EMPTY_TRACE
 
     def as_row(self) -> tuple[Any, ...]:
-        """The arguments that make it again. Most answers record nothing, and are then much quicker to store."""
-        return self[:2] if self.recorded is NOTHING_RECORDED else self[:]
+        """Return the arguments that make it again. Most answers record nothing, and are then much quicker to store."""
+        return self[:2] if self.trace is EMPTY_TRACE else self[:]
 
 
 def recorded_answer(planned: PlannedCase) -> Answer:
@@ -36,7 +38,7 @@ def recorded_answer(planned: PlannedCase) -> Answer:
         raise EvaltuiError(
             "the log has no assistant message after its first user message, so there is nothing to score."
         )
-    return Answer(Conversation(output), None, Recorded(tools_visible=True))
+    return Answer(Conversation(output), None, Trace(tool_evidence="all"))
 
 
 def _opening(log: tuple[Message, ...]) -> tuple[Message, ...]:
@@ -61,7 +63,7 @@ def _each_turn(planned: PlannedCase, trial: int, answers: list[Answer], *, visib
 def turn_run(
     planned: PlannedCase, trial: int, question: Any, answer: Answer, history: tuple[Message, ...], *, visible: bool
 ) -> Run:
-    case = planned.case
+    case, trace = planned.case, answer.trace
     return Run(
         input=question,
         output=answer.output,
@@ -74,7 +76,7 @@ def turn_run(
         trial=trial,
         latency_ms=answer.duration_ms,
         history=history,
-        recorded=replace(answer.recorded, tools_visible=True) if visible else answer.recorded,
+        trace=replace(trace, tool_evidence="marked") if visible and trace.tool_evidence == "none" else trace,
     )
 
 
@@ -93,15 +95,26 @@ def whole_run(turns: list[Run]) -> Run:
     first = turns[0]
     if len(turns) == 1:
         return first
-    tokens = [turn.seen_trajectory.total_tokens for turn in turns]
-    recorded = Recorded(
-        tool_calls=tuple(tool_call for turn in turns for tool_call in turn.recorded.tool_calls),
-        steps=tuple(step for turn in turns for step in turn.recorded.steps),
-        tools_visible=any(turn.tools_visible for turn in turns),
-        total_tokens=None if None in tokens else sum(filter(None, tokens)),
-    )
+    views = [view_of(turn) for turn in turns]
+    tokens, evidence = [view.total_tokens for view in views], {view.tool_evidence for view in views}
+    best: ToolEvidence = "all" if "all" in evidence else "marked" if "marked" in evidence else "none"
+    spans = spans_of_turns([view.spans for view in views])
+    trace = Trace(spans, best, None if None in tokens else sum(filter(None, tokens)))
     return first.replace(
         output=Conversation(reading.without_closing_turns(turns[-1].messages[len(first.input_messages) :])),
         latency_ms=sum(turn.latency_ms or 0 for turn in turns),
-        recorded=recorded,
+        trace=trace,
+    )
+
+
+def spans_of_turns(turns: list[tuple[Span, ...]]) -> tuple[Span, ...]:
+    """Join the spans of a conversation's turns, giving each its turn and an id that no other turn has."""
+    if len(turns) == 1:
+        return turns[0]
+    return tuple(
+        replace(
+            span, turn=turn, id=f"{turn + 1}:{span.id}", parent_id=span.parent_id and f"{turn + 1}:{span.parent_id}"
+        )
+        for turn, spans in enumerate(turns)
+        for span in spans
     )

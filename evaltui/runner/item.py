@@ -9,20 +9,21 @@ from msgspec.structs import replace
 
 from evaltui.context.awaiting import Driver
 from evaltui.context.call import CallContext, ItemContext, milliseconds
+from evaltui.context.spans import TargetCall
 from evaltui.core.errors import TimedOut
-from evaltui.core.locations import Location, display_path
+from evaltui.core.locations import Location
 from evaltui.core.secrets import redact
 from evaltui.core.values import to_data
 from evaltui.results.events import ItemProgress
 from evaltui.results.failures import describe
 from evaltui.results.records import ErrorDetail, ItemResult, ScorerInfo, ScorerResult, Usage, total_usage
-from evaltui.runner.answers import Answer, readable_turns, recorded_answer, turn_runs, whole_run
+from evaltui.runner.answers import Answer, readable_turns, recorded_answer, spans_of_turns, turn_runs, whole_run
+from evaltui.runner.item_record import answer_fields, case_record, reported_usage, span_fields
 from evaltui.runner.produce import produce
 from evaltui.scoring.pipeline import ScorerCall
 from evaltui.scoring.run import Run
 from evaltui.suites.planning import PlannedCase, RunnableSuite
 from evaltui.targets.inspection import location_of
-from evaltui.targets.recording import TargetCall
 
 MAX_LOG_CHARACTERS = 100_000
 
@@ -159,9 +160,9 @@ class Item:
 
     def awaiting_tool_evidence(self) -> list[str]:
         """The scorers that would have a score if the target's tool calls were known to be visible."""
-        if self.run is None or all(turn.recorded.tools_visible for turn in self._turns):
+        if self.run is None or all(turn.trace.tool_evidence != "none" for turn in self._turns):
             return []
-        return [key for key, each in self.results.items() if each.not_scorable and each.not_scorable.tools_unseen]
+        return [key for key, result in self.results.items() if result.not_scorable and result.not_scorable.tools_unseen]
 
     def accept_tool_evidence(self) -> None:
         for key in self.awaiting_tool_evidence():
@@ -190,63 +191,27 @@ class Item:
         return logs if len(logs) <= MAX_LOG_CHARACTERS else "…\n" + logs[-MAX_LOG_CHARACTERS:]
 
     def _describe(self, run: Run | None, turns: list[Run]) -> ItemResult:
-        case, where = self.planned.case, self.planned.case.where
-        given = case.input if case.input is not None else case.messages or case.questions
-        return ItemResult(
-            self.planned.id,
-            self.item_context.trial,
-            to_data(given),
-            None if run is None else to_data(turns[-1].output),
-            self.reused,
-            None,
-            {},
-            self.planned.position,
-            ground_truth=to_data(case.ground_truth),
-            context=to_data(case.context),
-            expected_trajectory=to_data(case.expected_trajectory),
-            request_context=to_data(case.request_context),
-            metadata=to_data(case.metadata) if case.metadata else None,
-            file=display_path(where.file) if where else None,
-            line=where.line if where else None,
-            **self._describe_target(run, turns),
-        )
-
-    def _describe_target(self, run: Run | None, turns: list[Run]) -> dict[str, Any]:
-        fields: dict[str, Any] = {}
+        fields = self._unanswered_fields() if run is None else answer_fields(run, turns[-1])
         context = self._target_call
         if context and context.stats:
             fields.update(waited_ms=milliseconds(context.stats.waited), usage=total_usage(context.stats.usage))
+        elif run is not None and type(run.output) is not str:
+            fields["usage"] = total_usage(self.reported_usage(turns))
         if self.item_context.logs:
             fields["logs"] = self._logs()
-        if run is None:
-            if context and context.recorder and self._failure:  # what it did before it failed
-                fields["trajectory"] = _as_data(context.recorder.close().steps)
-            if self._turns:
-                fields["messages"] = _as_data(self._turns[-1].messages)
-            return fields
-        fields["duration_ms"] = run.latency_ms or 0.0
-        if type(run.output) is str and type(run.input) is str and not run.recorded.steps:
-            return fields
-        if type(turns[-1].output) is not str:
-            fields["output_text"] = to_data(run.output_text)
-        if len(run.messages) > 2 or run.seen_tool_calls or any(message.reasoning for message in run.messages):
-            fields["messages"] = _as_data(run.messages)
-        fields["trajectory"] = _as_data(run.seen_trajectory.steps)
-        if "usage" not in fields and (usages := self.reported_usage(turns)):
-            fields["usage"] = total_usage(usages)
-        return fields
+        return case_record(self.planned, self.item_context.trial, reused=self.reused, **fields)
+
+    def _unanswered_fields(self) -> dict[str, Any]:
+        """What the target did before it failed."""
+        context, turns = self._target_call, self._turns
+        if not (context and context.recorder and self._failure):
+            return {}
+        spans = [turn.spans for turn in turns]
+        if len(turns) < len(self.planned.case.questions):
+            spans.append(context.recorder.close().spans)
+        messages = turns[-1].messages if turns else ()
+        return {"messages": tuple(map(to_data, messages)), **span_fields(spans_of_turns(spans))}
 
     def reported_usage(self, turns: list[Run] | None = None) -> list[Usage]:
-        """Tokens that the target's own client reported, in this run."""
-        if self.reused or self._runnable.target is None:
-            return []
-        readings = [turn.reading for turn in turns or self._turns if type(turn.output) is not str]
-        return [
-            Usage(each.model or "unknown", each.input_tokens, each.output_tokens or 0)
-            for each in readings
-            if each.input_tokens is not None
-        ]
-
-
-def _as_data(structs: tuple[Any, ...]) -> tuple[dict[str, Any], ...]:
-    return tuple(map(to_data, structs))
+        """The tokens that the target's own client reported, in this run."""
+        return [] if self.reused or self._runnable.target is None else reported_usage(turns or self._turns)

@@ -6,15 +6,14 @@ from time import monotonic
 from typing import Any
 from uuid import UUID
 
-from msgspec.structs import replace
-
 from evaltui.context.awaiting import ON_THREAD, invoke
 from evaltui.context.call import current, milliseconds
+from evaltui.context.spans import SpanRecorder, TargetCall
 from evaltui.core.errors import EvaltuiError
 from evaltui.core.values import private_copy
 from evaltui.runner.answers import Answer, turn_run
 from evaltui.suites.planning import PlannedCase, RunnableSuite
-from evaltui.targets.recording import Recorder, TargetCall
+from evaltui.targets.built_in import BuiltInTarget
 from evaltui.traces import reading
 from evaltui.traces.messages import Message
 
@@ -37,7 +36,7 @@ async def produce(runnable: RunnableSuite, planned: PlannedCase, context: Target
                     asked = planned.case.questions[len(answers) - 1]
                     history = turn_run(planned, 0, asked, answers[-1], history, visible=False).messages
                 extras["history"] = (
-                    history if getattr(target, "takes_messages", False) is True else reading.to_chat(history)
+                    history if isinstance(target, BuiltInTarget) and target.takes_messages else reading.to_chat(history)
                 )
             answers.append(await _call_once(target, private_copy(question), extras, context))
     finally:
@@ -46,15 +45,15 @@ async def produce(runnable: RunnableSuite, planned: PlannedCase, context: Target
 
 async def _call_once(target: Any, question: Any, extras: dict[str, Any], context: TargetCall) -> Answer:
     stats = context.stats
-    waited, used = (stats.waited, len(stats.usage)) if stats else (0.0, 0)
+    waited = stats.waited if stats else 0.0
     context.begin("target")
     context.stats = stats  # it covers all the turns
-    recorder = context.recorder = Recorder()
+    recorder = context.recorder = SpanRecorder(context.origin)
     try:
         output = await invoke(target, question, **extras)
     finally:
         ended = monotonic()
-        recorded = recorder.close()
+        trace = recorder.close()
     if ended > context.deadline:
         raise context.timed_out()
     if output is None:
@@ -65,7 +64,5 @@ async def _call_once(target: Any, question: Any, extras: dict[str, Any], context
         recorder.check_attribution()
     if stats := context.stats:
         ended -= stats.waited - waited
-        if usages := stats.usage[used:]:
-            recorded = replace(recorded, total_tokens=sum(each.input_tokens + each.output_tokens for each in usages))
     # The target may return an object that it goes on to change, such as its own message list.
-    return Answer(private_copy(output), milliseconds(max(ended - context.started, 0)), recorded)
+    return Answer(private_copy(output), milliseconds(max(ended - context.started, 0)), trace)

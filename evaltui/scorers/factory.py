@@ -10,7 +10,7 @@ from evaltui.core.errors import SuiteError
 from evaltui.core.text import one_line
 from evaltui.core.values import to_text
 from evaltui.results.records import TOLERANCE
-from evaltui.scoring.run import Run
+from evaltui.scoring.run import Run, private_run
 from evaltui.scoring.scorer import Scorer, create_scorer
 from evaltui.scoring.steps import Context, Skip, no_evidence
 
@@ -69,7 +69,7 @@ def expectation(
         return lambda run: fixed
 
     def read(run: Run) -> T:
-        value = call(given, run.private())
+        value = call(given, private_run(run))
         if isinstance(value, Skip):
             raise _Declined(value)
         try:

@@ -5,21 +5,15 @@ from collections.abc import Iterable
 from difflib import SequenceMatcher
 from functools import lru_cache
 
-from evaltui.scoring.run import Run
-from evaltui.scoring.steps import EvidenceMissing
+from evaltui.scoring.evidence import EvidenceMissing
+from evaltui.scoring.run import Run, view_of
 from evaltui.targets.inspection import unmarked_functions
 from evaltui.targets.recording import declared
-from evaltui.traces.messages import Conversation
 
 
 def only_marked_calls_seen(run: Run) -> bool:
     """Whether `@tool` is the only evidence of the run's tool calls, with no transcript to show the others."""
-    if not declared or run.latency_ms is None:  # a log, or a run built by hand
-        return False
-    if isinstance(run.output, Conversation):  # several turns, with the marked calls joined in
-        calls = run.seen_tool_calls
-        return len(calls) == len(run.recorded.tool_calls) and not any(call.id for call in calls)
-    return type(run.output) is str or not run.reading.shows_tools
+    return bool(declared) and view_of(run).tool_evidence != "all"
 
 
 def why_unseen(names: Iterable[str], run: Run) -> str | None:

@@ -1,15 +1,14 @@
 """`filter_run`: shows a scorer only part of a run."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from msgspec.structs import replace
-
 from evaltui.core.errors import SuiteError
-from evaltui.scoring.run import Run
-from evaltui.traces.messages import Conversation, Message, Recorded, TrajectoryStep
+from evaltui.scoring.run import Run, view_of
+from evaltui.traces.joining import pair_calls
+from evaltui.traces.messages import Conversation, Message
 from evaltui.traces.reading import without_closing_turns
+from evaltui.traces.trace import Trace, call_of, without
 
 _PART_TYPES = {"text": "content", "reasoning": "reasoning", "tool-invocation": "tool_calls", "tool_call": "tool_calls"}
 
@@ -63,11 +62,11 @@ def filter_run(
             changes["input"] = [message for index, message in enumerate(given) if index not in forgotten]
         if forgotten or hidden:
             kept = Conversation(message for index, message in enumerate(added) if index not in hidden)
-            said = run.reading.messages
-            is_plain_answer = len(said) == 1 and not said[0].tool_calls and not run.reading.shows_tools
+            said = view_of(run).parsed.messages
+            is_plain_answer = len(said) == 1 and not said[0].tool_calls and not view_of(run).parsed.shows_tools
             if not (is_plain_answer and len(added) - 1 not in hidden):  # which keeps its own type
                 changes["output"] = kept
-            changes["recorded"] = _recorded_without(run, added, hidden)
+            changes["trace"] = _trace_without(run, added, hidden)
         return run.replace(**changes)
 
     return prepare
@@ -98,34 +97,20 @@ def _part_fields(prefixes: tuple[str, ...]) -> set[str]:
 
 
 def _one_message_per_recorded_call(run: Run) -> list[Message]:
-    recorded = {id(call) for call in run.recorded.tool_calls}
     messages: list[Message] = []
     for message in without_closing_turns(run.new_messages):
-        if message.tool_calls and id(message.tool_calls[0]) in recorded:
+        if message.tool_calls and message.tool_calls is view_of(run).unreturned_calls:
             messages.extend(Message("assistant", tool_calls=(call,)) for call in message.tool_calls)
         else:
             messages.append(message)
     return messages
 
 
-def _recorded_without(run: Run, messages: list[Message], hidden: set[int]) -> Recorded:
-    """Drop the recorded calls of hidden messages. A tool's nth call in the messages is its nth recorded call."""
-    stays: dict[str, list[bool]] = {}
-    for index, message in enumerate(messages):
-        for call in message.tool_calls:
-            stays.setdefault(call.name, []).append(index not in hidden)
-
-    def keeps(name: str, seen: Counter[str]) -> bool:
-        seen[name] += 1
-        return any(stays.get(name, [])[seen[name] - 1 : seen[name]])
-
-    def prune(steps: tuple[TrajectoryStep, ...], seen: Counter[str]) -> Iterator[TrajectoryStep]:
-        for step in steps:
-            kept = step.step_type != "tool_call" or keeps(step.name, seen)
-            children = tuple(prune(step.children, seen))
-            yield from (replace(step, children=children),) if kept else children
-
-    counted: Counter[str] = Counter()
-    calls = tuple(call for call in run.recorded.tool_calls if keeps(call.name, counted))
-    steps = tuple(prune(run.recorded.steps, Counter()))
-    return Recorded(calls, steps, run.tools_visible, run.seen_trajectory.total_tokens)
+def _trace_without(run: Run, messages: list[Message], hidden: set[int]) -> Trace:
+    """Drop the spans of the hidden messages' calls."""
+    view = view_of(run)
+    calls = [(index in hidden, call) for index, message in enumerate(messages) for call in message.tool_calls]
+    tools = {index: call_of(span) for index, span in enumerate(view.spans) if span.kind == "tool"}
+    pairs = pair_calls({number: call for number, (_, call) in enumerate(calls)}, tools)
+    dropped = {view.spans[index].id for number, index in pairs.items() if calls[number][0]}
+    return Trace(tuple(without(view.spans, dropped)), view.tool_evidence, view.total_tokens)

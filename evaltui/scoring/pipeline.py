@@ -26,33 +26,26 @@ from evaltui.results.records import (
     StepResult,
     total_usage,
 )
+from evaltui.scoring.definition import ScorerDefinition
+from evaltui.scoring.evidence import EvidenceMissing, ToolsUnseen
 from evaltui.scoring.explained import Explained
 from evaltui.scoring.outcome import ScoreResult, ScorerRunError
-from evaltui.scoring.run import Run
-from evaltui.scoring.steps import (
-    Context,
-    EvidenceMissing,
-    Known,
-    Prompt,
-    Skip,
-    ToolsUnseen,
-    not_scorable,
-    unshown_attachments,
-)
-from evaltui.traces.messages import Recorded, ToolCall, Trajectory
+from evaltui.scoring.run import Run, private_run, view_of, with_trajectory_as_output
+from evaltui.scoring.steps import Context, Known, Prompt, Skip, no_evidence, not_scorable, unshown_attachments
+from evaltui.traces.messages import Trajectory
+from evaltui.traces.trace import Trace, inside
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
     from evaltui.llm.judge import Judge
-    from evaltui.scoring.scorer import Scorer
 
 
 class InvalidScore(EvaltuiError):
     pass
 
 
-def judges_of(scorer: Scorer[Any, Any], model: str | None = None) -> dict[StepName, Judge]:
+def judges_of(scorer: ScorerDefinition, model: str | None = None) -> dict[StepName, Judge]:
     """Each prompt step's judge, with `model` in place of its own if given. Raises if the scorer cannot run."""
     if "generate_score" not in scorer.steps:
         raise SuiteError(f'scorer "{scorer.id}" has no generate_score step. Add .generate_score(…).', scorer.where)
@@ -74,7 +67,7 @@ def judges_of(scorer: Scorer[Any, Any], model: str | None = None) -> dict[StepNa
     return judges
 
 
-async def score_alone(scorer: Scorer[Any, Any], run: Run, loop: AbstractEventLoop | None) -> ScoreResult[Any, Any]:
+async def score_alone(scorer: ScorerDefinition, run: Run, loop: AbstractEventLoop | None) -> ScoreResult[Any, Any]:
     """Score outside a suite, or inside another scorer's step, whose judge calls these then are too."""
     outer = current.get()
     in_scorer = isinstance(outer, ScorerCall)
@@ -105,14 +98,14 @@ class ScorerCall(CallContext):
         self,
         item_context: ItemContext,
         scorer_id: str,
-        scorer: Scorer[Any, Any],
+        scorer: ScorerDefinition,
         judges: dict[StepName, Judge],
         run: Run,
     ) -> None:
         CallContext.__init__(self, item_context, "scorer", scorer_id)
         self.scorer = scorer
         self.judges = judges
-        self.ctx: Context[Any, Any] = Context(run if scorer.read_only else run.private())
+        self.ctx: Context[Any, Any] = Context(run if scorer.read_only else private_run(run))
         self.steps: list[StepResult] = []  # that have finished
         self.score: float | None = None
         self.prompt: str | None = None
@@ -187,9 +180,7 @@ class ScorerCall(CallContext):
             if self.used_network or self.stats:
                 self._record(None)
         if scorer.type == "trajectory" and not isinstance(run.output, Trajectory):
-            trajectory, original = run.trajectory, run
-            run = run.replace(output=trajectory)
-            run.__dict__.update(reading=original.reading, seen_trajectory=trajectory)  # the other views stay
+            run = with_trajectory_as_output(run)
         self.ctx.run = run
         return None
 
@@ -291,19 +282,12 @@ def _checked_score(value: Any, scale: float) -> float:
 
 
 def _run_of_step(run: Run, name: str) -> Run | Skip:
-    steps = Trajectory(run.recorded.steps).walk()
-    found = [step for step in steps if step.name == name and step.step_type == "workflow_step"]
-    if not found:
-        return Skip(f'no @step named "{name}" ran', lacks_evidence=True)
-    step = found[-1]
-    if not step.success:
-        return Skip(f'step "{name}" failed: {step.error}', lacks_evidence=True)
-    calls = tuple(
-        ToolCall(each.name, each.tool_args, each.tool_result, each.error, duration_ms=each.duration_ms)
-        for each in Trajectory(step.children).walk()
-        if each.step_type == "tool_call"
-    )
-    # Only `@tool` tells which step made a call, so a transcript's calls are no evidence here.
-    visible = run.recorded.tools_visible and len(run.seen_tool_calls) == len(run.recorded.tool_calls)
-    recorded = Recorded(calls, step.children, visible)
-    return run.replace(input=step.input, output=step.output, latency_ms=step.duration_ms, recorded=recorded)
+    step = next((span for span in reversed(run.trace.spans) if span.name == name and span.kind == "step"), None)
+    if step is None:
+        return no_evidence(f'no @step named "{name}" ran')
+    if step.error or not step.finished:
+        return no_evidence(f'step "{name}" failed: {step.error or "it never finished"}')
+    # A transcript does not tell which step made a call, so it is no evidence here.
+    is_known = run.trace.tool_evidence != "none" and not view_of(run).has_unrecorded_calls
+    trace = Trace(tuple(inside(run.trace.spans, step)), "marked" if is_known else "none")
+    return run.replace(input=step.input, output=step.output, latency_ms=step.duration_ms, trace=trace)

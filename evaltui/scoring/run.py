@@ -5,43 +5,21 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import uuid4
 
 from msgspec.structs import replace
 
 from evaltui.context.call import current
+from evaltui.core.lazy import lazy
 from evaltui.core.values import private_copy
-from evaltui.scoring.steps import EvidenceMissing, ToolsUnseen
-from evaltui.traces.messages import (
-    NOTHING_RECORDED,
-    Conversation,
-    Message,
-    Reading,
-    Recorded,
-    ToolCall,
-    Trajectory,
-    TrajectoryStep,
-)
-from evaltui.traces.reading import read_input, read_output, without_closing_turns
+from evaltui.results.records import Span
+from evaltui.scoring.evidence import EvidenceMissing, ToolsUnseen
+from evaltui.traces.messages import Conversation, Message, ToolCall, Trajectory
+from evaltui.traces.reading import read_input, without_closing_turns
 from evaltui.traces.thinking import split_thinking
-
-if TYPE_CHECKING:
-    from functools import cached_property as lazy
-else:
-
-    class lazy:
-        """`cached_property`, which before Python 3.12 makes all threads share one lock."""
-
-        def __init__(self, compute: Any) -> None:
-            self.compute, self.__doc__ = compute, compute.__doc__
-
-        def __get__(self, instance: Any, owner: Any = None) -> Any:
-            if instance is None:
-                return self
-            value = instance.__dict__[self.compute.__name__] = self.compute(instance)
-            return value
-
+from evaltui.traces.trace import EMPTY_TRACE, Trace, steps_of
+from evaltui.traces.view import TraceView
 
 _CHANGEABLE = ("input", "output", "ground_truth", "context", "expected_trajectory", "request_context", "metadata")
 
@@ -61,7 +39,7 @@ class Run:
     trial: int = 0
     latency_ms: float | None = None
     history: tuple[Message, ...] = ()  # the earlier turns, for a turn's own scorers
-    recorded: Recorded = field(default=NOTHING_RECORDED, repr=False)
+    trace: Trace = field(default=EMPTY_TRACE, repr=False)  # what was recorded as the target ran
 
     def replace(self, **changes: Any) -> Run:
         """A copy with some fields changed, as `prepare_run` returns."""
@@ -82,13 +60,13 @@ class Run:
         return self.history + read_input(self.input)
 
     @lazy
-    def reading(self) -> Reading:
-        return read_output(self.output, self.input_messages)
+    def _view(self) -> TraceView:
+        return TraceView(self.trace, self.output, self.input_messages)
 
-    @lazy
+    @property
     def new_messages(self) -> tuple[Message, ...]:
         """All that followed the input, with the later user turns of a conversation."""
-        return _with_recorded_calls(self.reading.messages, self.recorded.tool_calls)
+        return self._view.messages
 
     @lazy
     def messages(self) -> tuple[Message, ...]:
@@ -130,107 +108,67 @@ class Run:
             return split_thinking(self.output)[1]
         return " ".join(message.content for message in self.output_messages if message.content)
 
-    @lazy
-    def seen_tool_calls(self) -> tuple[ToolCall, ...]:
-        """The calls that are known of, which may not be all that were made."""
-        if type(self.output) is str:
-            return self.recorded.tool_calls
-        return tuple(call for message in self.output_messages for call in message.tool_calls)
-
     @property
-    def _unread(self) -> str | None:
-        """The name of a block or field in the assistant's messages that no reader knows, if there is one."""
-        if type(self.output) is str:
-            return None
-        return next((name for message in self.output_messages for name in message.unread), None)
+    def spans(self) -> tuple[Span, ...]:
+        """The model calls, tool calls and steps that were seen, in order of start."""
+        return self._view.spans
 
     @property
     def tools_visible(self) -> bool:
         """Whether the absence of a tool call means that none was made."""
-        if self._unread:
-            return False
-        if self.recorded.tools_visible or self.recorded.tool_calls:
-            return True
-        return type(self.output) is not str and (self.reading.shows_tools or bool(self.seen_tool_calls))
+        if type(self.output) is str and not self.trace.spans:
+            return self.trace.tool_evidence != "none"
+        return self._view.tool_evidence != "none"
 
     @property
     def tool_calls(self) -> tuple[ToolCall, ...]:
         """All calls in order, failed ones too. Where they cannot be seen, a step that asks ends without evidence."""
         self._need_tools()
-        return self.seen_tool_calls
+        return self._view.tool_calls
 
     @property
     def trajectory(self) -> Trajectory:
         """Tool calls and `@step`s in order. It needs evidence as `tool_calls` does."""
-        if not self.recorded.steps or self._unread:
+        view = self._view
+        if view.unread or not any(span.kind == "step" for span in view.spans):
             self._need_tools()
-        return self.seen_trajectory
-
-    @lazy
-    def seen_trajectory(self) -> Trajectory:
-        steps = self.recorded.steps
-        if len(self.seen_tool_calls) > len(self.recorded.tool_calls) or not steps:
-            # The transcript has calls that `@tool` did not see, so only it knows their order.
-            workflow = tuple(_without_calls(step) for step in steps if step.step_type == "workflow_step")
-            steps = workflow + tuple(map(TrajectoryStep.of_call, self.seen_tool_calls))
-        tokens = self.recorded.total_tokens
-        if tokens is None and self.reading.input_tokens is not None:
-            tokens = self.reading.input_tokens + (self.reading.output_tokens or 0)
-        return Trajectory(steps, tokens, self.latency_ms)
+        return Trajectory(steps_of(view.spans), view.total_tokens, self.latency_ms)
 
     def _need_tools(self) -> None:
         context = current.get()
         if context is not None and context.role != "target" and not self.tools_visible:
-            if unread := self._unread:
+            if unread := self._view.unread:
                 raise EvidenceMissing(
                     f'the target\'s tool calls cannot be seen: an assistant message holds "{unread}", which evaltui '
                     "cannot read. Leave it out, or return it as a tool call"
                 )
             raise ToolsUnseen
 
-    def private(self) -> Run:
-        """A copy whose values a scorer may change without affecting the next one."""
-        values = self.__dict__
-        copy = object.__new__(Run)
-        copy.__dict__.update({name: private_copy(values[name]) for name in _CHANGEABLE})
-        recorded = private_copy(self.recorded) if self.recorded.steps else self.recorded
-        copy.__dict__.update(
-            id=self.id, trial=self.trial, latency_ms=self.latency_ms, history=self.history, recorded=recorded
-        )
-        return self._with_same_id(copy)
+
+def view_of(run: Run) -> TraceView:
+    """Return what is known of a run's calls and messages, with no check that it is all."""
+    return run._view
 
 
-def _without_calls(step: TrajectoryStep) -> TrajectoryStep:
-    kept = tuple(_without_calls(child) for child in step.children if child.step_type == "workflow_step")
-    return replace(step, children=kept)
+def with_trajectory_as_output(run: Run) -> Run:
+    """Return the run as a scorer of type "trajectory" sees it. Its messages and texts stay as they were."""
+    changed = run.replace(output=run.trajectory)
+    changed.__dict__["_view"] = run._view
+    return changed
 
 
-def _with_recorded_calls(messages: tuple[Message, ...], recorded: tuple[ToolCall, ...]) -> tuple[Message, ...]:
-    """Join what `@tool` saw with what the transcript shows, counting a call that is in both once."""
-    if not recorded:
-        return messages
-    waiting: dict[str, dict[int, ToolCall]] = {}  # by name, then by position in `recorded`
-    for position, call in enumerate(recorded):
-        waiting.setdefault(call.name, {})[position] = call
-
-    def joined(call: ToolCall) -> ToolCall:
-        namesakes = waiting.get(call.name)
-        if not namesakes:
-            return call
-        same = (position for position, other in namesakes.items() if _same_arguments(other, call))
-        twin = namesakes.pop(next(same, next(iter(namesakes))))
-        return replace(twin, id=call.id, args=call.args, error=twin.error or call.error)
-
-    messages = tuple(replace(message, tool_calls=tuple(map(joined, message.tool_calls))) for message in messages)
-    unmatched = tuple(call for position, call in enumerate(recorded) if position in waiting[call.name])
-    if not unmatched:
-        return messages
-    last = max(len(without_closing_turns(messages)) - 1, 0)
-    return (*messages[:last], Message("assistant", tool_calls=unmatched), *messages[last:])
+def private_run(run: Run) -> Run:
+    """Return a copy whose values a scorer may change without affecting the next one."""
+    values, trace = run.__dict__, run.trace
+    copy = object.__new__(Run)
+    copy.__dict__.update({name: private_copy(values[name]) for name in _CHANGEABLE})
+    if trace.spans:
+        trace = replace(trace, spans=tuple(map(_private_span, trace.spans)))
+    copy.__dict__.update(id=run.id, trial=run.trial, latency_ms=run.latency_ms, history=run.history, trace=trace)
+    return run._with_same_id(copy)
 
 
-def _same_arguments(one: ToolCall, other: ToolCall) -> bool:
-    try:
-        return bool(one.args == other.args)
-    except Exception:  # arrays have no single truth value
-        return False
+def _private_span(span: Span) -> Span:
+    if span.kind == "model":  # its messages are immutable, and copying each request would cost more than scoring
+        return span
+    return replace(span, input=private_copy(span.input), output=private_copy(span.output))

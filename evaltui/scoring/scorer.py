@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 from evaltui.context.awaiting import Driver
 from evaltui.core.errors import SuiteError
-from evaltui.core.locations import Location, caller
+from evaltui.core.locations import caller
 from evaltui.results.records import StepName
 from evaltui.scoring import pipeline
+from evaltui.scoring.definition import ScorerDefinition, ScorerType, Step
 from evaltui.scoring.outcome import ScoreResult
 from evaltui.scoring.run import Run
 from evaltui.scoring.steps import Analyzed, Context, Preprocessed, Prompt, Skip
@@ -20,8 +21,6 @@ if TYPE_CHECKING:
     from evaltui.llm.judge import Judge
 
 T = TypeVar("T")
-ScorerType = Literal["code", "agent", "trajectory"]
-Step = Callable[[Any], Any] | Prompt[Any, Any]
 
 _STEP_ORDER: tuple[StepName, ...] = ("preprocess", "analyze", "generate_score", "generate_reason")
 
@@ -32,24 +31,8 @@ class DerivedId(str):
     former: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Scorer(Generic[Preprocessed, Analyzed]):
+class Scorer(ScorerDefinition, Generic[Preprocessed, Analyzed]):
     """Made by `create_scorer`. Each builder method returns a new scorer; steps always run in their fixed order."""
-
-    id: str
-    description: str
-    name: str
-    type: ScorerType | None
-    judge: Judge | None
-    prepare_run: Callable[[Run], Any] | None
-    higher_is_better: bool
-    scale: float
-    where: Location | None
-    steps: Mapping[StepName, Step] = field(default_factory=dict)
-    step_name: str | None = None
-    conditions: tuple[Callable[[Run], Any], ...] = ()  # given to `when`
-    former_ids: tuple[str, ...] = ()  # under which an older baseline may hold it
-    read_only: bool = False  # its steps never change the run's values, so it needs no copy of them
 
     def __repr__(self) -> str:
         return f"<Scorer {self.id}>"

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from evaltui.core.errors import SuiteError
 from evaltui.core.locations import caller
-from evaltui.results.records import TOOLS_UNSEEN
 
 if TYPE_CHECKING:
     from evaltui.llm.judge import Judge
@@ -27,17 +26,6 @@ class Skip(NamedTuple):
 
 class Known(NamedTuple):
     value: Any
-
-
-class EvidenceMissing(BaseException):
-    """Ends a step as `no_evidence` does. It is no `Exception`, so that a broad `except` cannot hide it."""
-
-
-class ToolsUnseen(EvidenceMissing):
-    """A step asked for tool calls that cannot be seen."""
-
-    def __str__(self) -> str:
-        return TOOLS_UNSEEN
 
 
 def not_scorable(reason: str | None = None) -> Skip:

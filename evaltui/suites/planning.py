@@ -18,6 +18,7 @@ from evaltui.suites.case import CASE_FIELDS, Case
 from evaltui.suites.identity import case_ids, digest
 from evaltui.suites.suite import Suite
 from evaltui.targets import inspection
+from evaltui.targets.built_in import BuiltInTarget
 
 MAX_ITEMS = 2_000_000
 
@@ -46,7 +47,7 @@ class RunnableSuite:
     def has_async_code(self) -> bool:
         """Whether the target, one of its tools or a step of the suite's scorers is an async function."""
         steps = [step for bound in self.cases[0].bound for step in bound.scorer.steps.values()] if self.cases else []
-        functions = [self.target, *getattr(self.target, "tools", ()), *steps]
+        functions = [self.target, *(self.target.functions if isinstance(self.target, BuiltInTarget) else ()), *steps]
         return any(callable(function) and is_async(function) for function in functions)
 
 
@@ -69,7 +70,7 @@ def prepare(suite: Suite, name: str, path: str, settings: Settings) -> RunnableS
     extras = frozenset[str]()
     if suite.target is not None:
         extras = inspection.extras_of(suite.target, suite.where)
-        if type(suite.target).__module__.startswith("evaltui.") and hasattr(suite.target, "check"):
+        if isinstance(suite.target, BuiltInTarget):
             suite.target.check()
 
     matching = _matching(everything, name, settings.filter)

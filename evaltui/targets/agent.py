@@ -14,6 +14,7 @@ from evaltui.llm.client import Client, current_context
 from evaltui.llm.options import KeyFunction, Options
 from evaltui.llm.request import ModelRequest
 from evaltui.llm.scripted import ScriptedModel
+from evaltui.targets.built_in import BuiltInTarget
 from evaltui.traces.messages import Message, ToolCall
 from evaltui.traces.reading import read_input
 from evaltui.traces.thinking import split_thinking
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from evaltui.llm.tools import Tool
 
 
-class Agent:
+class Agent(BuiltInTarget):
     """A target that lets a model call `tools` until it answers, in at most `max_steps` replies.
 
     A tool is a function, sync or async. The model sees its name, docstring and parameters. The other arguments
@@ -30,7 +31,8 @@ class Agent:
     """
 
     shows_tools = True
-    takes_messages = True  # as its history, where a function gets chat dicts
+    takes_messages = True
+    extras = frozenset({"history"})
 
     def __init__(
         self,
@@ -66,6 +68,10 @@ class Agent:
 
     def __repr__(self) -> str:
         return f"Agent(model={self.model!r}, {plural(len(self.tools), 'tool')})"
+
+    @property
+    def functions(self) -> tuple[object, ...]:
+        return self.tools
 
     def check(self) -> None:
         """Raise `SuiteError` for a wrong model, address, key or tool. Sends nothing."""

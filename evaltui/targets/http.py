@@ -18,6 +18,7 @@ from evaltui.core.text import one_line
 from evaltui.core.values import to_data, to_text
 from evaltui.llm import transport
 from evaltui.llm.http_response import HttpResponse, TransportError
+from evaltui.targets.built_in import BuiltInTarget
 from evaltui.targets.inspection import extras_of
 
 _METHODS = ("POST", "GET", "PUT", "PATCH")
@@ -27,7 +28,7 @@ class HttpTargetError(EvaltuiError):
     """The service gave no usable answer."""
 
 
-class HttpTarget:
+class HttpTarget(BuiltInTarget):
     """Sends one request for each input. A request is never sent twice, since the first may have had an effect.
 
     `body` is a function of the input, and of `case`, `history` or `thread_id` if it names them; the default sends
@@ -56,7 +57,7 @@ class HttpTarget:
         self.body = body
         self.headers = _checked_headers(headers or {})
         self.answer = answer
-        self.wants = extras_of(body, None, "body") if body else frozenset[str]()
+        self.extras = extras_of(body, None, "body") if body else frozenset[str]()
         transport.load()
 
     def __repr__(self) -> str:
@@ -67,7 +68,7 @@ class HttpTarget:
         if self.body is None:
             payload = {"input": input}
         else:
-            payload = call(self.body, input, **{name: extras[name] for name in self.wants})
+            payload = call(self.body, input, **{name: extras[name] for name in self.extras})
         response = self._send(payload)
         if not response.is_success:
             status = f"{response.status_code} {response.reason}".strip()

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from evaltui.core.errors import SuiteError
 from evaltui.core.locations import Location, display_path, is_users
+from evaltui.targets.built_in import BuiltInTarget
 from evaltui.targets.recording import MARK, declared
 
 EXTRAS = ("case", "history", "thread_id")
@@ -23,7 +24,7 @@ class UnmarkedFunctions(NamedTuple):
 
 
 def label_of(target: Callable[..., Any]) -> str:
-    label = getattr(target, "label", None) or getattr(target, "__name__", None)
+    label = target.label if isinstance(target, BuiltInTarget) else getattr(target, "__name__", None)
     return label if isinstance(label, str) else type(target).__name__
 
 
@@ -34,9 +35,8 @@ def location_of(target: Callable[..., Any]) -> Location | None:
 
 def extras_of(target: Callable[..., Any], where: Location | None, role: str = "the target") -> frozenset[str]:
     """Return the `EXTRAS` that the target takes besides the input. Raise if it cannot be called that way."""
-    wants = getattr(target, "wants", None)
-    if isinstance(wants, frozenset):
-        return wants
+    if isinstance(target, BuiltInTarget):
+        return target.extras
     try:
         signature = inspect.signature(target)
     except (TypeError, ValueError):  # a builtin
@@ -58,7 +58,7 @@ def records_tools(target: Callable[..., Any]) -> bool:
 
     That some `@tool` exists in this process proves nothing: it may be another target's.
     """
-    if getattr(target, "shows_tools", False) is True:
+    if isinstance(target, BuiltInTarget) and target.shows_tools:
         return True
     if not any(kind == "tool" for kind, _ in declared):
         return False

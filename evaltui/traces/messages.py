@@ -107,7 +107,7 @@ class Trajectory(Struct, frozen=True):
             yield from Trajectory(step.children).walk()
 
 
-class Reading(Struct, frozen=True):
+class ParsedOutput(Struct, frozen=True):
     """The messages, model and token counts that were read from a target's return value."""
 
     messages: tuple[Message, ...]
@@ -115,15 +115,4 @@ class Reading(Struct, frozen=True):
     model: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
-
-
-class Recorded(Struct, frozen=True):
-    """The tool calls, steps and tokens that evaltui recorded while a target ran."""
-
-    tool_calls: tuple[ToolCall, ...] = ()  # by `@tool`, in the order that they began
-    steps: tuple[TrajectoryStep, ...] = ()  # by `@tool` and `@step`, nested
-    tools_visible: bool = False
-    total_tokens: int | None = None
-
-
-NOTHING_RECORDED = Recorded()
+    system: str | None = None  # the system prompt, if the value has one

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from evaltui.core.values import to_text
-from evaltui.traces.messages import Conversation, Message, Reading
+from evaltui.traces.messages import Conversation, Message, ParsedOutput
 from evaltui.traces.thinking import split_thinking
 
 
@@ -21,7 +21,7 @@ def read_input(value: Any) -> tuple[Message, ...]:
     return recognise_input(value) or (Message("user", to_text(value), attachments=attachments_in(value)),)
 
 
-def read_output(value: Any, history: tuple[Message, ...] = ()) -> Reading:
+def read_output(value: Any, history: tuple[Message, ...] = ()) -> ParsedOutput:
     """Return the messages that a target added to `history`. Anything but messages is one assistant message.
 
     Raises `UnreadableMessages` for a broken response or transcript, and for a stream that was not read.
@@ -29,15 +29,15 @@ def read_output(value: Any, history: tuple[Message, ...] = ()) -> Reading:
     if type(value) is str:
         return _plain_answer(value)
     if isinstance(value, Conversation):
-        return Reading(tuple(value))
+        return ParsedOutput(tuple(value))
     from evaltui.traces.readers.recognition import recognise_output
 
     return recognise_output(value, history) or _plain_answer(to_text(value))
 
 
-def _plain_answer(text: str) -> Reading:
+def _plain_answer(text: str) -> ParsedOutput:
     thinking, answer = split_thinking(text)
-    return Reading((Message("assistant", answer, (), thinking),))
+    return ParsedOutput((Message("assistant", answer, (), thinking),))
 
 
 def without_closing_turns(messages: tuple[Message, ...]) -> tuple[Message, ...]:

@@ -5,6 +5,7 @@ import runpy
 import pytest
 
 from evaltui import Case, Run, SuiteError, Turn, datasets, load_cases
+from evaltui.scoring.run import private_run
 
 CLEAN = 'id,input,ground_truth,expected_tool\n007,"Où est le café, près de l’église ?",no,find\nb,"One\ntwo",1.10,\n'
 EXPECTED = [
@@ -133,7 +134,7 @@ def test_mapped_columns(load):
 
 def test_any_spelling_finds_an_extra_column(load):
     [case] = load("a.csv", "input,Expected Tool\nq,find\n")
-    metadata = Run(output="a", metadata=case.metadata).private().metadata
+    metadata = private_run(Run(output="a", metadata=case.metadata)).metadata
     assert metadata["Expected Tool"] == metadata["expected_tool"] == metadata.get("expectedTool") == "find"
     assert "Expected Tool" in metadata and "tool" not in metadata
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from evaltui import Run, ScorerRunError, SuiteError, ToolCall, Trajectory, TrajectoryStep, scorers
 from evaltui.scorers.expected_trajectory import pair_steps
 from evaltui.testing import create_trajectory_test_run
-from evaltui.traces.messages import Recorded
+from evaltui.traces.trace import Trace
 from tests.support.scoring import agent_run, lacks_evidence, score
 
 TEXT = [scorers.content_similarity, scorers.textual_difference, scorers.keyword_coverage, scorers.completeness]
@@ -227,7 +227,7 @@ def test_nested_steps():
 
 
 def test_trajectories_need_evidence():
-    only_steps = Run(output="a", recorded=Recorded(steps=(TrajectoryStep("workflow_step", "find"),)))
+    only_steps = Run(output="a", trace=Trace.of_steps((TrajectoryStep("workflow_step", "find"),), tool_evidence="none"))
     assert scorers.trajectory({"steps": ["find"]}).run_sync(only_steps).score == 1
     assert lacks_evidence(scorers.trajectory({"blacklisted_tools": ["delete"]}).run_sync(only_steps))
     for scorer in (scorers.trajectory(), scorers.trajectory_accuracy(), scorers.trajectory({"max_total_tokens": 9})):

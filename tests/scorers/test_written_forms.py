@@ -10,7 +10,7 @@ import pytest
 
 from evaltui import SuiteError, ToolCall, checks, scorers
 from evaltui.scorers.code.numbers import find_numbers
-from evaltui.traces.messages import Recorded
+from evaltui.traces.trace import Trace
 from tests.support.scoring import agent_run, lacks_evidence, score
 
 
@@ -91,7 +91,7 @@ def test_an_unmarked_function_is_no_pass(tmp_path, monkeypatch):
     module = ModuleType("bank")
     vars(module).update(runpy.run_path(str(path)))
     monkeypatch.setitem(sys.modules, "bank", module)
-    marked_only = {"output": "Done.", "latency_ms": 1, "recorded": Recorded(tools_visible=True)}
+    marked_only = {"output": "Done.", "latency_ms": 1, "trace": Trace(tool_evidence="marked")}
     blacklist = scorers.trajectory({"blacklisted_tools": ["shred"]})
     for scorer in (checks.did_not_call("shred"), blacklist, checks.no_tool_errors(), checks.max_tool_calls(1)):
         assert "Mark it with @tool" in scorer.run_sync(**marked_only).not_scorable.reason

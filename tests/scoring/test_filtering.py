@@ -13,7 +13,8 @@ from evaltui import (
     step,
     tool,
 )
-from evaltui.traces.messages import Conversation, Recorded
+from evaltui.traces.messages import Conversation
+from evaltui.traces.trace import Trace
 
 HISTORY = [Message("user", "u1"), Message("assistant", "a1", (ToolCall("log"),)), Message("user", "u2")]
 RUN = Run(
@@ -33,7 +34,7 @@ def recorded_run(output):
     search, log, again = ToolCall("search", {"q": 1}), ToolCall("log"), ToolCall("search", {"q": 2})
     inner = TrajectoryStep("workflow_step", "find", children=tuple(map(TrajectoryStep.of_call, (search, log))))
     steps = (inner, TrajectoryStep.of_call(again))
-    return Run(input="q", output=output, recorded=Recorded((search, log, again), steps, True, 7))
+    return Run(input="q", output=output, trace=Trace.of_steps(steps, (search, log, again), "marked", 7))
 
 
 def contents(messages):

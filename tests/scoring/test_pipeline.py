@@ -23,7 +23,7 @@ from evaltui import (
 from evaltui.context.awaiting import Driver
 from evaltui.context.call import ItemContext
 from evaltui.scoring.pipeline import ScorerCall
-from evaltui.traces.messages import Recorded
+from evaltui.traces.trace import Trace
 from tests.support.scoring import Script, agent_run, lacks_evidence
 from tests.support.stand_in import StandIn
 
@@ -164,7 +164,7 @@ def test_a_trajectory_scorer_gets_the_trajectory_as_output():
 def test_on_step_sees_the_steps_own_input_and_output():
     found = TrajectoryStep("workflow_step", "find", input="query", output="docs")
     failed = TrajectoryStep("workflow_step", "rank", success=False, error="down")
-    run = Run(input="q", output="a", recorded=Recorded(steps=(found, failed)))
+    run = Run(input="q", output="a", trace=Trace.of_steps((found, failed), tool_evidence="none"))
     scorer = BASE.generate_score(lambda ctx: (ctx.run.input_text, ctx.run.output_text) == ("query", "docs"))
     assert scorer.on_step("find").run_sync(run).score == 1
     assert all(lacks_evidence(scorer.on_step(name).run_sync(run)) for name in ("rank", "fnid"))

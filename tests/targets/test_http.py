@@ -52,7 +52,7 @@ def test_the_defaults(service):
     [request] = service.requests
     assert json.loads(request.body) == {"input": "Grüß dich"}
     assert request.headers["content-type"] == "application/json"
-    assert target.wants == frozenset()
+    assert target.extras == frozenset()
 
 
 def test_the_body_gets_only_what_it_names(service):
@@ -60,7 +60,7 @@ def test_the_body_gets_only_what_it_names(service):
         return {"q": text, "thread": thread_id, "plan": case.metadata["plan"]}
 
     target = HttpTarget(service.url, body=body, headers={"X-Team": "evals"})
-    assert target.wants == {"thread_id", "case"}
+    assert target.extras == {"thread_id", "case"}
     target("q", case=Case("q", metadata={"plan": "pro"}), thread_id="t", history=[])
     assert json.loads(service.requests[0].body) == {"q": "q", "thread": "t", "plan": "pro"}
     assert service.requests[0].headers["x-team"] == "evals"

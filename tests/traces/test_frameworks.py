@@ -9,6 +9,7 @@ import pytest
 from pydantic import BaseModel
 
 from evaltui import Run, checks
+from evaltui.scoring.run import view_of
 from evaltui.traces.readers.requests import read_request
 from evaltui.traces.reading import read_log, to_chat
 from evaltui.traces.shapes import UnreadableMessages
@@ -43,7 +44,7 @@ def assert_used_weather(run):
     assert run.input_text == QUESTION
     assert calls(run) == [("weather", {"city": "Berlin"}, False)]
     assert run.tool_calls[0].result == {"degrees": 21}
-    assert run.reading.shows_tools
+    assert view_of(run).parsed.shows_tools
     for check in (checks.called_tool("weather"), checks.no_tool_errors(), checks.includes("21")):
         assert check.run_sync(run).score == 1
     assert checks.used_no_tools().run_sync(run).score == 0
@@ -99,7 +100,7 @@ def test_openai_chat(server):
     for lone in (final, final.model_dump(), final.choices[0].message):
         assert run_of(lone).output_text == "It is 21."
         assert checks.used_no_tools().run_sync(run_of(lone)).score is None
-    reading = run_of(final).reading
+    reading = view_of(run_of(final)).parsed
     assert (reading.model, reading.input_tokens, reading.output_tokens) == ("gpt-test", 7, 3)
     assert checks.called_tool("weather").run_sync(run_of(asking)).score == 1
     assert checks.no_tool_errors().run_sync(run_of(asking)).score != 1
@@ -166,7 +167,7 @@ def test_anthropic(server):
 
     for lone in (final, final.model_dump(), final.content):
         assert (run_of(lone).output_text, run_of(lone).tools_visible) == ("It is 21.", False)
-    assert (run_of(final).reading.model, run_of(final).reading.input_tokens) == ("claude-test", 107)
+    assert (view_of(run_of(final)).parsed.model, view_of(run_of(final)).parsed.input_tokens) == ("claude-test", 107)
     with pytest.raises(UnreadableMessages, match="max_tokens"):
         _ = run_of(cut_off).output_text
     with pytest.raises(UnreadableMessages, match="stream"):
@@ -198,7 +199,7 @@ async def test_pydantic_ai_leaves_out_earlier_turns():
     second = await agent.run(QUESTION, message_history=first.all_messages())
     for output in (second, second.new_messages(), second.all_messages(), json.loads(second.all_messages_json())):
         assert_used_weather(run_of(output))
-    assert run_of(second).reading.input_tokens == second.usage.input_tokens
+    assert view_of(run_of(second)).parsed.input_tokens == second.usage.input_tokens
     roles = [each["role"] for each in to_chat(read_log(second.all_messages()))]
     assert roles == ["system", *["user", "assistant", "tool", "assistant"] * 2]
 
@@ -263,7 +264,7 @@ def test_langgraph_with_a_checkpointer():
     dict_forms = (messages_to_dict(messages), dumpd(messages), [each.model_dump() for each in messages])
     for output in (wrapped, wrapped.value, messages, *dict_forms):
         assert_used_weather(run_of(output))
-        assert run_of(output).reading.input_tokens == 14
+        assert view_of(run_of(output)).parsed.input_tokens == 14
     assert_used_weather(run_of(wrapped.value, given))
     assert (run_of(messages[-1]).output_text, run_of(messages[-1]).tools_visible) == ("It is 21.", False)
     with pytest.raises(UnreadableMessages, match="stream"):
@@ -308,7 +309,7 @@ async def test_openai_agents(server):
     result = await run_openai_agent(server, response(asks_weather()), response(said("It is 21.")))
     for output in (result, result.new_items, result.to_input_list()):
         assert_used_weather(run_of(output))
-    assert (run_of(result).reading.model, run_of(result).trajectory.total_tokens) == ("gpt-test", 20)
+    assert (view_of(run_of(result)).parsed.model, run_of(result).trajectory.total_tokens) == ("gpt-test", 20)
 
 
 async def test_openai_agents_failures_and_structured_output(server):
@@ -392,7 +393,11 @@ def test_gemini(server):
     for output in (reply, reply.model_dump(), reply.to_json_dict(), final):
         run = run_of(output)
         assert (run.assistant_text, run.output_messages[-1].reasoning) == ("It is 21.", "Lyon?")
-        assert (run.reading.model, run.reading.input_tokens, run.reading.output_tokens) == ("gemini-test", 7, 5)
+        assert (view_of(run).parsed.model, view_of(run).parsed.input_tokens, view_of(run).parsed.output_tokens) == (
+            "gemini-test",
+            7,
+            5,
+        )
     assert run_of(reply.candidates[0].content).output_text == run_of(reply.parts).output_text == "It is 21."
     system, question, asking = read_request(server.requests[1])
     assert (system.content, question.content, asking.tool_calls[0].result) == ("Be brief.", QUESTION, {"degrees": 21})
@@ -461,7 +466,7 @@ def test_strands_and_bedrock_converse(server):
     for output in (model.client.converse(**request), final):
         run = run_of(output, request)
         assert (run.input_text, run.output_text, run.output_messages[0].reasoning) == (QUESTION, "It is 21.", "Lyon?")
-        assert (run.reading.input_tokens, run.reading.output_tokens) == (12, 3)
+        assert (view_of(run).parsed.input_tokens, view_of(run).parsed.output_tokens) == (12, 3)
     with pytest.raises(UnreadableMessages, match="content_filtered"):
         _ = run_of(model.client.converse(**request)).output_text
 

@@ -3,6 +3,7 @@
 import pytest
 
 from evaltui import Run, checks, run_evals_sync
+from evaltui.scoring.run import view_of
 
 pytestmark = pytest.mark.heavy
 
@@ -39,7 +40,7 @@ def test_crewai(server, monkeypatch, tmp_path):
     task = crewai.Task(description=QUESTION, expected_output="A city", agent=agent)
     result = crewai.Crew(agents=[agent], tasks=[task], tracing=False).kickoff()
     assert_says_paris(result, result.tasks_output[0], agent.kickoff(QUESTION))
-    assert Run(output=result).reading.input_tokens == 7
+    assert view_of(Run(output=result)).parsed.input_tokens == 7
 
 
 def test_dspy(server):

@@ -1,13 +1,13 @@
 import pytest
 
-from evaltui import Run, ToolCall, Trajectory, TrajectoryStep, checks, create_scorer, utils
+from evaltui import Run, Trajectory, TrajectoryStep, checks, create_scorer, utils
 from evaltui.testing import (
     create_agent_test_run,
     create_test_message,
     create_tool_invocation,
     create_trajectory_test_run,
 )
-from evaltui.traces.messages import Recorded
+from evaltui.traces.trace import Trace
 
 GIVEN = [
     create_test_message("Be brief.", "system"),
@@ -69,8 +69,8 @@ async def count_calls_async(ctx):
 @pytest.mark.parametrize("step", [count_calls, count_calls_async])
 def test_plain_text_does_not_pass_for_no_calls(step):
     no_calls = create_scorer("no_calls").generate_score(step)
-    recorded = Recorded((ToolCall("delete"),), tools_visible=True)
-    assert no_calls.run_sync(Run(input="q", output="a", recorded=recorded)).score == 0
+    recorded = Trace.of_steps([TrajectoryStep("tool_call", "delete")])
+    assert no_calls.run_sync(Run(input="q", output="a", trace=recorded)).score == 0
     assert no_calls.run_sync(Run(input="q", output="a")).score is None
     assert no_calls.run_sync(create_agent_test_run(output="a")).score == 1
 
@@ -86,7 +86,7 @@ def test_a_trajectory_test_run():
     run = create_trajectory_test_run(["search", {"name": "book", "success": False}, CALLS[1]])
     assert [(step.name, step.success) for step in run.trajectory] == [("search", True), ("book", False), ("find", True)]
     assert checks.no_tool_errors().run_sync(run).score == 0
-    nested = TrajectoryStep("workflow_step", "plan", children=(TrajectoryStep("tool_call", "search"),))
+    nested = TrajectoryStep("workflow_step", "plan", children=(TrajectoryStep("tool_call", "search", tool_args={}),))
     trajectory = Trajectory((nested,), total_tokens=5, total_duration_ms=9)
     assert create_trajectory_test_run(trajectory).trajectory == trajectory
 

@@ -2,19 +2,19 @@
 
 import importlib
 import json
-import pickle
 import sys
 
 import pytest
 
 from evaltui import Case, Message, Run, ToolCall, checks, run_evals_sync
 from evaltui.core.values import to_data, to_text
+from evaltui.observe import pickling
 from evaltui.scoring.filtering import filter_run
-from evaltui.traces.messages import Recorded
 from evaltui.traces.readers import lists
 from evaltui.traces.readers.requests import read_request
 from evaltui.traces.reading import read_input
 from evaltui.traces.shapes import UnreadableMessages
+from evaltui.traces.trace import Trace
 
 DATA_URL = "data:image/png;base64,AAAA"
 
@@ -115,7 +115,7 @@ def test_what_is_unknown_hides_calls_though_other_items_show_theirs(unknown):
 def test_a_lone_message_with_calls_in_an_unknown_field_hides_them():
     message = says("Done.", toolCalls=[{"name": "wipe"}])
     for output, score in [(message, None), ([message], None), (says("Done.", confidence=0.9), 1)]:
-        run = Run(input="go", output=output, recorded=Recorded(tools_visible=True))
+        run = Run(input="go", output=output, trace=Trace(tool_evidence="marked"))
         assert checks.did_not_call("wipe").run_sync(run).score == score
 
 
@@ -222,4 +222,4 @@ def test_errors_in_json_text_and_from_mcp_are_failures(result):
 
 def test_messages_pickled_before_they_had_attachments_load():
     old = b"cevaltui.messages.types\nMessage\n(Vuser\nVHi\n(tNV\ntR."
-    assert pickle.loads(old) == Message("user", "Hi")
+    assert pickling.load(old) == Message("user", "Hi")

@@ -6,7 +6,7 @@ from typing import Any
 from evaltui.core.values import to_text
 from evaltui.scorers.code.comparing import as_data
 from evaltui.scorers.factory import FromRun, expectation, is_blank, missing_evidence, present
-from evaltui.scoring.run import Run
+from evaltui.scoring.run import Run, view_of
 from evaltui.traces.messages import Message, ToolCall
 
 ContextSource = str | Sequence[Any] | FromRun | None
@@ -21,7 +21,7 @@ def context_reader(given: ContextSource, from_call: Callable[[ToolCall], list[st
         return expectation(given, "context", pieces, empty_is_missing=not callable(given))
 
     def read(run: Run) -> list[str]:
-        found = pieces(run.context) or [piece for call in run.seen_tool_calls for piece in from_call(call)]
+        found = pieces(run.context) or [piece for call in view_of(run).tool_calls for piece in from_call(call)]
         if not found and is_blank(run.context) and not run.tools_visible:
             missing_evidence("this case has no context, and no tool result was seen; pass context= to the scorer")
         return found

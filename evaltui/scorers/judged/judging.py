@@ -14,8 +14,9 @@ from evaltui.core.text import one_line, plural
 from evaltui.llm.judge import Judge
 from evaltui.llm.scripted import ScriptedModel
 from evaltui.scorers.factory import AnyScorer, finish, quoted, rounded, step_of
+from evaltui.scoring.definition import Step
 from evaltui.scoring.run import Run
-from evaltui.scoring.scorer import Step, create_scorer
+from evaltui.scoring.scorer import create_scorer
 from evaltui.scoring.steps import Context, Prompt, known
 
 Ctx = Context[Any, Any]

@@ -25,7 +25,7 @@ from evaltui.scorers.judged.judging import (
 )
 from evaltui.scorers.naming import call_id
 from evaltui.scorers.tool_names import tool_name
-from evaltui.scoring.run import Run
+from evaltui.scoring.run import Run, view_of
 from evaltui.scoring.steps import Prompt
 from evaltui.traces.messages import TrajectoryStep
 
@@ -96,7 +96,7 @@ def tool_call_accuracy_llm(
 
     def reason(ctx: Ctx) -> str:
         found: CallReview = ctx.results.analyze_step_result
-        pairs = zip(ctx.run.seen_tool_calls, in_order(found.verdicts), strict=True)
+        pairs = zip(view_of(ctx.run).tool_calls, in_order(found.verdicts), strict=True)
         wrong = [(call.name, entry.reason) for call, entry in pairs if entry.verdict == "no"]
         total = len(found.verdicts)
         summary = f"Appropriate: {total - len(wrong)} of {plural(total, 'call')}." if total else "No tool was called."
@@ -147,7 +147,7 @@ def trajectory_accuracy_llm(model: JudgeModel, *, expected_trajectory: Any = Non
         found: StepReview = ctx.results.analyze_step_result
         wrong = [
             (f"{step.name} ({'out of order' if judged.necessary else 'needless'})", judged.reason)
-            for step, judged in zip(ctx.run.seen_trajectory.walk(), in_order(found.steps), strict=True)
+            for step, judged in zip(ctx.run.trajectory.walk(), in_order(found.steps), strict=True)
             if not (judged.necessary and judged.in_order)
         ]
         total = len(found.steps)

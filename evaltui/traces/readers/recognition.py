@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from evaltui.core.values import to_text
-from evaltui.traces.messages import Message, Reading
+from evaltui.traces.messages import Message, ParsedOutput
 from evaltui.traces.readers import (
     anthropic,
     bedrock_responses,
@@ -60,13 +60,13 @@ def recognise_input(value: Any) -> tuple[Message, ...] | None:
     return None
 
 
-def recognise_output(value: Any, history: Sequence[Message]) -> Reading | None:
+def recognise_output(value: Any, history: Sequence[Message]) -> ParsedOutput | None:
     try:
         reading = _read_sequence(value, history) if isinstance(value, list | tuple) else _read_object(value, history)
         if reading is None:
             refuse_opaque(value)
             if unread := _unknown_call_fields(value):
-                return Reading((Message("assistant", to_text(value), unread=unread),))
+                return ParsedOutput((Message("assistant", to_text(value), unread=unread),))
         return reading
     except UnreadableMessages as error:
         raise UnreadableMessages(f"The target's output cannot be read: {error}") from None
@@ -80,7 +80,7 @@ def _unknown_call_fields(data: Any) -> tuple[str, ...]:
     return tuple(sorted(name for name in filled_fields(message) if _CALL_FIELD.search(name) and get(message, name)))
 
 
-def _read_object(value: Any, history: Sequence[Message]) -> Reading | None:
+def _read_object(value: Any, history: Sequence[Message]) -> ParsedOutput | None:
     for fits, read, shows_tools in _RESULTS:
         if fits(value):
             transcript = Transcript()
@@ -100,7 +100,7 @@ def _read_object(value: Any, history: Sequence[Message]) -> Reading | None:
     return _read_state(state, history)
 
 
-def _read_sequence(entries: Sequence[Any], history: Sequence[Message]) -> Reading | None:
+def _read_sequence(entries: Sequence[Any], history: Sequence[Message]) -> ParsedOutput | None:
     if not entries:
         return None
     if is_stream_event(entries[0]) or (len(entries) > 1 and word(entries[-1], "type") == "AIMessageChunk"):
@@ -127,7 +127,7 @@ def _read_sequence(entries: Sequence[Any], history: Sequence[Message]) -> Readin
     return _checked(transcript).reading(shows_tools=not one_response)
 
 
-def _read_state(state: Any, history: Sequence[Message]) -> Reading | None:
+def _read_state(state: Any, history: Sequence[Message]) -> ParsedOutput | None:
     """Read a graph's state, or a service's reply that holds the conversation under `messages`."""
     entries = get(state, "messages")
     if not lists.is_list(entries) and not (isinstance(entries, list) and entries and all(map(lists.is_pair, entries))):

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from evaltui.core.values import to_data, to_text
-from evaltui.traces.messages import Message, MessageRole, Reading, ToolCall
+from evaltui.traces.messages import Message, MessageRole, ParsedOutput, ToolCall
 from evaltui.traces.readers.media import data_urls_in
 from evaltui.traces.shapes import UnreadableMessages, fields_of, parsed, word
 from evaltui.traces.thinking import split_thinking
@@ -67,11 +67,14 @@ class Transcript:
 
     def __init__(self) -> None:
         self.drafts: list[Draft] = []
+        self._system: Draft | None = None  # the first system message, which stays when the input is dropped
         self.proposed: dict[str, Any] = {}  # the arguments of output tools, by call id, until they are accepted
         self._waiting: list[tuple[Draft, int]] = []
 
     def begin(self, role: MessageRole, content: str = "", id: str = "") -> Draft:
         self.drafts.append(Draft(role, content, id))
+        if role == "system":
+            self._system = self._system or self.drafts[-1]
         return self.drafts[-1]
 
     def add(self, message: Message) -> None:
@@ -146,7 +149,7 @@ class Transcript:
         else:
             self.begin("assistant", text)
 
-    def reading(self, *, shows_tools: bool) -> Reading:
+    def reading(self, *, shows_tools: bool) -> ParsedOutput:
         said = [
             draft
             for draft in self.drafts
@@ -154,12 +157,13 @@ class Transcript:
         ]
         if said and said[-1].role == "user" and self.drafts[-1].role == "assistant":
             said.append(self.drafts[-1])  # an empty answer to the last turn must not give way to an earlier answer
-        return Reading(
+        return ParsedOutput(
             tuple(draft.message() for draft in said or self.drafts[-1:]),
             shows_tools,
             next((draft.model for draft in reversed(self.drafts) if draft.model), None),
             _total([draft.input_tokens for draft in self.drafts]),
             _total([draft.output_tokens for draft in self.drafts]),
+            self._system.content if self._system else None,
         )
 
 

@@ -1,0 +1,81 @@
+"""Turns an item's case and what its target did into the record that reports and the history hold."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from evaltui.core.locations import display_path
+from evaltui.core.values import to_data
+from evaltui.results.records import ItemResult, Span, Usage
+from evaltui.scoring.run import Run, view_of
+from evaltui.suites.planning import PlannedCase
+from evaltui.traces.messages import Message
+from evaltui.traces.trace import steps_of
+
+
+def case_record(planned: PlannedCase, trial: int, *, reused: bool = False, **fields: Any) -> ItemResult:
+    """Describe the case. `fields` add what the target did."""
+    case, where = planned.case, planned.case.where
+    given = case.input if case.input is not None else case.messages or case.questions
+    return ItemResult(
+        planned.id,
+        trial,
+        to_data(given),
+        fields.pop("output", None),
+        reused,
+        None,
+        {},
+        planned.position,
+        ground_truth=to_data(case.ground_truth),
+        context=to_data(case.context),
+        expected_trajectory=to_data(case.expected_trajectory),
+        request_context=to_data(case.request_context),
+        metadata=to_data(case.metadata) if case.metadata else None,
+        file=display_path(where.file) if where else None,
+        line=where.line if where else None,
+        **fields,
+    )
+
+
+def answer_fields(run: Run, last_turn: Run) -> dict[str, Any]:
+    """The fields of a record that tell of the target's answer."""
+    fields = {"output": to_data(last_turn.output), "duration_ms": run.latency_ms or 0.0}
+    if run.output_text is not last_turn.output:
+        fields["output_text"] = to_data(run.output_text)
+    elif type(run.output) is str and type(run.input) is str and not run.trace.spans:
+        return fields
+    messages, system = run.messages, view_of(last_turn).parsed.system
+    if system and not any(message.role == "system" for message in messages):
+        messages = (Message("system", system), *messages)
+    if len(messages) > 2 or any(message.tool_calls or message.reasoning or message.attachments for message in messages):
+        fields["messages"] = tuple(map(to_data, messages))
+    return fields | span_fields(view_of(run).spans)
+
+
+def span_fields(spans: Sequence[Span]) -> dict[str, Any]:
+    return {"spans": tuple(map(_as_data, spans)), "trajectory": tuple(map(to_data, steps_of(spans)))}
+
+
+def reported_usage(turns: Sequence[Run]) -> list[Usage]:
+    """The tokens that the target's return values tell of."""
+    outputs = [view_of(turn).parsed for turn in turns if type(turn.output) is not str]
+    return [
+        Usage(parsed.model or "unknown", parsed.input_tokens, parsed.output_tokens or 0)
+        for parsed in outputs
+        if parsed.input_tokens is not None
+    ]
+
+
+def _as_data(span: Span) -> Span:
+    convert = _without_defaults if span.kind == "model" else to_data
+    return replace(span, input=convert(span.input), output=convert(span.output))
+
+
+def _without_defaults(value: Any) -> Any:
+    """Convert messages quickly and briefly, since each request repeats the conversation."""
+    try:
+        return msgspec.to_builtins(value, enc_hook=to_data, str_keys=True)
+    except (TypeError, ValueError, RecursionError):
+        return to_data(value)

@@ -1,0 +1,94 @@
+"""One turn's trace and return value, read together: its messages, all its spans, and what they are evidence of."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from evaltui.core.lazy import lazy
+from evaltui.results.records import Span
+from evaltui.traces.joining import join_calls
+from evaltui.traces.messages import Message, ParsedOutput, ToolCall
+from evaltui.traces.reading import read_output, without_closing_turns
+from evaltui.traces.trace import ToolEvidence, Trace, call_of
+
+
+class TraceView:
+    def __init__(self, trace: Trace, output: Any, input_messages: tuple[Message, ...]) -> None:
+        self._trace, self._output, self._input_messages = trace, output, input_messages
+
+    @lazy
+    def parsed(self) -> ParsedOutput:
+        """What the return value says by itself."""
+        return read_output(self._output, self._input_messages)
+
+    @lazy
+    def _joined(self) -> tuple[tuple[Span, ...], list[Span]]:
+        calls = [call for message in self.parsed.messages if message.role == "assistant" for call in message.tool_calls]
+        return join_calls(self._trace.spans, calls) if calls else (self._trace.spans, [])
+
+    @property
+    def spans(self) -> tuple[Span, ...]:
+        """The recorded spans, and one for each call that only the return value shows."""
+        return self._joined[0]
+
+    @property
+    def has_unrecorded_calls(self) -> bool:
+        return len(self.spans) > len(self._trace.spans)
+
+    @lazy
+    def tool_calls(self) -> tuple[ToolCall, ...]:
+        """The calls that are known of. Those of a transcript keep its order, since parallel ones start in any."""
+        returned = self._joined[1]
+        ids, in_order = {span.id for span in returned}, iter(returned)
+        return tuple(call_of(next(in_order) if span.id in ids else span) for span in self.spans if span.kind == "tool")
+
+    @lazy
+    def unreturned_calls(self) -> tuple[ToolCall, ...]:
+        """The recorded calls that the return value does not show."""
+        ids = {span.id for span in self._joined[1]}
+        return tuple(call_of(span) for span in self.spans if span.kind == "tool" and span.id not in ids)
+
+    @lazy
+    def messages(self) -> tuple[Message, ...]:
+        """All that followed the input. Calls that were not returned make a message before the answer."""
+        messages, spans = self.parsed.messages, iter(self._joined[1])
+        if not self._trace.spans:
+            return messages
+        messages = tuple(
+            replace(message, tool_calls=tuple(call_of(next(spans)) for _ in message.tool_calls))
+            if message.role == "assistant"
+            else message
+            for message in messages
+        )
+        if not self.unreturned_calls:
+            return messages
+        last = max(len(without_closing_turns(messages)) - 1, 0)
+        return (*messages[:last], Message("assistant", tool_calls=self.unreturned_calls), *messages[last:])
+
+    @lazy
+    def unread(self) -> str | None:
+        """The name of a block or field in the assistant's messages that no reader knows, if there is one."""
+        said = (message for message in (*self.parsed.messages, *self._replies()) if message.role == "assistant")
+        return next((name for message in said for name in message.unread), None)
+
+    @lazy
+    def tool_evidence(self) -> ToolEvidence:
+        if self.unread:
+            return "none"
+        # A model that is offered no tools may still name them in its text, for the agent to parse.
+        offers_tools = any(span.kind == "model" and span.input.get("tools") for span in self._trace.spans)
+        if self.parsed.shows_tools or offers_tools or self._trace.tool_evidence == "all":
+            return "all"
+        return "marked" if self.tool_calls else self._trace.tool_evidence
+
+    @lazy
+    def total_tokens(self) -> int | None:
+        if usages := [span.usage for span in self._trace.spans if span.usage]:
+            return sum(usage.input_tokens + usage.output_tokens for usage in usages)
+        if self._trace.total_tokens is None and self.parsed.input_tokens is not None:
+            return self.parsed.input_tokens + (self.parsed.output_tokens or 0)
+        return self._trace.total_tokens
+
+    def _replies(self) -> Iterator[Message]:
+        return (span.output for span in self._trace.spans if span.kind == "model" and isinstance(span.output, Message))
