@@ -1,0 +1,74 @@
+"""A model request and its reply in a form that no HTTP library owns, and the handler that the hooks consult."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from evaltui.context.call import CallContext
+from evaltui.results.records import Usage
+
+ProtocolName = Literal[
+    "openai-chat",
+    "openai-completions",
+    "openai-responses",
+    "openai-embeddings",
+    "anthropic",
+    "gemini",
+    "gemini-embeddings",
+    "bedrock-converse",
+    "bedrock-invoke",
+    "ollama-chat",
+    "ollama-generate",
+    "ollama-embeddings",
+]
+
+
+class SeenRequest(Struct, frozen=True):
+    """A POST that has a model API's path and shape. It holds no headers, so no key."""
+
+    protocol: ProtocolName
+    url: str  # with no user name, password or query, apart from `alt` and `api-version`
+    model: str
+    body: dict[str, Any]  # shared with the trace, so it must not be changed
+
+
+class RecordedReply(Struct, frozen=True, omit_defaults=True):
+    """A whole and valid reply, as decompressed text. It has either a `body` or, if it was streamed, `events`."""
+
+    status: int
+    headers: dict[str, str]  # the content type, and Bedrock's token counts
+    duration_ms: float  # from sending the request to the end of the reply
+    body: str = ""
+    events: tuple[tuple[float, str], ...] = ()  # each with its milliseconds since the request was sent
+
+
+class Ticket:
+    """A handler's answer to one request. With a `reply` the request is not sent, and neither method is called.
+
+    Otherwise exactly one of the methods is called, once. That may be on any thread or event loop, so it must be quick.
+    """
+
+    reply: RecordedReply | None = None
+    note: str | None = None  # for the span, such as why the request could not be replayed
+
+    def completed(self, reply: RecordedReply, usage: Usage | None) -> None:
+        """The reply is whole and valid. The user's code has not yet seen its end."""
+
+    def failed(self, problem: str, usage: Usage | None) -> None:
+        """The request got no reply, an error, a reply that no model would give, or a stream that was cut short."""
+
+
+class Handler:
+    """Decides on each model request before it is sent. This one lets them all through.
+
+    `caller` is the target call or scorer that makes the request, or None while a file loads or if that is in doubt.
+    Both methods may wait. An `Exception` refuses the request: the SDK gets its text as HTTP 400, which none retries.
+    """
+
+    def begin(self, request: SeenRequest, caller: CallContext | None) -> Ticket:
+        return Ticket()
+
+    async def begin_async(self, request: SeenRequest, caller: CallContext | None) -> Ticket:
+        return self.begin(request, caller)
