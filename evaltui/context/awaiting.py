@@ -52,10 +52,10 @@ def is_async(function: Callable[..., Any]) -> bool:
 
 async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call the user's sync or async function from a coroutine that a `Driver` runs."""
-    if not is_async(function):
+    if running_loop() is not None and not is_async(function):
         await ON_THREAD
     result = function(*args, **kwargs)
-    if hasattr(result, "__await__") and isinstance(result, Awaitable):
+    if is_awaitable(result):
         await ON_LOOP
         return await result
     return result
@@ -63,15 +63,20 @@ async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
 
 def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call the user's sync or async function from sync code, and wait for its result."""
-    if (context := current.get()) and context.may_start_over and _is_on_a_loop():
+    if (context := current.get()) and context.may_start_over and running_loop() is not None:
         raise NeedsThread
     result = function(*args, **kwargs)
-    return wait_for(result) if hasattr(result, "__await__") and isinstance(result, Awaitable) else result
+    return wait_for(result) if is_awaitable(result) else result
 
 
-def _is_on_a_loop() -> bool:
-    running_loop = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)
-    return running_loop is not None and running_loop() is not None
+def running_loop() -> AbstractEventLoop | None:
+    """Return the event loop that runs on this thread, if one does, without importing asyncio."""
+    find = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)
+    return find() if find else None
+
+
+def is_awaitable(value: object) -> bool:
+    return hasattr(value, "__await__") and isinstance(value, Awaitable)
 
 
 def wait_for(awaitable: Awaitable[T], *, timed: bool = True) -> T:

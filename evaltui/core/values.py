@@ -96,6 +96,8 @@ def to_text(value: Any) -> str:
 
 def private_copy(value: T) -> T:
     """Return a copy that user code may change freely. What cannot be copied, such as an open client, is shared."""
+    if type(value) is dict and not value:
+        return {}  # type: ignore[return-value]
     return value if type(value) in _ATOMS else _copied(value, _deep_or_shared)
 
 

@@ -48,6 +48,8 @@ def _opening(log: tuple[Message, ...]) -> tuple[Message, ...]:
 
 def turn_runs(planned: PlannedCase, trial: int, answers: list[Answer], *, visible: bool) -> list[Run]:
     """Return one run for each answer, with the earlier turns as its history."""
+    if planned.case.input is not None and answers:  # the common case, without a generator
+        return [turn_run(planned, trial, planned.case.input, answers[0], (), visible=visible)]
     return list(_each_turn(planned, trial, answers, visible=visible))
 
 

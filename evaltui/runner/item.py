@@ -52,6 +52,7 @@ class Item:
         "driver",
         "index",
         "item_context",
+        "lacks_tool_evidence",
         "planned",
         "results",
         "reused",
@@ -68,6 +69,7 @@ class Item:
         self.item_context = item_context
         self.answers: list[Answer] = []
         self.reused = False
+        self.lacks_tool_evidence = False  # some scorer has said so
         self.run: Run | None = None
         self.results: dict[str, ScorerResult] = {}
         # At most one entry. Whoever pops it, the item's thread or the watchdog, decides how the context ended.
@@ -134,6 +136,8 @@ class Item:
     def _settle(self, info: ScorerInfo, result: ScorerResult) -> None:
         if result.error is not None and info.role == "gate" and result.raised:
             result = replace(result, score=0.0 if info.higher_is_better else info.scale)
+        elif result.not_scorable is not None and result.not_scorable.tools_unseen:
+            self.lacks_tool_evidence = True
         self.results[info.id] = result
 
     def give_up(self, context: CallContext, error: TimedOut, stuck_at: Location | None) -> bool:

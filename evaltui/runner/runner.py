@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 STOP_SECONDS = 3.0  # for the `finally` blocks of the calls in flight, when a run is stopped
 _UNWIND_SECONDS = 0.5  # for those of a call that timed out, before its item goes on without it
 _TICK = 0.04
+_QUICK_SECONDS = 0.001  # an item that takes less has waited for nothing
+_STREAK = 30
 
 
 class Runner:
@@ -65,6 +67,7 @@ class Runner:
         self._active: dict[Driver[bool], Item] = {}
         self._unwinding: dict[Driver[bool], float] = {}  # interrupted, with the time at which to stop waiting
         self._tasks: set[object] = set()  # the loop holds them only weakly
+        self._quick_thread = (0, 0.0)  # the last thread with a streak of quick items, and when
         self._slots = 0
         self.slots_in_use = 0  # threads, or chains of tasks
         self._started: float | None = None
@@ -110,6 +113,8 @@ class Runner:
 
     def _use_free_slot(self) -> None:
         """Start one more thread or chain of tasks if it would find an item. Each then starts the next."""
+        if self.slots_in_use and monotonic() - self._quick_thread[1] < _TICK:
+            return
         with self._lock:
             if self.slots_in_use >= self._slots or not self._has_items():
                 return
@@ -124,13 +129,24 @@ class Runner:
             start(self._work_on_thread)
 
     def _work_on_thread(self) -> None:
-        while driver := self._take():
+        streak = 0
+        while driver := self._take(spare=streak == _STREAK and not self._keeps_quick_items()):
+            started = monotonic()
             try:
                 done = self._variables.copy().run(driver.run)
             except BaseException as error:
                 done = self._check_crash(error)
+            streak = streak % _STREAK + 1 if monotonic() - started < _QUICK_SECONDS else 0
             if not self._give_back(driver, done=done):
                 return
+
+    def _keeps_quick_items(self) -> bool:
+        """Leave items that never wait to one thread, since several would halve the speed by contending."""
+        other, since = self._quick_thread
+        if other != threading.get_ident() and monotonic() - since < _TICK:
+            return False
+        self._quick_thread = threading.get_ident(), monotonic()
+        return True
 
     def _start_task(self) -> None:
         async def work(driver: Driver[bool]) -> None:
@@ -156,10 +172,10 @@ class Runner:
     def _has_items(self) -> bool:
         return not self._stopped and bool(self._resumable or (self._unstarted and not self._limiter.stopped))
 
-    def _take(self) -> Driver[bool] | None:
-        """The driver of the next item. None gives the slot up."""
+    def _take(self, *, spare: bool = False) -> Driver[bool] | None:
+        """Return the driver of the next item, or None and give the slot up, as a `spare` thread does."""
         with self._lock:
-            if self.slots_in_use > self._slots or not self._has_items():
+            if (spare and self.slots_in_use > 1) or self.slots_in_use > self._slots or not self._has_items():
                 self.slots_in_use -= 1
                 if not (self.slots_in_use or self._has_items()):
                     self._ended.set()
@@ -210,7 +226,7 @@ class Runner:
                     parked.accept_tool_evidence()
                 self._resumable.extend(self._parked)
                 self._parked.clear()
-        if not item.awaiting_tool_evidence():
+        if not (item.lacks_tool_evidence and item.awaiting_tool_evidence()):
             return False
         with self._lock:
             if self._tools_visible:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from evaltui.context.awaiting import ON_THREAD, NeedsThread, invoke
+from evaltui.context.awaiting import ON_LOOP, ON_THREAD, NeedsThread, invoke, is_async, is_awaitable, running_loop
 from evaltui.context.call import CallContext, ItemContext, current, milliseconds
 from evaltui.core.errors import EvaltuiError, ModelError, SuiteError, TimedOut
 from evaltui.core.locations import Location
@@ -123,14 +123,24 @@ class ScorerCall(CallContext):
             for name, step in scorer.steps.items():
                 self.prompt = None
                 self.begin(name)
-                value = await (self._ask(name, step) if isinstance(step, Prompt) else self._call(step))
+                if isinstance(step, Prompt):
+                    value = await self._ask(name, step)
+                else:  # written out here, as a coroutine for each step would cost more than most steps do
+                    if (value := self._call_here(step)) is ON_THREAD:
+                        await ON_THREAD
+                        value = step(self.ctx)
+                    if value is not True and is_awaitable(value):
+                        await ON_LOOP
+                        value = await value
+                    if monotonic() > self.deadline:  # it ended late, between two looks of the watchdog
+                        raise self.timed_out()
                 if type(value) is Skip:
-                    self._record(None)
+                    self.steps.append(self._step_result(None))
                     return self._skipped(value)
                 reason = self._accept(name, value)
             return ScorerResult(self.score, reason, None, None, tuple(self.steps))
         except EvidenceMissing as missing:
-            self._record(None)
+            self.steps.append(self._step_result(None))
             return self._skipped(Skip(str(missing), lacks_evidence=True, tools_unseen=isinstance(missing, ToolsUnseen)))
         except BaseException as error:  # sys.exit() in a step is that step's error
             self.failure = error
@@ -155,7 +165,7 @@ class ScorerCall(CallContext):
             self.ctx.results.analyze_step_result = value
         else:
             self.ctx.results.preprocess_step_result = value
-        self._record(value)
+        self.steps.append(self._step_result(value if name == "generate_score" else to_data(value)))
         return reason
 
     async def _prepare(self) -> Skip | None:
@@ -178,25 +188,23 @@ class ScorerCall(CallContext):
                 raise TypeError(f"prepare_run must return a Run, such as run.replace(…), not {type(prepared).__name__}")
             run = prepared
             if self.used_network or self.stats:
-                self._record(None)
+                self.steps.append(self._step_result(None))
         if scorer.type == "trajectory" and not isinstance(run.output, Trajectory):
             run = with_trajectory_as_output(run)
         self.ctx.run = run
         return None
 
-    async def _call(self, step: Callable[[Any], Any]) -> Any:
-        """Run a function step. A built-in one never blocks, so it runs wherever the item is."""
-        try:
-            self.may_start_over = self.scorer.read_only
-            value = step(self.ctx) if self.may_start_over else await invoke(step, self.ctx)
-        except NeedsThread:
-            self.may_start_over = False
-            value = await invoke(step, self.ctx)
-        finally:
-            self.may_start_over = False
-        if monotonic() > self.deadline:  # it ended late, between two looks of the watchdog
-            raise self.timed_out()
-        return value
+    def _call_here(self, step: Callable[[Any], Any]) -> Any:
+        """Call a function step, or return `ON_THREAD` if it might block the event loop that this is."""
+        if self.scorer.read_only:  # built in, so it blocks only if it calls a function of the user's
+            self.may_start_over = True
+            try:
+                return step(self.ctx)
+            except NeedsThread:
+                return ON_THREAD
+            finally:
+                self.may_start_over = False
+        return step(self.ctx) if running_loop() is None or is_async(step) else ON_THREAD
 
     async def _ask(self, name: StepName, step: Prompt[Any, Any]) -> Any:
         """Run a prompt step."""
@@ -231,16 +239,11 @@ class ScorerCall(CallContext):
             tuple(self.steps),
         )
 
-    def _record(self, value: Any) -> None:
-        self.steps.append(self._step_result(value))
-
-    def _step_result(self, value: Any) -> StepResult:
+    def _step_result(self, data: Any) -> StepResult:
         name: Any = self.step
         judge, stats = self.judges.get(name), self.stats
         elapsed = milliseconds(monotonic() - self.started)
-        result = StepResult(
-            name, "prompt" if judge else "function", to_data(value), self.prompt, None, NO_CALLS, elapsed
-        )
+        result = StepResult(name, "prompt" if judge else "function", data, self.prompt, None, NO_CALLS, elapsed)
         if stats is not None:
             return replace(
                 result,

@@ -159,13 +159,14 @@ def with_trajectory_as_output(run: Run) -> Run:
 
 def private_run(run: Run) -> Run:
     """Return a copy whose values a scorer may change without affecting the next one."""
-    values, trace = run.__dict__, run.trace
-    copy = object.__new__(Run)
-    copy.__dict__.update({name: private_copy(values[name]) for name in _CHANGEABLE})
-    if trace.spans:
-        trace = replace(trace, spans=tuple(map(_private_span, trace.spans)))
-    copy.__dict__.update(id=run.id, trial=run.trial, latency_ms=run.latency_ms, history=run.history, trace=trace)
-    return run._with_same_id(copy)
+    copy, values = object.__new__(Run), run.__dict__
+    fields = copy.__dict__
+    for name in _CHANGEABLE:
+        value = values[name]
+        fields[name] = value if value is None or type(value) is str else private_copy(value)
+    trace = replace(run.trace, spans=tuple(map(_private_span, run.trace.spans))) if run.trace.spans else run.trace
+    fields.update(id=run.id, trial=run.trial, latency_ms=run.latency_ms, history=run.history, trace=trace)
+    return run._with_same_id(copy) if "run_id" in values else copy
 
 
 def _private_span(span: Span) -> Span:

@@ -1,6 +1,8 @@
 """Reads the phrases and patterns that text checks are given, and finds them in what the assistant said."""
 
 import re
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from evaltui.core.text import one_line
@@ -58,7 +60,7 @@ def _entries(value: Any) -> list[Any] | None:
 def find_phrases(phrases: list[str], run: Run, ignore_case: bool) -> list[str]:
     """Return the phrases that some assistant message contains."""
     messages = _messages(run)
-    forms = [form for message in messages for form in readings(message)]
+    forms = readings(messages[0]) if len(messages) == 1 else [form for text in messages for form in readings(text)]
     said, found = [normal(form, ignore_case) for form in forms], []
     for phrase in phrases:
         if "\\" not in phrase and has_words(phrase):
@@ -88,17 +90,23 @@ def pattern_found(regex: re.Pattern[str], run: Run, exact: bool) -> bool:
 
     A pattern that names typographic characters or character codes sees the text as it was written.
     """
-    source = regex.pattern
-    spell = as_written if _CHARACTER_CODES.search(source) or plain(source) != source else normal
+    spell, is_anchored = _traits(regex.pattern)
     if exact:
         return regex.fullmatch(spell(run.output_text)) is not None
     messages = _messages(run)
     # Another form of the text could let a pattern pass that forbids something, such as ^[^*]*$.
-    if _ANCHORS.search(source):
+    if is_anchored:
         messages += [text for message in messages if "\\" in message for text in _strings(as_data(message))]
     else:
         messages = [form for message in messages for form in readings(message)]
-    return any(regex.search(spell(text)) for text in messages)
+    return any(map(regex.search, map(spell, messages)))
+
+
+@lru_cache(maxsize=256)
+def _traits(pattern: str) -> tuple[Callable[[str], str], bool]:
+    """How text is spelt for a pattern, and whether the pattern has anchors."""
+    sees_characters = _CHARACTER_CODES.search(pattern) or plain(pattern) != pattern
+    return as_written if sees_characters else normal, _ANCHORS.search(pattern) is not None
 
 
 def _strings(data: Any) -> list[str]:
