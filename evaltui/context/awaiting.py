@@ -24,7 +24,7 @@ from evaltui.core.errors import EvaltuiError
 from evaltui.core.locations import Location, is_users
 
 if TYPE_CHECKING:
-    from asyncio import Task
+    from asyncio import AbstractEventLoop, Task
 
 T = TypeVar("T")
 
