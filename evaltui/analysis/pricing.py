@@ -1,49 +1,73 @@
-"""What tokens cost, in US dollars."""
+"""Prices a model's reply in US dollars. An unknown price is None, never 0."""
 
 from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
 
 from evaltui.core.settings import Price
 from evaltui.results.records import Usage
 
-_LIBRARY_PROVIDERS = {"gemini": "google"}  # where genai-prices has another name
+_own_prices: dict[str, Price] = {}
 
 
-def cost(usages: Iterable[Usage], prices: Mapping[str, Price], *, use_library: bool) -> float | None:
-    """The sum, or None if any model's price is unknown. `prices` is keyed by "provider/name", or by the name alone.
+def use_prices(prices: Mapping[str, Price]) -> None:
+    """Set the user's prices for this process. They are keyed by "provider/name", or by the name alone."""
+    global _own_prices
+    _own_prices = dict(prices)
 
-    With `use_library`, genai-prices is asked about the other models, if it is installed. Its import is slow.
+
+def priced(usage: Usage, url: str | None = None) -> Usage:
+    """Return the usage of one request with its `cost`. `url` is where the request went, if that is known.
+
+    Price each request before adding it to others: a long prompt has dearer rates than two short ones.
     """
+    dollars = _own_cost(usage)
+    return replace(usage, cost=_listed_cost(usage, url) if dollars is None else dollars)
+
+
+def has_price(model: str, url: str | None = None) -> bool:
+    return priced(Usage(model, 1, 0), url).cost is not None
+
+
+def cost(usages: Iterable[Usage]) -> float | None:
+    """Add up what priced usages cost. The user's prices fill the gaps, and one that is left makes the sum None."""
     total = 0.0
     for usage in usages:
-        if usage.scripted:
-            continue
-        if price := prices.get(usage.model) or prices.get(usage.model.partition("/")[2]):
-            cached_price = price.input if price.cached_input is None else price.cached_input
-            fresh = usage.input_tokens - usage.cached_input_tokens
-            spent = fresh * price.input + usage.cached_input_tokens * cached_price + usage.output_tokens * price.output
-            total += spent / 1e6
-        elif use_library and (known := _library_cost(usage)) is not None:
-            total += known
-        else:
+        dollars = _own_cost(usage) if usage.cost is None else usage.cost
+        if dollars is None:
             return None
-    return total
+        total += dollars
+    return round(total, 12)
 
 
-def _library_cost(usage: Usage) -> float | None:
-    try:
-        import genai_prices
-    except ImportError:
-        return None
-    provider, slash, name = usage.model.partition("/")
-    provider_id = _LIBRARY_PROVIDERS.get(provider, provider) if slash else None
-    # A usage is a sum over many requests. Priced as one, it would reach the dearer tier for very long prompts.
-    parts = usage.input_tokens // 100_000 + 1
-    part = genai_prices.Usage(
-        input_tokens=round(usage.input_tokens / parts),
-        cache_read_tokens=round(usage.cached_input_tokens / parts),
-        output_tokens=round(usage.output_tokens / parts),
+def _own_cost(usage: Usage) -> float | None:
+    if usage.scripted:
+        return 0.0
+    price = _own_prices.get(usage.model) or _own_prices.get(usage.model.partition("/")[2])
+    if price is None and "/" not in usage.model:  # an SDK's request to a gateway names no provider
+        matching = {price for key, price in _own_prices.items() if key.partition("/")[2] == usage.model}
+        price = matching.pop() if len(matching) == 1 else None
+    return None if price is None else _at_rates(usage, price.input, price.output, price.cached_input, price.cache_write)
+
+
+def _listed_cost(usage: Usage, url: str | None) -> float | None:
+    from evaltui.analysis.price_table import listed_rates
+
+    for rates in reversed(listed_rates(usage.model, url)):
+        if usage.input_tokens > rates.above or not rates.above:
+            if rates.output is None and usage.output_tokens:
+                return None
+            tokens = _at_rates(usage, rates.input, rates.output or 0.0, rates.cached_input, rates.cache_write)
+            return tokens + rates.requests / 1000
+    return None
+
+
+def _at_rates(usage: Usage, input: float, output: float, cached: float | None, cache_write: float | None) -> float:
+    fresh = max(usage.input_tokens - usage.cached_input_tokens - usage.cache_write_tokens, 0)
+    dollars = (
+        fresh * input
+        + usage.cached_input_tokens * (input if cached is None else cached)
+        + usage.cache_write_tokens * (input if cache_write is None else cache_write)
+        + usage.output_tokens * output
     )
-    try:
-        return float(genai_prices.calc_price(part, name or provider, provider_id=provider_id).total_price) * parts
-    except (LookupError, ValueError):
-        return None
+    return round(dollars / 1e6, 12)
