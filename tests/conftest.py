@@ -1,5 +1,6 @@
 import pytest
 
+from evaltui.analysis.pricing import use_prices
 from tests.support.project import Project
 from tests.support.stand_in import StandIn
 
@@ -14,3 +15,9 @@ def server():
     """A judge that gives full marks."""
     with StandIn({"score": 1}) as server:
         yield server
+
+
+@pytest.fixture(autouse=True)
+def _no_prices_left_behind():
+    yield
+    use_prices({})

@@ -2,7 +2,7 @@
 
 import os
 import re
-from datetime import UTC, datetime
+import time
 from functools import cache, lru_cache
 from typing import Any
 
@@ -52,11 +52,8 @@ def listed_rates(model: str, url: str | None) -> tuple[Rates, ...]:
     if prefix == "ollama" or _OLLAMA_PORT in (url or ""):
         return ()
     named = _PROVIDER_IDS.get(prefix, prefix) if name else None
-    if url is None:
-        seller = named if named in _sellers() else None
-    else:
-        seller = _seller_at(url)
-    if seller is not None:
+    seller = named if url is None else _seller_at(url)
+    if seller is not None and seller in _sellers():
         return _rates_of(seller, name if named == seller else model) or _rates_of(seller, name or model)
     name = model.rpartition("/")[2]
     maker = next((maker for maker, pattern in _MAKERS.items() if re.match(pattern, name)), None)
@@ -93,7 +90,7 @@ def _rates_of(seller: str, name: str) -> tuple[Rates, ...]:
 
 
 def _current(listed: list[Rates]) -> tuple[Rates, ...]:
-    today = datetime.now(UTC).date().isoformat()
+    today = time.strftime("%Y-%m-%d", time.gmtime())
     latest = max((rates.since for rates in listed if rates.since <= today), default="")
     return tuple(rates for rates in listed if rates.since == latest)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
+from evaltui.analysis.price_table import listed_rates
 from evaltui.core.settings import Price
 from evaltui.results.records import Usage
 
@@ -14,6 +15,9 @@ def use_prices(prices: Mapping[str, Price]) -> None:
     """Set the user's prices for this process. They are keyed by "provider/name", or by the name alone."""
     global _own_prices
     _own_prices = dict(prices)
+    for key, price in prices.items():
+        if key.startswith("gemini/"):  # a judge's name for the provider, which an SDK's calls have as "google"
+            _own_prices.setdefault(key.replace("gemini/", "google/", 1), price)
 
 
 def priced(usage: Usage, url: str | None = None) -> Usage:
@@ -51,8 +55,6 @@ def _own_cost(usage: Usage) -> float | None:
 
 
 def _listed_cost(usage: Usage, url: str | None) -> float | None:
-    from evaltui.analysis.price_table import listed_rates
-
     for rates in reversed(listed_rates(usage.model, url)):
         if usage.input_tokens > rates.above or not rates.above:
             if rates.output is None and usage.output_tokens:

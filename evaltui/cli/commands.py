@@ -121,7 +121,7 @@ def _show(flags: argparse.Namespace) -> int:
             print_item(suite, item, sys.stdout)
     elif flags.headless or not (sys.stdin.isatty() and sys.stdout.isatty()):
         comparison = compare_runs(baseline, state) if baseline else None
-        terminal.print_summary(state, sys.stdout, comparison=comparison, prices=settings.prices)
+        terminal.print_summary(state, sys.stdout, comparison=comparison)
     else:
         from evaltui.tui.launch import show_run
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from evaltui.analysis.pricing import use_prices
 from evaltui.core.errors import UsageError
 from evaltui.core.settings import MAX_CONCURRENCY, MAX_REPEAT, Settings
 from evaltui.core.text import did_you_mean
@@ -41,6 +42,7 @@ def load_settings(flags: Mapping[str, Any]) -> Settings:
         from evaltui.llm.limiter import check_limits
 
         check_limits(settings.providers)
+    use_prices(settings.prices)
     return settings
 
 

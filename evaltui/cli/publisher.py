@@ -48,8 +48,7 @@ class RunPublisher:
         if code is ExitCode.USAGE and state.exit_code() is ExitCode.OK:
             problems.append(f"No score pairs up with one in {self._settings.baseline}, so no regression could show.")
         try:
-            prices = self._settings.prices
-            print_summary(state, self.stream, comparison=comparison, prices=prices, only=only)
+            print_summary(state, self.stream, comparison=comparison, only=only)
         except OSError:  # a closed pipe changes no verdict
             os.dup2(os.open(os.devnull, os.O_WRONLY), self.stream.fileno())
         with suppress(OSError):

@@ -14,6 +14,7 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True):
     input: float
     output: float
     cached_input: float | None = None
+    cache_write: float | None = None
 
 
 class ProviderLimits(Struct, frozen=True, forbid_unknown_fields=True):

@@ -34,13 +34,16 @@ class ModelRequest(Struct, frozen=True):
         return next((message.content for message in reversed(self.messages) if message.role == "user"), "")
 
 
+TokenCounts = tuple[int, int, int] | tuple[int, int, int, int]  # input, output, cache reads, and cache writes
+
+
 class ModelReply(Struct, frozen=True):
     """A model's reply, with what the provider reports about it."""
 
     text: str
     tool_calls: tuple[ToolCall, ...] = ()
     reasoning: str | None = None
-    tokens: tuple[int, int, int] | None = None  # input, output and cached input
+    tokens: TokenCounts | None = None
     unusable: str | None = None  # why asking again would not help: it was cut off or refused
     invalid: str | None = None  # why the provider itself says to discard it
     echo: Any = None  # the turn in the provider's own form, whose signed reasoning must go back unchanged

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from evaltui.analysis.pricing import priced
 from evaltui.context.call import CallContext, milliseconds
 from evaltui.context.waiting import until, wait
 from evaltui.core.errors import ModelError, TimedOut
@@ -187,7 +188,7 @@ class RetryingRequest:
             raise Rejection(Remedy.RETRY, problem, "unreadable reply") from None
         if reply.tokens is None:
             return reply
-        self.limiter.count_usage(self.context, Usage(self.options.label, *reply.tokens))
+        self.limiter.count_usage(self.context, priced(Usage(self.options.label, *reply.tokens), endpoint.address))
         if protocol is chat_completions and (endpoint.is_ollama or body.get("system_fingerprint") == "fp_ollama"):
             return replace(reply, unusable=ollama.truncation(sent, reply.tokens[0]) or reply.unusable)
         return reply

@@ -1,11 +1,10 @@
 """The words and figures that the dashboard and the reports share."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from evaltui.analysis.comparison import RunComparison, exit_code
 from evaltui.analysis.pricing import cost
-from evaltui.core.settings import Price
 from evaltui.core.text import one_line, plural
 from evaltui.presentation.styled import Style
 from evaltui.results.records import Estimate, ItemResult, JudgeCalls, ScorerInfo, ScorerResult, StepResult, Usage
@@ -184,14 +183,14 @@ def scorer_notes(tally: Tally, estimate: Estimate, *, brief: bool = False) -> li
     return [note for note, applies in notes.items() if applies]
 
 
-def spending_text(suite: SuiteState, prices: Mapping[str, Price]) -> list[str]:
+def spending_text(suite: SuiteState) -> list[str]:
     spending = suite.spending
     parts = [
         f"{who} {tokens_text(usages)}"
         for who, usages in (("target", spending.target_usage), ("judge", spending.judge_usage))
         if any(usage.input_tokens or usage.output_tokens or usage.scripted for usage in usages)
     ]
-    if dollars := cost(spending.target_usage + spending.judge_usage, prices, use_library=False):
+    if dollars := cost(spending.target_usage + spending.judge_usage):
         parts.append(dollars_text(dollars))
     if suite.reused:
         parts.append(f"{plural(suite.reused, 'output')} reused")

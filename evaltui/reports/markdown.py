@@ -1,11 +1,10 @@
 """Markdown for a pull-request comment. Outside text is always code, where links, HTML and mentions do nothing."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from evaltui.analysis.comparison import RunComparison, SuiteComparison
 from evaltui.analysis.statistics import estimate
-from evaltui.core.settings import Price
 from evaltui.core.text import clean, one_line, plural
 from evaltui.core.values import to_text
 from evaltui.presentation import changes, formatting
@@ -20,10 +19,10 @@ _LONG_TICKS = re.compile("`{10,}")  # parsers limit how long the mark that close
 _CUT = "_The rest is left out to fit a comment. The JSON report has it all._"
 
 
-def markdown_report(state: RunState, comparison: RunComparison | None, prices: Mapping[str, Price]) -> str:
+def markdown_report(state: RunState, comparison: RunComparison | None) -> str:
     """Whole blocks, up to `MAX_BYTES`, with the suites that need attention first."""
     blocks, size = [], len(_CUT)
-    for block in _blocks(state, comparison, prices):
+    for block in _blocks(state, comparison):
         block = defuse(block)
         size += len(block.encode()) + 2
         if size > MAX_BYTES:
@@ -33,7 +32,7 @@ def markdown_report(state: RunState, comparison: RunComparison | None, prices: M
     return "\n\n".join(blocks) + "\n"
 
 
-def _blocks(state: RunState, comparison: RunComparison | None, prices: Mapping[str, Price]) -> Iterator[str]:
+def _blocks(state: RunState, comparison: RunComparison | None) -> Iterator[str]:
     label, style, reasons = formatting.run_outcome(state, comparison)
     yield f"## {_ICONS.get(style, '▫️')} evaltui: {label.lower()}"
     if state.verdict == "passed" and label == "PASSED":
@@ -56,16 +55,16 @@ def _blocks(state: RunState, comparison: RunComparison | None, prices: Mapping[s
         )
 
     for suite in sorted(formatting.shown_suites(state), key=urgency):
-        yield from _suite_blocks(suite, prices)
+        yield from _suite_blocks(suite)
         if comparison and (compared := comparison.suite(suite.name)):
             yield from _comparison_blocks(compared)
 
 
-def _suite_blocks(suite: SuiteState, prices: Mapping[str, Price]) -> Iterator[str]:
+def _suite_blocks(suite: SuiteState) -> Iterator[str]:
     outcome, style = formatting.suite_outcome(suite)
     yield f"### {_ICONS.get(style, '▫️')} {_code(suite.name)}: {outcome}"
     size = formatting.size_text(suite) if suite.loaded else None
-    yield formatting.joined([_code(suite.plan.path), size, *formatting.spending_text(suite, prices)])
+    yield formatting.joined([_code(suite.plan.path), size, *formatting.spending_text(suite)])
     rows = []
     for key, tally in suite.tallies.items():
         info, noise = tally.info, estimate(suite, key)

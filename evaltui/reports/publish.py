@@ -74,4 +74,4 @@ def _render(kind: str, state: RunState, settings: Settings, comparison: RunCompa
         return junit_chunks(state, comparison)
     from evaltui.reports.markdown import markdown_report
 
-    return [markdown_report(state, comparison, settings.prices).encode()]
+    return [markdown_report(state, comparison).encode()]

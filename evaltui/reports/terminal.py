@@ -1,13 +1,11 @@
 """The text that a headless run prints."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from io import StringIO
-from types import MappingProxyType
 from typing import TextIO
 
 from evaltui.analysis.comparison import RunComparison
 from evaltui.analysis.statistics import estimate
-from evaltui.core.settings import Price
 from evaltui.core.text import one_line, plural
 from evaltui.core.values import to_text
 from evaltui.presentation import formatting
@@ -29,7 +27,6 @@ def print_summary(
     stream: TextIO,
     *,
     comparison: RunComparison | None = None,
-    prices: Mapping[str, Price] = MappingProxyType({}),
     only: Collection[str] | None = None,
 ) -> None:
     """Each suite, or those named in `only`, then the verdict of all."""
@@ -38,7 +35,7 @@ def print_summary(
     elsewhere = f"`evaltui show {saved}`" if saved is not None else "the --json report"
     for suite in formatting.shown_suites(state):
         if only is None or suite.name in only:
-            _print_suite(out, suite, prices)
+            _print_suite(out, suite)
             _print_findings(out, suite, elsewhere)
             out.line()
     if comparison is not None:
@@ -58,7 +55,7 @@ def print_plan(state: RunState, stream: TextIO) -> None:
     items = calls = 0
     for suite in formatting.shown_suites(state):
         if suite.error is not None:
-            _print_suite(out, suite, {})
+            _print_suite(out, suite)
             _print_findings(out, suite, "")
             out.line()
             continue
@@ -108,7 +105,7 @@ def _print_warnings(out: Printer, state: RunState) -> None:
         out.wrapped(("warning", "warn"), ": ", one_line(warning, 1000))
 
 
-def _print_suite(out: Printer, suite: SuiteState, prices: Mapping[str, Price]) -> None:
+def _print_suite(out: Printer, suite: SuiteState) -> None:
     facts = [suite.plan.path]
     if suite.loaded:
         took = suite.ending and suite.ending.duration_ms
@@ -136,7 +133,7 @@ def _print_suite(out: Printer, suite: SuiteState, prices: Mapping[str, Price]) -
             ]
         )
     out.table(rows, indent=2)
-    if spending := formatting.spending_text(suite, prices):
+    if spending := formatting.spending_text(suite):
         out.wrapped((formatting.joined(spending), "dim"), indent=2)
     if unstable:
         out.wrapped(("unstable", "warn"), f" across trials: {formatting.listing(list(unstable))}", indent=2)

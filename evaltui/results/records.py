@@ -37,31 +37,35 @@ NO_CALLS = JudgeCalls(0, 0)
 
 
 class Usage(Record, frozen=True):
-    """Tokens of live replies. `input_tokens` includes `cached_input_tokens`."""
+    """Tokens of a model's replies. The input includes cache reads and writes, and the output includes reasoning."""
 
     model: str
     input_tokens: int
     output_tokens: int
     cached_input_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
     scripted: bool = False
+    cost: float | None = None  # in US dollars; None if the price is unknown
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.model,
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_input_tokens + other.cached_input_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
+            self.scripted,
+            None if self.cost is None or other.cost is None else round(self.cost + other.cost, 12),
+        )
 
 
 def total_usage(usages: "list[Usage] | tuple[Usage, ...]") -> tuple[Usage, ...]:
     """One sum for each model."""
     totals: dict[str, Usage] = {}
     for usage in usages:
-        before = totals.get(usage.model)
-        totals[usage.model] = (
-            usage
-            if before is None
-            else Usage(
-                usage.model,
-                before.input_tokens + usage.input_tokens,
-                before.output_tokens + usage.output_tokens,
-                before.cached_input_tokens + usage.cached_input_tokens,
-                usage.scripted,
-            )
-        )
+        totals[usage.model] = totals[usage.model] + usage if usage.model in totals else usage
     return tuple(totals.values())
 
 
@@ -189,6 +193,10 @@ class ItemResult(Record, frozen=True):
     file: str | None = None  # where the case is written
     line: int | None = None
     spans: tuple[Span, ...] = ()  # in order of start
+    model_calls: int | None = None  # this and the next three are those of `Run`, replayed or not; None if unknown
+    tokens: int | None = None
+    cost: float | None = None
+    first_token_ms: float | None = None
 
     @property
     def has_error(self) -> bool:
@@ -283,6 +291,7 @@ class Spending(Record, frozen=True):
     judge_calls: dict[str, JudgeCalls] = {}
     judge_usage: tuple[Usage, ...] = ()
     target_usage: tuple[Usage, ...] = ()
+    simulator_usage: tuple[Usage, ...] = ()
 
 
 class SuiteEnd(Record, frozen=True):

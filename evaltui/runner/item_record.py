@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from evaltui.analysis.pricing import priced
 from evaltui.core.locations import display_path
 from evaltui.core.values import to_data
 from evaltui.results.records import ItemResult, Span, Usage
@@ -62,7 +63,7 @@ def reported_usage(turns: Sequence[Run]) -> list[Usage]:
     """The tokens that the target's return values tell of."""
     outputs = [view_of(turn).parsed for turn in turns if type(turn.output) is not str]
     return [
-        Usage(parsed.model or "unknown", parsed.input_tokens, parsed.output_tokens or 0)
+        priced(Usage(parsed.model or "unknown", parsed.input_tokens, parsed.output_tokens or 0))
         for parsed in outputs
         if parsed.input_tokens is not None
     ]

@@ -73,7 +73,7 @@ class BaseDashboard(App[None]):
 
     def view_of(self, state: RunState, title: str, watch: Watch | None = None) -> View:
         """Make a view of a run. A past run opens at its first failed or incomplete suite."""
-        insights = Insights(BackgroundCache(self.background), self.history, self.settings.prices)
+        insights = Insights(BackgroundCache(self.background), self.history)
         view = View(state, insights, watch, title)
         if watch is None and (troubled := [suite for suite in state.suites if suite.reasons()]):
             view.select_suite(min(troubled, key=lambda suite: suite.verdict != "failed").name)

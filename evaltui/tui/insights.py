@@ -1,15 +1,11 @@
 """Loads a suite's last run, trend, noise and cost in the background, for the panels."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from evaltui.analysis.comparison import compare_suites
 from evaltui.analysis.item_changes import mean_changes
-from evaltui.analysis.pricing import cost
 from evaltui.analysis.statistics import estimate
-from evaltui.core.settings import Price
-from evaltui.presentation.formatting import dollars_text
-from evaltui.results.records import Estimate, Usage
+from evaltui.results.records import Estimate
 from evaltui.results.suite_state import SuiteState
 from evaltui.store.history import History
 from evaltui.tui.background import BackgroundCache
@@ -34,8 +30,8 @@ NO_NOISE = Noise({}, frozenset())
 class Insights:
     """Gives the figures known so far, and starts a background job for those that are missing."""
 
-    def __init__(self, cache: BackgroundCache, history: History | None, prices: Mapping[str, Price]) -> None:
-        self._cache, self._history, self._prices = cache, history, prices
+    def __init__(self, cache: BackgroundCache, history: History | None) -> None:
+        self._cache, self._history = cache, history
 
     def past(self, suite: SuiteState) -> Past | None:
         """The suite's last run and its past means, or None while they load."""
@@ -72,12 +68,3 @@ class Insights:
             return {scorer.id: scorer.difference for scorer in compare_suites(before, suite).scorers}
 
         return self._cache.get(("changes", suite.name), (before, suite), paired) or {}
-
-    def cost_text(self, usages: tuple[Usage, ...]) -> str:
-        def ask_library() -> str:
-            dollars = cost(usages, self._prices, use_library=True)
-            return "cost unknown" if dollars is None else dollars_text(dollars)
-
-        if (own := cost(usages, self._prices, use_library=False)) is not None:
-            return dollars_text(own)
-        return self._cache.get("cost", usages, ask_library, or_last=True) or "cost …"

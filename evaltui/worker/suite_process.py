@@ -17,6 +17,7 @@ from typing import Any, NoReturn
 
 from msgspec.structs import replace
 
+from evaltui.analysis.pricing import use_prices
 from evaltui.context.threads import threads_followed
 from evaltui.core import secrets
 from evaltui.core.errors import SuiteError
@@ -66,6 +67,7 @@ class SuiteProcess:
         self._job, self._channel, self._preloader, self._capture = job, channel, preloader, capture
         self._send = channel.send
         self._observer = Observer(dict(os.environ))
+        use_prices(job.settings.prices)
         self._permits = Permits(job.settings, channel.send)
         self._suites: dict[str, Suite] = {}  # by their names with keys masked, as the parent knows them
         self._project: Project | None = None

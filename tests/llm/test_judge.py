@@ -194,7 +194,7 @@ def test_cached_tokens_are_part_of_the_input_in_both_protocols(server):
     server.queue(raw(200, {"content": blocks, "usage": usage}))
     for name in ("openai/m", "anthropic/m"):
         value, stats = ask(judge_at(server, name))
-        assert (value, stats.usage) == (FINE, [Usage(name, 100, 5, 60)])
+        assert (value, stats.usage) == (FINE, [Usage(name, 100, 5, 60, 30 if "anthropic" in name else 0)])
 
 
 def test_thinking_that_only_the_total_counts_is_output(server):

@@ -77,7 +77,7 @@ def test_a_regression_is_red_only_when_it_fails_the_run():
     assert junit(after, comparison)[0] == {}
     assert next(annotations(after, replace(comparison, enforced=True))).startswith("::error")
     assert next(annotations(after, comparison)).startswith("::warning")
-    assert "| `tone` | 1.00 → 0.80 | -0.20 |" in markdown_report(after, replace(comparison, enforced=True), {})
+    assert "| `tone` | 1.00 → 0.80 | -0.20 |" in markdown_report(after, replace(comparison, enforced=True))
 
 
 def test_junit_names_are_unique():
@@ -98,7 +98,7 @@ def test_an_annotation_points_at_the_suite_from_the_repositorys_root(tmp_path, m
 
 def test_markdown_fits_a_comment_and_leads_with_what_failed():
     suites = [suite_of_scores(gate(), [1], name=f"fine{number}") for number in range(500)]
-    text = markdown_report(run(*suites, suite_of_scores(gate(), [0], name="last")), None, {})
+    text = markdown_report(run(*suites, suite_of_scores(gate(), [0], name="last")), None)
     assert len(text) < 65_536
     assert text.index("### ❌ `last`") < text.index("`fine0`")
     assert "left out" in text
@@ -113,7 +113,7 @@ def test_outside_text_is_never_a_command(text, monkeypatch):
     print_summary(state, stream, comparison=comparison)
     print_plan(state, stream)
     print_item(state.suites[0], state.suites[0].items[1], stream)
-    stream.write(markdown_report(state, comparison, {}))
+    stream.write(markdown_report(state, comparison))
     stream.write(b"".join(junit_chunks(state, comparison)).decode())
     stream.writelines(line.removeprefix("::") + "\n" for line in annotations(state, comparison))
     command = r"(?m)^\s*::|##\w*\[|[\x00-\x08\x0b-\x1f\x80-\x9f]"
@@ -126,7 +126,7 @@ def test_outside_text_is_never_a_command(text, monkeypatch):
 def test_outside_text_is_only_code_in_markdown(text):
     def outside_code(text):
         state = states.varied_run(text)
-        report = markdown_report(state, compare_runs(run(suite_of_scores(gate(), [1])), state), {})
+        report = markdown_report(state, compare_runs(run(suite_of_scores(gate(), [1])), state))
         return re.sub(r"(?s)<code.*?</code>", "", MarkdownIt().enable("table").render(report))
 
     assert outside_code(text) == outside_code("plain")

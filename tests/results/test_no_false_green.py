@@ -50,7 +50,7 @@ def test_the_verdict_is_a_function_of_figures():
 def test_a_threshold_without_evidence_is_incomplete_everywhere():
     state = run(suite_of_scores(threshold(), [1] + [UNSEEN] * 99))
     assert (state.verdict, state.exit_code()) == (None, 3)
-    for text in (summary(state), markdown_report(state, None, {})):
+    for text in (summary(state), markdown_report(state, None)):
         assert "threshold tone had no evidence on 99 items" in text
         assert "nothing to read" in text
         assert "scorer.when(" in text

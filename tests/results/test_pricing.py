@@ -1,36 +1,79 @@
-import sys
-
 import pytest
 
-from evaltui.analysis.pricing import cost
+from evaltui.analysis.pricing import cost, has_price, priced, use_prices
 from evaltui.core.settings import Price
-from evaltui.results.records import Usage
+from evaltui.results.records import Usage, total_usage
 
-MINI = Usage("openai/gpt-4o-mini", 3_000_000, 1_000_000, 1_000_000)
+LOCAL = "http://127.0.0.1:8080/v1"
 
 
 def test_the_users_price_comes_first():
-    assert cost([MINI], {MINI.model: Price(1, 10, 0.5)}, use_library=True) == 12.5
-    assert cost([MINI], {"gpt-4o-mini": Price(1, 10)}, use_library=False) == 13
+    usage = Usage("openai/gpt-4o-mini", 4_000_000, 1_000_000, 1_000_000, 1_000_000)
+    use_prices({usage.model: Price(1, 10, 0.5, 2)})
+    assert priced(usage).cost == 14.5
+    use_prices({"gpt-4o-mini": Price(1, 10)})
+    assert priced(usage).cost == 14
+
+
+@pytest.mark.parametrize(("key", "model"), [("openai/mine", "mine"), ("gemini/mine", "google/mine")])
+def test_the_users_price_also_serves_the_name_that_an_sdk_sends(key, model):
+    use_prices({key: Price(1, 10)})
+    assert priced(Usage(model, 1_000_000, 0), LOCAL).cost == 1
 
 
 def test_one_unknown_price_makes_the_sum_unknown():
-    assert cost([MINI, Usage("local/mine", 1, 1)], {MINI.model: Price(1, 1)}, use_library=True) is None
-    assert cost([MINI], {}, use_library=False) is None
+    known, unknown = priced(Usage("openai/gpt-4o-mini", 10, 1)), priced(Usage("openai/mine", 1, 1))
+    assert cost([known]) == 2.1e-6
+    assert cost([known, unknown]) is None
+    assert total_usage([known, Usage(known.model, 1, 1)])[0].cost is None
 
 
 def test_scripted_models_are_free():
-    assert cost([Usage("scripted", 9, 9, scripted=True)], {}, use_library=False) == 0
+    assert cost([Usage("scripted", 9, 9, scripted=True)]) == 0
 
 
-def test_the_library_is_optional(monkeypatch):
-    monkeypatch.setitem(sys.modules, "genai_prices", None)
-    assert cost([MINI], {}, use_library=True) is None
+def test_many_requests_are_not_priced_as_one_long_prompt():
+    one = priced(Usage("gemini/gemini-3-pro-preview", 1000, 100))
+    assert cost(total_usage([one] * 1000)) == pytest.approx(one.cost * 1000)
+    assert priced(Usage(one.model, 1_000_000, 100_000)).cost > one.cost * 1500
 
 
-@pytest.mark.parametrize("model", ["openai/gpt-4o-mini", "anthropic/claude-sonnet-4-5", "gemini/gemini-2.5-pro"])
-def test_many_requests_are_not_priced_as_one_long_prompt(model):
-    pytest.importorskip("genai_prices")
-    one = cost([Usage(model, 1000, 100)], {}, use_library=True)
-    assert one > 0
-    assert cost([Usage(model, 1_000_000, 100_000)], {}, use_library=True) == pytest.approx(one * 1000, rel=1e-3)
+@pytest.mark.parametrize(
+    ("model", "url", "known"),
+    [
+        ("llama-3.3-70b-versatile", "https://api.groq.com/openai/v1/chat/completions", True),
+        ("groq/openai/gpt-oss-120b", "https://api.groq.com/openai/v1/chat/completions", True),
+        ("openrouter/openai/gpt-4o", None, True),
+        ("bedrock/us.anthropic.claude-sonnet-4-5-20250929-v1:0", None, True),
+        ("models/gemini-2.5-flash", None, True),
+        ("gpt-4o-mini", "https://gateway.example/v1", True),
+        ("openai/gpt-4o-mini", LOCAL, True),
+        ("groq/llama-3.3-70b-versatile", LOCAL, False),
+        ("openai/gpt-oss-120b", LOCAL, False),
+        ("deepseek/deepseek-chat", LOCAL, False),
+        ("mistral-small-latest", None, False),
+        ("ollama/gpt-4o-mini", None, False),
+        ("gpt-4o-mini", "http://localhost:11434/v1", False),
+        ("azure/my-deployment", "https://acme.openai.azure.com/openai/v1", False),
+    ],
+)
+def test_the_server_decides_whose_price_applies(model, url, known):
+    assert has_price(model, url) is known
+
+
+@pytest.mark.parametrize(
+    ("provider", "name"),
+    [
+        ("openai", "gpt-4o-mini-2024-07-18"),
+        ("anthropic", "claude-sonnet-4-5-20250929"),
+        ("google", "gemini-3-pro-preview"),
+        ("azure", "gpt-4.1"),
+        ("openrouter", "anthropic/claude-sonnet-4.5"),
+    ],
+)
+@pytest.mark.parametrize("prompt", [10_000, 200_000, 200_001])
+def test_prices_agree_with_the_library_that_they_come_from(provider, name, prompt):
+    library = pytest.importorskip("genai_prices")
+    usage = library.Usage(input_tokens=prompt, output_tokens=700, cache_read_tokens=3000, cache_write_tokens=2000)
+    expected = float(library.calc_price(usage, name, provider_id=provider).total_price)
+    assert priced(Usage(f"{provider}/{name}", prompt, 700, 3000, 2000)).cost == pytest.approx(expected)

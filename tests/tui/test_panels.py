@@ -3,7 +3,8 @@
 import pytest
 from msgspec.structs import replace
 
-from evaltui.core.settings import Price, Settings
+from evaltui.analysis.pricing import use_prices
+from evaltui.core.settings import Price
 from evaltui.results.events import ItemProgress
 from evaltui.results.records import Attempt, JudgeCalls, Span, Spending, Usage
 from tests.support import states
@@ -63,7 +64,8 @@ async def test_an_error_a_skip_and_a_low_score_look_different_without_colour(mon
 async def test_cost_is_known_or_unknown_and_never_zero(model, prices, shown):
     suite = desk()
     suite.spending = Spending({"tone": JudgeCalls(3, 25)}, (Usage(model, 1000, 100),))
-    async with using(states.run(suite), settings=Settings(prices=prices)) as user:
+    use_prices(prices)
+    async with using(states.run(suite)) as user:
         assert f"judge 3 live 25 cached · 1,100 tokens · {shown}" in user.lines[1]
 
 

@@ -82,9 +82,9 @@ def read(body: dict[str, Any], calls_before: int) -> ModelReply:
     )
 
 
-def _tokens(body: dict[str, Any]) -> tuple[int, int, int] | None:
+def _tokens(body: dict[str, Any]) -> tuple[int, int, int, int] | None:
     if not isinstance(usage := body.get("usage"), dict):
         return None
     cached = token_count(usage, "cache_read_input_tokens")
-    fresh = token_count(usage, "input_tokens") + token_count(usage, "cache_creation_input_tokens")
-    return fresh + cached, token_count(usage, "output_tokens"), cached
+    written = token_count(usage, "cache_creation_input_tokens")
+    return token_count(usage, "input_tokens") + cached + written, token_count(usage, "output_tokens"), cached, written

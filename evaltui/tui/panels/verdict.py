@@ -1,5 +1,6 @@
 """The lines at the top: the verdict, what decides it, and what the run has cost."""
 
+from evaltui.analysis.pricing import cost
 from evaltui.core.text import one_line, plural
 from evaltui.presentation import formatting, marks
 from evaltui.presentation.styled import GAP, Line, StyledText, join, without_folders
@@ -86,7 +87,12 @@ class VerdictBar(Canvas):
             (1, [("judge ", "dim"), *marks.calls(state.judge_calls())]),
             (3, [("scripted" if scripted else "", "dim")]),
             (4, [(f"{tokens:,}", ""), (" tokens", "dim")] if paid else []),
-            (2, [(self.view.insights.cost_text(paid), "")] if paid else []),
+            (
+                2,
+                [("cost unknown" if (dollars := cost(paid)) is None else formatting.dollars_text(dollars), "")]
+                if paid
+                else [],
+            ),
             (5, [(f"{reused:,}", "note"), (" reused", "dim")] if reused else []),
             (7, [(formatting.duration(took) if took else "", "dim")]),
         ]
