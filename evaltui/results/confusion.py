@@ -1,0 +1,65 @@
+"""Precision, recall, F1 and accuracy, from the counts of a confusion matrix. They agree with scikit-learn's."""
+
+import heapq
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping
+
+from evaltui.results.records import MetricInfo
+
+# Items by (expected, predicted). None is predicted for an item with no answer, and expected where that is unknown.
+Confusion = Mapping[tuple[str | None, str | None], int]
+
+
+def class_score(info: MetricInfo, confusion: Confusion) -> float | None:
+    """Compute a classification metric. An item with no answer counts as the wrong class that lowers it most."""
+    right, expected, predicted, unanswered = Counter[str](), Counter[str](), Counter[str](), Counter[str | None]()
+    for (truth, answer), count in confusion.items():
+        if truth is not None:
+            expected[truth] += count
+        if answer is None:
+            unanswered[truth] += count
+        else:
+            predicted[answer] += count
+            right[answer] += count * (answer == truth)
+    total = sum(confusion.values())
+    if not total:
+        return None
+    if info.label is None and (info.kind == "accuracy" or info.average == "micro"):
+        return right.total() / total
+
+    def score(label: str, wrongly_added: int) -> float:
+        claimed = predicted[label] + wrongly_added
+        base = {"precision": claimed, "recall": expected[label]}.get(info.kind, (claimed + expected[label]) / 2)
+        return right[label] / base if base else 0.0
+
+    if info.label is not None:
+        if not (expected[info.label] or predicted[info.label]):
+            return None
+        return score(info.label, unanswered.total() - unanswered[info.label])
+    classes = sorted(+expected | +predicted)
+    weights = {label: expected[label] if info.average == "weighted" else 1 for label in classes}
+    if not any(weights.values()):
+        return 0.0
+    added = _worst_guesses(classes, unanswered, lambda label, count: weights[label] * score(label, count))
+    return math.fsum(weights[label] * score(label, added[label]) for label in classes) / sum(weights.values())
+
+
+def _worst_guesses(
+    classes: list[str], unanswered: Counter[str | None], worth: Callable[[str, int], float]
+) -> Counter[str]:
+    """Share the unanswered items among wrong classes so that the classes' total worth is lowest.
+
+    Each further wrong guess costs a class less than the one before, so choosing the dearest each time is exact.
+    """
+    added, total = Counter[str](), unanswered.total()
+    losses = [(worth(label, 1) - worth(label, 0), label) for label in classes if unanswered[label] < total]
+    heapq.heapify(losses)
+    for _ in range(total):
+        if not losses or not losses[0][0]:
+            break
+        _, label = heapq.heappop(losses)
+        count = added[label] = added[label] + 1
+        if count < total - unanswered[label]:
+            heapq.heappush(losses, (worth(label, count + 1) - worth(label, count), label))
+    return added
