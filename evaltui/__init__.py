@@ -6,12 +6,13 @@ __version__ = "0.1.0"
 
 TYPE_CHECKING = False  # importing `typing` here would delay the start of the worker process
 if TYPE_CHECKING:
-    from evaltui import checks, scorers, testing, utils
+    from evaltui import checks, metrics, scorers, testing, utils
     from evaltui.core.errors import EvaltuiError, ModelError, SuiteError
     from evaltui.datasets import load_cases
     from evaltui.llm.judge import Judge
     from evaltui.llm.request import ModelRequest
     from evaltui.llm.scripted import ScriptedModel
+    from evaltui.metrics import create_metric
     from evaltui.results.records import ItemResult, ScorerResult
     from evaltui.runner.library import EvalResult, run_evals, run_evals_sync
     from evaltui.scoring.decorator import scorer
@@ -55,10 +56,12 @@ __all__ = [
     "TrajectoryStep",
     "Turn",
     "checks",
+    "create_metric",
     "create_scorer",
     "filter_run",
     "known",
     "load_cases",
+    "metrics",
     "no_evidence",
     "not_scorable",
     "run_evals",
@@ -71,7 +74,7 @@ __all__ = [
     "utils",
 ]
 
-_SUBMODULES = ("checks", "scorers", "testing", "utils")
+_SUBMODULES = ("checks", "metrics", "scorers", "testing", "utils")
 _HOMES = {
     "core.errors": ("EvaltuiError", "ModelError", "SuiteError"),
     "runner.library": ("EvalResult", "run_evals", "run_evals_sync"),
@@ -79,6 +82,7 @@ _HOMES = {
     "llm.judge": ("Judge",),
     "llm.request": ("ModelRequest",),
     "llm.scripted": ("ScriptedModel",),
+    "metrics": ("create_metric",),
     "results.records": ("ItemResult", "ScorerResult"),
     "scoring.decorator": ("scorer",),
     "scoring.filtering": ("filter_run",),

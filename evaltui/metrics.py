@@ -63,12 +63,12 @@ def accuracy(*, predicted: _Reader = None, expected: _Reader = None, id: str | N
 
 
 def pass_at(scorer: _Source, k: int, *, id: str | None = None) -> Metric:
-    """pass@k: the chance that at least one of `k` trials of a case gets full marks. It needs `repeat` of `k` or more."""
+    """pass@k: the chance that at least one of `k` trials of a case gets full marks. Set `repeat` to `k` or more."""
     return _of_passes("pass_at", "@", scorer, k, id)
 
 
 def pass_all(scorer: _Source, k: int, *, id: str | None = None) -> Metric:
-    """pass^k: the chance that all of `k` trials of a case get full marks. It needs `repeat` of `k` or more."""
+    """pass^k: the chance that all of `k` trials of a case get full marks. Set `repeat` to `k` or more."""
     return _of_passes("pass_all", "^", scorer, k, id)
 
 
@@ -97,7 +97,7 @@ def percentile(of: _Source, p: float, *, id: str | None = None, higher_is_better
 def create_metric(
     id: str, function: Callable[[list[ItemResult]], Any], *, higher_is_better: bool | None = None
 ) -> Metric:
-    """Make a metric of your own. `function` gets all the finished items, those with an error too, and gives a number."""
+    """Make a metric of your own. `function` turns the finished items, those with an error too, into a number."""
     if not callable(function):
         raise SuiteError('create_metric takes an id and a function of the items: create_metric("n", lambda items: …).')
     return Metric(MetricInfo(_checked_id(id), "custom", higher_is_better=higher_is_better), function=function)

@@ -20,7 +20,9 @@ PUBLIC = {
         Run ScoreResult Scorer ScorerResult ScorerRunError ScriptedModel Suite SuiteError Threshold ToolCall Trajectory
         TrajectoryStep Turn checks create_scorer filter_run known load_cases no_evidence not_scorable run_evals
         run_evals_sync scorer scorers step testing tool utils
+        create_metric metrics
     """,
+    "evaltui.metrics": "accuracy f1 mean pass_all pass_at percentile precision recall total",
     "evaltui.checks": """
         called_tool did_not_call equals excludes includes matches max_tool_calls no_tool_errors similarity tool_order
         used_no_tools

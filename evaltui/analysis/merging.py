@@ -30,12 +30,13 @@ _RUN_TRAITS: dict[str, Callable[[RunState], object]] = {
 }
 _PLAN_TRAITS: dict[str, Callable[[SuitePlan], object]] = {
     "the scorers": lambda plan: ", ".join(info.id for info in plan.scorers),
+    "the metrics": lambda plan: [replace(info, file=None, line=None) for info in plan.metrics],
     "repeat": lambda plan: plan.repeat,
     "max_errors": lambda plan: plan.max_errors,
     "the number of cases": lambda plan: plan.total_cases,
     "the fingerprint of the cases": lambda plan: plan.fingerprint,
 }
-_SCORER_TRAITS = ("role", "bounds", "scale", "higher_is_better", "steps", "models", "on_step", "description")
+_SCORER_TRAITS = ("role", "bounds", "scale", "higher_is_better", "steps", "models", "on_step", "description", "by")
 
 
 def merge(states: list[Shard]) -> RunState:
@@ -177,6 +178,11 @@ def _blind_shards(parts: list[Part]) -> list[str]:
     ]
 
 
+def _has_all_cases(suite: SuiteState) -> bool:
+    """Whether one shard ran the whole suite, so that the metrics which it computed stand."""
+    return len(suite.plan.case_ids) == suite.plan.total_cases
+
+
 def _joined_ending(parts: list[Part], absent: list[str]) -> SuiteEnd:
     endings = [(file, suite.ending or SuiteEnd(cut_short="still running")) for file, suite in parts]
     causes = [f"{ending.cut_short} in {file}" for file, ending in endings if ending.cut_short]
@@ -186,5 +192,6 @@ def _joined_ending(parts: list[Part], absent: list[str]) -> SuiteEnd:
         next((ending for _, ending in endings if ending.error is not None), SuiteEnd()),
         duration_ms=max(ending.duration_ms for _, ending in endings),
         cut_short=causes[0] if causes else None,
+        metrics=next((suite.ending.metrics for _, suite in parts if suite.ending and _has_all_cases(suite)), {}),
         logs="".join(dict.fromkeys(ending.logs for _, ending in endings)),
     )

@@ -1,13 +1,18 @@
 """Turns state into the report's records, and a report back into state."""
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
 from evaltui.analysis.comparison import RunComparison, exit_code
 from evaltui.analysis.statistics import estimate
+from evaltui.results.metric_tally import ClassTally
 from evaltui.results.records import (
     SCHEMA_VERSION,
+    ConfusionCell,
     GateResult,
     RunReport,
+    SliceResult,
     Spending,
     SuiteEnd,
     SuiteReport,
@@ -18,7 +23,7 @@ from evaltui.results.records import (
 )
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
-from evaltui.results.verdict import STALE
+from evaltui.results.verdict import STALE, Figure
 
 
 def run_report(state: RunState, comparison: RunComparison | None = None) -> RunReport:
@@ -44,7 +49,7 @@ def suite_report(suite: SuiteState) -> SuiteReport:
         error=suite.error,
         scores=overall.scores,
         gate_results=overall.gate_results,
-        threshold_results=overall.threshold_results,
+        threshold_results=overall.threshold_results + _threshold_results(map(suite.breakdown.figure, suite.metrics)),
         turn_results=[_results_of_turn(suite, turn) for turn in turns],
         summary=Summary(
             total_items=len(suite.items),
@@ -62,6 +67,19 @@ def suite_report(suite: SuiteState) -> SuiteReport:
         plan=suite.plan,
         ending=_ending_of(suite),
         items=suite.finished_items(),
+        metrics=suite.metric_values(),
+        confusion={
+            key: [ConfusionCell(*pair, count) for pair, count in sorted(tally.confusion.items(), key=repr)]
+            for key, tally in suite.metrics.items()
+            if isinstance(tally, ClassTally)
+        },
+        slices={
+            field: {
+                value: SliceResult(totals.items, totals.scores(), totals.metric_values())
+                for value, totals in suite.breakdown.slices(field).items()
+            }
+            for field in suite.plan.slices
+        },
     )
 
 
@@ -85,9 +103,16 @@ def _results_of_turn(suite: SuiteState, turn: int | None) -> TurnResult:
             results.gate_results.append(GateResult(key, bool(tally.held), mean))
             continue
         results.scores[key] = mean
-        if info.bounds is not None:
-            results.threshold_results.append(ThresholdResult(key, bool(tally.held), mean, info.bounds))
+        results.threshold_results.extend(_threshold_results([tally.figure()._replace(id=key)]))
     return results
+
+
+def _threshold_results(figures: Iterable[Figure]) -> list[ThresholdResult]:
+    return [
+        ThresholdResult(figure.id, bool(figure.held), figure.value, figure.bounds, figure.by, figure.missed_slices())
+        for figure in figures
+        if figure.value is not None and figure.bounds is not None
+    ]
 
 
 def state_from_report(report: RunReport) -> RunState:

@@ -33,6 +33,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     timeout: float | None = None
     repeat: int | None = None
     max_errors: int | None = None
+    by: tuple[str, ...] = ()
     strict: bool = False
     judge: str | None = None
     cache: bool = True

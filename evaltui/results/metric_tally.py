@@ -64,7 +64,7 @@ class MetricTally:
             self.covered,
             missing_evidence=self.missing_evidence,
             errors=self.errors,
-            problem=self.computed and self.computed.error,
+            problem=self.computed.error if self.computed else None,
         )
 
     def _add_all(self, items: Sequence[ItemResult]) -> list[ItemResult]:
@@ -187,7 +187,7 @@ class NumberTally(MetricTally):
         return result is None or result.error is not None
 
     def _is_skipped(self, item: ItemResult) -> bool:
-        skip = self._scorer and item.results[self._scorer.id].not_scorable
+        skip = item.results[self._scorer.id].not_scorable if self._scorer else None
         return skip is not None and not skip.lacks_evidence
 
     def _compute(self) -> float | None:

@@ -13,6 +13,10 @@ StepName = Literal["prepare_run", "preprocess", "analyze", "generate_score", "ge
 StepKind = Literal["function", "prompt"]
 SpanKind = Literal["model", "tool", "step"]
 ErrorKind = Literal["target", "scorer", "score", "judge", "timeout", "suite", "crash"]
+MetricKind = Literal[
+    "f1", "precision", "recall", "accuracy", "pass_at", "pass_all", "mean", "total", "percentile", "agreement", "custom"
+]
+Average = Literal["macro", "micro", "weighted"]
 
 SCHEMA_VERSION = 1
 TOLERANCE = 1e-9
@@ -193,6 +197,8 @@ class ItemResult(Record, frozen=True):
     file: str | None = None  # where the case is written
     line: int | None = None
     spans: tuple[Span, ...] = ()  # in order of start
+    measures: dict[str, float] = {}  # what the target and the scorers gave to `measure`
+    classes: dict[str, tuple[str | None, str | None]] = {}  # what a metric's `expected=` and `predicted=` gave
     model_calls: int | None = None  # this and the next three are those of `Run`, replayed or not; None if unknown
     tokens: int | None = None
     cost: float | None = None
@@ -221,6 +227,10 @@ class Bounds(Record, frozen=True):
             self.max is None or value <= self.max + TOLERANCE
         )
 
+    def distance(self, value: float) -> float:
+        """How far a value lies from the nearer bound."""
+        return min((abs(value - end) for end in (self.min, self.max) if end is not None), default=0.0)
+
 
 class ScorerInfo(Record, frozen=True):
     """A scorer in its role. A gate's bounds apply to every item, a threshold's to the mean."""
@@ -241,6 +251,10 @@ class ScorerInfo(Record, frozen=True):
     file: str | None = None
     line: int | None = None
     former_ids: tuple[str, ...] = ()  # under which an older baseline may hold it
+    by: str | None = None  # the metadata field in each of whose slices a threshold must hold
+
+    def is_full_marks(self, score: float) -> bool:
+        return score >= self.scale - TOLERANCE if self.higher_is_better else score <= TOLERANCE
 
     @property
     def judge_steps(self) -> int:
@@ -255,6 +269,34 @@ class ScorerInfo(Record, frozen=True):
     def needs_evidence(self, result: ScorerResult) -> bool:
         """Whether one item's result has no evidence, where a gate or threshold needs some."""
         return self.bounds is not None and result.not_scorable is not None and result.not_scorable.lacks_evidence
+
+
+class MetricInfo(Record, frozen=True):
+    """A metric, with all that is needed to compute a built-in one from the items."""
+
+    id: str
+    kind: MetricKind
+    bounds: Bounds | None = None
+    by: str | None = None  # the metadata field in each of whose slices the bounds must hold
+    higher_is_better: bool | None = None  # None where nothing says
+    scorer: str | None = None  # the id of the scorer that it reads
+    of: str = ""  # or else a quantity, such as "latency_ms", or the name of a measure
+    k: int = 0  # of pass@k and pass^k
+    p: float = 0.0  # of a percentile
+    average: Average = "macro"
+    label: str | None = None  # the one class that it looks at
+    classes: str | None = None  # its key in an item's `classes`; None reads the ground truth and the final answer
+    file: str | None = None
+    line: int | None = None
+
+
+class ComputedMetric(Record, frozen=True):
+    """A metric that needs the user's code, and so is computed once, by the suite's process."""
+
+    value: float | None = None
+    error: str | None = None
+    error_detail: ErrorDetail | None = None
+    slices: "dict[str, dict[str, ComputedMetric]]" = {}  # by field, then value
 
 
 def turn_prefix(turn: int) -> str:
@@ -276,6 +318,8 @@ class SuitePlan(Record, frozen=True):
     target: str | None = None  # a label; None where the cases carry their outputs
     total_cases: int = 0  # before any selection
     fingerprint: str = ""  # of all the cases, so that shards of different suites cannot merge
+    metrics: tuple[MetricInfo, ...] = ()
+    slices: tuple[str, ...] = ()  # the metadata fields to split by
 
 
 class Selection(Record, frozen=True):
@@ -302,6 +346,7 @@ class SuiteEnd(Record, frozen=True):
     error_detail: ErrorDetail | None = None
     cut_short: str | None = None  # why items were left unfinished
     logs: str = ""  # printed outside any item
+    metrics: dict[str, ComputedMetric] = {}
 
 
 class GateResult(Record, frozen=True):
@@ -313,8 +358,33 @@ class GateResult(Record, frozen=True):
 class ThresholdResult(Record, frozen=True):
     id: str
     passed: bool
-    average_score: float
+    average_score: float  # a scorer's mean, or a metric's value
     threshold: Bounds
+    by: str | None = None
+    missed_slices: dict[str, float] = {}  # worst first
+
+
+class SliceResult(Record, frozen=True):
+    """The items that have one value of a metadata field."""
+
+    items: int
+    scores: dict[str, float]
+    metrics: dict[str, float]
+
+
+class HotSpot(Record, frozen=True):
+    """A group of items that fail more often than chance explains. `field` is a metadata field, "tool" or "error"."""
+
+    field: str
+    value: str
+    items: int
+    failing: int
+
+
+class ConfusionCell(Record, frozen=True):
+    expected: str | None
+    predicted: str | None  # None for items with no answer
+    items: int
 
 
 class TurnResult(Record, frozen=True):
@@ -337,8 +407,9 @@ class Estimate(Record, frozen=True):
     """How far a scorer's mean can be trusted."""
 
     interval: tuple[float, float] | None  # 95%, with an item's trials as one cluster
-    too_close: bool = False  # its threshold lies inside the interval
+    too_close: bool = False  # its threshold lies inside the interval, and other cases could well change the verdict
     unstable_items: tuple[str, ...] = ()  # whose trials disagree
+    more_cases: int | None = None  # about how many would settle it, if it is too close and any number would
 
 
 class SuiteReport(Record, frozen=True):
@@ -360,6 +431,10 @@ class SuiteReport(Record, frozen=True):
     plan: SuitePlan
     ending: SuiteEnd
     items: list[ItemResult]
+    metrics: dict[str, float] = {}
+    confusion: dict[str, list[ConfusionCell]] = {}  # by metric
+    slices: dict[str, dict[str, SliceResult]] = {}  # by field, then value
+    hot_spots: list[HotSpot] = []  # worst first
 
 
 class RunInfo(Record, frozen=True):

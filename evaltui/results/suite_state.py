@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Literal
 
 from evaltui.results.events import ItemProgress, Progressed
+from evaltui.results.metric_tally import MetricTally
 from evaltui.results.records import NO_CALLS, ItemResult, JudgeCalls, Spending, SuiteEnd, SuitePlan, Verdict
 from evaltui.results.tally import Tally
-from evaltui.results.verdict import Coverage, SuiteVerdict, decide
+from evaltui.results.totals import Breakdown
+from evaltui.results.verdict import Coverage, Figure, SuiteVerdict, decide
 
 ItemStatus = Literal["passed", "low", "failed", "error"]
 
@@ -20,6 +23,8 @@ class SuiteState:
         self.arrivals: list[int] = []  # indexes of finished items, so that a display can catch up
         self.active: dict[int, ItemProgress] = {}
         self.tallies = {info.id: Tally(info) for info in plan.scorers}
+        self._sliced = [tally for tally in self.tallies.values() if tally.info.by is not None]
+        self.breakdown = Breakdown(plan, self.items, self.arrivals)
         self.spending = Spending()
         self.ending: SuiteEnd | None = None
         self.errors = 0  # items with any error
@@ -52,6 +57,8 @@ class SuiteState:
                 errored = True
             elif result.score is None and tally.info.role == "threshold" and tally.info.needs_evidence(result):
                 unproven = True
+        for tally in self._sliced:
+            tally.add_to_slices(item)
         self.errors += errored
         self.unproven += unproven and not errored
         self.reused += item.reused
@@ -61,6 +68,15 @@ class SuiteState:
     def end(self, ending: SuiteEnd) -> None:
         self.active = {}
         self.ending = ending
+        self.breakdown.computed = ending.metrics
+
+    @property
+    def metrics(self) -> Mapping[str, MetricTally]:
+        return self.breakdown.metrics()
+
+    def metric_values(self) -> dict[str, float]:
+        """The metrics that have a value so far, by id."""
+        return {key: value for key, tally in self.metrics.items() if (value := tally.value) is not None}
 
     @property
     def running(self) -> bool:
@@ -117,15 +133,20 @@ class SuiteState:
             finished=len(self.arrivals),
             ending=self.ending,
             errors=self.errors,
-            unproven=self.unproven,
+            unproven=self.unproven + self.breakdown.unproven(),
             max_errors=self.plan.max_errors,
-            any_results=any(tally.scored or tally.skipped or tally.errors for tally in self.tallies.values()),
+            any_results=any(tally.scored or tally.skipped or tally.errors for tally in self.tallies.values())
+            or bool(self.metric_values()),
             stale=self.stale,
             is_shard=self.is_shard,
         )
 
+    def figures(self) -> list[Figure]:
+        """The scorers' means, then the metrics."""
+        return [*(tally.figure() for tally in self.tallies.values()), *map(self.breakdown.figure, self.metrics)]
+
     def decision(self) -> SuiteVerdict:
-        return decide([tally.figure() for tally in self.tallies.values()], self.coverage())
+        return decide(self.figures(), self.coverage())
 
     @property
     def complete(self) -> bool:

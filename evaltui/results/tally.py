@@ -1,6 +1,7 @@
 """One scorer's running totals."""
 
-from evaltui.results.records import ScorerInfo, ScorerResult
+from evaltui.results.records import ItemResult, ScorerInfo, ScorerResult
+from evaltui.results.slices import slice_values
 from evaltui.results.verdict import Figure
 
 _UNIT = 2.0**90  # scores are summed as integers, so a mean does not depend on the order of the items
@@ -18,6 +19,7 @@ class Tally:
         "missing_evidence",
         "scored",
         "skipped",
+        "slices",
         "used_network",
     )
 
@@ -31,6 +33,7 @@ class Tally:
         self.compared_with_question = 0  # items with no ground truth, where a text scorer took the question for it
         self.used_network = False
         self.histogram = [0] * BUCKETS
+        self.slices: dict[str, Tally] = {}  # of a threshold that must hold in each slice of a field
         self._total = 0
 
     def add(self, result: ScorerResult) -> None:
@@ -51,6 +54,16 @@ class Tally:
             if type(step.result) is dict and step.result.get("compared_with") == "question":
                 self.compared_with_question += 1
 
+    def add_to_slices(self, item: ItemResult) -> None:
+        result = item.results.get(self.info.id)
+        for value in slice_values(item.metadata, self.info.by or ""):
+            if value not in self.slices:
+                self.slices[value] = Tally(self.info)
+            if result is not None:
+                self.slices[value].add(result)
+            elif item.error is not None:
+                self.slices[value].errors += 1
+
     @property
     def mean(self) -> float | None:
         return self._total / (self.scored * int(_UNIT)) if self.scored else None
@@ -64,5 +77,15 @@ class Tally:
         """The totals that the verdict is decided on."""
         info = self.info
         return Figure(
-            info.id, info.role, info.bounds, self.mean, self.scored, self.misses, self.missing_evidence, info.on_step
+            info.id,
+            info.role,
+            info.bounds,
+            self.mean,
+            self.scored,
+            self.misses,
+            self.missing_evidence,
+            info.on_step,
+            self.errors,
+            by=info.by,
+            slices={value: part.figure() for value, part in self.slices.items()} or None,
         )

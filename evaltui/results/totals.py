@@ -63,7 +63,9 @@ class Breakdown:
 
     def _is_counted_already(self, item: ItemResult) -> bool:
         results = item.results
-        return item.has_error or any(info.needs_evidence(results[info.id]) for info in self._thresholds if info.id in results)
+        return item.has_error or any(
+            info.needs_evidence(results[info.id]) for info in self._thresholds if info.id in results
+        )
 
     def unproven(self) -> int:
         """How many items have no error, and lack evidence for a bounded metric alone."""

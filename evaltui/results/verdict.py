@@ -1,10 +1,10 @@
 """Decides a suite's verdict from plain figures. It knows nothing of items, events or displays."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from evaltui.core.text import plural
+from evaltui.core.text import one_line, plural
 from evaltui.results.records import Bounds, Role, SuiteEnd, Verdict
 
 STALE = "its files have changed since it ran"
@@ -19,6 +19,7 @@ ReasonKind = Literal[
     "errors",
     "missing_evidence",
     "nothing_scored",
+    "metric_error",
 ]
 
 
@@ -36,23 +37,37 @@ class Reason(NamedTuple):
 
 
 class Figure(NamedTuple):
-    """One number of a suite, such as a scorer's mean, with the bounds that it must keep."""
+    """One number of a suite, a scorer's mean or a metric, with the bounds that it must keep."""
 
     id: str
-    role: Role
+    role: Role | Literal["metric"]
     bounds: Bounds | None
     value: float | None  # None until an item is scored
     scored: int = 0  # items behind the value
     misses: int = 0  # of those, outside the bounds
     missing_evidence: int = 0  # items that it should cover and does not
     on_step: str | None = None
+    errors: int = 0  # items whose error kept them from giving a value
+    problem: str | None = None  # why a metric could not be computed
+    by: str | None = None  # the metadata field in each of whose slices the bounds must hold
+    slices: "Mapping[str, Figure] | None" = None
 
     @property
     def held(self) -> bool | None:
         """Whether the gate or threshold holds. None if it is tracked only, or has no value."""
+        if self.slices is not None:
+            held = {part.held for part in self.slices.values()} - {None}
+            return all(held) if held else None
         if self.value is None or self.bounds is None:
             return None
         return self.misses == 0 if self.role == "gate" else self.bounds.hold(self.value)
+
+    def missed_slices(self) -> dict[str, float]:
+        """The values of the slices that are outside the bounds, the farthest first."""
+        bounds = self.bounds or Bounds()
+        parts = (self.slices or {}).items()
+        missed = [(name, part.value) for name, part in parts if part.held is False and part.value is not None]
+        return dict(sorted(missed, key=lambda named: (-bounds.distance(named[1]), named[0])))
 
 
 class Coverage(NamedTuple):
@@ -62,9 +77,9 @@ class Coverage(NamedTuple):
     finished: int
     ending: SuiteEnd | None  # None while it runs
     errors: int = 0  # items with an error
-    unproven: int = 0  # other items that gave a threshold no evidence
+    unproven: int = 0  # other items that gave a threshold or a bounded metric no evidence
     max_errors: int = 0
-    any_results: bool = True  # some scorer ran on some item
+    any_results: bool = True  # some scorer or metric covered some item
     stale: bool = False
     is_shard: bool = False  # then thresholds and emptiness are left to the merge
 
@@ -89,6 +104,7 @@ def decide(figures: Sequence[Figure], coverage: Coverage) -> SuiteVerdict:
     incomplete = list(_unfinished(coverage))
     may_be_empty = coverage.ending is None or coverage.is_shard or bool(incomplete)
     incomplete += _unsupported(figures, coverage, may_be_empty)
+    incomplete += [reason for figure in figures if not may_be_empty and (reason := _unscored_slices(figure))]
     if coverage.planned and not (may_be_empty or incomplete or coverage.any_results):
         incomplete.append(Reason("nothing_scored", "nothing was scored"))
     verdict: Verdict | None = None
@@ -106,11 +122,32 @@ def _missed_gate(figure: Figure) -> Reason:
 
 
 def _missed_threshold(figure: Figure) -> Reason:
-    value, bounds = figure.value, figure.bounds
+    value, bounds, where = figure.value, figure.bounds, ""
+    if missed := figure.missed_slices():
+        value, where = next(iter(missed.values())), f" for {_slices_text(figure, list(missed))}"
     assert value is not None and bounds is not None
     side, limit = ("under", bounds.min) if bounds.min is not None and value < bounds.min else ("over", bounds.max or 0)
     digits = next((n for n in range(2, 10) if not math.isclose(round(value, n), round(limit, n))), 10)
-    return Reason("threshold_missed", f"{figure.id} {value:.{digits}f} is {side} {limit:.{digits}f}", figure.id)
+    text = f"{figure.id} {value:,.{digits}f} is {side} {limit:,.{digits}f}{where}"
+    return Reason("threshold_missed", text, figure.id)
+
+
+def _slices_text(figure: Figure, names: list[str]) -> str:
+    others = f" and {plural(len(names) - 1, 'more slice')}" if len(names) > 1 else ""
+    return f"{figure.by}:{one_line(names[0], 60)}{others}"
+
+
+def _unscored_slices(figure: Figure) -> Reason | None:
+    """A slice with no value cannot hold, unless the suite itself chose to skip all of its items."""
+    parts = (figure.slices or {}).items()
+    names = [
+        name for name, part in parts if part.value is None and (part.errors or part.missing_evidence or part.problem)
+    ]
+    if not names or figure.value is None:
+        return None
+    return Reason(
+        "nothing_scored", f"{figure.id} had nothing to score for {_slices_text(figure, sorted(names))}", figure.id
+    )
 
 
 def _unfinished(coverage: Coverage) -> Iterator[Reason]:
@@ -132,7 +169,9 @@ def _unsupported(figures: Sequence[Figure], coverage: Coverage, may_be_empty: bo
     """Reasons for the figures that cover fewer items than they should."""
     for figure in figures:
         name, is_gate = f"{figure.role} {figure.id}", figure.role == "gate"
-        if figure.missing_evidence and figure.bounds is not None and (is_gate or not coverage.within_max_errors):
+        if figure.problem is not None:
+            yield Reason("metric_error", f"{name} failed: {one_line(figure.problem, 200)}", figure.id)
+        elif figure.missing_evidence and figure.bounds is not None and (is_gate or not coverage.within_max_errors):
             text = f"{name} had no evidence on {plural(figure.missing_evidence, 'item')}"
             yield Reason("missing_evidence", text if is_gate else text + _allowance(coverage), figure.id)
         elif may_be_empty or figure.value is not None:

@@ -23,6 +23,8 @@ from evaltui.results.records import SCHEMA_VERSION, RunInfo, RunReport, ScorerRe
 from evaltui.results.suite_state import SuiteState
 from evaltui.runner.item import Item
 from evaltui.runner.runner import Runner
+from evaltui.scoring.metric import Metric
+from evaltui.scoring.threshold import Threshold
 from evaltui.store.judge_cache import JudgeCache
 from evaltui.suites.case import Case
 from evaltui.suites.planning import prepare
@@ -45,6 +47,8 @@ class SuiteArguments(TypedDict, total=False):
     repeat: int
     max_errors: int
     depends_on: Sequence[str]
+    metrics: Sequence[Metric | Threshold]
+    slices: Sequence[str]
 
 
 class EvalResult(SuiteReport, frozen=True):

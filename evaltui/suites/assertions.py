@@ -12,6 +12,7 @@ from evaltui.core.errors import SuiteError
 from evaltui.core.locations import Location, display_path
 from evaltui.core.text import did_you_mean
 from evaltui.results.records import Bounds, Role, ScorerInfo, StepName, turn_prefix
+from evaltui.scoring.metric import Metric
 from evaltui.scoring.pipeline import judges_of
 from evaltui.scoring.scorer import Scorer
 from evaltui.scoring.threshold import Threshold
@@ -40,7 +41,7 @@ class ScorerBinder:
     ) -> list[BoundScorer]:
         bound: dict[str, BoundScorer] = {}
         for is_gate, entries in ((True, gates), (False, scorers)):
-            for entry in _as_list(entries, "gates" if is_gate else "scorers", where):
+            for entry in as_list(entries, "gates" if is_gate else "scorers", where):
                 one = self._bind_one(entry, is_gate, where)
                 if bound.setdefault(one.info.id, one) is not one:
                     raise SuiteError(
@@ -52,9 +53,11 @@ class ScorerBinder:
         return [one._replace(info=self._info_in_turn(one.info, turn)) for one in bound.values()]
 
     def _bind_one(self, entry: object, is_gate: bool, where: Location | None) -> BoundScorer:
-        bounds = None
+        bounds = by = None
         if isinstance(entry, Threshold):
-            bounds, entry = entry.bounds, entry.scorer
+            bounds, by, entry = entry.bounds, None if is_gate else entry.by, entry.scorer  # a gate holds in any slice
+        if isinstance(entry, Metric):
+            raise SuiteError(f"{entry.id} is one number for the whole suite. List it in metrics=[…].", entry.where)
         if not isinstance(entry, Scorer):
             name = getattr(entry, "__name__", None)
             hint = "Put @scorer on a function of the run, and bound it with Threshold(scorer, min=…)."
@@ -73,7 +76,7 @@ class ScorerBinder:
             self._judges[entry] = self._checked_judges(entry)
         judges = self._judges[entry]
         role: Role = "gate" if is_gate else "tracked" if bounds is None else "threshold"
-        return BoundScorer(_info(entry, role, bounds, judges), entry, judges)
+        return BoundScorer(replace(_info(entry, role, bounds, judges), by=by), entry, judges)
 
     def _checked_judges(self, scorer: Scorer[Any, Any]) -> dict[StepName, Judge]:
         steps = [name for kind, name in declared if kind == "step"]
@@ -94,7 +97,7 @@ class ScorerBinder:
 
     def _info_in_turn(self, info: ScorerInfo, turn: int) -> ScorerInfo:
         """Cases share a mean where they give one turn the same scorer id in the same role, with the same bounds."""
-        key = (turn, info.id, info.role, info.bounds, info.scale, info.higher_is_better)
+        key = (turn, info.id, info.role, info.bounds, info.by, info.scale, info.higher_is_better)
         if key not in self._turn_infos:
             namesakes = sum(other[:2] == key[:2] for other in self._turn_infos)
             suffix = f" #{namesakes + 1}" if namesakes else ""
@@ -104,7 +107,7 @@ class ScorerBinder:
         return self._turn_infos[key]
 
 
-def _as_list(entries: object, name: str, where: Location | None) -> Iterable[object]:
+def as_list(entries: object, name: str, where: Location | None) -> Iterable[object]:
     if entries is None:
         return ()
     if not isinstance(entries, list | tuple):

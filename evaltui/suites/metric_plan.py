@@ -88,15 +88,21 @@ def _with_source(metric: Metric, scorers: dict[str, ScorerInfo]) -> MetricInfo:
 
 def _check(info: MetricInfo, metric: Metric, suite: Suite, repeat: int) -> None:
     if info.kind in PASS_KINDS and info.k > repeat:
-        raise SuiteError(f"{info.id} needs {info.k} trials of each case, not {repeat}. Set repeat={info.k}.", metric.where)
+        raise SuiteError(
+            f"{info.id} needs {info.k} trials of each case, not {repeat}. Set repeat={info.k}.", metric.where
+        )
     if info.kind not in CLASS_KINDS or (metric.readers and metric.readers.expected):
         return
     classes = {label_text(case.ground_truth) for case in suite.cases if case.ground_truth is not None}
     if not classes:
-        raise SuiteError(f"{info.id} needs the right class of each case. Give them a ground_truth, or pass expected=.", metric.where)
+        raise SuiteError(
+            f"{info.id} needs the right class of each case. Give them a ground_truth, or pass expected=.", metric.where
+        )
     if info.label is not None and info.label not in classes:
         hint = did_you_mean(info.label, sorted(classes))
-        raise SuiteError(f'no case has the ground truth "{info.label}", so {info.id} has nothing to find.{hint}', metric.where)
+        raise SuiteError(
+            f'no case has the ground truth "{info.label}", so {info.id} has nothing to find.{hint}', metric.where
+        )
 
 
 def slice_fields(suite: Suite, bounded: Sequence[ScorerInfo | MetricInfo], asked: Sequence[str]) -> tuple[str, ...]:

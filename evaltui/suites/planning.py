@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -16,6 +16,7 @@ from evaltui.results.records import SuitePlan
 from evaltui.suites.assertions import BoundScorer, ScorerBinder
 from evaltui.suites.case import CASE_FIELDS, Case
 from evaltui.suites.identity import case_ids, digest
+from evaltui.suites.metric_plan import BoundMetric, bind_metrics, slice_fields, unlisted_scorers
 from evaltui.suites.suite import Suite
 from evaltui.targets import inspection
 from evaltui.targets.built_in import BuiltInTarget
@@ -42,6 +43,7 @@ class RunnableSuite:
     tools_visible: bool
     concurrency: int
     judge: str | None
+    metrics: Sequence[BoundMetric] = field(default=(), kw_only=True)
 
     @property
     def has_async_code(self) -> bool:
@@ -57,12 +59,13 @@ def prepare(suite: Suite, name: str, path: str, settings: Settings) -> RunnableS
         raise SuiteError(f'suite "{name}" has no cases, so nothing ran. Give it data=[…].', suite.where)
     binder = ScorerBinder(settings.judge)
     common = binder.bind(suite.gates, suite.scorers, suite.where)
+    common += unlisted_scorers(suite, common, binder)
     ids = case_ids(suite.cases)
     everything = [
         PlannedCase(case_id, position, case, common + _of_turns(case, binder) if case.turns else common)
         for position, (case_id, case) in enumerate(zip(ids, suite.cases, strict=True))
     ]
-    if not any(planned.bound for planned in everything):
+    if not suite.metrics and not any(planned.bound for planned in everything):
         raise SuiteError(
             f'suite "{name}" has no gates and no scorers. Add one, such as checks.includes(…).', suite.where
         )
@@ -76,6 +79,10 @@ def prepare(suite: Suite, name: str, path: str, settings: Settings) -> RunnableS
     matching = _matching(everything, name, settings.filter)
     cases = _of_shard(matching, settings.shard)
     repeat = settings.repeat or suite.repeat
+    infos = [one.info for one in common]
+    metrics = bind_metrics(suite, infos, repeat)
+    if any(metric.function and info.bounds for info, metric in metrics):  # it must see every item, and `merge` cannot
+        cases = matching if _of_shard(matching[:1], settings.shard) else []
     if len(cases) * repeat > MAX_ITEMS:
         raise SuiteError(
             f"{len(cases) * repeat:,} items are over the limit of {MAX_ITEMS:,}. Use --shard.", suite.where
@@ -86,7 +93,7 @@ def prepare(suite: Suite, name: str, path: str, settings: Settings) -> RunnableS
         name=name,
         path=path,
         scorers=(
-            *(one.info for one in common),
+            *infos,
             *(replace(info, items=counts[key] * repeat) for key, info in of_turns.items()),
         ),
         case_ids=tuple(planned.id for planned in cases),
@@ -97,10 +104,14 @@ def prepare(suite: Suite, name: str, path: str, settings: Settings) -> RunnableS
         target=None if suite.target is None else inspection.label_of(suite.target),
         total_cases=len(matching),
         fingerprint=_fingerprint(matching) if settings.shard else "",
+        metrics=tuple(info for info, _ in metrics),
+        slices=slice_fields(suite, [*infos, *of_turns.values(), *(info for info, _ in metrics)], settings.by),
     )
     visible = suite.target is not None and inspection.records_tools(suite.target)
     concurrency = settings.concurrency or suite.concurrency
-    return RunnableSuite(suite, plan, cases, suite.target, extras, visible, concurrency, settings.judge)
+    return RunnableSuite(
+        suite, plan, cases, suite.target, extras, visible, concurrency, settings.judge, metrics=metrics
+    )
 
 
 def _of_turns(case: Case, binder: ScorerBinder) -> list[BoundScorer]:

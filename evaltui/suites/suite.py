@@ -12,6 +12,7 @@ from evaltui.context.call import DEFAULT_TIMEOUT
 from evaltui.core.errors import SuiteError
 from evaltui.core.locations import Location, Site, call_sites, caller
 from evaltui.core.settings import MAX_CONCURRENCY, MAX_REPEAT
+from evaltui.scoring.metric import Metric
 from evaltui.scoring.scorer import Scorer
 from evaltui.scoring.threshold import Threshold
 from evaltui.suites.case import Case, as_case
@@ -27,6 +28,7 @@ class Suite:
     """Cases, a target, and the scorers that judge its outputs.
 
     A gate must hold on every item. A `Threshold` among `scorers` must hold on the mean; other scorers are tracked.
+    `metrics` are numbers for the whole suite, and `slices` names metadata fields to split the results by.
     `name` defaults to the file's stem. `timeout` is in seconds, for one target call or one step. `depends_on` holds
     globs, relative to the suite's file, of files whose use Python cannot see.
     """
@@ -41,6 +43,8 @@ class Suite:
     repeat: int = 1
     max_errors: int = 0
     depends_on: Sequence[str] = ()
+    metrics: Sequence[Metric | Threshold] = field(default=(), kw_only=True)
+    slices: Sequence[str] = field(default=(), kw_only=True)
     cases: tuple[Case, ...] = field(init=False)
     where: Location | None = field(init=False, default_factory=caller)
     built_at: tuple[Site, ...] = field(init=False, default_factory=call_sites)
