@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from evaltui.targets.agent import Agent
     from evaltui.targets.http import HttpTarget
     from evaltui.targets.recording import step, tool
+    from evaltui.targets.simulated_user import SimulatedUser
     from evaltui.traces.messages import Message, ToolCall, Trajectory, TrajectoryStep
 
 __all__ = [
@@ -48,6 +49,7 @@ __all__ = [
     "ScorerResult",
     "ScorerRunError",
     "ScriptedModel",
+    "SimulatedUser",
     "Suite",
     "SuiteError",
     "Threshold",
@@ -97,6 +99,7 @@ _HOMES = {
     "targets.agent": ("Agent",),
     "targets.http": ("HttpTarget",),
     "targets.recording": ("step", "tool"),
+    "targets.simulated_user": ("SimulatedUser",),
 }
 
 if not TYPE_CHECKING:  # hidden from type checkers, so that they still flag a misspelt name

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from time import monotonic
 from typing import TYPE_CHECKING, Literal
 
+from evaltui.context.mocks import Mocks
 from evaltui.core.errors import TimedOut
 from evaltui.results.records import Attempt, Usage
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 DEFAULT_TIMEOUT = 300.0
-CallRole = Literal["target", "scorer", "callback"]
+CallRole = Literal["target", "scorer", "simulator", "fixture", "callback"]
 
 
 def milliseconds(seconds: float) -> float:
@@ -40,7 +41,7 @@ class CallStats:
 class ItemContext:
     """What the target call and the scorers of one item share."""
 
-    __slots__ = ("fresh", "judge", "logs", "loop", "timeout", "trial")
+    __slots__ = ("fresh", "judge", "logs", "loop", "mocks", "timeout", "trial")
 
     def __init__(
         self,
@@ -57,6 +58,7 @@ class ItemContext:
         self.judge = judge  # the model that replaces every judge's own
         self.loop = loop  # where async user code runs; None for evaltui's own loop
         self.logs: list[str] = []
+        self.mocks: Mocks | None = None
 
 
 class CallContext:

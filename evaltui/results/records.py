@@ -12,7 +12,8 @@ Role = Literal["gate", "threshold", "tracked"]
 StepName = Literal["prepare_run", "preprocess", "analyze", "generate_score", "generate_reason"]
 StepKind = Literal["function", "prompt"]
 SpanKind = Literal["model", "tool", "step"]
-ErrorKind = Literal["target", "scorer", "score", "judge", "timeout", "suite", "crash"]
+Ended = Literal["done", "max_turns"]
+ErrorKind = Literal["target", "scorer", "score", "judge", "timeout", "suite", "crash", "fixture", "simulator"]
 MetricKind = Literal[
     "f1", "precision", "recall", "accuracy", "pass_at", "pass_all", "mean", "total", "percentile", "agreement", "custom"
 ]
@@ -101,6 +102,7 @@ class Span(Record, frozen=True):
     turn: int = 0  # of a conversation, from 0
     first_token_ms: float | None = None  # of a streamed reply, from the span's start
     note: str | None = None  # such as why a model's reply could not be replayed
+    mock: int | None = None  # the index of the case's mock that answered a tool call
 
 
 class Attempt(Record, frozen=True):
@@ -203,6 +205,9 @@ class ItemResult(Record, frozen=True):
     tokens: int | None = None
     cost: float | None = None
     first_token_ms: float | None = None
+    mocks: tuple[dict[str, Any], ...] = ()  # the case's; `Span.mock` tells which were used
+    goal: str | None = None  # of the simulated user
+    ended: Ended | None = None  # why the simulated user stopped
 
     @property
     def has_error(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from evaltui.core.errors import EvaltuiError
-from evaltui.results.records import Span
+from evaltui.results.records import Ended, Span
 from evaltui.scoring.run import Run, view_of
 from evaltui.suites.planning import PlannedCase
 from evaltui.traces import reading
@@ -21,10 +21,12 @@ class Answer(NamedTuple):
     output: Any
     duration_ms: float | None  # None for an output that came with the case
     trace: Trace = EMPTY_TRACE
+    question: Any = None  # where a simulated user's conversation makes it part of the outcome
+    ended: Ended | None = None  # on the last answer of such a conversation
 
     def as_row(self) -> tuple[Any, ...]:
         """Return the arguments that make it again. Most answers record nothing, and are then much quicker to store."""
-        return self[:2] if self.trace is EMPTY_TRACE else self[:]
+        return self[:2] if self.trace is EMPTY_TRACE and self.question is None else self[:]
 
 
 def recorded_answer(planned: PlannedCase) -> Answer:
@@ -48,7 +50,7 @@ def _opening(log: tuple[Message, ...]) -> tuple[Message, ...]:
 
 def turn_runs(planned: PlannedCase, trial: int, answers: list[Answer], *, visible: bool) -> list[Run]:
     """Return one run for each answer, with the earlier turns as its history."""
-    if planned.case.input is not None and answers:  # the common case, without a generator
+    if planned.case.input is not None and len(answers) == 1:  # the common case, without a generator
         return [turn_run(planned, trial, planned.case.input, answers[0], (), visible=visible)]
     return list(_each_turn(planned, trial, answers, visible=visible))
 
@@ -56,6 +58,8 @@ def turn_runs(planned: PlannedCase, trial: int, answers: list[Answer], *, visibl
 def _each_turn(planned: PlannedCase, trial: int, answers: list[Answer], *, visible: bool) -> Iterator[Run]:
     case = planned.case
     questions = case.questions if case.messages is None else [list(_opening(reading.read_log(case.messages)))]
+    if case.goal is not None:
+        questions = [answer.question for answer in answers]
     run = None
     for question, answer in zip(questions, answers, strict=False):
         run = turn_run(planned, trial, question, answer, run.messages if run else (), visible=visible)
@@ -78,6 +82,7 @@ def turn_run(
         trial=trial,
         latency_ms=answer.duration_ms,
         history=history,
+        ended=answer.ended,
         trace=replace(trace, tool_evidence="marked") if visible and trace.tool_evidence == "none" else trace,
     )
 
@@ -105,6 +110,7 @@ def whole_run(turns: list[Run]) -> Run:
     return first.replace(
         output=Conversation(reading.without_closing_turns(turns[-1].messages[len(first.input_messages) :])),
         latency_ms=sum(turn.latency_ms or 0 for turn in turns),
+        ended=turns[-1].ended,
         trace=trace,
     )
 

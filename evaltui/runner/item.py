@@ -2,30 +2,39 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable
+from functools import partial
 from time import monotonic
 from typing import Any, Protocol
 
 from msgspec.structs import replace
 
-from evaltui.context.awaiting import Driver
-from evaltui.context.call import CallContext, ItemContext, milliseconds
-from evaltui.context.spans import TargetCall
+from evaltui.context.awaiting import ON_LOOP, ON_THREAD, Driver, is_async
+from evaltui.context.call import CallContext, ItemContext, current, milliseconds
 from evaltui.core.errors import TimedOut
 from evaltui.core.locations import Location
 from evaltui.core.secrets import redact
-from evaltui.core.values import to_data
+from evaltui.core.values import private_copy, to_data
 from evaltui.results.events import ItemProgress
 from evaltui.results.failures import describe
-from evaltui.results.records import ErrorDetail, ItemResult, ScorerInfo, ScorerResult, Usage, total_usage
+from evaltui.results.records import ErrorDetail, ErrorKind, ItemResult, ScorerInfo, ScorerResult, Usage, total_usage
 from evaltui.runner.answers import Answer, readable_turns, recorded_answer, spans_of_turns, turn_runs, whole_run
 from evaltui.runner.item_record import answer_fields, case_record, reported_usage, span_fields
-from evaltui.runner.produce import produce
+from evaltui.runner.produce import SIMULATED_USER, Dialogue, Running, SimulatorFailed
 from evaltui.scoring.pipeline import ScorerCall
 from evaltui.scoring.run import Run
 from evaltui.suites.planning import PlannedCase, RunnableSuite
+from evaltui.targets.fixture import OpenFixture
 from evaltui.targets.inspection import location_of
+from evaltui.targets.recording import declared
+from evaltui.traces.reading import read_input
 
 MAX_LOG_CHARACTERS = 100_000
+_ERROR_KINDS: dict[str, ErrorKind] = {
+    SIMULATED_USER: "simulator",
+    "fixture set-up": "fixture",
+    "fixture tear-down": "fixture",
+}
 
 
 class Outputs(Protocol):
@@ -38,15 +47,20 @@ class Outputs(Protocol):
 
 
 class Item:
-    """Calls the target, then the scorers. After a time-out, `advance` is called again and goes on with the next."""
+    """Sets up the fixture, calls the target, then the scorers, and tears down.
+
+    After a time-out, `advance` is called again and goes on with what is left.
+    """
 
     __slots__ = (
         "_abandoned",
         "_described",
+        "_dialogue",
         "_failure",
+        "_fixture",
         "_outputs",
+        "_results_if_unseen",
         "_runnable",
-        "_target_call",
         "_turns",
         "answers",
         "driver",
@@ -58,53 +72,83 @@ class Item:
         "reused",
         "run",
         "running",
+        "shows_tools",
     )
     driver: Driver[bool]  # while it is in flight
 
     def __init__(self, runnable: RunnableSuite, index: int, item_context: ItemContext, outputs: Outputs | None) -> None:
         self._runnable = runnable
-        self._outputs = outputs
+        self._outputs = outputs if runnable.suite.fixture is None else None  # a stored output has no effects
         self.index = index
         self.planned = runnable.cases[index // runnable.plan.repeat]
         self.item_context = item_context
         self.answers: list[Answer] = []
         self.reused = False
+        self.shows_tools = False
         self.lacks_tool_evidence = False  # some scorer has said so
         self.run: Run | None = None
         self.results: dict[str, ScorerResult] = {}
-        # At most one entry. Whoever pops it, the item's thread or the watchdog, decides how the context ended.
-        self.running: dict[CallContext, ScorerInfo | None] = {}
+        self.running: Running = {}
         self._abandoned = False
         self._turns: list[Run] = []
         self._failure: tuple[str, ErrorDetail] | None = None
-        self._target_call: TargetCall | None = None
+        self._fixture: OpenFixture | None = None
+        self._dialogue: Dialogue | None = None
         self._described: ItemResult | None = None
+        self._results_if_unseen: dict[str, ScorerResult] | None = None
+
+    @property
+    def needs_tear_down(self) -> bool:
+        return self._fixture is not None and self._fixture.needs_tear_down
 
     async def advance(self, *, tools_visible: bool) -> bool:
-        """Call the target and the scorers that are left. False if a call was given up on the way."""
-        if self.run is None and self._failure is None and not await self._get_answers(tools_visible):
+        """Do what is left. False if a call was given up on the way, or the item was abandoned."""
+        if self._runnable.suite.fixture is not None and not await self._set_up(self._runnable.suite.fixture):
             return False
-        if self.run is None:  # a later turn's error must not hide an earlier turn's miss
-            self._turns = readable_turns(self.planned, self.item_context.trial, self.answers, visible=tools_visible)
-        for bound in self.planned.bound:
-            info = bound.info
-            run = self.run if info.turn is None else self._turns[info.turn] if info.turn < len(self._turns) else None
-            if run is None or info.id in self.results:
-                continue
-            scoring = ScorerCall(self.item_context, info.id, bound.scorer, bound.judges, run)
-            scoring.abandoned = self._abandoned
-            self.running[scoring] = info
-            result = await scoring.run()
-            if self.running.pop(scoring, False) is False or self._abandoned:
+        if not self._abandoned:
+            if self.run is None and self._failure is None and not await self._produce(tools_visible):
                 return False
-            self._settle(info, result)
+            if not await self._score(tools_visible):
+                return False
+        if self._fixture is not None and self._fixture.needs_tear_down:
+            if not self._abandoned and not await self._score_as_if_tools_were_seen():
+                return False
+            if not await self._run_fixture("fixture tear-down", self._fixture.tear_down):
+                return False
+        return not self._abandoned
+
+    async def _set_up(self, function: Callable[..., Any]) -> bool:
+        if self._fixture is None and not self._abandoned:
+            self._fixture = OpenFixture()
+            arguments = {"case": private_copy(self.planned.case)} if self._runnable.fixture_wants_case else {}
+            if not await self._run_fixture("fixture set-up", partial(self._fixture.set_up, function, arguments)):
+                return False
+        if self._fixture is not None:
+            target = self._runnable.target
+            await (ON_LOOP if target is not None and is_async(target) else ON_THREAD)
+            self._fixture.share_variables()
         return True
 
-    async def _get_answers(self, tools_visible: bool) -> bool:
-        context = self._target_call = TargetCall(self.item_context)
-        context.abandoned = self._abandoned
-        planned, trial, outputs = self.planned, self.item_context.trial, self._outputs
+    async def _run_fixture(self, step: str, work: Callable[[], Awaitable[None]]) -> bool:
+        context = CallContext(self.item_context, "fixture", "fixture")
+        context.begin(step)
         self.running[context] = None
+        current.set(context)
+        try:
+            await work()
+        except BaseException as error:
+            if context in self.running:
+                self.fail(error, step)
+        finally:
+            current.set(None)
+        return self.running.pop(context, False) is not False
+
+    async def _produce(self, tools_visible: bool) -> bool:
+        """Get the answers, from the case, the store or the target."""
+        dialogue = self._dialogue = Dialogue(self.item_context)
+        context, planned, trial, outputs = dialogue.context, self.planned, self.item_context.trial, self._outputs
+        self.running[context] = None
+        context.abandoned = self._abandoned
         try:
             if self._runnable.target is None:
                 self.answers = [recorded_answer(planned)]
@@ -112,26 +156,62 @@ class Item:
                 self.answers, self.reused = recalled[0], True
                 self.item_context.logs.append(recalled[1])
             else:
-                await produce(self._runnable, planned, context, self.answers)
-            turns = turn_runs(planned, trial, self.answers, visible=tools_visible)
+                self.answers = dialogue.answers
+                await dialogue.produce(self._runnable, planned, self._fixture and self._fixture.value, self.running)
+            turns = self._with_fixture(turn_runs(planned, trial, self.answers, visible=tools_visible))
             run = whole_run(turns)
+            if mocks := self.item_context.mocks:
+                mocks.check_none_bypassed(run.spans, {name for kind, name in declared if kind == "tool"})
             described = self._describe(run, turns)  # it reads the output, and so fails here if that is unreadable
         except BaseException as error:  # sys.exit() in a target is that item's error
-            if self.running.pop(context, False) is False:
+            if self.running.pop(context, False) is False or self._abandoned:
                 return False
-            self.fail(error)
+            self.fail(error, SIMULATED_USER if isinstance(error, SimulatorFailed) else "target")
             return True
         if self.running.pop(context, False) is False:
             return False
-        self.run, self._turns, self._described = run, turns, described
+        self.run, self._turns, self._described, self.shows_tools = run, turns, described, run.tools_visible
         if outputs and not self.reused and self._runnable.target is not None:
             outputs.keep(planned, trial, self.answers, described.logs)
         return True
 
+    async def _score(self, tools_visible: bool) -> bool:
+        if self.run is None:  # a later turn's error must not hide an earlier turn's miss
+            turns = readable_turns(self.planned, self.item_context.trial, self.answers, visible=tools_visible)
+            self._turns = self._with_fixture(turns)
+        for bound in self.planned.bound:
+            info = bound.info
+            run = self.run if info.turn is None else self._turns[info.turn] if info.turn < len(self._turns) else None
+            if run is None or info.id in self.results:
+                continue
+            scoring = ScorerCall(self.item_context, info.id, bound.scorer, bound.judges, run)
+            self.running[scoring] = info
+            scoring.abandoned = self._abandoned
+            result = await scoring.run()
+            if self.running.pop(scoring, False) is False or self._abandoned:
+                return False
+            self._settle(info, result)
+        return True
+
+    async def _score_as_if_tools_were_seen(self) -> bool:
+        """Work out both outcomes now, since the fixture will be gone when another item vouches for the tools."""
+        if self._results_if_unseen is None and self.awaits_tool_evidence():
+            results = dict(self.results)
+            self.accept_tool_evidence()
+            self._results_if_unseen = results
+        return await self._score(tools_visible=False)
+
+    def _with_fixture(self, turns: list[Run]) -> list[Run]:
+        return turns if self._fixture is None else [turn.replace(fixture=self._fixture.value) for turn in turns]
+
     def fail(self, error: BaseException, step: str = "target", where: Location | None = None) -> None:
-        target = self._runnable.target
-        where = where or (location_of(target) if target else self.planned.case.where) or self._runnable.suite.where
-        self._failure = describe(error, "timeout" if isinstance(error, TimedOut) else "target", step, where)
+        """Make `error` the item's, unless it has one."""
+        suite, kind = self._runnable.suite, _ERROR_KINDS.get(step, "target")
+        function = suite.fixture if kind == "fixture" else suite.target if kind == "target" else None
+        where = where or (location_of(function) if function else self.planned.case.where) or suite.where
+        self._failure = self._failure or describe(
+            error, "timeout" if isinstance(error, TimedOut) else kind, step, where
+        )
 
     def _settle(self, info: ScorerInfo, result: ScorerResult) -> None:
         if result.error is not None and info.role == "gate" and result.raised:
@@ -148,43 +228,55 @@ class Item:
         context.abandoned = True
         if isinstance(context, ScorerCall) and isinstance(info, ScorerInfo):
             self._settle(info, context.failed(error, stuck_at))
-        else:
-            if self._target_call and self._target_call.recorder:
-                self._target_call.recorder.close()
-            self.fail(error, where=stuck_at)
+            return True
+        if self._dialogue is not None:
+            target_call = self._dialogue.context
+            target_call.abandoned = True
+            self.running.pop(target_call, None)
+            if target_call.recorder:
+                target_call.recorder.close()
+        self.fail(error, context.step or "target", stuck_at)
         return True
 
     def abandon(self) -> bool:
-        """Make no more calls, and record nothing of the one in flight. Returns whether there is one to interrupt."""
+        """Make no more calls but the fixture's, and record none in flight. Returns whether one is to be interrupted."""
         self._abandoned = True
-        calls = [context for context in list(self.running) if self.running.pop(context, False) is not False]
+        calls = [context for context in list(self.running) if context.role != "fixture"]
+        calls = [context for context in calls if self.running.pop(context, False) is not False]
         for context in calls:
             context.abandoned = True
         return bool(calls)
 
-    def awaiting_tool_evidence(self) -> list[str]:
-        """The scorers that would have a score if the target's tool calls were known to be visible."""
-        if self.run is None or all(turn.trace.tool_evidence != "none" for turn in self._turns):
-            return []
-        return [key for key, result in self.results.items() if result.not_scorable and result.not_scorable.tools_unseen]
+    def awaits_tool_evidence(self) -> bool:
+        """Whether a scorer would have a score if the target's tool calls were known to be visible."""
+        if self._results_if_unseen is not None:
+            return True
+        return self.lacks_tool_evidence and self.run is not None and not all(map(_is_vouched_for, self._turns))
 
     def accept_tool_evidence(self) -> None:
-        for key in self.awaiting_tool_evidence():
-            del self.results[key]
-        self._turns = turn_runs(self.planned, self.item_context.trial, self.answers, visible=True)
-        self.run = whole_run(self._turns)
+        """Take the target's tool calls as visible. `advance` then runs the scorers that lacked them."""
+        if self._results_if_unseen is None:
+            for key, result in list(self.results.items()):
+                if result.not_scorable and result.not_scorable.tools_unseen:
+                    del self.results[key]
+            turns = turn_runs(self.planned, self.item_context.trial, self.answers, visible=True)
+            self._turns = self._with_fixture(turns)
+            self.run = whole_run(self._turns)
+        self._results_if_unseen = None
 
     def progress(self) -> ItemProgress | None:
-        for context in list(self.running):
+        for context in reversed(list(self.running)):
             elapsed = round((monotonic() - context.started) * 1000) if context.step else 0
-            step = context.step or "target"
-            steps = tuple(context.steps) if isinstance(context, ScorerCall) else ()
-            return ItemProgress(self.record(), context.name or None, step, elapsed, steps, context.waiting)
+            if isinstance(context, ScorerCall):
+                return ItemProgress(
+                    self.record(), context.name, context.step, elapsed, tuple(context.steps), context.waiting
+                )
+            return ItemProgress(self.record(), None, context.step or "target", elapsed, (), context.waiting)
         return None
 
     def record(self) -> ItemResult:
         described = self._described or self._describe(None, [])
-        results = dict(self.results)
+        results = dict(self._results_if_unseen or self.results)
         if self._failure is None and not self.item_context.logs:
             return replace(described, results=results)
         error, detail = self._failure or (None, None)
@@ -196,7 +288,7 @@ class Item:
 
     def _describe(self, run: Run | None, turns: list[Run]) -> ItemResult:
         fields = self._unanswered_fields() if run is None else answer_fields(run, turns[-1])
-        context = self._target_call
+        context = self._dialogue and self._dialogue.context
         if context and context.stats:
             fields.update(waited_ms=milliseconds(context.stats.waited), usage=total_usage(context.stats.usage))
         elif run is not None and type(run.output) is not str:
@@ -206,16 +298,23 @@ class Item:
         return case_record(self.planned, self.item_context.trial, reused=self.reused, **fields)
 
     def _unanswered_fields(self) -> dict[str, Any]:
-        """What the target did before it failed."""
-        context, turns = self._target_call, self._turns
-        if not (context and context.recorder and self._failure):
+        """What the target has done so far, or did before it failed."""
+        dialogue = self._dialogue
+        if dialogue is None or (recorder := dialogue.context.recorder) is None:
             return {}
-        spans = [turn.spans for turn in turns]
-        if len(turns) < len(self.planned.case.questions):
-            spans.append(context.recorder.close().spans)
-        messages = turns[-1].messages if turns else ()
+        if self._failure is None:  # it is still running, so only what is cheap to tell
+            messages = (*dialogue.history, *read_input(dialogue.question)) if dialogue.history else ()
+            return {"messages": tuple(map(to_data, messages))}
+        spans = [turn.spans for turn in self._turns]
+        if len(spans) < dialogue.turns_begun:
+            spans.append(recorder.close().spans)
+        messages = self._turns[-1].messages if self._turns else ()
         return {"messages": tuple(map(to_data, messages)), **span_fields(spans_of_turns(spans))}
 
     def reported_usage(self, turns: list[Run] | None = None) -> list[Usage]:
         """The tokens that the target's own client reported, in this run."""
         return [] if self.reused or self._runnable.target is None else reported_usage(turns or self._turns)
+
+
+def _is_vouched_for(turn: Run) -> bool:
+    return turn.trace.tool_evidence != "none"

@@ -23,7 +23,7 @@ def case_record(planned: PlannedCase, trial: int, *, reused: bool = False, **fie
     return ItemResult(
         planned.id,
         trial,
-        to_data(given),
+        fields.pop("input") if "input" in fields else to_data(given),
         fields.pop("output", None),
         reused,
         None,
@@ -34,6 +34,8 @@ def case_record(planned: PlannedCase, trial: int, *, reused: bool = False, **fie
         expected_trajectory=None if case.expected_trajectory is None else to_data(case.expected_trajectory),
         request_context=None if case.request_context is None else to_data(case.request_context),
         metadata=to_data(case.metadata) if case.metadata else None,
+        mocks=tuple(map(to_data, case.mocks)) if case.mocks else (),
+        goal=case.goal,
         file=display_path(where.file) if where else None,
         line=where.line if where else None,
         **fields,
@@ -42,7 +44,9 @@ def case_record(planned: PlannedCase, trial: int, *, reused: bool = False, **fie
 
 def answer_fields(run: Run, last_turn: Run) -> dict[str, Any]:
     """The fields of a record that tell of the target's answer."""
-    fields = {"output": to_data(last_turn.output), "duration_ms": run.latency_ms or 0.0}
+    fields: dict[str, Any] = {"output": to_data(last_turn.output), "duration_ms": run.latency_ms or 0.0}
+    if run.ended is not None:
+        fields |= {"input": to_data(run.input), "ended": run.ended}
     if run.output_text is not last_turn.output:
         fields["output_text"] = to_data(run.output_text)
     elif type(run.output) is str and type(run.input) is str and not run.trace.spans:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from msgspec.structs import astuple
 
@@ -33,6 +33,8 @@ from evaltui.suites.suite import Assertion, Suite
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
+    from evaltui.targets.simulated_user import SimulatedUser
+
 OnItemComplete = Callable[[Case, Any, dict[str, ScorerResult]], object]
 
 
@@ -47,6 +49,9 @@ class SuiteArguments(TypedDict, total=False):
     repeat: int
     max_errors: int
     depends_on: Sequence[str]
+    fixture: Callable[..., Any] | None
+    user: SimulatedUser | None
+    unmocked: Literal["allow", "deny"]
     metrics: Sequence[Metric | Threshold]
     slices: Sequence[str]
 

@@ -1,59 +1,140 @@
 """Calls the target for one case."""
 
+from __future__ import annotations
+
 import math
 import os
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from evaltui.context.awaiting import ON_THREAD, invoke
-from evaltui.context.call import current, milliseconds
+from evaltui.context.call import CallContext, ItemContext, current, milliseconds
+from evaltui.context.mocks import Mocks, mocks_in_use
 from evaltui.context.spans import SpanRecorder, TargetCall
 from evaltui.core.errors import EvaltuiError
 from evaltui.core.values import private_copy
+from evaltui.results.records import ScorerInfo
 from evaltui.runner.answers import Answer, turn_run
 from evaltui.suites.planning import PlannedCase, RunnableSuite
 from evaltui.targets.built_in import BuiltInTarget
 from evaltui.traces import reading
 from evaltui.traces.messages import Message
 
+if TYPE_CHECKING:
+    from evaltui.targets.simulated_user import SimulatedUser
 
-async def produce(runnable: RunnableSuite, planned: PlannedCase, context: TargetCall, answers: list[Answer]) -> None:
-    """Append each turn's answer as it comes, so that an error leaves the earlier ones. Raises what the target does."""
-    target, wanted = runnable.target, runnable.extras
+# The calls in flight. Whoever pops one, the item or the watchdog, decides how it ended.
+Running = dict[CallContext, ScorerInfo | None]
+SIMULATED_USER = "simulated user"  # the name of its step
+
+
+class Dialogue:
+    """A target's calls for one item. It keeps each turn's answer as it comes, so an error leaves the earlier ones."""
+
+    __slots__ = ("answers", "context", "history", "question", "turns_begun")
+
+    def __init__(self, item_context: ItemContext) -> None:
+        self.context = TargetCall(item_context)
+        self.answers: list[Answer] = []
+        self.history: tuple[Message, ...] = ()  # of the turns before the one in progress
+        self.question: Any = None  # of the turn in progress
+        self.turns_begun = 0
+
+    async def produce(self, runnable: RunnableSuite, planned: PlannedCase, fixture: Any, running: Running) -> None:
+        """Put the case's questions, or the simulated user's, to the target. Raises what either does."""
+        case, context, wanted = planned.case, self.context, runnable.extras
+        extras: dict[str, Any] = {}
+        if "case" in wanted:
+            extras["case"] = private_copy(case)
+        if "thread_id" in wanted:
+            extras["thread_id"] = str(UUID(bytes=os.urandom(16), version=4))
+        if "fixture" in wanted:
+            extras["fixture"] = fixture
+        if case.mocks or runnable.suite.unmocked == "deny":
+            context.item_context.mocks = Mocks(case.mocks or (), deny=runnable.suite.unmocked == "deny")
+        current.set(context)
+        try:
+            if case.goal is not None:
+                await self._simulate(runnable, planned, extras, running)
+                return
+            for number, question in enumerate(case.questions):
+                if number:
+                    self._end_turn(planned)
+                self.question, self.turns_begun = question, self.turns_begun + 1
+                self.answers.append(await _call_once(runnable, question, self.history, extras, context))
+        finally:
+            current.set(None)
+
+    async def _simulate(
+        self, runnable: RunnableSuite, planned: PlannedCase, extras: dict[str, Any], running: Running
+    ) -> None:
+        """Let the simulated user speak until it is done or out of turns. Its last words are answered too."""
+        user, question, done = runnable.suite.user, planned.case.input, False
+        assert user is not None
+        while not done and len(self.answers) < user.max_turns:
+            if self.answers:
+                self._end_turn(planned)
+            if self.answers or question is None:
+                question, done = await self._ask_user(user, planned, running)
+            if question != "":
+                self.question, self.turns_begun = question, self.turns_begun + 1
+                answer = await _call_once(runnable, question, self.history, extras, self.context)
+                self.answers.append(answer._replace(question=question))
+        self.answers[-1] = self.answers[-1]._replace(ended="done" if done else "max_turns")
+
+    async def _ask_user(self, user: SimulatedUser, planned: PlannedCase, running: Running) -> tuple[str, bool]:
+        await ON_THREAD
+        context = CallContext(self.context.item_context, "simulator", SIMULATED_USER)
+        context.abandoned = self.context.abandoned
+        self.context.deadline = math.inf
+        context.begin(SIMULATED_USER)
+        running[context] = None
+        current.set(context)
+        try:
+            turn = user.next_turn(planned.case.goal or "", self.history)
+        except Exception as error:
+            raise SimulatorFailed(f"the simulated user failed, so the target is not judged: {error}") from error
+        finally:
+            current.set(self.context)
+            running.pop(context, None)
+        return turn.message.strip(), turn.done
+
+    def _end_turn(self, planned: PlannedCase) -> None:
+        """Add the newest answer to the history. Only that one is read, as each may repeat the whole conversation."""
+        self.history = turn_run(planned, 0, self.question, self.answers[-1], self.history, visible=False).messages
+        self.question = None
+
+
+class SimulatorFailed(EvaltuiError):
+    """The simulated user gave no usable message."""
+
+
+async def _call_once(
+    runnable: RunnableSuite, question: Any, history: tuple[Message, ...], extras: dict[str, Any], context: TargetCall
+) -> Answer:
+    target, mocks = runnable.target, context.item_context.mocks
     assert target is not None
-    extras: dict[str, Any] = {}
-    if "case" in wanted:
-        extras["case"] = private_copy(planned.case)
-    if "thread_id" in wanted:
-        extras["thread_id"] = str(UUID(bytes=os.urandom(16), version=4))
-    history: tuple[Message, ...] = ()
-    current.set(context)
-    try:
-        for question in planned.case.questions:
-            if "history" in wanted:
-                if answers:  # read only the newest answer, as each may repeat the whole conversation
-                    asked = planned.case.questions[len(answers) - 1]
-                    history = turn_run(planned, 0, asked, answers[-1], history, visible=False).messages
-                extras["history"] = (
-                    history if isinstance(target, BuiltInTarget) and target.takes_messages else reading.to_chat(history)
-                )
-            answers.append(await _call_once(target, private_copy(question), extras, context))
-    finally:
-        current.set(None)
-
-
-async def _call_once(target: Any, question: Any, extras: dict[str, Any], context: TargetCall) -> Answer:
+    if "history" in runnable.extras:
+        takes_messages = isinstance(target, BuiltInTarget) and target.takes_messages
+        extras["history"] = history if takes_messages else reading.to_chat(history)
+    question = private_copy(question)
     stats = context.stats
     waited = stats.waited if stats else 0.0
     context.begin("target")
     context.stats = stats  # it covers all the turns
     recorder = context.recorder = SpanRecorder(context.origin)
     try:
+        if mocks is not None:
+            mocks_in_use.add(mocks)
         output = await invoke(target, question, **extras)
     finally:
         ended = monotonic()
         trace = recorder.close()
+        if mocks is not None:
+            mocks_in_use.discard(mocks)
+    if mocks is not None and mocks.denied:
+        raise mocks.denied
     if ended > context.deadline:
         raise context.timed_out()
     if output is None:

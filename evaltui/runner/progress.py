@@ -34,7 +34,11 @@ class ProgressSender:
 
     def send(self, running: list[Item], *, last: bool = False) -> None:
         """Send the finished items, and the running ones if they have moved on or a sign of life is due."""
-        steps = [(item.index, call.name, call.step, call.waiting) for item in running for call in [*item.running]]
+        steps = [
+            (item.index, len(item.answers), call.name, call.step, call.waiting)
+            for item in running
+            for call in [*item.running]
+        ]
         spending = self._spending()
         due = last or steps != self._sent_steps or monotonic() - self._sent_at > _SIGN_OF_LIFE_SECONDS
         active = {item.index: progress for item in running if (progress := item.progress())} if due else {}

@@ -12,7 +12,7 @@ from contextvars import copy_context
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from evaltui.context.awaiting import ON_THREAD, Driver, is_async
+from evaltui.context.awaiting import ON_THREAD, Driver
 from evaltui.context.call import ItemContext, milliseconds
 from evaltui.context.event_loop import shared_loop
 from evaltui.context.interrupting import Stopped
@@ -52,7 +52,7 @@ class Runner:
         self._runnable, self._limiter, self._outputs = runnable, limiter, outputs
         self._fresh_judge, self._loop, self._on_item = fresh_judge, loop, on_item
         self._start_next_thread = start_first_thread or _start_thread
-        self._uses_tasks = runnable.concurrency > 1 and runnable.target is not None and is_async(runnable.target)
+        self._uses_tasks = runnable.runs_as_tasks
         if runnable.has_async_code and loop is None:
             shared_loop()  # now, since user code that runs beside an import can find asyncio half loaded
         self._variables = copy_context()
@@ -93,7 +93,7 @@ class Runner:
         with self._lock:
             self._stopped = self._stopped or reason
             self._interrupt_all()
-            if not self._active:
+            if not (self.slots_in_use or self._has_items()):
                 self._ended.set()
 
     def supervise(self, on_tick: Callable[[], None] = lambda: None) -> SuiteEnd:
@@ -129,16 +129,15 @@ class Runner:
             start(self._work_on_thread)
 
     def _work_on_thread(self) -> None:
-        streak = 0
-        while driver := self._take(spare=streak == _STREAK and not self._keeps_quick_items()):
+        streak, driver = 0, self._take()
+        while driver is not None:
             started = monotonic()
             try:
                 done = self._variables.copy().run(driver.run)
             except BaseException as error:
                 done = self._check_crash(error)
             streak = streak % _STREAK + 1 if monotonic() - started < _QUICK_SECONDS else 0
-            if not self._give_back(driver, done=done):
-                return
+            driver = self._take(driver, done=done, spare=streak == _STREAK and not self._keeps_quick_items())
 
     def _keeps_quick_items(self) -> bool:
         """Leave items that never wait to one thread, since several would halve the speed by contending."""
@@ -148,16 +147,15 @@ class Runner:
         self._quick_thread = threading.get_ident(), monotonic()
         return True
 
-    def _start_task(self) -> None:
+    def _start_task(self, last: Driver[bool] | None = None, *, done: bool = True) -> None:
         async def work(driver: Driver[bool]) -> None:
             try:
                 done = await driver.run_async()
             except BaseException as error:
                 done = self._check_crash(error)
-            if self._give_back(driver, done=done):
-                self._start_task()
+            self._start_task(driver, done=done)
 
-        if driver := self._take():
+        if driver := self._take(last, done=done):
             task = (self._loop or shared_loop()).create_task(work(driver), context=self._variables.copy())
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
@@ -170,32 +168,38 @@ class Runner:
         return False
 
     def _has_items(self) -> bool:
-        return not self._stopped and bool(self._resumable or (self._unstarted and not self._limiter.stopped))
+        return bool(self._resumable or (self._unstarted and not (self._stopped or self._limiter.stopped)))
 
-    def _take(self, *, spare: bool = False) -> Driver[bool] | None:
-        """Return the driver of the next item, or None and give the slot up, as a `spare` thread does."""
+    def _take(self, last: Driver[bool] | None = None, *, done: bool = True, spare: bool = False) -> Driver[bool] | None:
+        """Return the next driver for a slot, or None and give the slot up, as a `spare` thread does.
+
+        If the `last` driver was interrupted, its item goes on in this slot, and so on the thread that made its fixture.
+        """
         with self._lock:
-            if (spare and self.slots_in_use > 1) or self.slots_in_use > self._slots or not self._has_items():
-                self.slots_in_use -= 1
-                if not (self.slots_in_use or self._has_items()):
-                    self._ended.set()
-                return None
-            item = self._resumable.popleft() if self._resumable else self._new_item()
+            item = None
+            if last is not None:
+                if (item := self._active.pop(last, None)) is None or self._crash is not None:
+                    return None  # it took so long to unwind that its slot went to another
+                self._unwinding.pop(last, None)
+                item = None if done or not self._has_work(item) else item
+            if item is None:
+                if not self._has_items() or self.slots_in_use > (1 if spare else self._slots):
+                    self._give_up_slot()
+                    return None
+                item = self._resumable.popleft() if self._resumable else self._new_item()
             driver = item.driver = Driver(self._run(item))
             self._active[driver] = item
         if self.slots_in_use < self._slots:
             self._use_free_slot()
         return driver
 
-    def _give_back(self, driver: Driver[bool], *, done: bool) -> bool:
-        """Take an item out of flight. False if the caller took so long to unwind that its slot went to another."""
-        with self._lock:
-            if (item := self._active.pop(driver, None)) is None:
-                return False
-            if not done:
-                self._unwinding.pop(driver, None)
-                self._resumable.appendleft(item)
-            return self._crash is None
+    def _has_work(self, item: Item) -> bool:
+        return item.needs_tear_down or not self._stopped
+
+    def _give_up_slot(self) -> None:
+        self.slots_in_use -= 1
+        if not (self.slots_in_use or self._has_items()):
+            self._ended.set()
 
     def _new_item(self) -> Item:
         index, self._unstarted = self._unstarted[0], self._unstarted[1:]
@@ -211,6 +215,8 @@ class Runner:
 
     async def _run(self, item: Item) -> bool:
         """Do what is left of an item. False if one of its calls was interrupted."""
+        if self._stopped:
+            item.abandon()
         if not await item.advance(tools_visible=self._tools_visible):
             return False
         if not self._park(item):
@@ -219,14 +225,14 @@ class Runner:
 
     def _park(self, item: Item) -> bool:
         """Set an item aside if it lacks tool evidence, since one item that shows its calls vouches for the others."""
-        if not self._tools_visible and item.run is not None and item.run.tools_visible:
+        if not self._tools_visible and item.shows_tools:
             with self._lock:
                 self._tools_visible = True
                 for parked in self._parked:
                     parked.accept_tool_evidence()
                 self._resumable.extend(self._parked)
                 self._parked.clear()
-        if not (item.lacks_tool_evidence and item.awaiting_tool_evidence()):
+        if not (item.lacks_tool_evidence and item.awaits_tool_evidence()):
             return False
         with self._lock:
             if self._tools_visible:
@@ -252,17 +258,14 @@ class Runner:
                     self._interrupt(item.driver, _UNWIND_SECONDS)
             if self._stopped:
                 self._interrupt_all()  # a call may have begun since
-            stuck = [driver for driver, until in self._unwinding.items() if monotonic() > until]
-            for driver in stuck:
+            for driver in [driver for driver, until in self._unwinding.items() if monotonic() > until]:
                 del self._unwinding[driver]
-                self._resumable.appendleft(self._active.pop(driver))
+                if self._has_work(item := self._active.pop(driver)):
+                    self._resumable.appendleft(item)
+                self._give_up_slot()
         if self._watchdog.stuck:
             self.stop(self._watchdog.stuck)
-        if self._stopped and not self._active:
             self._ended.set()
-        elif not self._stopped:
-            for _ in stuck:
-                self._fill_slot()
 
     def _interrupt_all(self) -> None:
         for driver, item in self._active.items():

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from evaltui.context.call import current
 from evaltui.core.lazy import lazy
 from evaltui.core.values import private_copy
-from evaltui.results.records import Span
+from evaltui.results.records import Ended, Span
 from evaltui.scoring.evidence import EvidenceMissing, ToolsUnseen
 from evaltui.traces.messages import Conversation, Message, ToolCall, Trajectory
 from evaltui.traces.reading import read_input, without_closing_turns
@@ -39,6 +39,8 @@ class Run:
     trial: int = 0
     latency_ms: float | None = None
     history: tuple[Message, ...] = ()  # the earlier turns, for a turn's own scorers
+    ended: Ended | None = None  # why a simulated user stopped
+    fixture: Any = field(default=None, repr=False)  # the very object that the target had
     trace: Trace = field(default=EMPTY_TRACE, repr=False)  # what was recorded as the target ran
 
     def replace(self, **changes: Any) -> Run:
@@ -165,6 +167,7 @@ def private_run(run: Run) -> Run:
         value = values[name]
         fields[name] = value if value is None or type(value) is str else private_copy(value)
     trace = replace(run.trace, spans=tuple(map(_private_span, run.trace.spans))) if run.trace.spans else run.trace
+    fields.update(ended=run.ended, fixture=run.fixture)
     fields.update(id=run.id, trial=run.trial, latency_ms=run.latency_ms, history=run.history, trace=trace)
     return run._with_same_id(copy) if "run_id" in values else copy
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from evaltui.core.errors import SuiteError
 from evaltui.core.locations import Location, caller
 from evaltui.core.text import did_you_mean
+from evaltui.suites.mocks import checked_mocks
 
 if TYPE_CHECKING:
     from evaltui.scoring.scorer import Scorer
@@ -29,7 +30,8 @@ class Case:
     """Has one of `input`, `inputs`, `turns` or `messages`; the rest is optional.
 
     `inputs` and `turns` are sent in order, as one conversation. `output` and `messages` are recorded, and are scored
-    as they are when the suite has no target.
+    as they are when the suite has no target. With a `goal`, the suite's simulated user writes the messages, after
+    `input` if that is given. `mocks` answer tool calls in place of the tools.
     """
 
     input: Any = None
@@ -43,6 +45,8 @@ class Case:
     inputs: Sequence[Any] | None = None
     turns: Sequence[Turn] | None = None
     messages: Sequence[Any] | None = None
+    goal: str | None = field(default=None, kw_only=True)
+    mocks: Sequence[Mapping[str, Any]] | None = field(default=None, kw_only=True)
     where: Location | None = field(default_factory=caller, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -52,12 +56,24 @@ class Case:
             object.__setattr__(self, "metadata", {})
         elif type(self.metadata) is not dict and not isinstance(self.metadata, Mapping):
             raise SuiteError(f"a case's metadata must be a dict, not {type(self.metadata).__name__}.", self.where)
+        if self.mocks is not None:
+            object.__setattr__(self, "mocks", checked_mocks(self.mocks, self._label(), self.where))
+        if self.goal is not None:
+            if not isinstance(self.goal, str) or not self.goal.strip():
+                raise SuiteError(f"the goal of {self._label()} must be text.", self.where)
+            if not (self.inputs is self.turns is self.messages is None):
+                raise SuiteError(
+                    f"{self._label()} has a goal, so only its first message can be given, as input.", self.where
+                )
+            return
         if self.input is not None and self.inputs is self.turns is self.messages is None:
             return
         given = [name for name in ("input", "inputs", "turns", "messages") if getattr(self, name) is not None]
         if len(given) != 1:
             problem = f"has both {given[0]} and {given[1]}" if given else "has no input"
-            raise SuiteError(f"{self._label()} {problem}. Give one of input, inputs, turns or messages.", self.where)
+            raise SuiteError(
+                f"{self._label()} {problem}. Give one of input, inputs, turns, messages or goal.", self.where
+            )
         series = getattr(self, given[0])
         if not isinstance(series, list | tuple) or not series:
             raise SuiteError(f"{given[0]} of {self._label()} must be a list with at least one entry.", self.where)
@@ -76,7 +92,9 @@ class Case:
 
     @property
     def questions(self) -> Sequence[Any]:
-        """What the target is given, one call for each."""
+        """What the target is given, one call for each. A goal stands for what a simulated user will say."""
+        if self.goal is not None and self.input is None:
+            return (self.goal,)
         if self.turns is not None:
             return [turn.input for turn in self.turns]
         return self.inputs or (self.messages if self.input is None else self.input,)

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -17,9 +18,11 @@ from evaltui.suites.assertions import BoundScorer, ScorerBinder
 from evaltui.suites.case import CASE_FIELDS, Case
 from evaltui.suites.identity import case_ids, digest
 from evaltui.suites.metric_plan import BoundMetric, bind_metrics, slice_fields, unlisted_scorers
+from evaltui.suites.mocks import check_tools_can_be_mocked
 from evaltui.suites.suite import Suite
 from evaltui.targets import inspection
 from evaltui.targets.built_in import BuiltInTarget
+from evaltui.targets.fixture import is_async_fixture, wants_case
 
 MAX_ITEMS = 2_000_000
 
@@ -45,11 +48,23 @@ class RunnableSuite:
     judge: str | None
     metrics: Sequence[BoundMetric] = field(default=(), kw_only=True)
 
+    @cached_property
+    def fixture_wants_case(self) -> bool:
+        return self.suite.fixture is not None and wants_case(self.suite.fixture, self.suite.where)
+
+    @property
+    def runs_as_tasks(self) -> bool:
+        """Whether items start on the event loop. A sync fixture keeps its item on a thread, as it may be tied to it."""
+        has_sync_fixture = self.suite.fixture is not None and not is_async_fixture(self.suite.fixture)
+        return self.concurrency > 1 and self.target is not None and is_async(self.target) and not has_sync_fixture
+
     @property
     def has_async_code(self) -> bool:
         """Whether the target, one of its tools or a step of the suite's scorers is an async function."""
         steps = [step for bound in self.cases[0].bound for step in bound.scorer.steps.values()] if self.cases else []
         functions = [self.target, *(self.target.functions if isinstance(self.target, BuiltInTarget) else ()), *steps]
+        if self.suite.fixture is not None and is_async_fixture(self.suite.fixture):
+            return True
         return any(callable(function) and is_async(function) for function in functions)
 
 
@@ -75,6 +90,7 @@ def prepare(suite: Suite, name: str, path: str, settings: Settings) -> RunnableS
         extras = inspection.extras_of(suite.target, suite.where)
         if isinstance(suite.target, BuiltInTarget):
             suite.target.check()
+    extras = _checked_world(suite, extras, settings)
 
     matching = _matching(everything, name, settings.filter)
     cases = _of_shard(matching, settings.shard)
@@ -112,6 +128,29 @@ def prepare(suite: Suite, name: str, path: str, settings: Settings) -> RunnableS
     return RunnableSuite(
         suite, plan, cases, suite.target, extras, visible, concurrency, settings.judge, metrics=metrics
     )
+
+
+def _checked_world(suite: Suite, extras: frozenset[str], settings: Settings) -> frozenset[str]:
+    """Check the fixture, the simulated user and the mocks. Returns the `extras` that the target can be given."""
+    target, where = suite.target, suite.where
+    if suite.fixture is not None:
+        wants_case(suite.fixture, where)
+        if settings.rescore and target is not None:
+            raise SuiteError("--rescore cannot bring back what the target did to its fixture. Use --resume.", where)
+    elif "fixture" in extras:
+        assert target is not None
+        if inspection.requires(target, "fixture"):
+            raise SuiteError("the target takes `fixture`, and the suite has none. Add fixture=.", where)
+        extras -= {"fixture"}
+    if case := next((case for case in suite.cases if case.goal is not None), None):
+        if suite.user is None or target is None:
+            raise SuiteError("a case with a goal needs a target, and user=SimulatedUser(…) to pursue it.", case.where)
+        suite.user.check()
+    mocked = [(mock["tool"], case.where) for case in suite.cases if case.mocks for mock in case.mocks]
+    if target is not None and (mocked or suite.unmocked == "deny"):
+        agents_tools = target.functions if isinstance(target, BuiltInTarget) else None
+        check_tools_can_be_mocked(mocked, agents_tools, suite.unmocked == "deny", where)
+    return extras
 
 
 def _of_turns(case: Case, binder: ScorerBinder) -> list[BoundScorer]:

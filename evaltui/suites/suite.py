@@ -6,7 +6,7 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from evaltui.context.call import DEFAULT_TIMEOUT
 from evaltui.core.errors import SuiteError
@@ -16,6 +16,9 @@ from evaltui.scoring.metric import Metric
 from evaltui.scoring.scorer import Scorer
 from evaltui.scoring.threshold import Threshold
 from evaltui.suites.case import Case, as_case
+
+if TYPE_CHECKING:
+    from evaltui.targets.simulated_user import SimulatedUser
 
 Assertion = Scorer[Any, Any] | Threshold
 
@@ -30,7 +33,8 @@ class Suite:
     A gate must hold on every item. A `Threshold` among `scorers` must hold on the mean; other scorers are tracked.
     `metrics` are numbers for the whole suite, and `slices` names metadata fields to split the results by.
     `name` defaults to the file's stem. `timeout` is in seconds, for one target call or one step. `depends_on` holds
-    globs, relative to the suite's file, of files whose use Python cannot see.
+    globs, relative to the suite's file, of files whose use Python cannot see. `fixture` sets up and tears down each
+    item's world, `user` pursues the cases' goals, and `unmocked="deny"` stops any tool call that has no mock.
     """
 
     name: str | None = None
@@ -45,6 +49,9 @@ class Suite:
     depends_on: Sequence[str] = ()
     metrics: Sequence[Metric | Threshold] = field(default=(), kw_only=True)
     slices: Sequence[str] = field(default=(), kw_only=True)
+    fixture: Callable[..., Any] | None = field(default=None, kw_only=True)
+    user: SimulatedUser | None = field(default=None, kw_only=True)
+    unmocked: Literal["allow", "deny"] = field(default="allow", kw_only=True)
     cases: tuple[Case, ...] = field(init=False)
     where: Location | None = field(init=False, default_factory=caller)
     built_at: tuple[Site, ...] = field(init=False, default_factory=call_sites)
@@ -55,6 +62,7 @@ class Suite:
         if self.target is not None and not callable(self.target):
             kind = f"{type(self.target).__module__.partition('.')[0]}.{type(self.target).__name__}"
             raise SuiteError(f"target must be a function, and {kind} is not. Pass its method, such as `agent.run`.")
+        self._check_world()
         self._check_whole_number("concurrency", 1, MAX_CONCURRENCY)
         self._check_whole_number("repeat", 1, MAX_REPEAT)
         self._check_whole_number("max_errors", 0, math.inf)
@@ -71,6 +79,16 @@ class Suite:
         if not maker.startswith("evaltui."):  # `run_evals` runs the suites that it makes
             for listener in on_suite_made:
                 listener(self)
+
+    def _check_world(self) -> None:
+        if self.fixture is not None and not callable(self.fixture):
+            raise SuiteError(
+                "fixture must be a function that yields a value, such as fixture=shop, without calling it."
+            )
+        if self.user is not None and not hasattr(self.user, "next_turn"):
+            raise SuiteError('user must be a SimulatedUser, such as SimulatedUser("openai/gpt-5-mini").')
+        if self.unmocked not in ("allow", "deny"):
+            raise SuiteError(f'unmocked must be "allow" or "deny", not {self.unmocked!r}.')
 
     def _check_whole_number(self, name: str, low: int, high: float) -> None:
         value = getattr(self, name)

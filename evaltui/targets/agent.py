@@ -15,6 +15,7 @@ from evaltui.llm.options import KeyFunction, Options
 from evaltui.llm.request import ModelRequest
 from evaltui.llm.scripted import ScriptedModel
 from evaltui.targets.built_in import BuiltInTarget
+from evaltui.targets.recording import MARK, recorded
 from evaltui.traces.messages import Message, ToolCall
 from evaltui.traces.reading import read_input
 from evaltui.traces.thinking import split_thinking
@@ -93,7 +94,11 @@ class Agent(BuiltInTarget):
             for asked in reply.tool_calls:
                 if context.abandoned:
                     raise context.timed_out()
+                if mocks := context.item_context.mocks:
+                    mocks.agents_calls.add(asked.name)
                 calls.append(tools[asked.name].run(asked) if asked.name in tools else _unknown(asked, tools))
+                if mocks and mocks.denied:
+                    raise mocks.denied
             if reply.echo is not None:
                 echoes[len(request.messages)] = reply.echo
             said.append(Message("assistant", text, tuple(calls), reply.reasoning or thinking))
@@ -123,7 +128,9 @@ class Agent(BuiltInTarget):
             if name in described:
                 raise SuiteError(f'two tools are named "{name}". Rename one.', self.where)
             try:
+                is_marked = getattr(function, MARK, ("",))[0] == "tool"
                 described[name] = Tool(function, name)
+                described[name].function = function if is_marked else recorded("tool", function, name)
             except Exception as error:
                 cause = str(error).partition("\n")[0].partition(". ")[0]
                 raise SuiteError(

@@ -14,7 +14,7 @@ from evaltui.core.locations import Location, display_path, is_users
 from evaltui.targets.built_in import BuiltInTarget
 from evaltui.targets.recording import MARK, declared
 
-EXTRAS = ("case", "history", "thread_id")
+EXTRAS = ("case", "history", "thread_id", "fixture")
 _MAX_OBJECTS = 50_000
 
 
@@ -47,10 +47,18 @@ def extras_of(target: Callable[..., Any], where: Location | None, role: str = "t
     except TypeError as error:
         raise SuiteError(
             f"{role} {label_of(target)} cannot be called with an item: {error}. "
-            "Its first parameter is the input; it may also take case, history and thread_id.",
+            "Its first parameter is the input; it may also take case, history, thread_id and fixture.",
             location_of(target) or where,
         ) from None
     return extras
+
+
+def requires(target: Callable[..., Any], name: str) -> bool:
+    """Whether one of the target's `EXTRAS` has no default."""
+    return (
+        isinstance(target, BuiltInTarget)
+        or inspect.signature(target).parameters[name].default is inspect.Parameter.empty
+    )
 
 
 def records_tools(target: Callable[..., Any]) -> bool:

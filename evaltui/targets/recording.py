@@ -5,16 +5,27 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from functools import wraps
-from typing import Any, Literal, TypeVar, cast, overload
+from functools import partial, wraps
+from typing import Any, Literal, NamedTuple, TypeVar, cast, overload
 
-from evaltui.context.spans import OpenSpan, open_recorders, recorder_for
+from evaltui.context import threads
+from evaltui.context.call import current
+from evaltui.context.mocks import Mocks, ToolDenied, mocks_in_use
+from evaltui.context.spans import OpenSpan, TargetCall, open_recorders, recorder_for
 from evaltui.core.errors import SuiteError
 from evaltui.core.values import snapshot
 
 F = TypeVar("F", bound=Callable[..., Any])
 Kind = Literal["tool", "step"]
-Begin = Callable[[tuple[Any, ...], dict[str, Any]], OpenSpan | None]
+
+
+class _Call(NamedTuple):
+    span: OpenSpan | None
+    mock: Callable[[], Any] | None  # gives the result in place of the function
+
+
+Begin = Callable[[tuple[Any, ...], dict[str, Any]], _Call]
+_UNRECORDED = _Call(None, None)
 
 MARK = "__evaltui_records__"  # on a wrapper: its kind and its name
 declared: set[tuple[str, str]] = set()
@@ -28,38 +39,69 @@ def _record(kind: Kind, function: F, name: str | None) -> F:
         raise SuiteError(f"@{kind} goes directly on a function, under any other decorator.")
     label = name or getattr(function, "__name__", type(function).__name__)
     declared.add((kind, label))
-
-    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> OpenSpan | None:
-        if not open_recorders or (recorder := recorder_for(label)) is None:
-            return None
-        given = _arguments(function, args, kwargs)
-        return OpenSpan(
-            recorder, kind, label, next(iter(given.values())) if kind == "step" and len(given) == 1 else given
-        )
-
-    streams = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
-    wrapper = wraps(function)((_recording_generator if streams else _recording_function)(function, begin))
+    wrapper = recorded(kind, function, label)
     if kind == "tool":
         wrapper.__name__ = label
     setattr(wrapper, MARK, (kind, label))
     return cast(F, wrapper)
 
 
+def recorded(kind: Kind, function: Callable[..., Any], label: str) -> Callable[..., Any]:
+    """Wrap a function so that each call by a target is a span, and a tool's is answered by the case's mocks."""
+
+    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Call:
+        mocks = _mocks_for(label) if kind == "tool" else None
+        recorder = recorder_for(label) if open_recorders else None
+        if recorder is None and mocks is None:
+            return _UNRECORDED
+        given = _arguments(function, args, kwargs)
+        shown = next(iter(given.values())) if kind == "step" and len(given) == 1 else given
+        span = OpenSpan(recorder, kind, label, shown) if recorder else None
+        try:
+            index = mocks.take(label, given) if mocks else None
+        except ToolDenied as denial:
+            if span:
+                span.end(denial)
+            raise
+        if mocks is None or index is None:
+            return _Call(span, None)
+        if span:
+            span.update(mock=index)
+        return _Call(span, partial(mocks.answer, index))
+
+    streams = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+    return wraps(function)((_recording_generator if streams else _recording_function)(function, begin))
+
+
+def _mocks_for(name: str) -> Mocks | None:
+    """Find the mocks of the item that this thread works for. If that is in doubt, a tool that has mocks never runs."""
+    context = current.get()
+    if context is not None and not (threads.inherited.get() and context.role == "target"):
+        return context.item_context.mocks if context.role == "target" else None
+    if isinstance(context, TargetCall) and (context.recorder in open_recorders or not open_recorders):
+        return context.item_context.mocks
+    candidates = [mocks for mocks in list(mocks_in_use) if mocks.covers(name)]
+    if candidates and len(open_recorders) > 1:
+        recorder_for(name)  # which makes it the error of each item in flight
+        raise ToolDenied(f"{name} was not run: it was called on a thread that items share.")
+    return candidates[0] if candidates else None
+
+
 def _recording_function(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
     def recording(*args: Any, **kwargs: Any) -> Any:
-        if (span := begin(args, kwargs)) is None:
-            return function(*args, **kwargs)
-        with span:
-            result = function(*args, **kwargs)
-            span.update(output=snapshot(result))
+        span, mock = begin(args, kwargs)
+        with span or nullcontext():
+            result = mock() if mock else function(*args, **kwargs)
+            if span:
+                span.update(output=snapshot(result))
         return result
 
     async def recording_async(*args: Any, **kwargs: Any) -> Any:
-        if (span := begin(args, kwargs)) is None:
-            return await function(*args, **kwargs)
-        with span:
-            result = await function(*args, **kwargs)
-            span.update(output=snapshot(result))
+        span, mock = begin(args, kwargs)
+        with span or nullcontext():
+            result = mock() if mock else await function(*args, **kwargs)
+            if span:
+                span.update(output=snapshot(result))
         return result
 
     return recording_async if inspect.iscoroutinefunction(inspect.unwrap(function)) else recording
@@ -67,16 +109,21 @@ def _recording_function(function: Callable[..., Any], begin: Begin) -> Callable[
 
 def _recording_generator(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
     def streaming(*args: Any, **kwargs: Any) -> Any:
-        if (span := begin(args, kwargs)) is None:
+        if (call := begin(args, kwargs)) is _UNRECORDED:
             return (yield from function(*args, **kwargs))
-        with _collecting(span) as chunks:
-            for chunk in function(*args, **kwargs):
+        with _collecting(call.span) as chunks:
+            for chunk in _chunks_of(call.mock()) if call.mock else function(*args, **kwargs):
                 chunks.append(snapshot(chunk))
                 yield chunk
 
     async def streaming_async(*args: Any, **kwargs: Any) -> Any:
-        span = begin(args, kwargs)
-        with _collecting(span) if span else nullcontext(list[Any]()) as chunks:
+        span, mock = begin(args, kwargs)
+        with _collecting(span) as chunks:
+            if mock:
+                chunks += _chunks_of(mock())
+                for chunk in snapshot(chunks):
+                    yield chunk
+                return
             async for chunk in function(*args, **kwargs):
                 if span:
                     chunks.append(snapshot(chunk))
@@ -85,10 +132,17 @@ def _recording_generator(function: Callable[..., Any], begin: Begin) -> Callable
     return streaming if inspect.isgeneratorfunction(function) else streaming_async
 
 
+def _chunks_of(result: Any) -> list[Any]:
+    return result if isinstance(result, list) else [result]
+
+
 @contextmanager
-def _collecting(span: OpenSpan) -> Iterator[list[Any]]:
+def _collecting(span: OpenSpan | None) -> Iterator[list[Any]]:
     """Make a generator's chunks its output. It has no children, since its reader runs between the chunks."""
     chunks: list[Any] = []
+    if span is None:
+        yield chunks
+        return
     span.update(output=chunks, finished=True)
     error = None
     try:
