@@ -89,7 +89,7 @@ class Timeline:
             return map(self._span, self._children[index])
 
         if span.kind == "tool":
-            return _tool_call(call, nested)
+            return _tool_call(call, nested, span.mock)
         reply = read_as(Message, span.output) if span.kind == "model" else None
 
         def children() -> Nodes:
@@ -164,6 +164,13 @@ class Timeline:
                 yield Field("", f"asks for {plural(others, 'tool call')}", "dim")
 
 
+def conversation_so_far(item: ItemResult) -> Nodes:
+    """The turns of an item whose target is still running."""
+    for message in map(read_message, item.messages):
+        yield from map(_tool_call, message.tool_calls)
+        yield from _message(message)
+
+
 def _identity(message: Message) -> Hashable:
     """What stays the same when a reply is sent back in the next request, with its calls' results filled in."""
     return message.role, message.content, tuple((call.name, call.id) for call in message.tool_calls)
@@ -187,7 +194,7 @@ def _head(kind: str, name: str, *, failed: bool) -> list[StyledText]:
     return [(f"{kind} ", "dim"), (one_line(name, 200), "note"), (" failed" if failed else "", "bad")]
 
 
-def _tool_call(call: ToolCall, nested: Callable[[], Nodes] | None = None) -> Section:
+def _tool_call(call: ToolCall, nested: Callable[[], Nodes] | None = None, mock: int | None = None) -> Section:
     def children() -> Nodes:
         yield Field("arguments", call.args)
         yield from nested() if nested else ()
@@ -198,4 +205,5 @@ def _tool_call(call: ToolCall, nested: Callable[[], Nodes] | None = None) -> Sec
     outcome = [(one_line(call.problem), "bad")] if call.problem else preview(call.result, 200)
     summary = [*preview(call.args, 60), (" → ", "dim"), *outcome]
     head = _head("tool", call.name, failed=call.failed)
+    head += [] if mock is None else [GAP, (f"mock {mock + 1}", "warn")]
     return Section("tool", head, call, children, summary, open=call.problem is not None)

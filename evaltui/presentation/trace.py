@@ -6,12 +6,14 @@ from evaltui.analysis.item_changes import shown_output
 from evaltui.core.text import one_line, plural
 from evaltui.presentation import formatting, marks
 from evaltui.presentation.styled import GAP, Line, StyledText, join, styled
-from evaltui.presentation.timeline import Timeline
+from evaltui.presentation.timeline import Timeline, conversation_so_far
 from evaltui.presentation.tree import Field, FileLine, Nodes, Section, place_of
 from evaltui.presentation.values import preview
 from evaltui.results.events import ItemProgress
 from evaltui.results.records import ErrorDetail, ItemResult, ScorerInfo, ScorerResult, StepResult
 from evaltui.results.suite_state import SuiteState
+
+_ENDINGS: dict[str | None, str] = {"done": "the user was done", "max_turns": "the user ran out of turns"}
 
 
 def failing_place(item: ItemResult) -> FileLine | None:
@@ -28,13 +30,16 @@ def item_nodes(
 ) -> Nodes:
     """The item's tree. `progress` is given while it runs, and `before` is the same item in the last run."""
     case = place_of(item)
-    yield Field("input ", item.input, open=isinstance(item.input, dict), place=case)
+    yield Field("goal  ", item.goal, open=False, place=case)
+    if item.goal is None or item.input != [item.goal]:
+        yield Field("input ", item.input, open=isinstance(item.input, dict), place=case)
     output = shown_output(item)
     yield Field("output", output, open=not isinstance(output, str))
     yield Field("ground truth", item.ground_truth, open=False, place=case)
     yield from error_nodes(item.error, item.error_detail)
     if progress is not None and progress.scorer_id is None:
         yield Section("target", [("target", "bold"), GAP, *_under_way(progress)])
+        yield from conversation_so_far(item)
     else:
         yield _target(suite, item)
     infos = list(suite.plan.scorers)
@@ -62,7 +67,7 @@ def error_nodes(error: str | None, detail: ErrorDetail | None) -> Nodes:
 
 
 def _under_way(progress: ItemProgress) -> Line:
-    step = "running" if progress.scorer_id is None else progress.step
+    step = "running" if progress.step == "target" else progress.step
     doing = f"{step}… {formatting.duration(progress.elapsed_ms)}"
     return join([[(doing, "focus")], [(one_line(progress.waiting or ""), "warn")]])
 
@@ -77,6 +82,10 @@ def _target(suite: SuiteState, item: ItemResult) -> Section:
 
     def children() -> Nodes:
         yield from Timeline(item).nodes()
+        yield Field("ended", _ENDINGS.get(item.ended), "warn" if item.ended == "max_turns" else "dim")
+        used = {span.mock for span in item.spans}
+        for index, mock in enumerate(item.mocks):
+            yield Field(f"mock {index + 1} was not used", None if index in used else mock, "warn", open=False)
         if not item.messages:
             yield Field("returned", returned, open=False)
         elif returned is not None:
@@ -85,7 +94,9 @@ def _target(suite: SuiteState, item: ItemResult) -> Section:
         yield Field("usage", usage or None, "dim")
         yield Field("printed", item.logs or None, open=False)
 
-    has_more = any([returned is not None, item.spans, item.trajectory, item.messages, usage, item.logs])
+    has_more = any(
+        [returned is not None, item.spans, item.trajectory, item.messages, item.mocks, item.ended, usage, item.logs]
+    )
     return Section("target", head, item.output, children if has_more else None)
 
 

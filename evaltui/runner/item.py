@@ -303,7 +303,11 @@ class Item:
         if dialogue is None or (recorder := dialogue.context.recorder) is None:
             return {}
         if self._failure is None:  # it is still running, so only what is cheap to tell
-            messages = (*dialogue.history, *read_input(dialogue.question)) if dialogue.history else ()
+            messages = (
+                (*dialogue.history, *read_input(dialogue.question))
+                if dialogue.history or self.planned.case.goal
+                else ()
+            )
             return {"messages": tuple(map(to_data, messages))}
         spans = [turn.spans for turn in self._turns]
         if len(spans) < dialogue.turns_begun:

@@ -11,7 +11,7 @@ from tests.support.project import Project
 from tests.support.stand_in import Reply, StandIn
 
 SAMPLES = Path(__file__).parents[2] / "sample_suites"
-NAMES = ["conversation", "library", "retrieval", "support", "weather"]
+NAMES = ["conversation", "library", "retrieval", "shop", "support", "weather"]
 BAD_NEWS = "- When the news is bad, say sorry and offer a next step.\n"
 
 
@@ -152,3 +152,13 @@ def as_request(received):
     ]
     tools = [ToolSpec(each["function"]["name"], "", {}) for each in received.body.get("tools", ())]
     return ModelRequest(received.instructions, tuple(messages), tuple(tools), received.schema)
+
+
+def test_dropping_the_refund_rule_fails_pass_k(project):
+    project.edit("sample_suites/shop/shop.py", "Refuse a refund for an order that is more than 30 days old.\n", "")
+
+    run = project.run("sample_suites/shop")
+
+    assert (run.report["verdict"], under(run.suite, "right_refunds")) == ("scored", {"too-late"})
+    trace = project.command("show", "-k", "bank-is-down").stdout
+    assert "tool refund failed  mock 1" in trace and "the user was done" in trace

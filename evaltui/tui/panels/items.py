@@ -156,7 +156,9 @@ class ItemsPanel(Panel):
         if item.error is not None and not item.results:
             return [(one_line(item.error, room), "error")]
         if progress is not None and progress.scorer_id is None:
-            return [(f"target… {_elapsed(progress)}", "focus"), (f" {one_line(progress.waiting or '')}", "warn")]
+            turns = sum(message.get("role") == "user" for message in item.messages)
+            step = f"{progress.step}, turn {turns}" if turns else progress.step
+            return [(f"{step}… {_elapsed(progress)}", "focus"), (f" {one_line(progress.waiting or '')}", "warn")]
         before = self.view.before.counterpart(item) if self.view.before else None
         colourless = self.app.no_color
         line: list[StyledText] = []
