@@ -14,15 +14,11 @@ PASS_KINDS = ("pass_at", "pass_all")
 NUMBER_KINDS = ("mean", "total", "percentile")
 
 
-def _tokens(item: ItemResult) -> float | None:
-    return sum(usage.input_tokens + usage.output_tokens for usage in item.usage) if item.usage else None
-
-
 QUANTITIES: dict[str, Callable[[ItemResult], float | None]] = {
     "latency_ms": lambda item: item.duration_ms,
-    "first_token_ms": lambda item: getattr(item, "first_token_ms", None),
-    "tokens": _tokens,
-    "cost": lambda item: getattr(item, "cost", None),
+    "first_token_ms": lambda item: item.first_token_ms,
+    "tokens": lambda item: item.tokens,
+    "cost": lambda item: item.cost,
 }
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from evaltui.core.errors import EvaltuiError
 from evaltui.results.records import Ended, Span
+from evaltui.scoring.model_use import reported_usage
 from evaltui.scoring.run import Run, view_of
 from evaltui.suites.planning import PlannedCase
 from evaltui.traces import reading
@@ -106,7 +107,16 @@ def whole_run(turns: list[Run]) -> Run:
     tokens, evidence = [view.total_tokens for view in views], {view.tool_evidence for view in views}
     best: ToolEvidence = "all" if "all" in evidence else "marked" if "marked" in evidence else "none"
     spans = spans_of_turns([view.spans for view in views])
-    trace = Trace(spans, best, None if None in tokens else sum(filter(None, tokens)))
+    reported = [reported_usage(view) for view in views]
+    unseen = (turn.trace.unseen_calls for turn, usage in zip(turns, reported, strict=True) if usage is None)
+    trace = Trace(
+        spans,
+        best,
+        None if None in tokens else sum(filter(None, tokens)),
+        reported_usage=tuple(filter(None, reported)),
+        unseen_calls=next(filter(None, unseen), None),
+        first_token_ms=first.first_token_ms,
+    )
     return first.replace(
         output=Conversation(reading.without_closing_turns(turns[-1].messages[len(first.input_messages) :])),
         latency_ms=sum(turn.latency_ms or 0 for turn in turns),

@@ -19,8 +19,9 @@ from evaltui.results.events import ItemProgress
 from evaltui.results.failures import describe
 from evaltui.results.records import ErrorDetail, ErrorKind, ItemResult, ScorerInfo, ScorerResult, Usage, total_usage
 from evaltui.runner.answers import Answer, readable_turns, recorded_answer, spans_of_turns, turn_runs, whole_run
-from evaltui.runner.item_record import answer_fields, case_record, reported_usage, span_fields
+from evaltui.runner.item_record import answer_fields, case_record, reported_usages, span_fields, use_fields
 from evaltui.runner.produce import SIMULATED_USER, Dialogue, Running, SimulatorFailed
+from evaltui.scoring.model_use import model_use
 from evaltui.scoring.pipeline import ScorerCall
 from evaltui.scoring.run import Run
 from evaltui.suites.planning import PlannedCase, RunnableSuite
@@ -28,6 +29,7 @@ from evaltui.targets.fixture import OpenFixture
 from evaltui.targets.inspection import location_of
 from evaltui.targets.recording import declared
 from evaltui.traces.reading import read_input
+from evaltui.traces.trace import Trace
 
 MAX_LOG_CHARACTERS = 100_000
 _ERROR_KINDS: dict[str, ErrorKind] = {
@@ -313,11 +315,12 @@ class Item:
         if len(spans) < dialogue.turns_begun:
             spans.append(recorder.close().spans)
         messages = self._turns[-1].messages if self._turns else ()
-        return {"messages": tuple(map(to_data, messages)), **span_fields(spans_of_turns(spans))}
+        trace = Trace(spans_of_turns(spans))
+        return {"messages": tuple(map(to_data, messages)), **span_fields(trace.spans), **use_fields(model_use(trace))}
 
     def reported_usage(self, turns: list[Run] | None = None) -> list[Usage]:
         """The tokens that the target's own client reported, in this run."""
-        return [] if self.reused or self._runnable.target is None else reported_usage(turns or self._turns)
+        return [] if self.reused or self._runnable.target is None else reported_usages(turns or self._turns)
 
 
 def _is_vouched_for(turn: Run) -> bool:

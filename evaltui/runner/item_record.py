@@ -6,14 +6,14 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from evaltui.analysis.pricing import priced
 from evaltui.core.locations import display_path
 from evaltui.core.values import to_data
 from evaltui.results.records import ItemResult, Span, Usage
-from evaltui.scoring.run import Run, view_of
+from evaltui.scoring.model_use import ModelUse, reported_usage
+from evaltui.scoring.run import Run, model_use_of, view_of
 from evaltui.suites.planning import PlannedCase
 from evaltui.traces.messages import Message
-from evaltui.traces.trace import steps_of
+from evaltui.traces.trace import EMPTY_TRACE, steps_of
 
 
 def case_record(planned: PlannedCase, trial: int, *, reused: bool = False, **fields: Any) -> ItemResult:
@@ -47,6 +47,8 @@ def answer_fields(run: Run, last_turn: Run) -> dict[str, Any]:
     fields: dict[str, Any] = {"output": to_data(last_turn.output), "duration_ms": run.latency_ms or 0.0}
     if run.ended is not None:
         fields |= {"input": to_data(run.input), "ended": run.ended}
+    if run.trace is not EMPTY_TRACE or type(run.output) is not str:
+        fields.update(use_fields(model_use_of(run)), first_token_ms=run.first_token_ms)
     if run.output_text is not last_turn.output:
         fields["output_text"] = to_data(run.output_text)
     elif type(run.output) is str and type(run.input) is str and not run.trace.spans:
@@ -63,14 +65,13 @@ def span_fields(spans: Sequence[Span]) -> dict[str, Any]:
     return {"spans": tuple(map(_as_data, spans)), "trajectory": tuple(map(to_data, steps_of(spans)))}
 
 
-def reported_usage(turns: Sequence[Run]) -> list[Usage]:
+def use_fields(use: ModelUse) -> dict[str, Any]:
+    return {"model_calls": use.calls or None, "tokens": use.tokens, "cost": use.cost}
+
+
+def reported_usages(turns: Sequence[Run]) -> list[Usage]:
     """The tokens that the target's return values tell of."""
-    outputs = [view_of(turn).parsed for turn in turns if type(turn.output) is not str]
-    return [
-        priced(Usage(parsed.model or "unknown", parsed.input_tokens, parsed.output_tokens or 0))
-        for parsed in outputs
-        if parsed.input_tokens is not None
-    ]
+    return [usage for turn in turns if type(turn.output) is not str and (usage := reported_usage(view_of(turn)))]
 
 
 def _as_data(span: Span) -> Span:

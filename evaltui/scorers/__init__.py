@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from evaltui.scorers.code.answers import exact_match, field_match, latency, numeric_closeness, valid_json
+    from evaltui.scorers.code.budgets import cost, tokens
     from evaltui.scorers.code.text import completeness, content_similarity, keyword_coverage, textual_difference, tone
     from evaltui.scorers.code.trajectories import tool_call_accuracy, trajectory, trajectory_accuracy
     from evaltui.scorers.judged.criteria import judge, multi_turn_judge, rubric
@@ -24,6 +25,7 @@ __all__ = [
     "context_precision",
     "context_recall",
     "context_relevance",
+    "cost",
     "exact_match",
     "faithfulness",
     "field_match",
@@ -38,6 +40,7 @@ __all__ = [
     "rubric",
     "summarization",
     "textual_difference",
+    "tokens",
     "tone",
     "tool_call_accuracy",
     "tool_call_accuracy_llm",
@@ -50,6 +53,7 @@ __all__ = [
 
 _HOMES = {
     "code.answers": ("exact_match", "field_match", "latency", "numeric_closeness", "valid_json"),
+    "code.budgets": ("cost", "tokens"),
     "judged.criteria": ("judge", "multi_turn_judge", "rubric"),
     "judged.grounding": ("context_recall", "faithfulness", "hallucination", "summarization"),
     "judged.quality": ("answer_relevancy", "answer_similarity"),

@@ -15,6 +15,7 @@ from evaltui.core.lazy import lazy
 from evaltui.core.values import private_copy
 from evaltui.results.records import Ended, Span
 from evaltui.scoring.evidence import EvidenceMissing, ToolsUnseen
+from evaltui.scoring.model_use import ModelUse, first_token_ms, model_use
 from evaltui.traces.messages import Conversation, Message, ToolCall, Trajectory
 from evaltui.traces.reading import read_input, without_closing_turns
 from evaltui.traces.thinking import split_thinking
@@ -116,6 +117,26 @@ class Run:
         return self._view.spans
 
     @property
+    def model_calls(self) -> int:
+        """How many model calls of the target were seen, live or replayed."""
+        return sum(span.kind == "model" for span in self.trace.spans)
+
+    @property
+    def tokens(self) -> int | None:
+        """The tokens of those calls, in and out. None if no call was seen, or some may have been missed."""
+        return model_use_of(self).tokens
+
+    @property
+    def cost(self) -> float | None:
+        """US dollars for the answer, even if it was replayed. None as for `tokens`, or if a price is unknown."""
+        return model_use_of(self).cost
+
+    @property
+    def first_token_ms(self) -> float | None:
+        """The time until the answer began to stream. None if it was not streamed."""
+        return first_token_ms(self.trace)
+
+    @property
     def tools_visible(self) -> bool:
         """Whether the absence of a tool call means that none was made."""
         if type(self.output) is str and not self.trace.spans:
@@ -150,6 +171,10 @@ class Run:
 def view_of(run: Run) -> TraceView:
     """Return what is known of a run's calls and messages, with no check that it is all."""
     return run._view
+
+
+def model_use_of(run: Run) -> ModelUse:
+    return model_use(run.trace, None if type(run.output) is str else run._view)
 
 
 def with_trajectory_as_output(run: Run) -> Run:

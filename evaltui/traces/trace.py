@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evaltui.results.records import Span
+from evaltui.results.records import Span, Usage
 from evaltui.traces.messages import ToolCall, TrajectoryStep
 
 # What the absence of a call shows: nothing; that no `@tool` function was called; or that no tool was.
@@ -20,6 +20,9 @@ class Trace(Struct, frozen=True):
     spans: tuple[Span, ...] = ()
     tool_evidence: ToolEvidence = "none"
     total_tokens: int | None = None  # where no model span tells them
+    reported_usage: tuple[Usage, ...] = ()  # by the return values of turns whose model calls were not seen
+    unseen_calls: str | None = None  # why the target may have made model calls that are not among the spans
+    first_token_ms: float | None = None  # of a target that streams, from its start
 
     @classmethod
     def of_steps(
