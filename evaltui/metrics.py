@@ -12,7 +12,7 @@ from evaltui.scoring.run import Run
 from evaltui.scoring.scorer import Scorer
 from evaltui.scoring.threshold import Threshold
 
-__all__ = ["accuracy", "f1", "mean", "pass_all", "pass_at", "percentile", "precision", "recall", "total"]
+__all__ = ["accuracy", "agreement", "f1", "mean", "pass_all", "pass_at", "percentile", "precision", "recall", "total"]
 
 _Reader = Callable[[Run], Any] | None
 _Source = Scorer[Any, Any] | Threshold | str
@@ -92,6 +92,13 @@ def percentile(of: _Source, p: float, *, id: str | None = None, higher_is_better
     if 0 < p < 1:
         raise SuiteError(f"a percentile runs from 0 to 100. For {p:.0%}, write {p * 100:g}.")
     return _of_numbers("percentile", f"p{p:g}", of, float(p), id, higher_is_better)
+
+
+def agreement(scorer: _Source, *, id: str | None = None) -> Metric:
+    """Cohen's kappa between a scorer's verdicts and people's labels: 1 is full agreement, and 0 is chance."""
+    name, source = _source(scorer, "a scorer")
+    info = MetricInfo(_checked_id(id, f"agreement({name})"), "agreement", higher_is_better=True, scorer=name)
+    return Metric(info, 1.0, source)
 
 
 def create_metric(

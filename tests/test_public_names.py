@@ -22,7 +22,7 @@ PUBLIC = {
         run_evals_sync scorer scorers step testing tool utils
         create_metric metrics SimulatedUser
     """,
-    "evaltui.metrics": "accuracy f1 mean pass_all pass_at percentile precision recall total",
+    "evaltui.metrics": "accuracy agreement f1 mean pass_all pass_at percentile precision recall total",
     "evaltui.checks": """
         called_tool did_not_call equals excludes includes matches max_tool_calls no_tool_errors similarity tool_order
         used_no_tools

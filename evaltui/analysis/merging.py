@@ -1,10 +1,12 @@
 """Joins the shards of one run. Their items go through the same fold as those of an unsplit run."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from evaltui.analysis.calibration import with_agreement
 from evaltui.core.errors import UsageError
 from evaltui.results.records import (
     NO_CALLS,
@@ -31,6 +33,7 @@ _RUN_TRAITS: dict[str, Callable[[RunState], object]] = {
 _PLAN_TRAITS: dict[str, Callable[[SuitePlan], object]] = {
     "the scorers": lambda plan: ", ".join(info.id for info in plan.scorers),
     "the metrics": lambda plan: [replace(info, file=None, line=None) for info in plan.metrics],
+    "the labels": lambda plan: plan.labels_fingerprint or "none",
     "repeat": lambda plan: plan.repeat,
     "max_errors": lambda plan: plan.max_errors,
     "the number of cases": lambda plan: plan.total_cases,
@@ -140,7 +143,8 @@ def _join(parts: list[Part], absent: list[str]) -> SuiteState:
     positions = {item.id: item.position for item in items}
     case_ids = tuple(sorted(owners, key=lambda case_id: positions.get(case_id, math.inf)))
     scorers = tuple(_joined_scorer(info, suites) for info in plan.scorers)
-    merged = SuiteState(replace(plan, case_ids=case_ids, scorers=scorers))
+    labelled = sum((Counter(suite.plan.labelled) for suite in suites), Counter[str]())
+    merged = SuiteState(replace(plan, case_ids=case_ids, scorers=scorers, labelled=dict(labelled)))
     places = {case_id: place for place, case_id in enumerate(case_ids)}
     for item in items:
         merged.add(places[item.id] * plan.repeat + item.trial, item)
@@ -149,7 +153,7 @@ def _join(parts: list[Part], absent: list[str]) -> SuiteState:
         total_usage([usage for suite in suites for usage in suite.spending.judge_usage]),
         total_usage([usage for suite in suites for usage in suite.spending.target_usage]),
     )
-    merged.end(_joined_ending(parts, absent))
+    merged.end(with_agreement(merged, _joined_ending(parts, absent)))
     return merged
 
 
@@ -193,5 +197,6 @@ def _joined_ending(parts: list[Part], absent: list[str]) -> SuiteEnd:
         duration_ms=max(ending.duration_ms for _, ending in endings),
         cut_short=causes[0] if causes else None,
         metrics=next((suite.ending.metrics for _, suite in parts if suite.ending and _has_all_cases(suite)), {}),
+        labelled=tuple({output.key: output for _, ending in endings for output in ending.labelled}.values()),
         logs="".join(dict.fromkeys(ending.logs for _, ending in endings)),
     )

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from evaltui.analysis.calibration import calibrations
 from evaltui.analysis.comparison import RunComparison, exit_code
 from evaltui.analysis.statistics import estimate
 from evaltui.results.metric_tally import ClassTally
@@ -68,6 +69,7 @@ def suite_report(suite: SuiteState) -> SuiteReport:
         ending=_ending_of(suite),
         items=suite.finished_items(),
         metrics=suite.metric_values(),
+        calibration=calibrations(suite),
         confusion={
             key: [ConfusionCell(*pair, count) for pair, count in sorted(tally.confusion.items(), key=repr)]
             for key, tally in suite.metrics.items()

@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 
-COMMANDS = ("init", "runs", "show", "compare", "merge", "clean", "completion")
+COMMANDS = ("init", "runs", "show", "compare", "merge", "calibrate", "clean", "completion")
 
 
 def main() -> None:

@@ -12,6 +12,7 @@ _COMMANDS = """commands:
   show [RUN|FILE]      open a past run or a JSON report
   compare A B          compare runs, reports, or two suites (RUN:SUITE)
   merge FILE...        join the reports of shards
+  calibrate [PATH]     check judges against people's labels
   clean                delete the history and the caches
   completion SHELL     print a shell completion script
 
@@ -122,6 +123,14 @@ def add_commands(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
     merge.argument_default = argparse.SUPPRESS
     _takes_files(merge.add_argument("files", nargs="+", metavar="FILE"))
     _add_verdict_flags(merge)
+    calibrate = command("calibrate", "Check each judge against people's labels. No target is called.")
+    calibrate.argument_default = argparse.SUPPRESS
+    add = calibrate.add_argument
+    _takes_files(add("paths", nargs="*", metavar="PATH", help="suite files, or folders with *_suite.py files"))
+    add("--judge", dest="judges", action="append", metavar="MODEL", help="a model to try; repeat it to rank several")
+    add("--concurrency", type=_whole_number(1), metavar="N", help="requests in flight")
+    add("--no-cache", dest="cache", action="store_false", help="ask the judge afresh")
+    add("--max-judge-calls", type=_whole_number(0), metavar="N", help="never send more judge requests than this")
     clean = command("clean", "Delete what is stored in .evaltui/: by default, all of it.")
     for flag, what in (("history", "past runs"), ("outputs", "target outputs"), ("judgements", "cached judge replies")):
         clean.add_argument(f"--{flag}", action="store_true", help=f"only {what}")

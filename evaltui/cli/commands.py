@@ -31,7 +31,7 @@ from evaltui.store.history import History, PastRun
 def run_command(arguments: list[str]) -> int:
     flags = add_commands(argparse.ArgumentParser(prog="evaltui")).parse_args(arguments)
     handlers = {"init": _init, "runs": _runs, "show": _show, "compare": _compare, "merge": _merge}
-    return (handlers | {"clean": _clean, "completion": _completion})[flags.command](flags)
+    return (handlers | {"calibrate": _calibrate, "clean": _clean, "completion": _completion})[flags.command](flags)
 
 
 def _refuse(problem: str) -> None:
@@ -183,6 +183,12 @@ def _merge(flags: argparse.Namespace) -> int:
         settings = replace(settings, fail_on_regression=True)
     state.info = replace(state.info, strict=settings.strict or state.info.strict)
     return RunPublisher(settings).conclude(state)
+
+
+def _calibrate(flags: argparse.Namespace) -> int:
+    from evaltui.cli.calibrate import calibrate
+
+    return calibrate(flags)
 
 
 def _clean(flags: argparse.Namespace) -> int:

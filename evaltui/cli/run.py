@@ -38,7 +38,7 @@ def run(arguments: list[str], environment: dict[str, str], first_worker: Connect
             first_worker.process.kill()
 
 
-class _ProgressDisplay(Listener):
+class ProgressDisplay(Listener):
     def __init__(self, state: RunState) -> None:
         self._state = state
         self._progress = Progress(sys.stderr)
@@ -73,7 +73,7 @@ def _on_signals(stop: Callable[[], None]) -> None:
 def _once(settings: Settings, environment: dict[str, str], first_worker: Connection, publisher: RunPublisher) -> int:
     files = suite_files(settings.paths)
     session = Session(settings, environment, first_worker)
-    session.listeners.append(_ProgressDisplay(session.state))
+    session.listeners.append(ProgressDisplay(session.state))
     _on_signals(lambda: session.post(session.interrupt))
     try:
         session.enqueue(first_request(path, settings) for path in files)
@@ -97,7 +97,7 @@ def _watch(settings: Settings, environment: dict[str, str], first_worker: Connec
         if not watch.state.info.interrupted:
             print("Watching for changes. Ctrl-C stops.\n", file=publisher.stream, flush=True)
 
-    watch.session.listeners += [_ProgressDisplay(watch.state), _AfterEachRun(summarise)]
+    watch.session.listeners += [ProgressDisplay(watch.state), _AfterEachRun(summarise)]
     _on_signals(watch.stop)
     watch.serve()
     return ExitCode.INTERRUPTED

@@ -40,6 +40,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     resume: bool = False
     rescore: bool = False
     dry_run: bool = False
+    labels_only: bool = False  # score the labelled outputs, and run no case
     max_judge_calls: int | None = None
     json: str | None = None
     junit: str | None = None

@@ -323,6 +323,9 @@ class SuitePlan(Record, frozen=True):
     target: str | None = None  # a label; None where the cases carry their outputs
     total_cases: int = 0  # before any selection
     fingerprint: str = ""  # of all the cases, so that shards of different suites cannot merge
+    label_file: str | None = None  # the one that `Suite(labels=)` names
+    labelled: dict[str, int] = {}  # how many labelled outputs each scorer is to score
+    labels_fingerprint: str = ""  # of a shard's whole label files
     metrics: tuple[MetricInfo, ...] = ()
     slices: tuple[str, ...] = ()  # the metadata fields to split by
 
@@ -343,6 +346,74 @@ class Spending(Record, frozen=True):
     simulator_usage: tuple[Usage, ...] = ()
 
 
+class Draw(Record, frozen=True):
+    """The run that outputs were drawn from for labelling: how many items the judge passed and failed in it."""
+
+    outputs: str  # a fingerprint of its outputs
+    verdicts: str  # and one of the judge's verdicts on them
+    passes: int
+    fails: int
+
+
+class Label(Record, frozen=True):
+    """What one person said of an output."""
+
+    acceptable: bool
+    by: str | None = None
+    note: str | None = None
+
+
+class LabelledOutput(Record, frozen=True):
+    """An output with its labels, and what the scorer says of it today. `result` is None until it is scored."""
+
+    scorer: str
+    case: str
+    digest: str  # of the input, the answer, and any other messages and tool calls
+    input: str
+    output: str
+    labels: tuple[Label, ...]
+    draws: tuple[tuple[str, Draw | None], ...] = ()  # each time that it was drawn at random: `chosen`, and from what
+    result: ScorerResult | None = None
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.scorer, self.case, self.digest
+
+
+class Agreement(Record, frozen=True):
+    """A scorer's verdicts against people's labels. Positive is a person's pass. An undefined figure is None."""
+
+    labels: int
+    tp: int
+    fn: int
+    fp: int
+    tn: int
+    tpr: float | None
+    tnr: float | None
+    kappa: float | None
+    tpr_interval: tuple[float, float] | None
+    tnr_interval: tuple[float, float] | None
+    kappa_interval: tuple[float, float] | None
+
+
+class CorrectedRate(Record, frozen=True):
+    """The pass rate that people would give this run."""
+
+    estimate: float
+    interval: tuple[float, float]
+
+
+class Calibration(Agreement, frozen=True):
+    """The agreement on all the labelled outputs of one scorer, and on the held-out part of them."""
+
+    held_out: Agreement
+    corrected: CorrectedRate | None
+    errors: int  # outputs that got no verdict, each of which counts as a disagreement
+    conflicts: int  # outputs that people disagree on; the majority decides, and a tie is left out
+    not_scorable: int  # outputs that the scorer does not apply to, which are left out
+    weighted: bool  # the rates allow for the judge's passes and fails having been drawn at different rates
+
+
 class SuiteEnd(Record, frozen=True):
     """How a suite's run ended. An `error` of kind "suite" means that it did not load."""
 
@@ -352,6 +423,7 @@ class SuiteEnd(Record, frozen=True):
     cut_short: str | None = None  # why items were left unfinished
     logs: str = ""  # printed outside any item
     metrics: dict[str, ComputedMetric] = {}
+    labelled: tuple[LabelledOutput, ...] = ()
 
 
 class GateResult(Record, frozen=True):
@@ -440,6 +512,7 @@ class SuiteReport(Record, frozen=True):
     confusion: dict[str, list[ConfusionCell]] = {}  # by metric
     slices: dict[str, dict[str, SliceResult]] = {}  # by field, then value
     hot_spots: list[HotSpot] = []  # worst first
+    calibration: dict[str, Calibration] = {}  # by scorer, for those with labels
 
 
 class RunInfo(Record, frozen=True):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from msgspec.structs import astuple
 
+from evaltui.analysis.calibration import with_agreement
 from evaltui.analysis.report import state_from_report, suite_report
 from evaltui.context import thread_pool
 from evaltui.context.awaiting import call
@@ -22,7 +23,7 @@ from evaltui.results.events import Progressed, as_received
 from evaltui.results.records import SCHEMA_VERSION, RunInfo, RunReport, ScorerResult, SuiteEnd, SuiteReport
 from evaltui.results.suite_state import SuiteState
 from evaltui.runner.item import Item
-from evaltui.runner.runner import Runner
+from evaltui.runner.runner import Runner, with_labelled_outputs
 from evaltui.scoring.metric import Metric
 from evaltui.scoring.threshold import Threshold
 from evaltui.store.judge_cache import JudgeCache
@@ -130,6 +131,7 @@ class _Evaluation:
         runnable = prepare(
             suite, suite.name or os.path.splitext(os.path.basename(path))[0], display_path(path), Settings()
         )
+        runnable, labelled = with_labelled_outputs(runnable, Settings())
         self._warnings: list[str] = []
         self._cache = JudgeCache(os.getcwd(), self._warnings.append) if cache else None
         self._limiter = CallLimiter(cache=self._cache, max_in_flight=runnable.concurrency)
@@ -137,11 +139,11 @@ class _Evaluation:
         self._on_item_complete = on_item_complete
         self._one_at_a_time = threading.Lock()
         on_item = self._notify if on_item_complete else None
-        self.runner = Runner(runnable, self._limiter, self._apply, loop=loop, on_item=on_item)
+        self.runner = Runner(runnable, self._limiter, self._apply, labelled=labelled, loop=loop, on_item=on_item)
 
     def run(self) -> EvalResult:
         try:
-            self._state.end(as_received(self._run_items()))
+            self._state.end(with_agreement(self._state, as_received(self._run_items())))
         finally:
             self._limiter.close()
             if self._cache is not None:

@@ -16,6 +16,8 @@ from evaltui.context.awaiting import ON_THREAD, Driver
 from evaltui.context.call import ItemContext, milliseconds
 from evaltui.context.event_loop import shared_loop
 from evaltui.context.interrupting import Stopped
+from evaltui.core.settings import Settings
+from evaltui.labels.files import files_to_read
 from evaltui.llm.limiter import CallLimiter, active_limiter
 from evaltui.results.events import Progressed
 from evaltui.results.records import SuiteEnd
@@ -27,11 +29,23 @@ from evaltui.suites.planning import RunnableSuite
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
+    from evaltui.runner.labelled import LabelledOutputs
+
 STOP_SECONDS = 3.0  # for the `finally` blocks of the calls in flight, when a run is stopped
 _UNWIND_SECONDS = 0.5  # for those of a call that timed out, before its item goes on without it
 _TICK = 0.04
 _QUICK_SECONDS = 0.001  # an item that takes less has waited for nothing
 _STREAK = 30
+
+
+def with_labelled_outputs(runnable: RunnableSuite, settings: Settings) -> tuple[RunnableSuite, LabelledOutputs | None]:
+    """Read the suite's labels, if it has any and -k has not left it out, and add them to its plan."""
+    if not (runnable.plan.total_cases and files_to_read(runnable.plan)):
+        return runnable, None
+    from evaltui.runner.labelled import LabelledOutputs
+
+    labelled = LabelledOutputs(runnable, settings)
+    return labelled.runnable, labelled
 
 
 class Runner:
@@ -44,6 +58,7 @@ class Runner:
         emit: Callable[[Progressed], None],
         *,
         outputs: Outputs | None = None,
+        labelled: LabelledOutputs | None = None,
         fresh_judge: bool | Collection[str] = False,
         loop: AbstractEventLoop | None = None,
         on_item: Callable[[Item], object] | None = None,
@@ -60,7 +75,8 @@ class Runner:
         self._progress = ProgressSender(emit, limiter)
         self._watchdog = Watchdog(loop)
         self._lock = threading.Lock()
-        self._unstarted = range(len(runnable.cases) * runnable.plan.repeat)
+        self._labelled, self._item_count = labelled, len(runnable.cases) * runnable.plan.repeat
+        self._unstarted = range(self._item_count + len(labelled or ()))  # labelled outputs come last
         self._resumable: deque[Item] = deque()
         self._parked: list[Item] = []  # until it is known whether the target's tool calls can be seen
         self._tools_visible = runnable.tools_visible
@@ -109,7 +125,8 @@ class Runner:
             Driver(self._finish(self._parked.pop())).run()
         self._progress.send([], last=True)
         duration = milliseconds(monotonic() - self._started) if self._started else 0.0
-        return SuiteEnd(duration, cut_short=self._stopped or self._limiter.stopped)
+        labelled = self._labelled.results() if self._labelled else ()
+        return SuiteEnd(duration, cut_short=self._stopped or self._limiter.stopped, labelled=labelled)
 
     def _use_free_slot(self) -> None:
         """Start one more thread or chain of tasks if it would find an item. Each then starts the next."""
@@ -204,6 +221,8 @@ class Runner:
     def _new_item(self) -> Item:
         index, self._unstarted = self._unstarted[0], self._unstarted[1:]
         plan, fresh = self._runnable.plan, self._fresh_judge
+        if index >= self._item_count and self._labelled:
+            return self._labelled.item(index - self._item_count, index, fresh=fresh is True, loop=self._loop)
         item_context = ItemContext(
             timeout=plan.timeout,
             trial=index % plan.repeat,
@@ -219,7 +238,7 @@ class Runner:
             item.abandon()
         if not await item.advance(tools_visible=self._tools_visible):
             return False
-        if not self._park(item):
+        if item.index < self._item_count and not self._park(item):
             await self._finish(item)
         return True
 

@@ -6,6 +6,7 @@ from time import monotonic
 from msgspec.structs import replace
 
 from evaltui import __version__
+from evaltui.analysis.calibration import with_agreement
 from evaltui.context.call import milliseconds
 from evaltui.core.settings import Settings
 from evaltui.results.events import Progressed
@@ -38,7 +39,7 @@ class RunRecorder:
             self._history.add_items(suite, event.indexes, event.items)
 
     def end_suite(self, suite: SuiteState, ending: SuiteEnd) -> None:
-        suite.end(ending)
+        suite.end(with_agreement(suite, ending))
         if suite.history_id is not None:
             whole = suite.started and len(suite.arrivals) == len(suite.items)
             self._history.end_suite(suite, whole=whole and self._state.info.selection == Selection())

@@ -1,6 +1,7 @@
 """Validates a suite and selects its cases, before anything is called."""
 
 import math
+import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -99,6 +100,7 @@ def prepare(suite: Suite, name: str, path: str, settings: Settings) -> RunnableS
     metrics = bind_metrics(suite, infos, repeat)
     if any(metric.function and info.bounds for info, metric in metrics):  # it must see every item, and `merge` cannot
         cases = matching if _of_shard(matching[:1], settings.shard) else []
+    cases = [] if settings.labels_only else cases
     if len(cases) * repeat > MAX_ITEMS:
         raise SuiteError(
             f"{len(cases) * repeat:,} items are over the limit of {MAX_ITEMS:,}. Use --shard.", suite.where
@@ -119,6 +121,7 @@ def prepare(suite: Suite, name: str, path: str, settings: Settings) -> RunnableS
         timeout=float(settings.timeout or suite.timeout),
         target=None if suite.target is None else inspection.label_of(suite.target),
         total_cases=len(matching),
+        label_file=os.path.normpath(os.path.join(os.path.dirname(path), suite.labels)) if suite.labels else None,
         fingerprint=_fingerprint(matching) if settings.shard else "",
         metrics=tuple(info for info, _ in metrics),
         slices=slice_fields(suite, [*infos, *of_turns.values(), *(info for info, _ in metrics)], settings.by),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -35,6 +36,7 @@ class Suite:
     `name` defaults to the file's stem. `timeout` is in seconds, for one target call or one step. `depends_on` holds
     globs, relative to the suite's file, of files whose use Python cannot see. `fixture` sets up and tears down each
     item's world, `user` pursues the cases' goals, and `unmocked="deny"` stops any tool call that has no mock.
+    `labels` names a file of people's labels, relative to the suite's file.
     """
 
     name: str | None = None
@@ -52,6 +54,7 @@ class Suite:
     fixture: Callable[..., Any] | None = field(default=None, kw_only=True)
     user: SimulatedUser | None = field(default=None, kw_only=True)
     unmocked: Literal["allow", "deny"] = field(default="allow", kw_only=True)
+    labels: str | os.PathLike[str] | None = field(default=None, kw_only=True)
     cases: tuple[Case, ...] = field(init=False)
     where: Location | None = field(init=False, default_factory=caller)
     built_at: tuple[Site, ...] = field(init=False, default_factory=call_sites)
@@ -81,6 +84,8 @@ class Suite:
                 listener(self)
 
     def _check_world(self) -> None:
+        if not isinstance(self.labels, str | os.PathLike | None):
+            raise SuiteError('labels must be the path of a file, such as labels="labels.csv".')
         if self.fixture is not None and not callable(self.fixture):
             raise SuiteError(
                 "fixture must be a function that yields a value, such as fixture=shop, without calling it."

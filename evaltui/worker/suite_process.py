@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from contextvars import Context
 from queue import SimpleQueue
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from msgspec.structs import replace
 
@@ -30,7 +30,7 @@ from evaltui.results.events import Progressed
 from evaltui.results.failures import describe
 from evaltui.results.records import ErrorKind, SuiteEnd
 from evaltui.runner.item import MAX_LOG_CHARACTERS
-from evaltui.runner.runner import Runner
+from evaltui.runner.runner import Runner, with_labelled_outputs
 from evaltui.store.judge_cache import JudgeCache
 from evaltui.store.outputs import OutputStore
 from evaltui.suites.discovery import walk
@@ -58,6 +58,9 @@ from evaltui.worker.protocol import (
     Warned,
 )
 from evaltui.worker.reuse import Reuse, outline_project
+
+if TYPE_CHECKING:
+    from evaltui.runner.labelled import LabelledOutputs
 
 _OWN_FAULTS = (SuiteError, SyntaxError, ImportError, NameError, SystemExit)  # no other suite can have caused these
 
@@ -125,10 +128,12 @@ class SuiteProcess:
             self._end(SuiteEnd())
         try:
             runnable = prepare(self._suites[name], name, display_path(job.request.path), job.settings)
+            with self._observer.pause():  # the watch follows label files by itself, and reruns less for them
+                runnable, labelled = with_labelled_outputs(runnable, job.settings)
         except BaseException as error:
             self._end(self._failure(error, "suite"))
         try:
-            self._run_suite(runnable)
+            self._run_suite(runnable, labelled)
         except Exception as error:
             self._end(self._failure(error, "crash"))
 
@@ -164,18 +169,18 @@ class SuiteProcess:
         self._send(RestartNeeded(cause))
         self._exit()
 
-    def _run_suite(self, runnable: RunnableSuite) -> NoReturn:
+    def _run_suite(self, runnable: RunnableSuite, labelled: LabelledOutputs | None) -> NoReturn:
         job, request, settings = self._job, self._job.request, self._job.settings
-        if settings.dry_run or not runnable.cases:
+        if settings.dry_run or not (runnable.cases or labelled):
             self._send(SuiteStarted(runnable.plan))
             self._end(SuiteEnd())
         # Asked for now, so that the answer comes while the reuse of outputs is worked out.
-        items = len(runnable.cases) * runnable.plan.repeat
+        items = len(runnable.cases) * runnable.plan.repeat + len(labelled or ())
         self._sent_slots = SlotsWanted(min(items, runnable.concurrency), alone=runnable.concurrency == 1)
         self._send(self._sent_slots)
         self._add_unseen_dependencies(runnable.suite)
         with self._observer.pause():
-            if runnable.target is not None and self._project is not None:
+            if runnable.cases and runnable.target is not None and self._project is not None:
                 built_at = [site for suite in self._suites.values() for site in suite.built_at]
                 store = OutputStore(job.root, self._warn)
                 self._reuse = Reuse(job, runnable, self._project, built_at, self._observer, store)
@@ -191,6 +196,7 @@ class SuiteProcess:
             limiter,
             self._send_progress,
             outputs=self._reuse,
+            labelled=labelled,
             fresh_judge=request.fresh_judge and (set(request.fresh_items) or True),
             start_first_thread=work.put,
         )

@@ -1,0 +1,148 @@
+"""Says in words how far a scorer agrees with people, for the dashboard and the reports alike."""
+
+from typing import NamedTuple
+
+from evaltui.analysis.calibration import Pair, calibrations, pairs_of
+from evaltui.analysis.labelled_outputs import is_conflict
+from evaltui.analysis.statistics import Interval
+from evaltui.core.text import plural
+from evaltui.presentation.styled import Style
+from evaltui.results.records import Agreement, Calibration, LabelledOutput, ScorerInfo
+from evaltui.results.suite_state import SuiteState
+
+Cell = tuple[str, Style]
+
+ENOUGH_MARGIN = 0.15  # of both rates
+
+
+class RubricChange(NamedTuple):
+    """The labelled outputs whose verdict has come to agree with people since an earlier run, or has ceased to."""
+
+    fixed: list[Pair]
+    broken: list[Pair]
+
+
+def figure_text(value: float | None, interval: Interval | None) -> str:
+    return "-" if value is None or interval is None else "{:.2f} [{:.2f}, {:.2f}]".format(value, *interval)
+
+
+def agreement_note(suite: SuiteState, info: ScorerInfo, *, brief: bool = False) -> str:
+    """What a scorer's row says of its labels. A judge without any says so; other scorers then say nothing."""
+    if (found := calibrations(suite).get(info.id)) is None:
+        is_unchecked = info.judge_steps and info.turn is None and not (suite.running or suite.is_shard)
+        return "no labels" if is_unchecked and info.id not in suite.plan.labelled else ""
+    labels = plural(found.labels, "label")
+    if found.kappa is None:
+        return f"{labels}, too few"
+    if brief:
+        return f"kappa {found.kappa:.2f} ({found.labels:,})" + "!" * bool(found.errors)
+    errors = f", {found.errors:,} without a verdict" if found.errors else ""
+    corrected = f", people would pass {figure_text(*_corrected(found))}" if found.corrected else ""
+    return f"kappa {figure_text(found.kappa, found.kappa_interval)} on {labels}{errors}{corrected}"
+
+
+def _corrected(found: Calibration) -> tuple[float | None, Interval | None]:
+    return (found.corrected.estimate, found.corrected.interval) if found.corrected else (None, None)
+
+
+def matrix_rows(found: Agreement) -> list[list[Cell]]:
+    def cell(count: int, style: Style) -> Cell:
+        return f"{count:>12,}", style if count else "dim"
+
+    return [
+        [("", ""), ("judge passes", "dim"), (" judge fails", "dim")],
+        [("people pass", "dim"), cell(found.tp, "good"), cell(found.fn, "warn")],
+        [("people fail", "dim"), cell(found.fp, "bad"), cell(found.tn, "good")],
+    ]
+
+
+def figure_rows(found: Calibration) -> list[list[Cell]]:
+    """TPR, TNR and kappa, for all the labels and for the held-out part."""
+    held_out = found.held_out
+    names = {"tpr": "TPR  good outputs passed", "tnr": "TNR  bad outputs failed", "kappa": "kappa"}
+
+    def cell(part: Agreement, name: str, style: Style) -> Cell:
+        return figure_text(getattr(part, name), getattr(part, f"{name}_interval")), style
+
+    return [
+        [("", ""), (f"all {found.labels:,}", "dim"), (f"held out {held_out.labels:,}", "dim")],
+        *([(text, "dim"), cell(found, name, "bold"), cell(held_out, name, "")] for name, text in names.items()),
+    ]
+
+
+def remarks(found: Calibration) -> list[Cell]:
+    """What a reader needs to know about the figures."""
+    notes: list[tuple[object, str, Style]] = [
+        (found.corrected, f"People would pass {figure_text(*_corrected(found))} of this run's outputs.", "bold"),
+        (found.errors, f"{plural(found.errors, 'output')} got no verdict; each counts as a disagreement.", "bad"),
+        (found.conflicts, f"People disagree on {plural(found.conflicts, 'output')}; a tie is left out.", "warn"),
+        (found.not_scorable, f"The scorer does not apply to {plural(found.not_scorable, 'output')}.", "dim"),
+        (found.weighted, "The rates are weighted, as the judge's passes and fails were drawn apart.", "dim"),
+    ]
+    return [(text, style) for applies, text, style in notes if applies]
+
+
+def enough_text(found: Calibration | None) -> Cell:
+    """Whether both rates are known closely enough to stop labelling."""
+    intervals = (found.tpr_interval, found.tnr_interval) if found else (None, None)
+    margins = [0.5 if interval is None else (interval[1] - interval[0]) / 2 for interval in intervals]
+    known = "{}: TPR ±{:.2f}, TNR ±{:.2f}".format(plural(found.labels if found else 0, "label"), *margins)
+    if max(margins) <= ENOUGH_MARGIN:
+        return f"{known}. That is enough.", "good"
+    return f"{known}. Enough at ±{ENOUGH_MARGIN}.", "dim"
+
+
+def disagreements(suite: SuiteState, scorer_id: str) -> list[Pair]:
+    """Those of the tuning part alone, wrongly passed ones first. A rubric fitted to the rest would flatter itself."""
+    pairs = (pair for pair in pairs_of(suite, scorer_id) if pair.counts and not pair.agrees and not pair.held_out)
+    return sorted(pairs, key=lambda pair: bool(pair.people))
+
+
+def conflicts(suite: SuiteState, scorer_id: str) -> list[Pair]:
+    return [pair for pair in pairs_of(suite, scorer_id) if is_conflict(pair.output)]
+
+
+def rubric_change(before: SuiteState | None, after: SuiteState, scorer_id: str) -> RubricChange:
+    """Compare today's labels with the verdicts of both runs, so that a changed label is not taken for a fix."""
+    earlier = pairs_of(before, scorer_id) if before else []
+    if before is not None and not earlier and len(calibrations(before)) == 1 == len(calibrations(after)):
+        earlier = pairs_of(before, next(iter(calibrations(before))))  # its id was made from the old criterion
+    verdicts = {(pair.output.case, pair.output.digest): pair.judge for pair in earlier}
+    change = RubricChange([], [])
+    for pair in pairs_of(after, scorer_id):
+        key = pair.output.case, pair.output.digest
+        if pair.counts and key in verdicts and (verdicts[key] == pair.people) != pair.agrees:
+            (change.fixed if pair.agrees else change.broken).append(pair)
+    return change
+
+
+def change_text(change: RubricChange) -> str:
+    def counts(held_out: bool) -> str:
+        fixed, broken = (sum(pair.held_out == held_out for pair in pairs) for pairs in change)
+        return f"fixed {fixed:,} and broke {broken:,}"
+
+    return f"The last edit {counts(False)}; among those held out, it {counts(True)}." if any(change) else ""
+
+
+def verdict_text(pair: Pair) -> Cell:
+    if pair.judge is None:
+        return "no verdict", "bad"
+    if pair.agrees:
+        return "rightly passed" if pair.judge else "rightly failed", "good"
+    return ("wrongly passed", "bad") if pair.judge else ("wrongly failed", "warn")
+
+
+def reason_text(output: LabelledOutput) -> str:
+    """The judge's reason, or why it gave no verdict."""
+    if (result := output.result) is None:
+        return "it was not scored"
+    return result.error or result.reason or (result.not_scorable and result.not_scorable.reason) or "(no reason)"
+
+
+def people_text(output: LabelledOutput) -> str:
+    said = (
+        f"{'good' if label.acceptable else 'bad'}{f', {label.by}' if label.by else ''}"
+        + (f": {label.note}" if label.note else "")
+        for label in output.labels
+    )
+    return "; ".join(said)

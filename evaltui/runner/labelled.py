@@ -1,0 +1,127 @@
+"""Scores a suite's labelled outputs beside its items, from what the label files hold. No target is called."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from evaltui.context.call import ItemContext
+from evaltui.core.settings import Settings
+from evaltui.labels.grouping import CASE_FACTS, OutputRows, read_labels
+from evaltui.labels.rows import Recorded
+from evaltui.results.failures import describe
+from evaltui.results.records import LabelledOutput, ScorerResult
+from evaltui.runner.answers import Answer, recorded_answer, turn_runs
+from evaltui.runner.item import Item
+from evaltui.runner.item_record import case_record
+from evaltui.scoring.run import Run
+from evaltui.suites.assertions import ScorerBinder
+from evaltui.suites.case import Case
+from evaltui.suites.identity import case_ids, digest
+from evaltui.suites.metric_plan import unlisted_scorers
+from evaltui.suites.planning import PlannedCase, RunnableSuite
+from evaltui.traces.messages import Conversation, Message
+from evaltui.traces.reading import read_input, without_closing_turns
+from evaltui.traces.trace import Trace
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+
+class LabelledOutputs:
+    """The labelled outputs that one run of a suite scores. Raises `SuiteError` for a mistake in a label file."""
+
+    def __init__(self, runnable: RunnableSuite, settings: Settings) -> None:
+        suite = runnable.suite
+        self._cases = dict(zip(case_ids(suite.cases), suite.cases, strict=True))
+        binder = ScorerBinder(settings.judge)
+        self._bound = binder.bind(suite.gates, suite.scorers, suite.where)
+        self._bound += unlisted_scorers(suite, self._bound, binder)
+        records = (case_record(PlannedCase(key, 0, case, []), 0) for key, case in self._cases.items())
+        self._outputs = read_labels(runnable.plan, records)
+        plan = runnable.plan
+        if settings.shard is not None:  # with their cases, whose judgements that machine has cached
+            number, count = settings.shard
+            plan = replace(plan, labels_fingerprint=digest([(one.key, one.labels) for one, _ in self._outputs]))
+            self._outputs = [rows for rows in self._outputs if int(digest(rows.output.case), 16) % count == number - 1]
+        counts = dict(Counter(rows.output.scorer for rows in self._outputs))
+        self.runnable = dataclasses.replace(runnable, plan=replace(plan, labelled=counts))
+        self._items: dict[int, Item] = {}
+
+    def __len__(self) -> int:
+        return len(self._outputs)
+
+    def item(self, number: int, index: int, *, fresh: bool, loop: AbstractEventLoop | None) -> Item:
+        """Make the item that scores one output."""
+        runnable, rows = self.runnable, self._outputs[number]
+        output, recorded = rows.output, rows.row.recorded
+        trial = recorded.trial if recorded else 0  # it is part of a cached judgement's key
+        context = ItemContext(timeout=runnable.plan.timeout, trial=trial, fresh=fresh, judge=runnable.judge, loop=loop)
+        bound = [one for one in self._bound if one.info.id == output.scorer]
+        alone = dataclasses.replace(runnable, cases=[PlannedCase(output.case, 0, self._case_of(rows), bound)])
+        item = self._items[number] = _LabelledItem(alone, context, recorded)
+        item.index = index
+        return item
+
+    def results(self) -> tuple[LabelledOutput, ...]:
+        return tuple(
+            replace(output, result=self._items[number].results.get(output.scorer)) if number in self._items else output
+            for number, (output, _) in enumerate(self._outputs)
+        )
+
+    def _case_of(self, rows: OutputRows) -> Case:
+        """The row as a case. A table with only inputs and outputs gets the rest from the suite's own case."""
+        case, own = rows.row.case, self._cases.get(rows.output.case)
+        if own is None or own.input != case.input:
+            return case
+        missing = {name: getattr(own, name) for name in CASE_FACTS if getattr(case, name) is None}
+        return dataclasses.replace(case, metadata={**own.metadata, **case.metadata}, **missing)
+
+
+class _LabelledItem(Item):
+    __slots__ = ("_recorded",)
+
+    def __init__(self, runnable: RunnableSuite, item_context: ItemContext, recorded: Recorded | None) -> None:
+        super().__init__(runnable, 0, item_context, None)
+        self._recorded = recorded
+
+    async def advance(self, *, tools_visible: bool) -> bool:
+        """Run the scorer alone: no fixture, and no target."""
+        try:
+            self.run = self.run or _run_of(self.planned, self._recorded, tools_visible=self._runnable.tools_visible)
+        except Exception as error:
+            message, detail = describe(error, "scorer", "reading the output", self.planned.case.where)
+            self.results[self.planned.bound[0].info.id] = ScorerResult(None, None, message, None, (), detail)
+            return True
+        return await self._score(tools_visible)
+
+    def progress(self) -> None:
+        """It is no item of the suite, so displays do not list it."""
+
+
+def _run_of(planned: PlannedCase, recorded: Recorded | None, *, tools_visible: bool) -> Run:
+    """Rebuild the run that the scorer saw."""
+    if recorded is None:  # made elsewhere, so nothing says that no tool was called
+        return turn_runs(planned, 0, [recorded_answer(planned)], visible=False)[0]
+    answer = Answer(planned.case.output, recorded.latency_ms, Trace(recorded.spans))
+    run = turn_runs(planned, recorded.trial, [answer], visible=tools_visible or recorded.tools_seen)[0]
+    messages = recorded.messages
+    with suppress(Exception):  # a library's result object may not be readable once it has been JSON
+        if recorded.answer in (None, run.output_text) and (not messages or _gist(run.messages) == _gist(messages)):
+            return run
+    if not messages:
+        return run.replace(output=recorded.answer)
+    given, start = run.input, len(opening := _gist(read_input(run.input)))
+    if _gist(messages[:start]) != opening or start == len(messages):  # the input is all the questions, or a whole log
+        start = next((at for at, message in enumerate(messages) if message.role == "assistant"), 0)
+        given = messages[0].content if start == 1 else list(messages[:start])
+    return run.replace(input=given, output=Conversation(without_closing_turns(messages[start:])))
+
+
+def _gist(messages: Iterable[Message]) -> list[tuple[str, str, int]]:
+    return [(one.role, one.content, len(one.tool_calls)) for one in messages if one.role != "system"]
