@@ -1,6 +1,7 @@
 """How far a mean, or a change in a mean, can be trusted. A case's trials always count as one cluster."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from operator import add, mul, truediv
@@ -14,6 +15,7 @@ Z = 1.959963984540054  # of a two-sided 95% interval
 ALPHA = 0.04  # the false alarms allowed in one direction: under 5%, yet five flips out of five (1 in 32) count
 UNSTABLE_SPREAD = 0.25  # of the scale, between a case's trials
 _RUBRIC_LEVELS = 11  # the most that a judge's rubric has, from 0 to 10
+_MOST_CASES = 1_000_000
 _EXACT_TERMS = 40
 _WEIGHT_STEPS = 60
 
@@ -35,11 +37,26 @@ def estimate(suite: SuiteState, scorer_id: str) -> Estimate:
                 unstable.append(case_id)
     if len(totals) < 2:
         return Estimate(None, False, tuple(unstable))
-    low, high = (end * info.scale for end in mean_interval(totals, sizes))
-    too_close = False
-    if info.role == "threshold" and info.bounds is not None and not suite.is_shard:
-        too_close = any(limit is not None and low < limit < high for limit in (info.bounds.min, info.bounds.max))
-    return Estimate((low, high), too_close, tuple(unstable))
+    spread = _Spread(totals, sizes)
+    low, high = (end * info.scale for end in spread.interval())
+    limits = (info.bounds.min, info.bounds.max) if info.role == "threshold" and info.bounds and not info.by else ()
+    inside = [limit / info.scale for limit in limits if limit is not None and low < limit < high]
+    # Where every case scores the same, as with a perfect mean, the width is only an allowance for unseen cases.
+    if not inside or suite.is_shard or spread.variance <= TOLERANCE**2:
+        return Estimate((low, high), False, tuple(unstable))
+    return Estimate((low, high), True, tuple(unstable), _cases_to_settle(spread, inside, len(totals)))
+
+
+def _cases_to_settle(spread: "_Spread", limits: list[float], cases: int) -> int | None:
+    """How many more cases like these would leave the limits outside the interval, rounded up to two digits."""
+
+    def settles(more: int) -> bool:
+        low, high = spread.interval(1 + more / cases)
+        return not any(low < limit < high for limit in limits)
+
+    more = bisect_left(range(_MOST_CASES), True, 1, key=settles)
+    step = 10 ** max(len(str(more)) - 2, 0)
+    return -(-more // step) * step if more < _MOST_CASES else None
 
 
 def scores_by_case(suite: SuiteState, scorer_id: str) -> Iterator[tuple[str, list[float]]]:
@@ -59,24 +76,38 @@ def scores_by_case(suite: SuiteState, scorer_id: str) -> Iterator[tuple[str, lis
 
 
 def mean_interval(totals: Sequence[float], sizes: Sequence[int]) -> Interval:
-    """The 95% interval of a mean of scores from 0 to 1, given each cluster's sum and size.
+    """The 95% interval of a mean of scores from 0 to 1, given each cluster's sum and size."""
+    return _Spread(totals, sizes).interval()
+
+
+class _Spread:
+    """The moments of some clusters of scores.
 
     Finely graded scores show their own spread, and get Student's interval. Scores of a few levels get Wilson's,
     which allows for unseen cases at each end of the scale, so that equal scores never give a width of zero.
     """
-    count = sum(sizes)
-    mean = math.fsum(totals) / count
-    n = count**2 / sum(map(mul, sizes, sizes))  # fewer than there are clusters, if their sizes differ
-    residuals = [total - mean * size for total, size in zip(totals, sizes, strict=True)]
-    squares = math.fsum(map(mul, residuals, residuals))
-    variance = squares / count**2 * n
-    levels = set(map(truediv, totals, sizes))
-    if n <= _RUBRIC_LEVELS or len({round(level, 9) for level in islice(levels, 200)}) <= _RUBRIC_LEVELS:
-        return _lower_limit(mean, variance, n), 1 - _lower_limit(1 - mean, variance, n)
-    error, t = math.sqrt(variance / (n - 1)), _t_quantile(n - 1)
-    # Johnson's correction for skew, on the side of the long tail only.
-    skew = math.fsum([residual * residual * residual for residual in residuals]) / squares**1.5 * (2 * t * t + 1) / 6
-    return max(mean - (t - min(skew, 0)) * error, 0.0), min(mean + (t + max(skew, 0)) * error, 1.0)
+
+    def __init__(self, totals: Sequence[float], sizes: Sequence[int]) -> None:
+        count = sum(sizes)
+        self.mean = mean = math.fsum(totals) / count
+        self.n = count**2 / sum(map(mul, sizes, sizes))  # fewer than there are clusters, if their sizes differ
+        residuals = [total - mean * size for total, size in zip(totals, sizes, strict=True)]
+        squares = math.fsum(map(mul, residuals, residuals))
+        self.variance = squares / count**2 * self.n
+        levels = set(map(truediv, totals, sizes))
+        self.skew: float | None = None  # for Student's interval
+        if self.n > _RUBRIC_LEVELS and len({round(level, 9) for level in islice(levels, 200)}) > _RUBRIC_LEVELS:
+            self.skew = math.fsum([residual * residual * residual for residual in residuals]) / squares**1.5
+
+    def interval(self, times: float = 1.0) -> Interval:
+        """The interval of the mean, or what it would be with `times` as many clusters like these."""
+        mean, variance, n = self.mean, self.variance, self.n * times
+        if self.skew is None:
+            return _lower_limit(mean, variance, n), 1 - _lower_limit(1 - mean, variance, n)
+        error, t = math.sqrt(variance / (n - 1)), _t_quantile(n - 1)
+        # Johnson's correction for skew, on the side of the long tail only.
+        skew = self.skew / math.sqrt(times) * (2 * t * t + 1) / 6
+        return max(mean - (t - min(skew, 0)) * error, 0.0), min(mean + (t + max(skew, 0)) * error, 1.0)
 
 
 def _t_quantile(freedom: float) -> float:

@@ -1,11 +1,14 @@
 """A metric's running value, computed from items' records alone, so that `show` and `merge` need no user code."""
 
 import math
+import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import NamedTuple
 
 from evaltui.results.confusion import class_score
-from evaltui.results.records import ComputedMetric, ItemResult, MetricInfo, ScorerInfo, SuitePlan
+from evaltui.results.records import ComputedMetric, ItemResult, MetricInfo, ScorerInfo, ScorerResult, SuitePlan
 from evaltui.results.slices import label_text
 from evaltui.results.verdict import Figure
 
@@ -15,11 +18,20 @@ NUMBER_KINDS = ("mean", "total", "percentile")
 
 
 QUANTITIES: dict[str, Callable[[ItemResult], float | None]] = {
-    "latency_ms": lambda item: item.duration_ms,
-    "first_token_ms": lambda item: item.first_token_ms,
-    "tokens": lambda item: item.tokens,
-    "cost": lambda item: item.cost,
+    "latency_ms": attrgetter("duration_ms"),
+    "first_token_ms": attrgetter("first_token_ms"),
+    "tokens": attrgetter("tokens"),
+    "cost": attrgetter("cost"),
 }
+
+counting = threading.RLock()  # the dashboard reads values on one thread while another counts items
+
+
+class ItemMiss(NamedTuple):
+    """Why one item counts against a metric."""
+
+    reason: str
+    value: float | None = None  # None if it gave no evidence
 
 
 class MetricTally:
@@ -30,24 +42,31 @@ class MetricTally:
         self.covered = 0  # items that gave a value
         self.errors = 0  # items with an error, which count as the worst case
         self.missing_evidence = 0
+        self.misses = 0  # items that are of the wrong class, short of full marks, or outside the bounds
         self.computed: ComputedMetric | None = None
         self._value: float | None = None
         self._is_current = False
 
     def add_all(self, items: Sequence[ItemResult]) -> list[ItemResult]:
         """Count some items. Returns those that have no error and still give the metric no evidence."""
-        self._is_current = False
-        lacking = self._add_all(items)
-        self.missing_evidence += len(lacking)
+        with counting:
+            self._is_current = False
+            lacking = self._add_all(items)
+            self.missing_evidence += len(lacking)
         return lacking
+
+    def miss(self, item: ItemResult) -> ItemMiss | None:
+        """Say why an item counts against the metric, unless that is its error."""
+        return None
 
     @property
     def value(self) -> float | None:
         if self.computed is not None:
             return self.computed.value
-        if not self._is_current:
-            self._value, self._is_current = self._compute(), True
-        return self._value
+        with counting:
+            if not self._is_current:
+                self._value, self._is_current = self._compute(), True
+            return self._value
 
     def figure(self) -> Figure:
         """The totals that the verdict is decided on."""
@@ -88,103 +107,162 @@ class ClassTally(MetricTally):
         self.confusion = Counter[tuple[str | None, str | None]]()
 
     def _add_all(self, items: Sequence[ItemResult]) -> list[ItemResult]:
-        lacking, confusion, info = [], self.confusion, self.info
-        for item in items:
-            pair = classes_of(info, item)
-            if item.error is not None:
-                self.errors += 1
-            elif pair[0] is None:
-                lacking.append(item)
-                continue
-            else:
-                self.covered += 1
-            confusion[pair] += 1
+        pairs = [classes_of(self.info, item) for item in items]
+        lacking = [item for item, pair in zip(items, pairs, strict=True) if pair[0] is None and item.error is None]
+        if lacking:
+            pairs = [pair for item, pair in zip(items, pairs, strict=True) if pair[0] is not None or item.error is not None]
+        errors = len([item for item in items if item.error is not None])
+        self.errors += errors
+        self.covered += len(pairs) - errors
+        self.misses += len([pair for pair in pairs if pair[0] != pair[1] and self._concerns(pair)])
+        self.confusion.update(pairs)
         return lacking
+
+    def _concerns(self, pair: tuple[str | None, str | None]) -> bool:
+        label, kind = self.info.label, self.info.kind
+        return label is None or (pair[0] == label and kind != "precision") or (pair[1] == label and kind != "recall")
+
+    def miss(self, item: ItemResult) -> ItemMiss | None:
+        pair = expected, predicted = classes_of(self.info, item)
+        if item.error is None and expected is None:
+            return ItemMiss("the case has no ground truth")
+        if item.error is not None or expected == predicted or not self._concerns(pair):
+            return None
+        return ItemMiss(f'expected "{expected}", got ' + ("no class" if predicted is None else f'"{predicted}"'), 0.0)
 
     def _compute(self) -> float | None:
         return class_score(self.info, self.confusion)
 
 
 class PassTally(MetricTally):
-    """pass@k and pass^k, over the cases whose trials have all finished."""
+    """pass@k and pass^k, over the cases whose trials have all finished. An error is a trial that did not pass."""
 
     def __init__(self, info: MetricInfo, scorer: ScorerInfo, repeat: int) -> None:
         super().__init__(info)
         self._scorer, self._repeat = scorer, repeat
-        self._unfinished: dict[str, list[bool | None]] = {}  # by case; None is a trial that the scorer skipped
-        self._cases = Counter[tuple[int, int]]()  # by trials and passes
+        self._unfinished: dict[str, list[bool | None]] = {}  # by case
+        self._cases = Counter[tuple[int, int]]()  # by skipped trials and passes
+
+    def _passed(self, item: ItemResult) -> bool | None:
+        """None for a trial that the scorer does not apply to."""
+        result = item.results.get(self._scorer.id)
+        if item.error is not None or result is None:
+            return False
+        if result.score is not None:
+            return self._scorer.is_full_marks(result.score)
+        return None if result.not_scorable is not None and not result.not_scorable.lacks_evidence else False
 
     def _add_all(self, items: Sequence[ItemResult]) -> list[ItemResult]:
         lacking = []
         for item in items:
-            result = item.results.get(self._scorer.id)
-            passed: bool | None = False
-            if item.error is not None or result is None or (result.score is None and result.not_scorable is None):
-                self.errors += 1
-            elif result.score is not None:
-                self.covered += 1
-                passed = self._scorer.is_full_marks(result.score)
-            elif result.not_scorable is not None and result.not_scorable.lacks_evidence:
-                lacking.append(item)
-            else:
-                passed = None
-            trials = self._unfinished.setdefault(item.id, [])
+            passed = self._passed(item)
+            self.covered += passed is True
+            if passed is False:
+                miss = self.miss(item)
+                if miss is None:
+                    self.errors += 1
+                elif miss.value is None:
+                    lacking.append(item)
+                else:
+                    self.covered += 1
+                    self.misses += 1
+            trials = self._unfinished.pop(item.id, [])
             trials.append(passed)
-            if len(trials) == self._repeat:
-                del self._unfinished[item.id]
-                if applied := self._repeat - trials.count(None):
-                    self._cases[max(applied, self.info.k), trials.count(True)] += 1
+            if len(trials) < self._repeat:
+                self._unfinished[item.id] = trials
+            elif (skipped := trials.count(None)) < self._repeat:
+                self._cases[skipped, trials.count(True)] += 1
         return lacking
+
+    def miss(self, item: ItemResult) -> ItemMiss | None:
+        result = item.results.get(self._scorer.id)
+        if item.error is not None or result is None or self._passed(item) is not False:
+            return None
+        return _scorer_miss(self._scorer, result)
+
+    def case_value(self, items: Sequence[ItemResult]) -> float | None:
+        trials = [self._passed(item) for item in items]
+        return self._chance(trials.count(None), trials.count(True)) if trials.count(None) < self._repeat else None
 
     def _compute(self) -> float | None:
         if not self._cases:
             return None
         return math.fsum(count * self._chance(*case) for case, count in self._cases.items()) / self._cases.total()
 
-    def _chance(self, trials: int, passes: int) -> float:
+    def _chance(self, skipped: int, passes: int) -> float:
         k = self.info.k
+        trials = max(self._repeat - skipped, k)  # too few trials, and the missing ones have not passed
         if self.info.kind == "pass_all":
             return math.comb(passes, k) / math.comb(trials, k)
         return 1 - math.comb(trials - passes, k) / math.comb(trials, k)
 
 
+def _scorer_miss(scorer: ScorerInfo, result: ScorerResult) -> ItemMiss | None:
+    if result.score is not None:
+        return ItemMiss(f"{scorer.id} scored {result.score:.3g}" + (f": {result.reason}" if result.reason else ""), result.score)
+    skip = result.not_scorable
+    return ItemMiss(skip.reason or f"{scorer.id} has no score") if skip and skip.lacks_evidence else None
+
+
 class NumberTally(MetricTally):
-    """The mean, total or a percentile of a score, a quantity such as latency, or a measure.
+    """The mean, total or a percentile of a score, a quantity such as latency, or a measure."""
 
-    An item with an error counts as the worst score, or else as the worst value of any item.
-    """
-
-    def __init__(self, info: MetricInfo, scorer: ScorerInfo | None) -> None:
+    def __init__(self, info: MetricInfo, scorer: ScorerInfo | None, *, has_target: bool) -> None:
         super().__init__(info)
         self._scorer = scorer
+        self._read = _number_reader(info, has_target=has_target)
+        self._item_bounds = info.bounds if info.kind != "total" else None
         self._values: list[float] = []
         self._before_errors: list[float] = []  # what items had measured when they failed
 
     def _add_all(self, items: Sequence[ItemResult]) -> list[ItemResult]:
-        lacking = []
-        for item in items:
-            value = number_of(self.info, item)
-            if item.error is not None:
-                self.errors += 1
-                self._before_errors += [] if value is None else [value]
-            elif value is not None:
-                self._values.append(value)
-            elif self._failed(item):
-                self.errors += 1
-            elif not self._is_skipped(item):
-                lacking.append(item)
-        self.covered = len(self._values)
-        return lacking
+        read = self._read
+        values = [value for item in items if (value := read(item)) is not None and item.error is None]
+        self._values += values
+        self.covered += len(values)
+        if (bounds := self._item_bounds) and values and not (bounds.hold(min(values)) and bounds.hold(max(values))):
+            self.misses += len(values) - sum(map(bounds.hold, values))
+        if len(values) == len(items):
+            return []
+        rest = [item for item in items if item.error is not None or read(item) is None]
+        self._before_errors += [value for item in rest if (value := read(item)) is not None]
+        self.errors += sum(map(self._failed, rest))
+        return [item for item in rest if self.miss(item)]
 
     def _failed(self, item: ItemResult) -> bool:
-        if self._scorer is None:
-            return self.info.of not in QUANTITIES and item.has_error  # that scorer may have been about to measure
+        """Whether an error is why the item has no value."""
+        if item.error is not None or self._scorer is None:
+            return item.error is not None or (self.info.of not in QUANTITIES and item.has_error)
         result = item.results.get(self._scorer.id)
         return result is None or result.error is not None
 
-    def _is_skipped(self, item: ItemResult) -> bool:
-        skip = item.results[self._scorer.id].not_scorable if self._scorer else None
-        return skip is not None and not skip.lacks_evidence
+    def miss(self, item: ItemResult) -> ItemMiss | None:
+        value, name = self._read(item), self.info.of
+        if item.error is not None or (self._failed(item) if value is None else not self._is_outside(value)):
+            return None
+        if self._scorer is not None:
+            return _scorer_miss(self._scorer, item.results[self._scorer.id])
+        if value is not None:
+            return ItemMiss(f"{name} is {value:,.6g}", value)
+        return ItemMiss(f"its {name} is unknown" if name in QUANTITIES else f'measure("{name}", …) was not called')
+
+    def _is_outside(self, value: float) -> bool:
+        return self._item_bounds is not None and not self._item_bounds.hold(value)
+
+    def stand_in(self) -> float | None:
+        """The value that an item with an error counts as: the worst score, or else the worst value of any item."""
+        higher = self.info.higher_is_better
+        if higher is None or not self._values:
+            return None
+        if self._scorer is not None:
+            return 0.0 if higher else self._scorer.scale
+        return min(0.0, *self._values, *self._before_errors) if higher else max(self._values + self._before_errors)
+
+    def item_value(self, item: ItemResult, stand_in: float | None) -> float | None:
+        value = self._read(item) if item.error is None else None
+        if value is None and (self._failed(item) or (self.info.bounds and self.miss(item))):
+            return stand_in
+        return value
 
     def _compute(self) -> float | None:
         values, info = self._values, self.info
@@ -193,27 +271,20 @@ class NumberTally(MetricTally):
         if info.kind == "percentile":
             values.sort()  # quick, since all but the newest are in order
         unknown = self.errors + (self.missing_evidence if info.bounds else 0)
-        if unknown and info.higher_is_better is not None:
-            worst = [self._worst()] * unknown
-            values = worst + values if info.higher_is_better else values + worst
+        if unknown and (worst := self.stand_in()) is not None:
+            values = [worst] * unknown + values if info.higher_is_better else values + [worst] * unknown
         if info.kind == "percentile":
             return percentile_of(values, info.p)
         return math.fsum(values) / (len(values) if info.kind == "mean" else 1)
 
-    def _worst(self) -> float:
-        if self._scorer is not None:
-            return 0.0 if self.info.higher_is_better else self._scorer.scale
-        seen = self._values + self._before_errors
-        return min(0.0, *seen) if self.info.higher_is_better else max(seen)
 
-
-def number_of(info: MetricInfo, item: ItemResult) -> float | None:
-    """The value that one item gives a mean, total or percentile."""
-    if info.scorer is not None:
-        result = item.results.get(info.scorer)
-        return None if result is None else result.score
-    read = QUANTITIES.get(info.of)
-    return item.measures.get(info.of) if read is None else read(item)
+def _number_reader(info: MetricInfo, *, has_target: bool) -> Callable[[ItemResult], float | None]:
+    scorer_id, name = info.scorer, info.of
+    if scorer_id is not None:
+        return lambda item: item.results[scorer_id].score if scorer_id in item.results else None
+    if name == "latency_ms" and not has_target:
+        return lambda item: item.duration_ms or None  # a recorded output may have no time
+    return QUANTITIES.get(name) or (lambda item: item.measures.get(name))
 
 
 def percentile_of(ordered: Sequence[float], p: float) -> float:
@@ -228,7 +299,7 @@ def new_tally(info: MetricInfo, plan: SuitePlan) -> MetricTally:
     if info.kind in CLASS_KINDS:
         return ClassTally(info)
     if info.kind in NUMBER_KINDS:
-        return NumberTally(info, scorer)
+        return NumberTally(info, scorer, has_target=plan.target is not None)
     if info.kind in PASS_KINDS and scorer is not None:
         return PassTally(info, scorer, plan.repeat)
     return MetricTally(info)

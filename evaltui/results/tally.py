@@ -87,5 +87,5 @@ class Tally:
             info.on_step,
             self.errors,
             by=info.by,
-            slices={value: part.figure() for value, part in self.slices.items()} or None,
+            slices={value: part.figure() for value, part in self.slices.copy().items()} or None,
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from evaltui.results.metric_tally import MetricTally, new_tally
+from evaltui.results.metric_tally import MetricTally, counting, new_tally
 from evaltui.results.records import ComputedMetric, ItemResult, SuitePlan
 from evaltui.results.slices import NO_VALUE, split
 from evaltui.results.tally import Tally
@@ -51,12 +51,21 @@ class Breakdown:
         self._counted[field] = end
         return [item for index in self._arrivals[start:end] if (item := self._items[index]) is not None]
 
+    def catch_up(self) -> None:
+        """Count the new items now, so that no display has to."""
+        self.metrics()
+        for field in self._plan.slices:
+            self.slices(field)
+
     def metrics(self) -> Mapping[str, MetricTally]:
-        if self._metrics and (items := self._new_items(None)):
-            lacking: dict[int, ItemResult] = {}
-            for tally in self._metrics.values():
-                lacking |= {id(item): item for item in tally.add_all(items) if tally.info.bounds is not None}
-            self._unproven += sum(not self._is_counted_already(item) for item in lacking.values())
+        if not self._metrics:
+            return self._metrics
+        with counting:
+            if items := self._new_items(None):
+                lacking: dict[int, ItemResult] = {}
+                for tally in self._metrics.values():
+                    lacking |= {id(item): item for item in tally.add_all(items) if tally.info.bounds is not None}
+                self._unproven += sum(not self._is_counted_already(item) for item in lacking.values())
         for key, computed in self.computed.items():
             self._metrics[key].computed = computed
         return self._metrics
@@ -74,14 +83,13 @@ class Breakdown:
 
     def slices(self, field: str) -> Mapping[str, Totals]:
         """The slices of any metadata field, in order of name."""
-        slices = self._slices.setdefault(field, {})
-        count = len(slices)
-        for value, items in split(self._new_items(field), field).items():
-            if value not in slices:
-                slices[value] = Totals(self._plan)
-            slices[value].add_all(items)
-        if len(slices) > count:
-            slices = self._slices[field] = {value: slices[value] for value in sorted(slices, key=_name_order)}
+        with counting:
+            slices, groups = self._slices.get(field, {}), split(self._new_items(field), field)
+            if not groups.keys() <= slices.keys():  # a new dict, since a display may be reading the old one
+                values = sorted(slices.keys() | groups.keys(), key=_name_order)
+                slices = self._slices[field] = {value: slices.get(value) or Totals(self._plan) for value in values}
+            for value, items in groups.items():
+                slices[value].add_all(items)
         for key, computed in self.computed.items():
             for value, totals in slices.items():
                 totals.metrics[key].computed = computed.slices.get(field, {}).get(value)
