@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from evaltui.analysis.metric_changes import MetricChange, metric_changes, uncompared_metrics
 from evaltui.analysis.statistics import alpha_for_each, difference_interval, scores_by_case, sign_flip_p
 from evaltui.core.errors import UsageError
 from evaltui.core.text import plural
@@ -77,10 +78,11 @@ class SuiteComparison(Struct):
     target_before: TargetFigures
     target_after: TargetFigures
     not_compared: list[str] = []  # each place where a regression could hide, in words
+    metrics: list[MetricChange] = []
 
     @property
     def regressed(self) -> bool:
-        return any(scorer.regressed for scorer in self.scorers)
+        return any(scorer.regressed for scorer in self.scorers) or any(metric.regressed for metric in self.metrics)
 
     @property
     def regressions(self) -> list[ItemChange]:
@@ -92,7 +94,11 @@ class SuiteComparison(Struct):
 
     def reasons(self) -> list[str]:
         """Each regression, then each place where one could hide, in words."""
-        return [_regression_text(scorer) for scorer in self.scorers if scorer.regressed] + self.not_compared
+        reasons = [_regression_text(scorer) for scorer in self.scorers if scorer.regressed]
+        for metric in self.metrics:
+            if metric.regressed:
+                reasons.append(f"{metric.id} regressed from {metric.before:,.4g} to {metric.after:,.4g}")
+        return reasons + self.not_compared
 
 
 def _regression_text(scorer: ScorerChange) -> str:
@@ -123,7 +129,7 @@ class RunComparison(Struct):
     @property
     def has_pairs(self) -> bool:
         """Whether any case has a score from the same scorer on both sides."""
-        return any(suite.scorers for suite in self.suites)
+        return any(suite.scorers or suite.metrics for suite in self.suites)
 
     def suite(self, name: str) -> SuiteComparison | None:
         return next((suite for suite in self.suites if suite.name == name), None)
@@ -163,7 +169,7 @@ def check_baseline(state: RunState, name: str = "The baseline") -> None:
         problem = f"has a suite that did not load ({unloaded[0]})"
     elif unfinished := [suite.name for suite in state.suites if _is_unfinished(suite)]:
         problem = f"has a suite that was cut short ({unfinished[0]})"
-    elif not any(tally.scored for suite in state.suites for tally in suite.tallies.values()):
+    elif not any(figure.value is not None for suite in state.suites for figure in suite.figures()):
         problem = "has no scores"
     else:
         return
@@ -218,8 +224,16 @@ def _lists_all_cases(suite: SuiteState) -> bool:
 
 
 def _weigh(suites: list[SuiteComparison]) -> None:
-    alpha = alpha_for_each([scorer.changed for suite in suites for scorer in suite.scorers])
+    changed = [scorer.changed for suite in suites for scorer in suite.scorers]
+    alpha = alpha_for_each(
+        changed + [metric.changed for suite in suites for metric in suite.metrics if not metric.is_time]
+    )
     for suite in suites:
+        for metric in suite.metrics:
+            metric.significant = metric.p_value is not None and metric.p_value <= alpha
+            metric.regressed = (
+                metric.significant and metric.direction == "worse" and not (metric.is_time or suite.partial)
+            )
         for scorer in suite.scorers:
             scorer.significant = scorer.direction != "same" and scorer.p_value <= alpha
             dropped = scorer.significant and scorer.direction == "worse" and not suite.partial
@@ -247,7 +261,10 @@ def _pair(before: SuiteState, after: SuiteState, was_filtered: bool, is_filtered
         target_before=_target_figures(before, paired),
         target_after=_target_figures(after, paired),
     )
+    comparison.metrics = metric_changes(before, after)
     comparison.not_compared = list(_not_compared(comparison, before, old_keys))
+    if not comparison.partial:
+        comparison.not_compared += uncompared_metrics(before, after, comparison.metrics)
     return comparison
 
 

@@ -10,7 +10,9 @@ from evaltui.results.records import ErrorDetail
 _MAX_WORDINGS = 3  # more than this from one place, and the message holds free text, such as the question
 _READ_CHARACTERS = 300
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.]*(?=: |$)")
-_STATUS = re.compile(r"(?:HTTP(?: Error)?|status(?:[ _]code)?|Error code|answered|error ')[:= ]*([45]\d\d)\b", re.IGNORECASE)
+_STATUS = re.compile(
+    r"(?:HTTP(?: Error)?|status(?:[ _]code)?|Error code|answered|error ')[:= ]*([45]\d\d)\b", re.IGNORECASE
+)
 _PARTICULARS = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|\w+://\S+|[\w-]*\d[\w.-]*""")
 _RAISE = re.compile(r"^> +\d+ \|.*\braise \w", re.MULTILINE)
 

@@ -92,7 +92,9 @@ def _search(items: list[ItemResult], is_failing: Callable[[ItemResult], bool]) -
             size, hits = len(cases), len(cases & failing_cases)
             floors.append(fisher_p(min(size, failed), size, failed, total))
             elsewhere = failed - hits
-            if hits >= _LEAST_FAILING and hits * (total - size - elsewhere) > _LEAST_ODDS_RATIO * elsewhere * (size - hits):
+            if hits >= _LEAST_FAILING and hits * (total - size - elsewhere) > _LEAST_ODDS_RATIO * elsewhere * (
+                size - hits
+            ):
                 p_values[group] = fisher_p(hits, size, failed, total)
     level = _level_for_each(floors)
     misses = Counter(group for item in failing for group in groups_of(item))

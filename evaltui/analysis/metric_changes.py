@@ -35,9 +35,9 @@ class MetricChange(Struct):
     regressed: bool = False
 
     @property
-    def can_regress(self) -> bool:
+    def is_time(self) -> bool:
         """Times differ from one machine or hour to the next, so only a threshold can fail them."""
-        return self.direction == "worse" and self.info.of not in _TIMES
+        return self.info.of in _TIMES
 
 
 def metric_changes(before: SuiteState, after: SuiteState) -> list[MetricChange]:
@@ -57,6 +57,12 @@ def metric_changes(before: SuiteState, after: SuiteState) -> list[MetricChange]:
         if change is not None:
             changes.append(change)
     return changes
+
+
+def uncompared_metrics(before: SuiteState, after: SuiteState, changes: list[MetricChange]) -> list[str]:
+    """Name the metrics that had a value and have lost it, since a regression could hide there."""
+    lost = before.metric_values().keys() - after.metric_values().keys() - {change.id for change in changes}
+    return [f"{key} was not compared: it has no value in this run" for key in after.metrics if key in lost]
 
 
 def _as_known_to(before: SuiteState, info: MetricInfo) -> MetricInfo | None:
@@ -98,7 +104,10 @@ def _tested_change(
     repeat = min(before.plan.repeat, after.plan.repeat)
     if old_info is None or info.k > repeat:
         return None
-    was, now = new_tally(old_info, replace(before.plan, repeat=repeat)), new_tally(info, replace(after.plan, repeat=repeat))
+    was, now = (
+        new_tally(old_info, replace(before.plan, repeat=repeat)),
+        new_tally(info, replace(after.plan, repeat=repeat)),
+    )
     for tally, cases in ((was, old), (now, new)):
         tally.add_all([item for trials in cases.values() for item in trials])
     if (change := _change(info, was.value, now.value)) is None:

@@ -35,6 +35,8 @@ def measure(name: str, value: SupportsFloat) -> None:
 
 def finite_number(value: object, name: str) -> float:
     """Convert a measure or a custom metric's value, which may be a NumPy number or a bool."""
-    if not (type(value) in (int, float) or isinstance(value, SupportsFloat)) or not math.isfinite(number := float(value)):  # type: ignore[arg-type]
+    if not (type(value) in (int, float) or isinstance(value, SupportsFloat)) or not math.isfinite(
+        number := float(value)
+    ):  # type: ignore[arg-type]
         raise EvaltuiError(f'"{name}" must be a finite number, not {repr(value)[:60]}.')
     return number

@@ -149,7 +149,11 @@ def _rank(miss: Miss) -> float:
         return -2
     if info.role == "gate":
         return -3
-    return -min(info.bounds.distance(score) / info.scale, 1) if not miss.of_metric else 1 / (1 + info.bounds.distance(score)) - 1
+    return (
+        -min(info.bounds.distance(score) / info.scale, 1)
+        if not miss.of_metric
+        else 1 / (1 + info.bounds.distance(score)) - 1
+    )
 
 
 def errors_of(item: ItemResult) -> list[ErrorGroup]:

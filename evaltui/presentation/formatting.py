@@ -121,7 +121,11 @@ def role_text(info: ScorerInfo) -> str:
         return info.role
     low, high = (f"{end:.2f}" if end == round(end, 2) else f"{end:g}" for end in (bounds.min or 0, bounds.max or 0))
     limits = f"≥ {low}" if bounds.max is None else f"≤ {high}" if bounds.min is None else f"{low} to {high}"
-    return f"{'gate' if info.role == 'gate' else 'mean'} {limits}"
+    return f"{'gate' if info.role == 'gate' else 'mean'} {limits}{by_text(info.by)}"
+
+
+def by_text(field: str | None) -> str:
+    return "" if field is None else f" in each {one_line(field, 24)}"
 
 
 def scorer_mark(suite: SuiteState, tally: Tally) -> tuple[str, Style]:
@@ -168,9 +172,10 @@ def scorer_notes(tally: Tally, estimate: Estimate, *, brief: bool = False) -> li
     """Remarks on a scorer's results. `brief` keeps those that bear on how far its mean can be trusted."""
     info, chosen_skips = tally.info, tally.skipped - tally.missing_evidence
     interval = f" {interval_text(info, estimate)}" if brief else ""
+    cure = f" (about {plural(estimate.more_cases, 'more case')} would settle it)" if estimate.more_cases else ""
     notes = {
         f"missed on {tally.misses:,}": info.role == "gate" and tally.misses and not brief,
-        f"too close to call{interval}": estimate.too_close,
+        f"too close to call{interval}{cure}": estimate.too_close,
         plural(tally.errors, "error"): tally.errors,
         f"{tally.missing_evidence:,} without evidence": tally.missing_evidence,
         f"{chosen_skips:,} not scorable": chosen_skips and not brief,

@@ -119,7 +119,9 @@ def main_score(suite: SuiteState) -> str:
 
 def grids(suite: SuiteState) -> Iterator[Grid]:
     """A confusion matrix for each set of classes, then a table for each field of slices."""
-    matrices = {tally.info.classes: tally for tally in reversed([*suite.metrics.values()]) if isinstance(tally, ClassTally)}
+    matrices = {
+        tally.info.classes: tally for tally in reversed([*suite.metrics.values()]) if isinstance(tally, ClassTally)
+    }
     for tally in reversed(matrices.values()):
         if grid := confusion_grid(tally):
             yield grid._replace(title=f"{grid.title} of {tally.info.id}") if len(matrices) > 1 else grid
@@ -149,7 +151,9 @@ def confusion_grid(tally: ClassTally) -> Grid | None:
 
     def cell(row: tuple[int, str], column: tuple[int, str]) -> Cell:
         count = cells[row, column]
-        return f"{count:,}", "dim" if not count or row == column == other else "good" if row == column and not row[0] else "warn"
+        return f"{count:,}", "dim" if not count or row == column == other else "good" if row == column and not row[
+            0
+        ] else "warn"
 
     header: list[Cell] = [("expected ↓", "dim"), *((one_line(name, 16) or '""', "dim") for _, name in across)]
     rows: list[list[Cell]] = [[(one_line(row[1], 24), ""), *(cell(row, column) for column in across)] for row in down]
@@ -181,7 +185,9 @@ def slice_grid(suite: SuiteState, field: str, only: str | None = None, limit: in
             row.append(cell(value_text(metric.value, metric.info), holds, metric.info.by == field))
         rows.append(row)
     rest = len(slices) - len(shown)
-    return Grid(f"by {one_line(field, 40)}", rows, f"and {plural(rest, 'more slice')}, with fewer misses" if rest else "")
+    return Grid(
+        f"by {one_line(field, 40)}", rows, f"and {plural(rest, 'more slice')}, with fewer misses" if rest else ""
+    )
 
 
 def _miss_rate(totals: Totals) -> float:

@@ -5,7 +5,7 @@ from typing import TextIO
 
 from evaltui.analysis.comparison import ItemChange, RunComparison, SuiteComparison
 from evaltui.core.text import one_line
-from evaltui.presentation import changes
+from evaltui.presentation import changes, metrics
 from evaltui.presentation.formatting import listing
 from evaltui.reports.printer import Printable, Printer
 
@@ -37,6 +37,8 @@ def _print_suite(out: Printer, suite: SuiteComparison) -> None:
         rows.append(
             [one_line(scorer.id, 48), means, difference, (interval, "dim"), fewer, changes.scorer_finding(scorer)]
         )
+    for metric in suite.metrics:
+        rows.append([one_line(metric.id, 48), *metrics.change_cells(metric), "", "", metrics.change_finding(metric)])
     out.table(rows, indent=2)
     sides: list[tuple[str, Printable, list[ItemChange]]] = [
         ("worse", ("▼ ", "bad"), suite.regressions),

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from evaltui.analysis.comparison import RunComparison
 from evaltui.core.text import clean, one_line
 from evaltui.core.values import to_text
-from evaltui.presentation import formatting
+from evaltui.presentation import formatting, metrics
 from evaltui.presentation.findings import ErrorGroup, errors_of, misses_of
 from evaltui.reports.printer import defuse
 from evaltui.results.records import ItemResult
@@ -88,16 +88,25 @@ def _suite_tests(suite: SuiteState, strict: bool) -> Iterator[_TestCase]:
     else:
         yield _TestCase("suite is complete")
     missed = {reason.figure_id: reason.text for reason in suite.decision().reasons if reason.is_miss}
-    for key, tally in suite.tallies.items():
-        if tally.info.role != "threshold":
-            continue
+    texts = {
+        key: (formatting.mean_text(tally), formatting.role_text(tally.info)) for key, tally in suite.tallies.items()
+    } | {
+        key: (metrics.value_text(tally.value, tally.info), metrics.role_text(tally.info))
+        for key, tally in suite.metrics.items()
+    }
+    for figure in suite.figures():
+        key, (value, bounds) = figure.id, texts[figure.id]
         name = f"threshold {key}"
-        if suite.is_shard:
+        if figure.role == "metric" and figure.bounds is None:
+            yield _TestCase(f"metric {key}", "skipped" if figure.value is None else None, f"{key} is {value}")
+        elif figure.role in ("gate", "tracked"):
+            continue
+        elif suite.is_shard:
             yield _TestCase(name, "skipped", "a shard leaves thresholds to the merge")
         elif key in missed:
             yield _TestCase(name, "failure" if strict else "skipped", f"scored: {missed[key]}")
-        elif tally.held and suite.complete:
-            yield _TestCase(name, None, f"{formatting.mean_text(tally)} holds {formatting.role_text(tally.info)}")
+        elif figure.held and suite.complete:
+            yield _TestCase(name, None, f"{value} holds {bounds}")
         else:
             yield _TestCase(name, "skipped", "undecided, since the suite is incomplete")
 

@@ -7,7 +7,7 @@ from evaltui.analysis.comparison import RunComparison, SuiteComparison
 from evaltui.analysis.statistics import estimate
 from evaltui.core.text import clean, one_line, plural
 from evaltui.core.values import to_text
-from evaltui.presentation import changes, formatting
+from evaltui.presentation import changes, formatting, metrics
 from evaltui.presentation.findings import error_groups, failing_items, hints
 from evaltui.reports.printer import defuse
 from evaltui.results.run_state import RunState
@@ -75,9 +75,11 @@ def _suite_blocks(suite: SuiteState) -> Iterator[str]:
             formatting.coverage_text(suite, tally),
         ]
         notes = ", ".join(formatting.scorer_notes(tally, noise))
-        rows.append([name, formatting.role_text(info), *figures, formatting.judge_text(suite, info), notes])
+        role = _code(formatting.role_text(info)) if info.by else formatting.role_text(info)
+        rows.append([name, role, *figures, formatting.judge_text(suite, info), notes])
     if rows:
         yield _table(["Scorer", "Role", "Mean", "95% interval", "Items", "Judge calls", "Notes"], rows)
+    yield from _metric_blocks(suite)
     failing, more = failing_items(suite, 10)
     if failing:
         rows = [
@@ -94,7 +96,7 @@ def _suite_blocks(suite: SuiteState) -> Iterator[str]:
     groups = error_groups(suite)
     for group in groups[:5]:
         hit = f" on {plural(len(group.items), 'item')}: {_code(formatting.listing(group.items, 3), 250)}"
-        lines = [group.message[:1500]]
+        lines = [group.text(1500)]
         if group.reply is not None:
             lines.append(f"the judge replied: {one_line(group.reply, 300)}")
         if (detail := group.detail) and detail.excerpt and detail.kind != "judge":
@@ -102,6 +104,26 @@ def _suite_blocks(suite: SuiteState) -> Iterator[str]:
         yield f"**Error** in {_code(group.source)}{hit if group.items else ''}\n\n" + _fenced("\n".join(lines))
     if len(groups) > 5:
         yield f"And {plural(len(groups) - 5, 'more distinct error')}, in the JSON report."
+
+
+def _metric_blocks(suite: SuiteState) -> Iterator[str]:
+    rows = [
+        [
+            f"{metrics.mark(suite, key)[0]} {_code(key)}",
+            _code(metrics.role_text(tally.info)) if tally.info.by else metrics.role_text(tally.info),
+            metrics.value_text(tally.value, tally.info),
+            metrics.coverage_text(suite, tally),
+            ", ".join(metrics.notes(suite, tally)),
+        ]
+        for key, tally in suite.metrics.items()
+    ]
+    if rows:
+        yield _table(["Metric", "Bounds", "Value", "Items", "Notes"], rows)
+    for grid in metrics.grids(suite):
+        head, *body = ([text for text, _ in row] for row in grid.rows)
+        yield formatting.joined([_code(grid.title), grid.note])
+        yield _table(list(map(_code, head)), [[_code(name), *figures] for name, *figures in body])
+    yield from (f"**Hot spot**: {_code(spot, 200)}" for spot in metrics.hot_spot_lines(suite))
 
 
 def _comparison_blocks(suite: SuiteComparison) -> Iterator[str]:
@@ -112,6 +134,12 @@ def _comparison_blocks(suite: SuiteComparison) -> Iterator[str]:
     ]
     if rows:
         yield _table(["Scorer", "Mean", "Difference", "95% interval", "Cases", "Finding"], rows)
+    if suite.metrics:
+        rows = [
+            [_code(metric.id), *metrics.change_cells(metric), metrics.change_finding(metric)[0]]
+            for metric in suite.metrics
+        ]
+        yield _table(["Metric", "Value", "Difference", "Finding"], rows)
     for word, items in (("worse", suite.regressions), ("better", suite.improvements)):
         if items:
             rows = [[_code(item.id), _code(changes.item_text(item), 300)] for item in changes.largest(items)]

@@ -13,7 +13,7 @@ Printable = str | tuple[str, Style]
 
 _CODES = {"bold": "1", "dim": "2", "good": "1;32", "warn": "1;33", "bad": "1;31", "note": "36"}
 _GLYPHS = {"✓": "+", "✗": "x", "◐": "~", "·": "|", "…": "...", "≥": ">=", "≤": "<=", "→": "->", "━": "#", "─": "-"}
-_ASCII = str.maketrans(_GLYPHS | {"▲": "^", "▼": "v", "\ufffd": "?"})
+_ASCII = str.maketrans(_GLYPHS | {"▲": "^", "▼": "v", "↓": "v", "\ufffd": "?"})
 # Each pattern ends where a space breaks the command.
 _COMMANDS = (
     ("::", re.compile(r"^[^\w\n:]*:(?=:)", re.MULTILINE)),  # GitHub, also after white space

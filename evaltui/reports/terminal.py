@@ -8,7 +8,7 @@ from evaltui.analysis.comparison import RunComparison
 from evaltui.analysis.statistics import estimate
 from evaltui.core.text import one_line, plural
 from evaltui.core.values import to_text
-from evaltui.presentation import formatting
+from evaltui.presentation import formatting, metrics
 from evaltui.presentation.findings import ErrorGroup, error_groups, failing_items, hints
 from evaltui.reports.comparison import print_comparison
 from evaltui.reports.printer import Printable, Printer
@@ -74,6 +74,7 @@ def print_plan(state: RunState, stream: TextIO) -> None:
                 [one_line(info.id, 48), formatting.role_text(info), plural(count, "item"), spend, (judges, "dim")]
             )
             calls += planned
+        rows += [[one_line(info.id, 48), metrics.role_text(info), "metric", "", ""] for info in plan.metrics]
         out.table(rows, indent=2)
         out.line()
         items += len(suite.items)
@@ -96,6 +97,7 @@ def suite_failure_text(suite: SuiteState) -> str:
     out.colour = False
     head, reasons = f"{suite.name}: {formatting.suite_outcome(suite)[0]}", suite.reasons()
     out.line(f"{head} ({'; '.join(reasons)})" if reasons else head)
+    _print_metrics(out, suite)
     _print_findings(out, suite, "")
     return stream.getvalue().rstrip()
 
@@ -133,13 +135,38 @@ def _print_suite(out: Printer, suite: SuiteState) -> None:
             ]
         )
     out.table(rows, indent=2)
+    _print_metrics(out, suite)
     if spending := formatting.spending_text(suite):
         out.wrapped((formatting.joined(spending), "dim"), indent=2)
     if unstable:
         out.wrapped(("unstable", "warn"), f" across trials: {formatting.listing(list(unstable))}", indent=2)
 
 
+def _print_metrics(out: Printer, suite: SuiteState) -> None:
+    rows: list[list[Printable]] = []
+    for key, tally in suite.metrics.items():
+        mark, style = metrics.mark(suite, key)
+        rows.append(
+            [
+                (f"{mark} {one_line(key, 48)}", style if style in ("bad", "warn") else ""),
+                (metrics.role_text(tally.info), "dim"),
+                (metrics.value_text(tally.value, tally.info), "bold" if style == "dim" else style),
+                (metrics.coverage_text(suite, tally), "dim"),
+                (", ".join(metrics.notes(suite, tally)), "note"),
+            ]
+        )
+    out.table(rows, indent=2)
+
+
 def _print_findings(out: Printer, suite: SuiteState, elsewhere: str) -> None:
+    for grid in metrics.grids(suite):
+        out.line()
+        out.wrapped((grid.title, "bold"), (f"  {grid.note}", "dim"), indent=2)
+        out.table(grid.rows, indent=4)
+    if spots := metrics.hot_spot_lines(suite):
+        out.line()
+    for spot in spots:
+        out.wrapped(("hot spot", "warn"), f": {spot}", indent=2)
     where = f"; see {elsewhere}" if elsewhere else ""
     failing, more = failing_items(suite, MAX_ITEMS)
     for entry in failing:
@@ -172,9 +199,7 @@ def _print_findings(out: Printer, suite: SuiteState, elsewhere: str) -> None:
 def _print_error(out: Printer, group: ErrorGroup) -> None:
     hit = f" on {plural(len(group.items), 'item')}: {formatting.listing(group.items, 3)}" if group.items else ""
     out.wrapped(("! error", "bad"), f" in {one_line(group.source, 200)}{hit}", indent=2)
-    lines = group.message[:2000].strip().split("\n")
-    cut = len(lines) > 12 or len(group.message) > 2000
-    out.block("\n".join(lines[:12]) + (" …" if cut else ""), indent=4)
+    out.block(group.text(2000), indent=4)
     if group.reply is not None:
         out.wrapped(("the judge replied: ", "dim"), one_line(group.reply, 300) or "(nothing)", indent=4)
     if (detail := group.detail) is not None and detail.file:

@@ -110,7 +110,9 @@ class ClassTally(MetricTally):
         pairs = [classes_of(self.info, item) for item in items]
         lacking = [item for item, pair in zip(items, pairs, strict=True) if pair[0] is None and item.error is None]
         if lacking:
-            pairs = [pair for item, pair in zip(items, pairs, strict=True) if pair[0] is not None or item.error is not None]
+            pairs = [
+                pair for item, pair in zip(items, pairs, strict=True) if pair[0] is not None or item.error is not None
+            ]
         errors = len([item for item in items if item.error is not None])
         self.errors += errors
         self.covered += len(pairs) - errors
@@ -199,7 +201,9 @@ class PassTally(MetricTally):
 
 def _scorer_miss(scorer: ScorerInfo, result: ScorerResult) -> ItemMiss | None:
     if result.score is not None:
-        return ItemMiss(f"{scorer.id} scored {result.score:.3g}" + (f": {result.reason}" if result.reason else ""), result.score)
+        return ItemMiss(
+            f"{scorer.id} scored {result.score:.3g}" + (f": {result.reason}" if result.reason else ""), result.score
+        )
     skip = result.not_scorable
     return ItemMiss(skip.reason or f"{scorer.id} has no score") if skip and skip.lacks_evidence else None
 

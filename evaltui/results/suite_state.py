@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Literal
 
 from evaltui.results.events import ItemProgress, Progressed
-from evaltui.results.metric_tally import MetricTally
-from evaltui.results.records import NO_CALLS, ItemResult, JudgeCalls, Spending, SuiteEnd, SuitePlan, Verdict
+from evaltui.results.metric_tally import ItemMiss, MetricTally
+from evaltui.results.records import NO_CALLS, ItemResult, JudgeCalls, MetricInfo, Spending, SuiteEnd, SuitePlan, Verdict
 from evaltui.results.tally import Tally
 from evaltui.results.totals import Breakdown
 from evaltui.results.verdict import Coverage, Figure, SuiteVerdict, decide
@@ -25,6 +25,7 @@ class SuiteState:
         self.tallies = {info.id: Tally(info) for info in plan.scorers}
         self._sliced = [tally for tally in self.tallies.values() if tally.info.by is not None]
         self.breakdown = Breakdown(plan, self.items, self.arrivals)
+        self._bounded_metrics = [tally for tally in self.metrics.values() if tally.info.bounds is not None]
         self.spending = Spending()
         self.ending: SuiteEnd | None = None
         self.errors = 0  # items with any error
@@ -43,6 +44,7 @@ class SuiteState:
     def apply(self, event: Progressed) -> None:
         for index, item in zip(event.indexes, event.items, strict=True):
             self.add(index, item)
+        self.breakdown.catch_up()
         if event.active is not None:
             self.active = event.active
         if event.spending is not None:
@@ -69,6 +71,7 @@ class SuiteState:
         self.active = {}
         self.ending = ending
         self.breakdown.computed = ending.metrics
+        self.breakdown.catch_up()
 
     @property
     def metrics(self) -> Mapping[str, MetricTally]:
@@ -125,7 +128,24 @@ class SuiteState:
                 status = "error"
             elif missed and status == "passed":
                 status = "low"
+        for _, miss in self.metric_misses(item) if self._bounded_metrics and status != "error" else ():
+            if miss.value is None:
+                return "error"
+            status = "low"
         return status
+
+    def metric_misses(self, item: ItemResult) -> list[tuple[MetricInfo, ItemMiss]]:
+        """The bounded metrics that an item counts against, or gives no evidence for."""
+        return [(tally.info, miss) for tally in self._bounded_metrics if (miss := tally.miss(item))]
+
+    @property
+    def has_failing_items(self) -> bool:
+        """Whether the status of some item may be other than `passed`, as the totals tell."""
+        self.breakdown.metrics()
+        bounded: list[Tally | MetricTally] = [*self.tallies.values(), *self._bounded_metrics]
+        return bool(self.errors) or any(
+            tally.misses or (tally.missing_evidence and tally.info.bounds) for tally in bounded
+        )
 
     def coverage(self) -> Coverage:
         return Coverage(

@@ -43,7 +43,9 @@ async def read_classes(
         for key, (expected, predicted) in readers.items():
             if run is None:
                 question = next(iter(planned.case.questions), None)
-                unanswered = turn_run(planned, context.item_context.trial, question, Answer("", None), (), visible=False)
+                unanswered = turn_run(
+                    planned, context.item_context.trial, question, Answer("", None), (), visible=False
+                )
                 with suppress(Exception):  # it may need the answer
                     found[key] = await read("expected=", expected, unanswered, unanswered.ground_truth) or None, None
                 continue

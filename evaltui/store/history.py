@@ -85,7 +85,7 @@ class History:
 
     def end_suite(self, suite: SuiteState, *, whole: bool) -> None:
         """Record how a suite ended. Its means join the trend only if it ran `whole`, on all its cases."""
-        means = {key: tally.mean for key, tally in suite.tallies.items() if tally.scored}
+        means = {key: tally.mean for key, tally in suite.tallies.items() if tally.scored} | suite.metric_values()
         self._database.execute(
             "UPDATE results SET spending = ?, ending = ?, means = ? WHERE id = ?",
             _encode(suite.spending),
@@ -151,7 +151,7 @@ class History:
         return state
 
     def trend(self, suite: SuiteState, length: int = 20) -> list[dict[str, float]]:
-        """Return the scorers' means in the whole runs of this suite before this one, oldest first."""
+        """Return the scorers' means and the metrics in the whole runs of this suite before this one, oldest first."""
         return [_decode(means) for _, means in reversed(self._earlier(suite, length))]
 
     def previous(self, suite: SuiteState) -> SuiteState | None:
