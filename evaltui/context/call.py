@@ -41,7 +41,7 @@ class CallStats:
 class ItemContext:
     """What the target call and the scorers of one item share."""
 
-    __slots__ = ("fresh", "judge", "logs", "loop", "mocks", "timeout", "trial")
+    __slots__ = ("fresh", "judge", "logs", "loop", "measures", "mocks", "timeout", "trial")
 
     def __init__(
         self,
@@ -58,6 +58,7 @@ class ItemContext:
         self.judge = judge  # the model that replaces every judge's own
         self.loop = loop  # where async user code runs; None for evaltui's own loop
         self.logs: list[str] = []
+        self.measures: dict[str, tuple[CallContext, dict[str, float]]] = {}  # by scorer, with the call that made them
         self.mocks: Mocks | None = None
 
 

@@ -1,7 +1,7 @@
 """`measure`: a number that a target or a scorer reports about its item."""
 
 import math
-from typing import SupportsFloat
+from typing import Any, SupportsFloat
 
 from evaltui.context.call import current
 from evaltui.context.spans import SpanRecorder, recorder_for
@@ -33,10 +33,8 @@ def measure(name: str, value: SupportsFloat) -> None:
         measures[name] = finite_number(measures.get(name, 0.0) + finite_number(value, name), name)
 
 
-def finite_number(value: object, name: str) -> float:
+def finite_number(value: Any, name: str) -> float:
     """Convert a measure or a custom metric's value, which may be a NumPy number or a bool."""
-    if not (type(value) in (int, float) or isinstance(value, SupportsFloat)) or not math.isfinite(
-        number := float(value)
-    ):  # type: ignore[arg-type]
+    if not hasattr(value, "__float__") or not math.isfinite(number := float(value)):
         raise EvaltuiError(f'"{name}" must be a finite number, not {repr(value)[:60]}.')
     return number

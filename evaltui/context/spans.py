@@ -51,19 +51,21 @@ class OpenSpan:
 class SpanRecorder:
     """Collects the spans of one call of the target. Their times count from `origin`."""
 
-    __slots__ = ("borrowed", "origin", "spans", "stray")
+    __slots__ = ("borrowed", "measures", "origin", "spans", "stray")
     lock = threading.Lock()
 
     def __init__(self, origin: float) -> None:
         self.origin = origin
         self.spans: list[OpenSpan] = []
+        self.measures: dict[str, float] = {}
         self.stray: str | None = None  # a call that may or may not be this item's
         self.borrowed: dict[threading.Thread, tuple[str, SpanRecorder]] = {}  # with what each called, and its starter
         open_recorders.add(self)
 
     def close(self) -> Trace:
         open_recorders.discard(self)
-        return Trace(with_requested_calls([opened.span for opened in self.spans])) if self.spans else EMPTY_TRACE
+        trace = Trace(with_requested_calls([opened.span for opened in self.spans])) if self.spans else EMPTY_TRACE
+        return replace(trace, measures=dict(self.measures)) if self.measures else trace
 
     def check_attribution(self) -> None:
         """Raise rather than score calls that may belong to another item. It may wait for another item to end."""

@@ -20,6 +20,7 @@ class Trace(Struct, frozen=True):
     spans: tuple[Span, ...] = ()
     tool_evidence: ToolEvidence = "none"
     total_tokens: int | None = None  # where no model span tells them
+    measures: dict[str, float] | None = None  # what the target gave to `measure`
     reported_usage: tuple[Usage, ...] = ()  # by the return values of turns whose model calls were not seen
     unseen_calls: str | None = None  # why the target may have made model calls that are not among the spans
     first_token_ms: float | None = None  # of a target that streams, from its start

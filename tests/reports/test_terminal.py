@@ -70,7 +70,9 @@ def test_scorers_show_their_coverage_calls_and_cost():
     use_prices({"openai/x": Price(1000, 1000)})
     text = summary(states.varied_run())
     assert re.search(r"✗ gate +gate +0.67 +3 of 5 +judge 0 +missed on 1, 1 not scorable\n", text)
-    assert re.search(r"mean ≥ 0.70 +0.50 +\[.*\] +2 of 5 +judge 2 live, 0 cached +too close to call, 1 error", text)
+    assert re.search(
+        r"mean ≥ 0.70 +0.50 +\[.*\] +2 of 5 +judge 2 live, 0 cached +too close to call \(.*\), 1 error", text
+    )
     assert "judge 160 tokens in, 40 out · $0.2000 · 1 output reused" in text
     assert "the judge replied: plain" in text
     assert ">    2 | def (" in text
