@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 TYPE_CHECKING = False  # importing `typing` here would delay the start of the worker process
 if TYPE_CHECKING:
     from evaltui import checks, metrics, scorers, testing, utils
+    from evaltui.context.measuring import measure
     from evaltui.core.errors import EvaltuiError, ModelError, SuiteError
     from evaltui.datasets import load_cases
     from evaltui.llm.judge import Judge
@@ -63,6 +64,7 @@ __all__ = [
     "filter_run",
     "known",
     "load_cases",
+    "measure",
     "metrics",
     "no_evidence",
     "not_scorable",
@@ -78,6 +80,7 @@ __all__ = [
 
 _SUBMODULES = ("checks", "metrics", "scorers", "testing", "utils")
 _HOMES = {
+    "context.measuring": ("measure",),
     "core.errors": ("EvaltuiError", "ModelError", "SuiteError"),
     "runner.library": ("EvalResult", "run_evals", "run_evals_sync"),
     "traces.messages": ("Message", "ToolCall", "Trajectory", "TrajectoryStep"),

@@ -20,7 +20,7 @@ PUBLIC = {
         Run ScoreResult Scorer ScorerResult ScorerRunError ScriptedModel Suite SuiteError Threshold ToolCall Trajectory
         TrajectoryStep Turn checks create_scorer filter_run known load_cases no_evidence not_scorable run_evals
         run_evals_sync scorer scorers step testing tool utils
-        create_metric metrics SimulatedUser
+        create_metric measure metrics SimulatedUser
     """,
     "evaltui.metrics": "accuracy agreement f1 mean pass_all pass_at percentile precision recall total",
     "evaltui.checks": """

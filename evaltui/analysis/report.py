@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from evaltui.analysis.calibration import calibrations
 from evaltui.analysis.comparison import RunComparison, exit_code
+from evaltui.analysis.hot_spots import hot_spots
 from evaltui.analysis.statistics import estimate
 from evaltui.results.metric_tally import ClassTally
 from evaltui.results.records import (
@@ -69,6 +70,7 @@ def suite_report(suite: SuiteState) -> SuiteReport:
         ending=_ending_of(suite),
         items=suite.finished_items(),
         metrics=suite.metric_values(),
+        hot_spots=hot_spots(suite),
         calibration=calibrations(suite),
         confusion={
             key: [ConfusionCell(*pair, count) for pair, count in sorted(tally.confusion.items(), key=repr)]

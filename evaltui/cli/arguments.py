@@ -56,6 +56,11 @@ def _add_verdict_flags(parser: argparse.ArgumentParser) -> None:
         _takes_files(group.add_argument(flag, metavar="FILE", help=f"write {what} report"))
     _takes_files(group.add_argument("--baseline", metavar="FILE", help="compare with the JSON report of a whole run"))
     _add_regression_flag(group)
+    _add_by_flag(group)
+
+
+def _add_by_flag(group: argparse._ActionsContainer) -> None:
+    group.add_argument("--by", action="append", metavar="FIELD", help="split the results by a metadata field")
 
 
 def _add_regression_flag(group: argparse._ActionsContainer) -> None:
@@ -115,6 +120,7 @@ def add_commands(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
     show.add_argument("--headless", action="store_true", help="print the summary instead of opening the dashboard")
     show.add_argument("-k", dest="item", metavar="TEXT", help="print the whole trace of items whose id has TEXT")
     _takes_files(show.add_argument("--baseline", metavar="RUN|FILE", help="compare with this"))
+    _add_by_flag(show)
     compare = command("compare", "Compare two runs, reports or suites, item by item.")
     for name in ("before", "after"):
         _takes_files(compare.add_argument(name, help="a run's number, `last` or a report, with :SUITE for one suite"))

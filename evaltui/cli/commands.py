@@ -111,6 +111,7 @@ def _open_run_or_suite(reference: str) -> tuple[RunState, RunState | SuiteState]
 def _show(flags: argparse.Namespace) -> int:
     state, settings = _open_run(flags.run), load_settings({})
     baseline = _open_run(flags.baseline) if flags.baseline else None
+    state.slice_by(flags.by or ())
     if flags.item is not None:
         found = [(suite, item) for suite in state.suites for item in suite.finished_items() if flags.item in item.id]
         if not found:

@@ -64,4 +64,5 @@ class RunPublisher:
     def _publish(self, state: RunState, comparison: RunComparison | None) -> list[str]:
         if self._settings.fail_on_regression and state.info.selection.shard:
             state.info = replace(state.info, fail_on_regression=True)
+        state.slice_by(self._settings.by)
         return publish(state, self._settings, comparison)

@@ -450,9 +450,9 @@ class SliceResult(Record, frozen=True):
 
 
 class HotSpot(Record, frozen=True):
-    """A group of items that fail more often than chance explains. `field` is a metadata field, "tool" or "error"."""
+    """A group of items that fail more often than chance explains."""
 
-    field: str
+    field: str  # of the metadata, or else "tool", "tool_error" or "error"
     value: str
     items: int
     failing: int

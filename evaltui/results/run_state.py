@@ -1,8 +1,11 @@
 """All the suites of a run, with the run's verdict and exit code."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 
+from msgspec.structs import replace
+
+from evaltui.core.text import did_you_mean
 from evaltui.results.records import NO_CALLS, JudgeCalls, RunInfo, Verdict
 from evaltui.results.suite_state import SuiteState
 from evaltui.results.verdict import Reason
@@ -32,6 +35,18 @@ class RunState:
         if message not in self.warnings:
             self.warnings.append(message)
             self.version += 1
+
+    def slice_by(self, fields: Sequence[str]) -> None:
+        """Split each suite by those of `--by`'s fields that it has, and warn of a field that none has."""
+        known: set[str] = set()
+        for suite in self.suites if fields else ():
+            own = {name for item in suite.items if item for name in item.metadata or ()}.union(suite.plan.slices)
+            slices = dict.fromkeys([*suite.plan.slices, *filter(own.__contains__, fields)])
+            suite.plan = replace(suite.plan, slices=tuple(slices))
+            known |= own
+        for field in fields:
+            if field not in known and any(suite.arrivals for suite in self.suites):
+                self.warn(f'--by: no case has the metadata field "{field}".{did_you_mean(field, sorted(known))}')
 
     @property
     def running(self) -> bool:

@@ -20,6 +20,7 @@ from evaltui.results.failures import describe
 from evaltui.results.records import ErrorDetail, ErrorKind, ItemResult, ScorerInfo, ScorerResult, Usage, total_usage
 from evaltui.runner.answers import Answer, readable_turns, recorded_answer, spans_of_turns, turn_runs, whole_run
 from evaltui.runner.item_record import answer_fields, case_record, reported_usages, span_fields, use_fields
+from evaltui.runner.metric_code import Classes, read_classes, summed_measures
 from evaltui.runner.produce import SIMULATED_USER, Dialogue, Running, SimulatorFailed
 from evaltui.scoring.model_use import model_use
 from evaltui.scoring.pipeline import ScorerCall
@@ -34,6 +35,8 @@ from evaltui.traces.trace import Trace
 MAX_LOG_CHARACTERS = 100_000
 _ERROR_KINDS: dict[str, ErrorKind] = {
     SIMULATED_USER: "simulator",
+    "expected=": "scorer",
+    "predicted=": "scorer",
     "fixture set-up": "fixture",
     "fixture tear-down": "fixture",
 }
@@ -56,8 +59,10 @@ class Item:
 
     __slots__ = (
         "_abandoned",
+        "_classes",
         "_described",
         "_dialogue",
+        "_failed_after_ms",
         "_failure",
         "_fixture",
         "_outputs",
@@ -97,6 +102,8 @@ class Item:
         self._fixture: OpenFixture | None = None
         self._dialogue: Dialogue | None = None
         self._described: ItemResult | None = None
+        self._classes: Classes | None = None
+        self._failed_after_ms = 0.0
         self._results_if_unseen: dict[str, ScorerResult] | None = None
 
     @property
@@ -111,6 +118,8 @@ class Item:
             if self.run is None and self._failure is None and not await self._produce(tools_visible):
                 return False
             if not await self._score(tools_visible):
+                return False
+            if self._runnable.class_readers and self._classes is None and not await self._read_classes():
                 return False
         if self._fixture is not None and self._fixture.needs_tear_down:
             if not self._abandoned and not await self._score_as_if_tools_were_seen():
@@ -195,6 +204,16 @@ class Item:
             self._settle(info, result)
         return True
 
+    async def _read_classes(self) -> bool:
+        context = CallContext(self.item_context, "scorer", "metrics")
+        self._classes, self.running[context] = {}, None
+        try:
+            await read_classes(self._runnable.class_readers, self.planned, self.run, context, self._classes)
+        except BaseException as error:
+            if context in self.running:
+                self.fail(error, context.step)
+        return self.running.pop(context, False) is not False
+
     async def _score_as_if_tools_were_seen(self) -> bool:
         """Work out both outcomes now, since the fixture will be gone when another item vouches for the tools."""
         if self._results_if_unseen is None and self.awaits_tool_evidence():
@@ -211,6 +230,13 @@ class Item:
         suite, kind = self._runnable.suite, _ERROR_KINDS.get(step, "target")
         function = suite.fixture if kind == "fixture" else suite.target if kind == "target" else None
         where = where or (location_of(function) if function else self.planned.case.where) or suite.where
+        if (
+            self._failure is None
+            and step == "target"
+            and self._dialogue
+            and (started := self._dialogue.context.started)
+        ):
+            self._failed_after_ms = milliseconds(monotonic() - started)  # so that a slow failure counts as slow
         self._failure = self._failure or describe(
             error, "timeout" if isinstance(error, TimedOut) else kind, step, where
         )
@@ -279,6 +305,10 @@ class Item:
     def record(self) -> ItemResult:
         described = self._described or self._describe(None, [])
         results = dict(self._results_if_unseen or self.results)
+        if self._classes or self.item_context.measures:
+            by_scorers = [measures for _, measures in list(self.item_context.measures.values())]
+            measures = summed_measures([described.measures, *by_scorers])
+            described = replace(described, measures=measures, classes=dict(self._classes or {}))
         if self._failure is None and not self.item_context.logs:
             return replace(described, results=results)
         error, detail = self._failure or (None, None)
@@ -295,6 +325,9 @@ class Item:
             fields.update(waited_ms=milliseconds(context.stats.waited), usage=total_usage(context.stats.usage))
         elif run is not None and type(run.output) is not str:
             fields["usage"] = total_usage(self.reported_usage(turns))
+        for answer in self.answers:
+            if answer.trace.measures:
+                fields["measures"] = summed_measures([fields.get("measures", {}), answer.trace.measures])
         if self.item_context.logs:
             fields["logs"] = self._logs()
         return case_record(self.planned, self.item_context.trial, reused=self.reused, **fields)
@@ -312,11 +345,18 @@ class Item:
             )
             return {"messages": tuple(map(to_data, messages))}
         spans = [turn.spans for turn in self._turns]
+        measures = dict(recorder.measures) if len(self.answers) < dialogue.turns_begun else {}
         if len(spans) < dialogue.turns_begun:
             spans.append(recorder.close().spans)
         messages = self._turns[-1].messages if self._turns else ()
         trace = Trace(spans_of_turns(spans))
-        return {"messages": tuple(map(to_data, messages)), **span_fields(trace.spans), **use_fields(model_use(trace))}
+        return {
+            "messages": tuple(map(to_data, messages)),
+            "measures": measures,
+            "duration_ms": self._failed_after_ms,
+            **span_fields(trace.spans),
+            **use_fields(model_use(trace)),
+        }
 
     def reported_usage(self, turns: list[Run] | None = None) -> list[Usage]:
         """The tokens that the target's own client reported, in this run."""

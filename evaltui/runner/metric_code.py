@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from evaltui.context.awaiting import call, invoke
 from evaltui.context.call import CallContext, ItemContext, current
@@ -15,6 +15,9 @@ from evaltui.runner.answers import Answer, turn_run
 from evaltui.scoring.metric import ClassReaders, Metric
 from evaltui.scoring.run import Run, private_run
 from evaltui.suites.planning import PlannedCase, RunnableSuite
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
 
 Classes = dict[str, tuple[str | None, str | None]]
 
@@ -70,11 +73,12 @@ class CustomMetrics:
             self._items.update(zip(event.indexes, event.items, strict=True))
         self._emit(event)
 
-    def compute(self, item_context: ItemContext) -> dict[str, ComputedMetric]:
+    def compute(self, loop: "AbstractEventLoop | None") -> dict[str, ComputedMetric]:
         """Compute each metric for the suite and its slices, if every item has finished."""
         if not self._items or len(self._items) < len(self._plan.case_ids) * self._plan.repeat:
             return {}
         items = [self._items[index] for index in range(len(self._items))]
+        item_context = ItemContext(timeout=self._plan.timeout, loop=loop)
         groups = {field: split(items, field) for field in self._plan.slices}
         computed = {}
         for metric in self._metrics:

@@ -22,6 +22,7 @@ from evaltui.llm.limiter import CallLimiter, active_limiter
 from evaltui.results.events import Progressed
 from evaltui.results.records import SuiteEnd
 from evaltui.runner.item import Item, Outputs
+from evaltui.runner.metric_code import CustomMetrics
 from evaltui.runner.progress import ProgressSender
 from evaltui.runner.watchdog import Watchdog
 from evaltui.suites.planning import RunnableSuite
@@ -72,7 +73,8 @@ class Runner:
             shared_loop()  # now, since user code that runs beside an import can find asyncio half loaded
         self._variables = copy_context()
         self._variables.run(active_limiter.set, limiter)
-        self._progress = ProgressSender(emit, limiter)
+        self._custom_metrics = CustomMetrics(runnable, emit)
+        self._progress = ProgressSender(self._custom_metrics.emit, limiter)
         self._watchdog = Watchdog(loop)
         self._lock = threading.Lock()
         self._labelled, self._item_count = labelled, len(runnable.cases) * runnable.plan.repeat
@@ -126,7 +128,8 @@ class Runner:
         self._progress.send([], last=True)
         duration = milliseconds(monotonic() - self._started) if self._started else 0.0
         labelled = self._labelled.results() if self._labelled else ()
-        return SuiteEnd(duration, cut_short=self._stopped or self._limiter.stopped, labelled=labelled)
+        metrics = self._custom_metrics.compute(self._loop)
+        return SuiteEnd(duration, metrics=metrics, cut_short=self._stopped or self._limiter.stopped, labelled=labelled)
 
     def _use_free_slot(self) -> None:
         """Start one more thread or chain of tasks if it would find an item. Each then starts the next."""

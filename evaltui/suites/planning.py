@@ -12,9 +12,11 @@ from msgspec.structs import replace
 
 from evaltui.context.awaiting import is_async
 from evaltui.core.errors import SuiteError
+from evaltui.core.lazy import lazy
 from evaltui.core.settings import Settings
 from evaltui.core.values import to_text
 from evaltui.results.records import SuitePlan
+from evaltui.scoring.metric import ClassReaders
 from evaltui.suites.assertions import BoundScorer, ScorerBinder
 from evaltui.suites.case import CASE_FIELDS, Case
 from evaltui.suites.identity import case_ids, digest
@@ -48,6 +50,11 @@ class RunnableSuite:
     concurrency: int
     judge: str | None
     metrics: Sequence[BoundMetric] = field(default=(), kw_only=True)
+
+    @lazy
+    def class_readers(self) -> dict[str, ClassReaders]:
+        """The metrics' `expected=` and `predicted=`, by their key in an item's `classes`."""
+        return {info.classes: metric.readers for info, metric in self.metrics if info.classes and metric.readers}
 
     @cached_property
     def fixture_wants_case(self) -> bool:
