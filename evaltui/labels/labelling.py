@@ -45,7 +45,7 @@ class Labelling:
         self._by_hand = item
         self.current = item or self._draw()
 
-    def answer(self, acceptable: bool | None, note: str | None = None) -> None:
+    def answer(self, acceptable: bool | None, note: str | None = None, *, go_on: bool = True) -> None:
         """Save the label of the current output, or skip it with None, and go on."""
         if (item := self.current) is None:
             return
@@ -53,7 +53,8 @@ class Labelling:
         self.answered.append(Answered(item, label, [] if label is None else [self._save(item, label)]))
         self.current = None
         reload_labels(self.suite)
-        self.current = self._taken_back.pop() if self._taken_back else self._draw()
+        if go_on:
+            self.current = self._taken_back.pop() if self._taken_back else self._draw()
 
     def annotate_last(self, note: str) -> None:
         item, label, rows = self.answered[-1]

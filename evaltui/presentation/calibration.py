@@ -7,7 +7,7 @@ from evaltui.analysis.labelled_outputs import is_conflict
 from evaltui.analysis.statistics import Interval
 from evaltui.core.text import plural
 from evaltui.presentation.styled import Style
-from evaltui.results.records import Agreement, Calibration, LabelledOutput, ScorerInfo
+from evaltui.results.records import Agreement, Calibration, Label, LabelledOutput, ScorerInfo
 from evaltui.results.suite_state import SuiteState
 
 Cell = tuple[str, Style]
@@ -139,10 +139,6 @@ def reason_text(output: LabelledOutput) -> str:
     return result.error or result.reason or (result.not_scorable and result.not_scorable.reason) or "(no reason)"
 
 
-def people_text(output: LabelledOutput) -> str:
-    said = (
-        f"{'good' if label.acceptable else 'bad'}{f', {label.by}' if label.by else ''}"
-        + (f": {label.note}" if label.note else "")
-        for label in output.labels
-    )
-    return "; ".join(said)
+def label_text(label: Label) -> str:
+    by, note = f", says {label.by}" if label.by else "", f": {label.note}" if label.note else ""
+    return f"{'good' if label.acceptable else 'bad'}{by}{note}"
