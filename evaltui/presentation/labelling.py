@@ -10,14 +10,14 @@ from evaltui.results.records import ItemResult, ScorerInfo
 
 MAX_CHARACTERS = 20_000  # of one value; more would make each key slow
 
-_CRITERION = re.compile(r"^<(criterion|criteria)([^>\n]*)>\n?(.*?)\n?</\1\2>", re.DOTALL | re.MULTILINE)
+_CRITERION = re.compile(r"^<(criteri(?:on|a)-\w+)>\n(.*?)\n</\1>", re.DOTALL | re.MULTILINE)
 
 
 def criterion_text(info: ScorerInfo, item: ItemResult | None) -> str:
     """The criterion as a built-in judge was given it for this item, or else the scorer's description."""
     steps = item.results[info.id].steps if item and info.id in item.results else ()
     if found := next((found for step in steps if (found := _CRITERION.search(step.prompt or ""))), None):
-        return found[3]
+        return found[2]
     return info.description or next((step.instructions for step in steps if step.instructions), info.id)
 
 

@@ -57,7 +57,11 @@ def _print_pairs(out: Printer, where: str, noun: str, pairs: Sequence[Pair]) -> 
         out.line((f"{plural(len(pairs), noun)} {where}", "bold"), indent=2)
     for pair in pairs[:_MAX_LISTED]:
         output = pair.output
-        rows = {"input": output.input, "output": output.output, "people": "; ".join(map(words.label_text, output.labels))}
+        rows = {
+            "input": output.input,
+            "output": output.output,
+            "people": "; ".join(map(words.label_text, output.labels)),
+        }
         if noun == "conflict":
             out.wrapped((one_line(output.case), "bold"), indent=2)
         else:

@@ -34,7 +34,7 @@ class Dashboard(BaseDashboard):
         return MainScreen(self.view)
 
     def redraw(self) -> None:
-        if screens := [screen for screen in self.screen_stack if isinstance(screen, PanelScreen)]:
+        if screens := [screen for screen in self.screen_stack if hasattr(screen, "sync")]:
             screens[-1].sync()
 
     async def on_event(self, event: events.Event) -> None:

@@ -61,6 +61,26 @@ USE = (
     Key("y", "copy", "copy", "Copy the value under the cursor"),
     Key("w", "append_case", "write case", "Append the item as a case to a JSONL file"),
 )
+LABEL = (
+    Key("m", "label", "label", "Label outputs for the selected scorer, drawn at random"),
+    Key("M", "label_item", "label item", "Label the selected item, with a note"),
+    Key("1", "label_in_place(True)", "good", "Label the selected item good"),
+    Key("0", "label_in_place(False)", "bad", "Label the selected item bad"),
+    Key("K", "calibration", "calibration", "Calibration: how far the scorer agrees with the labels"),
+)
+LABELLING = (
+    Key("g,1", "answer(True)", "good", "The output is good"),
+    Key("b,0", "answer(False)", "bad", "The output is bad"),
+    Key("s", "answer(None)", "skip", "Skip the output"),
+    Key("u", "undo", "undo", "Take the last answer back"),
+    Key("n", "note(False)", "note", "Write a note, to go with the answer"),
+    Key("N", "note(True)", "note on the last", "Write a note on the last answer"),
+)
+CALIBRATION = (
+    Key("e", "edit_rubric", "edit rubric", "Edit the scorer"),
+    Key("m", "label_more", "label", "Label more outputs"),
+    Key("l", "next_scorer", "next scorer", "Show the next scorer"),
+)
 MOVE = (
     Key("down,j", "step(1)", "down", "Down"),
     Key("up,k", "step(-1)", "up", "Up"),
@@ -97,6 +117,9 @@ GROUPS = {
     "Compare": COMPARE,
     "In the history": HISTORY,
     "Use": USE,
+    "Label": LABEL,
+    "While labelling": LABELLING,
+    "In the calibration": CALIBRATION,
     "General": GENERAL,
     "Move": MOVE + PANELS,
 }

@@ -117,7 +117,9 @@ class CalibrationScreen(LabelsScreen):
         ]
         self._outputs.set_options(self.text([row]) for row in rows)
         kept = selected is not None and selected.output.key in by_key
-        self._outputs.highlighted = (list(by_key).index(selected.output.key) if kept and selected else 0) if rows else None
+        self._outputs.highlighted = (
+            (list(by_key).index(selected.output.key) if kept and selected else 0) if rows else None
+        )
         self._show_selected()
 
     @property
@@ -155,7 +157,7 @@ class CalibrationScreen(LabelsScreen):
         if (info := scorer_to_label(self._view)) is not None and info.file is not None:
             edit(self.app, info.file, info.line)
 
-    async def action_label(self) -> None:
+    async def action_label_more(self) -> None:
         if labelling := begin_labelling(self.app, self._view):
             await self.app.push_screen(LabellingScreen(labelling))
 

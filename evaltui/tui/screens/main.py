@@ -10,6 +10,7 @@ from textual.geometry import Region
 
 from evaltui.presentation.trace import failing_place, scorer_key
 from evaltui.presentation.tree import FileLine, place_of
+from evaltui.results.records import ItemResult
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
 from evaltui.tui import keys
@@ -30,8 +31,8 @@ if TYPE_CHECKING:
 
 
 class MainScreen(RunScreen):
-    BINDINGS: ClassVar[list[BindingType]] = keys.bindings(keys.FIND + keys.COMPARE)
-    COMMANDS_OFFERED = keys.RUN + keys.FIND + keys.COMPARE + keys.USE + keys.PANELS
+    BINDINGS: ClassVar[list[BindingType]] = keys.bindings(keys.FIND + keys.COMPARE + keys.LABEL)
+    COMMANDS_OFFERED = keys.RUN + keys.FIND + keys.COMPARE + keys.USE + keys.LABEL + keys.PANELS
     LAST_HINTS = tuple(hints_for("help", "quit"))
 
     def __init__(self, view: View) -> None:
@@ -83,11 +84,13 @@ class MainScreen(RunScreen):
         if self.panel is self.trace:
             return hints_for("enter", "back", "unfold_all", "copy", "edit", "open_text", "zoom", enter="fold")
         if self.panel is self.items:
-            others = ["diff", "failure(1)", "filter", "cycle_state", "sort", "edit", "history", "panel(1)"]
+            others = ["diff", "failure(1)", "filter", "cycle_state", "sort", "edit", "history", "label", "panel(1)"]
             pause = "resume" if watch and watch.paused else "pause"
             return hints_for(*back, "enter", *running, *others, enter="trace", pause=pause)
         enter = "worst items" if self.panel is self.scorers else "items"
-        return hints_for("enter", *running, "edit", "diff", "compare", "history", "panel(1)", enter=enter)
+        return hints_for(
+            "enter", *running, "edit", "label", "calibration", "diff", "compare", "history", "panel(1)", enter=enter
+        )
 
     def enter(self, panel: Panel) -> None:
         view = self.view
@@ -203,6 +206,27 @@ class MainScreen(RunScreen):
             self.app.say("There is no other suite to compare with.", "warning")
         else:
             await self.app.push_screen(SuitePicker(self.view, self.compare_with))
+
+    async def action_label(self, item: ItemResult | None = None) -> None:
+        from evaltui.tui.screens.labelling import LabellingScreen, begin_labelling
+
+        if labelling := begin_labelling(self.app, self.view, item):
+            await self.app.push_screen(LabellingScreen(labelling))
+
+    async def action_label_item(self) -> None:
+        if self.view.item is not None:
+            await self.action_label(self.view.item)
+
+    def action_label_in_place(self, acceptable: bool) -> None:
+        from evaltui.tui.screens.labelling import label_in_place
+
+        label_in_place(self.app, self.view, acceptable)
+
+    async def action_calibration(self) -> None:
+        from evaltui.tui.screens.calibration import CalibrationScreen
+
+        if self.view.scorers:
+            await self.app.push_screen(CalibrationScreen(self.view))
 
     async def action_history(self) -> None:
         from evaltui.tui.screens.pickers import HistoryScreen
