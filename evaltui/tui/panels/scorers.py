@@ -77,7 +77,7 @@ class ScorersPanel(ListPanel):
             ),
             TableColumn("change", [_change(tally, changes.get(tally.info.id)) for tally in tallies], drop=2),
             TableColumn("trend", [_trend(suite, tally, trend[-11 if roomy else -6 :]) for tally in tallies], drop=3),
-            TableColumn("spread", [_spread(tally, halved=width < 90) for tally in tallies], drop=4),
+            TableColumn("spread", [_spread(tally, halved=width < 90) for tally in tallies], drop=7),
             TableColumn(
                 "people", [[(agreement_note(suite, tally.info, brief=True), "dim")] for tally in tallies], drop=1
             ),
