@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from evaltui.scoring.threshold import Threshold
     from evaltui.suites.case import Case, Turn
     from evaltui.suites.suite import Suite
+    from evaltui.suites.variants import grid
     from evaltui.targets.agent import Agent
     from evaltui.targets.http import HttpTarget
     from evaltui.targets.recording import step, tool
@@ -62,6 +63,7 @@ __all__ = [
     "create_metric",
     "create_scorer",
     "filter_run",
+    "grid",
     "known",
     "load_cases",
     "measure",
@@ -99,6 +101,7 @@ _HOMES = {
     "suites.case": ("Case", "Turn"),
     "datasets": ("load_cases",),
     "suites.suite": ("Suite",),
+    "suites.variants": ("grid",),
     "targets.agent": ("Agent",),
     "targets.http": ("HttpTarget",),
     "targets.recording": ("step", "tool"),

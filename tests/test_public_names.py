@@ -20,7 +20,7 @@ PUBLIC = {
         Run ScoreResult Scorer ScorerResult ScorerRunError ScriptedModel Suite SuiteError Threshold ToolCall Trajectory
         TrajectoryStep Turn checks create_scorer filter_run known load_cases no_evidence not_scorable run_evals
         run_evals_sync scorer scorers step testing tool utils
-        create_metric measure metrics SimulatedUser
+        grid create_metric measure metrics SimulatedUser
     """,
     "evaltui.metrics": "accuracy agreement f1 mean pass_all pass_at percentile precision recall total",
     "evaltui.checks": """
@@ -32,7 +32,7 @@ PUBLIC = {
         context_relevance exact_match faithfulness field_match hallucination judge keyword_coverage latency
         multi_turn_judge noise_sensitivity numeric_closeness prompt_alignment rubric summarization textual_difference
         tone tool_call_accuracy tool_call_accuracy_llm toxicity trajectory trajectory_accuracy trajectory_accuracy_llm
-        valid_json
+        valid_json preference cost tokens
     """,
     "evaltui.testing": """
         create_agent_test_run create_test_message create_tool_invocation create_trajectory_test_run

@@ -146,7 +146,9 @@ def _row(suite: SuiteState, infos: list[ScorerInfo], scores: dict[str, CaseScore
         latency_ms=_latency(suite, items),
         errors=suite.errors,
         against_control={},
-        preferences={key: tally.preferences for key, tally in suite.tallies.items() if tally.preferences and tally.scored},
+        preferences={
+            key: tally.preferences for key, tally in suite.tallies.items() if tally.preferences and tally.scored
+        },
     )
 
 
@@ -264,7 +266,9 @@ def _is_best(
         for other in others:
             test = compare(scores[info.id][top], scores[info.id][other], info)
             if info is infos[0]:
-                if not (test and test.significant and test.direction == "better" and test.p_value * pairs <= SIGNIFICANCE):
+                if not (
+                    test and test.significant and test.direction == "better" and test.p_value * pairs <= SIGNIFICANCE
+                ):
                     return False
             elif test and test.significant and test.direction == "worse":
                 return False

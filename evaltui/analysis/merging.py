@@ -12,7 +12,6 @@ from evaltui.results.records import (
     NO_CALLS,
     TOOLS_UNSEEN,
     ScorerInfo,
-    Selection,
     Spending,
     SuiteEnd,
     SuitePlan,
@@ -28,12 +27,14 @@ _RERUN = "Run every shard from one commit, with the same flags."
 _RUN_TRAITS: dict[str, Callable[[RunState], object]] = {
     "the commit": lambda state: state.info.commit,
     "the -k filter": lambda state: state.info.selection.filter,
+    "--variant": lambda state: sorted(state.info.selection.variants),
     "the number of shards": lambda state: _shard_of(state)[1],
 }
 _PLAN_TRAITS: dict[str, Callable[[SuitePlan], object]] = {
     "the scorers": lambda plan: ", ".join(info.id for info in plan.scorers),
     "the metrics": lambda plan: [replace(info, file=None, line=None) for info in plan.metrics],
     "the labels": lambda plan: plan.labels_fingerprint or "none",
+    "the control and the variant to ship": lambda plan: plan.variant,
     "repeat": lambda plan: plan.repeat,
     "max_errors": lambda plan: plan.max_errors,
     "the number of cases": lambda plan: plan.total_cases,
@@ -51,7 +52,7 @@ def merge(states: list[Shard]) -> RunState:
             infos[0],
             id=None,
             started_at=min(info.started_at for info in infos),
-            selection=Selection(filter=infos[0].selection.filter),
+            selection=replace(infos[0].selection, shard=None),
             strict=any(info.strict for info in infos),
             fail_on_regression=any(info.fail_on_regression for info in infos),
             interrupted=any(info.interrupted for info in infos),

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from evaltui.analysis.calibration import calibrations
 from evaltui.analysis.comparison import RunComparison, exit_code
 from evaltui.analysis.hot_spots import hot_spots
+from evaltui.analysis.leaderboard import leaderboards
 from evaltui.analysis.statistics import estimate
 from evaltui.results.metric_tally import ClassTally
 from evaltui.results.records import (
@@ -36,6 +37,7 @@ def run_report(state: RunState, comparison: RunComparison | None = None) -> RunR
         exit_code=int(exit_code(state, comparison)),
         run=state.info,
         suites=[suite_report(suite) for suite in state.suites],
+        leaderboards=leaderboards(state.suites),
     )
 
 
@@ -69,6 +71,8 @@ def suite_report(suite: SuiteState) -> SuiteReport:
         plan=suite.plan,
         ending=_ending_of(suite),
         items=suite.finished_items(),
+        group=suite.plan.variant.group if suite.plan.variant else None,
+        variant=suite.plan.variant.name if suite.plan.variant else None,
         metrics=suite.metric_values(),
         hot_spots=hot_spots(suite),
         calibration=calibrations(suite),

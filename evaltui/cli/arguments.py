@@ -87,6 +87,7 @@ def run_parser(*, paths: bool = True) -> argparse.ArgumentParser:
     add("--watch", action="store_true", help="with --headless: keep going, and rerun on each save")
     add = parser.add_argument_group("what runs").add_argument
     add("-k", dest="filter", metavar="TEXT", help="only cases whose suite name, id or input has TEXT")
+    add("--variant", dest="variants", action="append", metavar="NAME", help="only this variant; may be repeated")
     add("--shard", type=_shard, metavar="I/N", help="only part I of N; join the reports with `merge`")
     add("--repeat", type=_whole_number(1), metavar="N", help="independent trials of each case")
     add("--concurrency", type=_whole_number(1), metavar="N", help="items and requests in flight")

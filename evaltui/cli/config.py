@@ -14,7 +14,7 @@ from evaltui.core.text import did_you_mean
 _FILE = "pyproject.toml"
 _SECTION = f"[tool.evaltui] in {_FILE}"
 # Left in a file, one of these would make every later run partial or stale, unnoticed.
-_FLAGS_ONLY = frozenset({"filter", "shard", "resume", "rescore", "dry_run", "labels_only"})
+_FLAGS_ONLY = frozenset({"filter", "variants", "shard", "resume", "rescore", "dry_run", "labels_only"})
 _RANGES = {
     "concurrency": (1, MAX_CONCURRENCY),
     "jobs": (1, 256),

@@ -73,6 +73,7 @@ def _on_signals(stop: Callable[[], None]) -> None:
 def _once(settings: Settings, environment: dict[str, str], first_worker: Connection, publisher: RunPublisher) -> int:
     files = suite_files(settings.paths)
     session = Session(settings, environment, first_worker)
+    session.controls.baseline = publisher.baseline
     session.listeners.append(ProgressDisplay(session.state))
     _on_signals(lambda: session.post(session.interrupt))
     try:
@@ -91,6 +92,7 @@ def _watch(settings: Settings, environment: dict[str, str], first_worker: Connec
     from evaltui.watch.watch import Watch
 
     watch = Watch(settings, environment, first_worker)
+    watch.session.controls.baseline = publisher.baseline
 
     def summarise(ran: list[SuiteState]) -> None:
         publisher.conclude(watch.state, only=[suite.name for suite in ran])
@@ -109,6 +111,7 @@ def _dashboard(
     from evaltui.watch.watch import Watch
 
     watch = Watch(settings, environment, first_worker)
+    watch.session.controls.baseline = publisher.baseline
 
     def write_reports(ran: list[SuiteState]) -> None:
         for problem in publisher.publish(watch.state):

@@ -50,3 +50,4 @@ class Settings(Struct, frozen=True, kw_only=True):
     keep_runs: int = 100
     prices: dict[str, Price] = {}
     providers: dict[str, ProviderLimits] = {}
+    variants: tuple[str, ...] = ()

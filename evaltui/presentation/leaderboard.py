@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from evaltui.presentation.findings import errors_of
 from evaltui.analysis.leaderboard import scorers_of, variant_of
 from evaltui.core.text import one_line, plural
 from evaltui.presentation import formatting
+from evaltui.presentation.findings import errors_of
 from evaltui.presentation.styled import Style
 from evaltui.results.records import AgainstControl, Leaderboard, LeaderboardRow, PreferenceCounts, ScorerInfo
 from evaltui.results.suite_state import SuiteState
@@ -104,11 +104,15 @@ def conclusions(board: Leaderboard, members: Sequence[SuiteState]) -> list[Cell]
     if len(board.rows) == 1:
         return [("No other variant ran, so nothing was compared.", "note")]
     if not scorers_of(members):
-        return [("Metrics are not tested against noise. Add a scorer, such as scorers.exact_match(), for that.", "note")]
+        return [
+            ("Metrics are not tested against noise. Add a scorer, such as scorers.exact_match(), for that.", "note")
+        ]
     found = list(_findings(board, control))
     if board.best is not None and len(board.rows) > 2:
         main = one_line(scorers_of(members)[0].id, _NAME_WIDTH)
-        found.insert(0, (f"{one_line(board.best, _NAME_WIDTH)} beats every other variant on {main}, beyond noise.", "good"))
+        found.insert(
+            0, (f"{one_line(board.best, _NAME_WIDTH)} beats every other variant on {main}, beyond noise.", "good")
+        )
     if any(suite.errors or any(tally.missing_evidence for tally in suite.tallies.values()) for suite in members):
         found.append(("An item with an error or no evidence counts as the worst score here.", "dim"))
     return found
@@ -123,7 +127,9 @@ def _findings(board: Leaderboard, control: str) -> Iterator[Cell]:
             better, worse = (tuple(key for key in clear if clear[key] == side) for side in ("better", "worse"))
             alike.setdefault((better, worse, _drawback(row) if better else ""), []).append(row.variant)
     undecided = alike.pop(((), (), ""), [])
-    for (better, worse, drawback), names in sorted(alike.items(), key=lambda entry: (not entry[0][0], bool(entry[0][1]))):
+    for (better, worse, drawback), names in sorted(
+        alike.items(), key=lambda entry: (not entry[0][0], bool(entry[0][1]))
+    ):
         subject = f"{_names(names)} {'is' if len(names) == 1 else 'are'}"
         text = f"{subject} {'better' if better else 'worse'} than {control} on {_scorers(better or worse)}"
         if better and worse:
@@ -142,7 +148,9 @@ def _findings(board: Leaderboard, control: str) -> Iterator[Cell]:
 def _drawback(row: LeaderboardRow) -> str:
     if row.verdict == "failed":
         return ", but missed a gate"
-    return ", but did not run completely" if not row.complete else ", but missed a threshold" * (row.verdict == "scored")
+    return (
+        ", but did not run completely" if not row.complete else ", but missed a threshold" * (row.verdict == "scored")
+    )
 
 
 def _names(names: list[str]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from contextlib import chdir
 
 from msgspec.structs import replace
@@ -30,9 +31,11 @@ class SuiteRuns:
             settings = load_settings({"strict": True} if strict else {})
             # pytest writes its own reports, and its selection of tests must not pass for a whole run.
             self.settings = _share_limits(replace(settings, json=None, junit=None, markdown=None), *share)
-            self._baseline = RunPublisher(self.settings).baseline if settings.fail_on_regression else None
+            is_used = settings.fail_on_regression or os.path.isfile(settings.baseline or "")
+            self._baseline = RunPublisher(self.settings).baseline if is_used else None
         self._session: _OneRun | None = None
         self._names: dict[str, list[str]] = {}
+        self._asked: set[tuple[str, str]] = set()
         self._warned: set[str] = set()
 
     def suites_in(self, path: str) -> list[str] | SuiteState:
@@ -46,6 +49,11 @@ class SuiteRuns:
         return self._names[path]
 
     def run(self, path: str, name: str) -> SuiteState | None:
+        """Run a suite, unless it is a control that has just run for the test of another variant."""
+        is_first_time = (path, name) not in self._asked
+        self._asked.add((path, name))
+        if is_first_time and self._session and (ran := self._session.registry.states(path, name)) and ran[0].started:
+            return ran[0]
         return next(iter(self._serve(first_request(path, self.settings, name)).registry.states(path, name)), None)
 
     def failure(self, suite: SuiteState) -> str | None:
@@ -53,7 +61,7 @@ class SuiteRuns:
         state = RunState(RunInfo(strict=self.settings.strict), [suite])
         if state.exit_code():
             return suite_failure_text(suite)
-        if self._baseline is None:
+        if self._baseline is None or not (self.settings.fail_on_regression and suite.counts):
             return None
         if not any(self._baseline.suite(name) for names in self._names.values() for name in names):
             return f"The baseline {self.settings.baseline} has none of this run's suites."
@@ -76,6 +84,7 @@ class SuiteRuns:
         with chdir(self._root):  # another test may have left it
             if self._session is None:  # only now, so that workers get the variables that conftest.py sets
                 self._session = _OneRun(self.settings, worker_environment())
+                self._session.controls.baseline = self._baseline
             self._session.serve_one(request)
         return self._session
 

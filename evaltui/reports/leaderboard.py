@@ -16,7 +16,9 @@ def print_leaderboard(out: Printer, members: Sequence[SuiteState]) -> None:
     out.wrapped((board.group, "bold"), "  ", (formatting.joined([members[0].plan.path, *facts(members)]), "dim"))
     if triggers := dict.fromkeys(note for suite in members for note in (suite.trigger, suite.target_note) if note):
         out.wrapped((formatting.listing(list(triggers), 3, " · ", 200), "note"), indent=2)
-    names = [one_line(variant_of(suite).name, 40) + (f" ({role})" if (role := role_text(suite)) else "") for suite in suites]
+    names = [
+        one_line(variant_of(suite).name, 40) + (f" ({role})" if (role := role_text(suite)) else "") for suite in suites
+    ]
     # Columns that a terminal has no room for go in a further table, so that no row wraps.
     room = (out.width or 10_000) - 2 - max(map(width_of, ["variant", *names]))
     while shown:
@@ -34,4 +36,6 @@ def print_leaderboard(out: Printer, members: Sequence[SuiteState]) -> None:
     if any(test.significant for row in board.rows for test in row.against_control.values()):
         out.wrapped((LEGEND, "dim"), indent=2)
     for suite, why in troubles(suites):
-        out.wrapped((one_line(suite.name), formatting.suite_outcome(suite)[1] if suite.counts else "dim"), f": {why}", indent=2)
+        out.wrapped(
+            (one_line(suite.name), formatting.suite_outcome(suite)[1] if suite.counts else "dim"), f": {why}", indent=2
+        )

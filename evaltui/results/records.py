@@ -257,6 +257,7 @@ class ScorerInfo(Record, frozen=True):
     line: int | None = None
     former_ids: tuple[str, ...] = ()  # under which an older baseline may hold it
     by: str | None = None  # the metadata field in each of whose slices a threshold must hold
+    pairwise: bool = False  # it scores 1, 0.5 or 0 for a win, a tie or a loss against the control
 
     def is_full_marks(self, score: float) -> bool:
         return score >= self.scale - TOLERANCE if self.higher_is_better else score <= TOLERANCE
@@ -309,6 +310,29 @@ def turn_prefix(turn: int) -> str:
     return f"turn {turn + 1}: "
 
 
+class Variant(Record, frozen=True):
+    """A suite's place among the variants of its group."""
+
+    group: str
+    name: str
+    control: str
+    shipped: bool = False
+    counts: bool = True  # towards the run's verdict
+    reads_control: bool = False  # as far as its scorers' code shows
+
+    @property
+    def is_control(self) -> bool:
+        return self.name == self.control
+
+    @property
+    def suite_name(self) -> str:
+        return f"{self.group}[{self.name}]"
+
+    @property
+    def control_suite_name(self) -> str:
+        return f"{self.group}[{self.control}]"
+
+
 class SuitePlan(Record, frozen=True):
     """What a loaded suite is about to run: each case of `case_ids`, `repeat` times."""
 
@@ -328,6 +352,7 @@ class SuitePlan(Record, frozen=True):
     labels_fingerprint: str = ""  # of a shard's whole label files
     metrics: tuple[MetricInfo, ...] = ()
     slices: tuple[str, ...] = ()  # the metadata fields to split by
+    variant: Variant | None = None
 
 
 class Selection(Record, frozen=True):
@@ -335,6 +360,7 @@ class Selection(Record, frozen=True):
 
     filter: str | None = None
     shard: tuple[int, int] | None = None
+    variants: tuple[str, ...] = ()
 
 
 class Spending(Record, frozen=True):
@@ -513,6 +539,53 @@ class SuiteReport(Record, frozen=True):
     slices: dict[str, dict[str, SliceResult]] = {}  # by field, then value
     hot_spots: list[HotSpot] = []  # worst first
     calibration: dict[str, Calibration] = {}  # by scorer, for those with labels
+    group: str | None = None  # the name of the suite that this is a variant of
+    variant: str | None = None
+
+
+class PreferenceCounts(Record, frozen=True):
+    """How a pairwise scorer's comparisons came out. Flips are the ties where the judge picked one position twice."""
+
+    wins: int
+    ties: int
+    losses: int
+    flips: int
+    first_picks: int  # replies that chose the answer shown first
+    second_picks: int
+
+
+class AgainstControl(Record, frozen=True):
+    """One scorer on one variant, less the control, over the cases that both have."""
+
+    difference: float
+    interval: tuple[float, float] | None  # 95%, with no allowance for the number of variants
+    p_value: float  # two-sided, after Holm's allowance for the number of variants
+    significant: bool
+    direction: Literal["better", "worse", "same"]
+    cases: int
+
+
+class LeaderboardRow(Record, frozen=True):
+    """One variant. In `scores` and `gates`, an item with an error or no evidence counts as the worst score."""
+
+    variant: str
+    verdict: Verdict | None
+    complete: bool
+    scores: dict[str, float]
+    gates: dict[str, float]
+    metrics: dict[str, float]
+    cost_per_item: float | None  # of the target, in US dollars
+    latency_ms: dict[str, float | None]  # "p50" and "p95"
+    errors: int
+    against_control: dict[str, AgainstControl]  # by scorer
+    preferences: dict[str, PreferenceCounts]  # by scorer
+
+
+class Leaderboard(Record, frozen=True):
+    group: str
+    control: str
+    rows: list[LeaderboardRow]  # best first
+    best: str | None  # the variant that beats every other beyond noise, if one does
 
 
 class RunInfo(Record, frozen=True):
@@ -537,3 +610,4 @@ class RunReport(Record, frozen=True):
     run: RunInfo
     suites: list[SuiteReport]
     comparison: dict[str, Any] | None = None  # with the baseline, if one was given
+    leaderboards: list[Leaderboard] = []

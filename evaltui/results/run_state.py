@@ -49,6 +49,17 @@ class RunState:
                 self.warn(f'--by: no case has the metadata field "{field}".{did_you_mean(field, sorted(known))}')
 
     @property
+    def counted(self) -> list[SuiteState]:
+        """The suites that decide the verdict."""
+        return [suite for suite in self.suites if suite.counts]
+
+    @property
+    def unknown_variants(self) -> list[str]:
+        """The names given to --variant that no suite of the run has."""
+        known = {suite.plan.variant.name for suite in self.suites if suite.plan.variant}
+        return [name for name in self.info.selection.variants if name not in known]
+
+    @property
     def running(self) -> bool:
         """While this holds, the verdict is provisional."""
         return bool(self.pending) or any(suite.running for suite in self.suites)
@@ -62,18 +73,18 @@ class RunState:
 
     @property
     def complete(self) -> bool:
-        if self.running or self.is_empty or self.info.interrupted:
+        if self.running or self.is_empty or self.info.interrupted or self.unknown_variants:
             return False
-        return all(suite.complete for suite in self.suites)
+        return all(suite.complete for suite in self.counted)
 
     @property
     def verdict(self) -> Verdict | None:
-        verdicts = {suite.verdict for suite in self.suites}
+        verdicts = {suite.verdict for suite in self.counted}
         if "failed" in verdicts:
             return "failed"
         if "scored" in verdicts:
             return "scored"
-        if self.info.interrupted or any(suite.incomplete_reasons() for suite in self.suites):
+        if self.info.interrupted or any(suite.incomplete_reasons() for suite in self.counted):
             return None
         return "passed" if "passed" in verdicts else None
 
@@ -82,10 +93,10 @@ class RunState:
 
     def typed_reasons(self) -> list[Reason]:
         """Each suite's reasons, the failed suites first, with the suite's name if there are several."""
-        decisions = [(suite.name, suite.decision()) for suite in self.suites]
+        decisions = [(suite.name, suite.decision()) for suite in self.counted]
         decisions.sort(key=lambda named: named[1].verdict != "failed")
         return [
-            reason._replace(text=f"{name}: {reason.text}") if len(decisions) > 1 else reason
+            reason._replace(text=f"{name}: {reason.text}") if len(self.suites) > 1 else reason
             for name, decision in decisions
             for reason in decision.reasons
         ]
@@ -96,7 +107,7 @@ class RunState:
     def exit_code(self) -> ExitCode:
         if self.info.interrupted:
             return ExitCode.INTERRUPTED
-        if self.is_empty or not all(suite.loaded for suite in self.suites):
+        if self.is_empty or self.unknown_variants or not all(suite.loaded for suite in self.suites):
             return ExitCode.USAGE
         if self.verdict == "failed" or (self.verdict == "scored" and self.info.strict):
             return ExitCode.FAILED

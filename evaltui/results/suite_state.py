@@ -41,6 +41,11 @@ class SuiteState:
     def name(self) -> str:
         return self.plan.name
 
+    @property
+    def counts(self) -> bool:
+        """Whether it counts towards the run's verdict. A variant does not if another is the one to ship."""
+        return self.plan.variant is None or self.plan.variant.counts
+
     def apply(self, event: Progressed) -> None:
         for index, item in zip(event.indexes, event.items, strict=True):
             self.add(index, item)

@@ -1,6 +1,7 @@
 """One scorer's running totals."""
 
-from evaltui.results.records import ItemResult, ScorerInfo, ScorerResult
+from evaltui.results.preferences import with_result
+from evaltui.results.records import ItemResult, PreferenceCounts, ScorerInfo, ScorerResult
 from evaltui.results.slices import slice_values
 from evaltui.results.verdict import Figure
 
@@ -17,6 +18,7 @@ class Tally:
         "info",
         "misses",
         "missing_evidence",
+        "preferences",
         "scored",
         "skipped",
         "slices",
@@ -34,6 +36,7 @@ class Tally:
         self.used_network = False
         self.histogram = [0] * BUCKETS
         self.slices: dict[str, Tally] = {}  # of a threshold that must hold in each slice of a field
+        self.preferences = PreferenceCounts(0, 0, 0, 0, 0, 0) if info.pairwise else None
         self._total = 0
 
     def add(self, result: ScorerResult) -> None:
@@ -46,6 +49,8 @@ class Tally:
         elif result.not_scorable is not None:
             self.skipped += 1
             self.missing_evidence += result.not_scorable.lacks_evidence
+        if self.preferences is not None:
+            self.preferences = with_result(self.preferences, result)
         if result.error is not None:
             self.errors += 1
         for step in result.steps:

@@ -1,8 +1,8 @@
 """Rebuilds `run.control` from the records of the control variant, or of the baseline."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from evaltui.core.secrets import redact_json
 from evaltui.core.text import one_line
 from evaltui.core.values import private_copy, to_data
+from evaltui.results.control import Control
 from evaltui.results.records import ItemResult, Span
 from evaltui.scoring.evidence import EvidenceMissing
 from evaltui.scoring.run import Run
@@ -18,18 +19,6 @@ from evaltui.traces.messages import Conversation, Message
 from evaltui.traces.reading import read_input
 from evaltui.traces.trace import ToolEvidence, Trace
 from evaltui.traces.view import TraceView
-
-
-class Control(NamedTuple):
-    """The finished items of the suite that another is compared with."""
-
-    items: dict[tuple[str, int], ItemResult]  # by case id and trial
-    is_baseline: bool
-    same_target: bool  # then its tool calls can be seen wherever ours can
-
-    @classmethod
-    def of(cls, items: Iterable[ItemResult], *, is_baseline: bool, same_target: bool) -> "Control":
-        return cls({(item.id, item.trial): item for item in items}, is_baseline, same_target)
 
 
 def offer_control(run: Run, source: Callable[[], Control] | None, planned: PlannedCase, turn: int | None) -> None:

@@ -19,6 +19,7 @@ from evaltui.results.events import ItemProgress
 from evaltui.results.failures import describe
 from evaltui.results.records import ErrorDetail, ErrorKind, ItemResult, ScorerInfo, ScorerResult, Usage, total_usage
 from evaltui.runner.answers import Answer, readable_turns, recorded_answer, spans_of_turns, turn_runs, whole_run
+from evaltui.runner.control import offer_control
 from evaltui.runner.item_record import answer_fields, case_record, reported_usages, span_fields, use_fields
 from evaltui.runner.metric_code import Classes, read_classes, summed_measures
 from evaltui.runner.produce import SIMULATED_USER, Dialogue, Running, SimulatorFailed
@@ -195,6 +196,8 @@ class Item:
             run = self.run if info.turn is None else self._turns[info.turn] if info.turn < len(self._turns) else None
             if run is None or info.id in self.results:
                 continue
+            if self._runnable.control is not None or self._runnable.plan.variant is not None:
+                offer_control(run, self._runnable.control, self.planned, info.turn)
             scoring = ScorerCall(self.item_context, info.id, bound.scorer, bound.judges, run)
             self.running[scoring] = info
             scoring.abandoned = self._abandoned

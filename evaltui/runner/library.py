@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache as remembered
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from evaltui.analysis.calibration import with_agreement
+from evaltui.analysis.leaderboard import leaderboard
 from evaltui.analysis.report import state_from_report, suite_report
 from evaltui.context import thread_pool
 from evaltui.context.awaiting import call
@@ -19,8 +22,9 @@ from evaltui.core import secrets
 from evaltui.core.locations import display_path
 from evaltui.core.settings import Settings
 from evaltui.llm.limiter import CallLimiter
+from evaltui.results.control import Control
 from evaltui.results.events import Progressed, as_received
-from evaltui.results.records import SCHEMA_VERSION, RunInfo, RunReport, ScorerResult, SuiteEnd, SuiteReport
+from evaltui.results.records import SCHEMA_VERSION, Leaderboard, RunInfo, RunReport, ScorerResult, SuiteEnd, SuiteReport
 from evaltui.results.suite_state import SuiteState
 from evaltui.runner.item import Item
 from evaltui.runner.runner import Runner, with_labelled_outputs
@@ -30,6 +34,7 @@ from evaltui.store.judge_cache import JudgeCache
 from evaltui.suites.case import Case
 from evaltui.suites.planning import prepare
 from evaltui.suites.suite import Assertion, Suite
+from evaltui.suites.variants import by_variant
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -55,19 +60,31 @@ class SuiteArguments(TypedDict, total=False):
     unmocked: Literal["allow", "deny"]
     metrics: Sequence[Metric | Threshold]
     slices: Sequence[str]
+    variants: Mapping[str, Mapping[str, Any] | Callable[..., Any]] | None
+    ship: str | None
 
 
 class EvalResult(SuiteReport, frozen=True):
-    """One suite of the JSON report."""
+    """One suite of the JSON report.
+
+    With variants, it is the one that decides the verdict: the one to ship, or else the one that did worst by its
+    bounds, with the control on a tie. `variants` then has each one's result by name.
+    """
+
+    variants: dict[str, EvalResult] = {}  # noqa: RUF012 - msgspec copies it
+    leaderboard: Leaderboard | None = None
 
     def assert_passed(self, strict: bool = False) -> None:
         """Raise `AssertionError` where the command line would exit with an error. `scored` passes unless `strict`."""
         __tracebackhide__ = True
         from evaltui.reports.terminal import suite_failure_text
 
-        state = state_from_report(RunReport(SCHEMA_VERSION, None, self.complete, 0, RunInfo(strict=strict), [self]))
+        # A variant that is asked about by itself counts, even if another is the one to ship.
+        suites: list[SuiteReport] = [*self.variants.values()] or [replace(self, plan=replace(self.plan, variant=None))]
+        state = state_from_report(RunReport(SCHEMA_VERSION, None, self.complete, 0, RunInfo(strict=strict), suites))
         if state.exit_code():
-            raise AssertionError(suite_failure_text(state.suites[0]))
+            failing = [suite for suite in state.counted if suite.reasons()] or state.counted
+            raise AssertionError("\n\n".join(map(suite_failure_text, failing)))
         if self.verdict == "scored":
             import warnings
 
@@ -90,7 +107,7 @@ def run_evals_sync(
     `on_item_complete(case, output, results)`, sync or async, is called for one item at a time, as each finishes.
     With `cache=False`, judgements are neither read from nor saved to `.evaltui/`.
     """
-    return _Evaluation(suite, arguments, on_item_complete, cache, None).run()
+    return _Evaluations(suite, arguments, on_item_complete, cache, None).run()
 
 
 async def run_evals(
@@ -104,17 +121,19 @@ async def run_evals(
     """`run_evals_sync` for async code. Async targets and steps run on the caller's event loop."""
     import asyncio
 
-    evaluation = _Evaluation(suite, arguments, on_item_complete, cache, asyncio.get_running_loop())
+    evaluation = _Evaluations(suite, arguments, on_item_complete, cache, asyncio.get_running_loop())
     result = thread_pool.run(evaluation.run)
     try:
         return await asyncio.shield(result)
     except asyncio.CancelledError:
-        evaluation.runner.stop("cancelled")
+        evaluation.stop("cancelled")
         await asyncio.wait([result])  # for the `finally` blocks of the calls in flight
         raise
 
 
-class _Evaluation:
+class _Evaluations:
+    """Runs a suite, or its variants one after another with the control first. All are checked before any runs."""
+
     def __init__(
         self,
         suite: Suite | None,
@@ -127,15 +146,55 @@ class _Evaluation:
             raise TypeError("Pass either a Suite, or its arguments by keyword: run_evals(data=…, target=…, gates=…).")
         suite = suite or Suite(**arguments)
         path = suite.where.file if suite.where else "suite"
-        secrets.register_environment()
-        runnable = prepare(
-            suite, suite.name or os.path.splitext(os.path.basename(path))[0], display_path(path), Settings()
+        self._parts: list[_Evaluation] = []
+        for name, member in by_variant(suite, suite.name or os.path.splitext(os.path.basename(path))[0]).items():
+            control = self._parts[0].state if self._parts else None
+            self._parts.append(_Evaluation(member, name, path, control, on_item_complete, cache, loop))
+
+    def stop(self, reason: str) -> None:
+        for part in self._parts:
+            part.runner.stop(reason)
+
+    def run(self) -> EvalResult:
+        results = [part.run() for part in self._parts]
+        if results[0].variant is None:
+            return results[0]
+        counted = [result for result, part in zip(results, self._parts, strict=True) if part.state.counts]
+        worst = min(
+            counted,
+            key=lambda result: (
+                result.verdict != "failed",
+                result.complete,
+                result.verdict != "scored",
+                not result.verdict,
+            ),
         )
+        by_name = {result.variant or "": result for result in results}
+        return replace(worst, variants=by_name, leaderboard=leaderboard([part.state for part in self._parts]))
+
+
+class _Evaluation:
+    def __init__(
+        self,
+        suite: Suite,
+        name: str,
+        path: str,
+        control: SuiteState | None,
+        on_item_complete: OnItemComplete | None,
+        cache: bool,
+        loop: AbstractEventLoop | None,
+    ) -> None:
+        secrets.register_environment()
+        runnable = prepare(suite, name, display_path(path), Settings())
+        if control is not None:
+            same_target = control.plan.target == runnable.plan.target
+            fetch = remembered(lambda: Control.of(control.finished_items(), is_baseline=False, same_target=same_target))
+            runnable = dataclasses.replace(runnable, control=fetch)
         runnable, labelled = with_labelled_outputs(runnable, Settings())
         self._warnings: list[str] = []
         self._cache = JudgeCache(os.getcwd(), self._warnings.append) if cache else None
         self._limiter = CallLimiter(cache=self._cache, max_in_flight=runnable.concurrency)
-        self._state = SuiteState(as_received(runnable.plan))
+        self.state = SuiteState(as_received(runnable.plan))
         self._on_item_complete = on_item_complete
         self._one_at_a_time = threading.Lock()
         on_item = self._notify if on_item_complete else None
@@ -143,7 +202,7 @@ class _Evaluation:
 
     def run(self) -> EvalResult:
         try:
-            self._state.end(with_agreement(self._state, as_received(self._run_items())))
+            self.state.end(with_agreement(self.state, as_received(self._run_items())))
         finally:
             self._limiter.close()
             if self._cache is not None:
@@ -152,7 +211,7 @@ class _Evaluation:
             import warnings
 
             warnings.warn(message, stacklevel=3)
-        return EvalResult(*astuple(suite_report(self._state)))
+        return EvalResult(*astuple(suite_report(self.state)))
 
     def _run_items(self) -> SuiteEnd:
         with threads_followed():
@@ -165,7 +224,7 @@ class _Evaluation:
                 raise
 
     def _apply(self, event: Progressed) -> None:
-        self._state.apply(as_received(event))
+        self.state.apply(as_received(event))
 
     def _notify(self, item: Item) -> None:
         assert self._on_item_complete is not None

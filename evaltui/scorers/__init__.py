@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from evaltui.scorers.code.trajectories import tool_call_accuracy, trajectory, trajectory_accuracy
     from evaltui.scorers.judged.criteria import judge, multi_turn_judge, rubric
     from evaltui.scorers.judged.grounding import context_recall, faithfulness, hallucination, summarization
+    from evaltui.scorers.judged.pairwise import preference
     from evaltui.scorers.judged.quality import answer_relevancy, answer_similarity
     from evaltui.scorers.judged.ratings import noise_sensitivity, prompt_alignment
     from evaltui.scorers.judged.retrieval import context_precision, context_relevance
@@ -36,6 +37,7 @@ __all__ = [
     "multi_turn_judge",
     "noise_sensitivity",
     "numeric_closeness",
+    "preference",
     "prompt_alignment",
     "rubric",
     "summarization",
@@ -56,6 +58,7 @@ _HOMES = {
     "code.budgets": ("cost", "tokens"),
     "judged.criteria": ("judge", "multi_turn_judge", "rubric"),
     "judged.grounding": ("context_recall", "faithfulness", "hallucination", "summarization"),
+    "judged.pairwise": ("preference",),
     "judged.quality": ("answer_relevancy", "answer_similarity"),
     "judged.ratings": ("noise_sensitivity", "prompt_alignment"),
     "judged.retrieval": ("context_precision", "context_relevance"),

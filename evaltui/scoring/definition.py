@@ -34,3 +34,4 @@ class ScorerDefinition:
     conditions: tuple[Callable[[Run], Any], ...] = ()  # given to `when`
     former_ids: tuple[str, ...] = ()  # under which an older baseline may hold it
     read_only: bool = False  # its steps never change the run's values, so it needs no copy of them
+    pairwise: bool = False  # it scores a win, a tie or a loss against the control

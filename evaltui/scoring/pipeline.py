@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -293,4 +294,17 @@ def _run_of_step(run: Run, name: str) -> Run | Skip:
     # A transcript does not tell which step made a call, so it is no evidence here.
     is_known = run.trace.tool_evidence != "none" and not view_of(run).has_unrecorded_calls
     trace = Trace(tuple(inside(run.trace.spans, step)), "marked" if is_known else "none")
-    return run.replace(input=step.input, output=step.output, latency_ms=step.duration_ms, trace=trace)
+    finder = None if run.find_control is None else partial(_step_of_control, run, name)
+    return run.replace(
+        input=step.input, output=step.output, latency_ms=step.duration_ms, trace=trace, find_control=finder
+    )
+
+
+def _step_of_control(whole: Run, name: str, of_step: Run) -> Run:
+    """The same step in the control's run."""
+    if whole.control is None or whole.control is whole:
+        return of_step
+    found = _run_of_step(whole.control, name)
+    if isinstance(found, Skip):
+        raise EvidenceMissing(f"in the control, {found.reason}")
+    return found

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
@@ -43,6 +43,7 @@ class Run:
     ended: Ended | None = None  # why a simulated user stopped
     fixture: Any = field(default=None, repr=False)  # the very object that the target had
     trace: Trace = field(default=EMPTY_TRACE, repr=False)  # what was recorded as the target ran
+    find_control: Callable[[Run], Run] | None = field(default=None, repr=False, compare=False)
 
     def replace(self, **changes: Any) -> Run:
         """A copy with some fields changed, as `prepare_run` returns."""
@@ -56,6 +57,14 @@ class Run:
     @lazy
     def run_id(self) -> str:
         return str(uuid4())
+
+    @lazy
+    def control(self) -> Run | None:
+        """The run of the control variant, or else of the baseline, for this case and trial. None if there is neither.
+
+        If the control lacks this item or had an error on it, a step that asks ends without evidence.
+        """
+        return None if self.find_control is None else self.find_control(self)
 
     @lazy
     def input_messages(self) -> tuple[Message, ...]:
@@ -193,6 +202,7 @@ def private_run(run: Run) -> Run:
         fields[name] = value if value is None or type(value) is str else private_copy(value)
     trace = replace(run.trace, spans=tuple(map(_private_span, run.trace.spans))) if run.trace.spans else run.trace
     fields.update(ended=run.ended, fixture=run.fixture)
+    fields["find_control"] = run.find_control
     fields.update(id=run.id, trial=run.trial, latency_ms=run.latency_ms, history=run.history, trace=trace)
     return run._with_same_id(copy) if "run_id" in values else copy
 

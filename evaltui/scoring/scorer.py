@@ -124,6 +124,8 @@ class Scorer(ScorerDefinition, Generic[Preprocessed, Analyzed]):
 
 def _as_run(run: Run | None, fields: dict[str, Any]) -> Run:
     run_id = fields.pop("run_id", None)
+    if (control := fields.pop("control", None)) is not None:
+        fields["find_control"] = lambda _: control
     run = Run(**fields) if run is None else run.replace(**fields) if fields else run
     if run_id is not None:
         run.__dict__["run_id"] = run_id

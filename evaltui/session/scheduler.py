@@ -20,6 +20,7 @@ class Scheduler:
         self.queue: list[RunRequest] = []
         self.jobs: dict[WorkerHandle, ActiveJob] = {}
         self.runs_alone: set[tuple[str, str | None]] = set()  # suites that were found to need it, by file and name
+        self.waits_for: dict[tuple[str, str | None], str] = {}  # the control of each variant that reads it
         self.keeps_last_file = False  # loaded, for requests that come one by one
         self._loaded: dict[str, WorkerHandle] = {}  # processes that have loaded a file, and fork for its suites
         self._unshared: set[str] = set()  # files that must be loaded once for each suite
@@ -27,6 +28,11 @@ class Scheduler:
     def live_jobs(self, path: str | None = None) -> list[ActiveJob]:
         """The jobs whose result is still open, of one file or of all."""
         return [job for job in self.jobs.values() if not job.over and path in (None, job.request.path)]
+
+    def is_pending(self, path: str, name: str) -> bool:
+        """Whether a suite is queued or running."""
+        requests = (*self.queue, *(job.request for job in self.live_jobs(path)))
+        return any(request.path == path and request.suite in (None, name) for request in requests)
 
     def add(self, request: RunRequest, *, first: bool) -> None:
         """Queue a request, in place of those for the same suite that are queued or running."""
@@ -96,7 +102,12 @@ class Scheduler:
         return None
 
     def _must_wait(self, request: RunRequest) -> bool:
-        """A request waits for its own last run to end, and for a load of its file that it may be able to share."""
+        """A request waits for its own last run to end, and for a load of its file that it may be able to share.
+
+        A variant that reads its control waits for that too.
+        """
+        if (control := self.waits_for.get((request.path, request.suite))) and self.is_pending(request.path, control):
+            return True
         for job in self.jobs.values():
             is_loading_it = job.request.path == request.path and job.name is None and not job.over
             if request.alone or job.request.overlaps(request) or (is_loading_it and request.path not in self._unshared):

@@ -19,6 +19,7 @@ from evaltui.results.records import ErrorDetail, RunInfo, Selection, SuiteEnd
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
 from evaltui.session.active_job import ActiveJob
+from evaltui.session.controls import Controls
 from evaltui.session.launch import Connection
 from evaltui.session.limits import CallLimits, FileClaims, ItemSlots
 from evaltui.session.pool import WorkerPool
@@ -64,7 +65,9 @@ class Session:
     ) -> None:
         self.settings = settings
         self.root = os.getcwd()
-        self.state = RunState(RunInfo(selection=Selection(settings.filter, settings.shard), strict=settings.strict))
+        self.state = RunState(
+            RunInfo(selection=Selection(settings.filter, settings.shard, settings.variants), strict=settings.strict)
+        )
         self.lock = threading.RLock()
         self.listeners: list[Listener] = []
         self.registry = SuiteRegistry(self.state, self.root)
@@ -78,6 +81,7 @@ class Session:
         secrets.register_environment(environment)
         self.pool = WorkerPool(environment, self._deliver, first_worker)
         self.scheduler = Scheduler(settings, self.pool)
+        self.controls = Controls(settings, self.registry, self.scheduler)
 
     def post(self, action: Callable[[], None]) -> None:
         """Have the session's thread do something. Safe from any thread, and from a signal handler."""
@@ -176,6 +180,7 @@ class Session:
 
     def _advance(self) -> None:
         scheduler = self.scheduler
+        self.controls.queue_missing()
         for job in scheduler.start_jobs():
             self._begin(job)
         self._slots.share_out()
@@ -239,6 +244,8 @@ class Session:
                 self._suite_started(job, event)
             case Progressed() if job.suite is not None:
                 self._current_run().apply(job.suite, event)
+            case protocol.ControlWanted():
+                self.controls.answer(job, event)
             case protocol.SuiteEnded():
                 self._suite_ended(job, event)
             case protocol.RestartNeeded():
@@ -262,6 +269,7 @@ class Session:
         self.registry.set_names(path, event.suite_lines)
         self.scheduler.remove(path, keep=names)
         self.scheduler.note_load(job, shared=event.shared)
+        self.controls.note_load(path, event)
         new = {name for name in names if name not in known or (name in refused and not request.follows)}
         to_run = [name for name in names if request.suite in (None, name) or name in new]
         if not event.shared:
@@ -304,6 +312,11 @@ class Session:
         suite.trigger, suite.target_note = job.request.trigger, event.target_note
         self.registry.put(job.request.path, job.name, suite)
         self._current_run().begin_suite(suite)
+        self._rescore_readers()
+
+    def _rescore_readers(self) -> None:
+        for request in self.controls.outdated_readers():
+            self.scheduler.add(request, first=False)
 
     def _suite_ended(self, job: ActiveJob, event: protocol.SuiteEnded) -> None:
         job.finish(reported=True)
@@ -326,6 +339,8 @@ class Session:
         for suite in self.registry.put_unrun(path, name, ending, trigger):
             self._current_run().begin_suite(suite)
             self._current_run().end_suite(suite, ending)
+        if ending.error is not None:
+            self._rescore_readers()
 
     def _restart(self, job: ActiveJob, event: protocol.RestartNeeded) -> None:
         request = job.request

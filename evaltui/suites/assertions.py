@@ -31,7 +31,8 @@ class BoundScorer(NamedTuple):
 
 
 class ScorerBinder:
-    def __init__(self, judge_model: str | None) -> None:
+    def __init__(self, judge_model: str | None, *, is_control: bool = False) -> None:
+        self._is_control = is_control
         self._judge_model = judge_model
         self._judges: dict[Scorer[Any, Any], dict[StepName, Judge]] = {}
         self._turn_infos: dict[tuple[object, ...], ScorerInfo] = {}
@@ -72,6 +73,8 @@ class ScorerBinder:
                     where,
                 )
             bounds = Bounds(min=float(entry.scale))
+        if entry.pairwise and self._is_control:  # it is not compared with itself, so no bound can apply
+            is_gate, bounds, by = False, None, None
         if entry not in self._judges:
             self._judges[entry] = self._checked_judges(entry)
         judges = self._judges[entry]
@@ -128,6 +131,7 @@ def _info(scorer: Scorer[Any, Any], role: Role, bounds: Bounds | None, judges: d
         models=tuple(dict.fromkeys(judge.label for judge in judges.values())),
         scripted=any(judge.scripted for judge in judges.values()),
         on_step=scorer.step_name,
+        pairwise=scorer.pairwise,
         former_ids=scorer.former_ids,
         file=display_path(scorer.where.file) if scorer.where else None,
         line=scorer.where.line if scorer.where else None,

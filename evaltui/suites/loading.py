@@ -15,6 +15,7 @@ from evaltui.core.locations import Location
 from evaltui.suites.discovery import SUFFIX
 from evaltui.suites.late_binding import Variables, check_bindings, variables_of
 from evaltui.suites.suite import Suite, on_suite_made
+from evaltui.suites.variants import by_variant
 
 
 def load_suites(path: str) -> dict[str, Suite]:
@@ -36,8 +37,7 @@ def load_suites(path: str) -> dict[str, Suite]:
     held = [suite for suite in _suites_in(namespace.values(), depth) if not _belongs_to_another(suite, path)]
     found = dict.fromkeys([suite for suite in made if _home_of(suite, path) == path or suite in held] + held)
     suites: dict[str, Suite] = {}
-    for suite in found:
-        name = suite.name or stem
+    for name, suite in (named for whole in found for named in by_variant(whole, whole.name or stem).items()):
         if (other := suites.setdefault(name, suite)) is not suite:
             place = f"; the other is made at {other.where}" if other.where and other.where != suite.where else ""
             raise NameClash(f'two suites are named "{name}"{place}. Give each its own name=.', suite.where)

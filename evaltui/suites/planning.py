@@ -15,6 +15,7 @@ from evaltui.core.errors import SuiteError
 from evaltui.core.lazy import lazy
 from evaltui.core.settings import Settings
 from evaltui.core.values import to_text
+from evaltui.results.control import Control
 from evaltui.results.records import SuitePlan
 from evaltui.scoring.metric import ClassReaders
 from evaltui.suites.assertions import BoundScorer, ScorerBinder
@@ -23,6 +24,7 @@ from evaltui.suites.identity import case_ids, digest
 from evaltui.suites.metric_plan import BoundMetric, bind_metrics, slice_fields, unlisted_scorers
 from evaltui.suites.mocks import check_tools_can_be_mocked
 from evaltui.suites.suite import Suite
+from evaltui.suites.variants import choose
 from evaltui.targets import inspection
 from evaltui.targets.built_in import BuiltInTarget
 from evaltui.targets.fixture import is_async_fixture, wants_case
@@ -50,6 +52,7 @@ class RunnableSuite:
     concurrency: int
     judge: str | None
     metrics: Sequence[BoundMetric] = field(default=(), kw_only=True)
+    control: Callable[[], Control] | None = field(default=None, kw_only=True)  # fetches what `run.control` reads
 
     @lazy
     def class_readers(self) -> dict[str, ClassReaders]:
@@ -78,9 +81,13 @@ class RunnableSuite:
 
 def prepare(suite: Suite, name: str, path: str, settings: Settings) -> RunnableSuite:
     """Raises `SuiteError` for any mistake that can be found without a call."""
+    choice = choose(suite, settings)
+    if not choice.runs:  # so it needs no key either
+        plan = SuitePlan(name, path, timeout=float(suite.timeout))
+        return RunnableSuite(suite, plan, [], None, frozenset(), False, 1, None)
     if not suite.cases:
         raise SuiteError(f'suite "{name}" has no cases, so nothing ran. Give it data=[…].', suite.where)
-    binder = ScorerBinder(settings.judge)
+    binder = ScorerBinder(settings.judge, is_control=bool(suite.variant and suite.variant.is_control))
     common = binder.bind(suite.gates, suite.scorers, suite.where)
     common += unlisted_scorers(suite, common, binder)
     ids = case_ids(suite.cases)
@@ -100,7 +107,7 @@ def prepare(suite: Suite, name: str, path: str, settings: Settings) -> RunnableS
             suite.target.check()
     extras = _checked_world(suite, extras, settings)
 
-    matching = _matching(everything, name, settings.filter)
+    matching = _matching(everything, name, choice.filter)
     cases = _of_shard(matching, settings.shard)
     repeat = settings.repeat or suite.repeat
     infos = [one.info for one in common]
@@ -128,6 +135,7 @@ def prepare(suite: Suite, name: str, path: str, settings: Settings) -> RunnableS
         timeout=float(settings.timeout or suite.timeout),
         target=None if suite.target is None else inspection.label_of(suite.target),
         total_cases=len(matching),
+        variant=choice.variant,
         label_file=os.path.normpath(os.path.join(os.path.dirname(path), suite.labels)) if suite.labels else None,
         fingerprint=_fingerprint(matching) if settings.shard else "",
         metrics=tuple(info for info, _ in metrics),

@@ -13,6 +13,7 @@ from evaltui.context.call import DEFAULT_TIMEOUT
 from evaltui.core.errors import SuiteError
 from evaltui.core.locations import Location, Site, call_sites, caller
 from evaltui.core.settings import MAX_CONCURRENCY, MAX_REPEAT
+from evaltui.results.records import Variant
 from evaltui.scoring.metric import Metric
 from evaltui.scoring.scorer import Scorer
 from evaltui.scoring.threshold import Threshold
@@ -33,6 +34,8 @@ class Suite:
 
     A gate must hold on every item. A `Threshold` among `scorers` must hold on the mean; other scorers are tracked.
     `metrics` are numbers for the whole suite, and `slices` names metadata fields to split the results by.
+    `variants` runs the suite once for each of its values: keyword arguments for the target, or a whole target. The
+    first is the control, unless `ship` names one, which then also decides the verdict alone.
     `name` defaults to the file's stem. `timeout` is in seconds, for one target call or one step. `depends_on` holds
     globs, relative to the suite's file, of files whose use Python cannot see. `fixture` sets up and tears down each
     item's world, `user` pursues the cases' goals, and `unmocked="deny"` stops any tool call that has no mock.
@@ -55,6 +58,10 @@ class Suite:
     user: SimulatedUser | None = field(default=None, kw_only=True)
     unmocked: Literal["allow", "deny"] = field(default="allow", kw_only=True)
     labels: str | os.PathLike[str] | None = field(default=None, kw_only=True)
+    variants: Mapping[str, Mapping[str, Any] | Callable[..., Any]] | None = field(default=None, kw_only=True)
+    ship: str | None = field(default=None, kw_only=True)
+    variant: Variant | None = field(init=False, default=None)  # set on the suite of one variant
+    siblings: tuple[str, ...] = field(init=False, default=())  # the names of all the variants of its group
     cases: tuple[Case, ...] = field(init=False)
     where: Location | None = field(init=False, default_factory=caller)
     built_at: tuple[Site, ...] = field(init=False, default_factory=call_sites)
@@ -66,6 +73,11 @@ class Suite:
             kind = f"{type(self.target).__module__.partition('.')[0]}.{type(self.target).__name__}"
             raise SuiteError(f"target must be a function, and {kind} is not. Pass its method, such as `agent.run`.")
         self._check_world()
+        if self.ship is not None and self.variants is None:
+            raise SuiteError("ship= names one of the suite's variants, and it has none. Add variants=.")
+        if isinstance(self.variants, Mapping):  # a loop that makes suites may go on to change the dicts
+            variants = {name: dict(given) if type(given) is dict else given for name, given in self.variants.items()}
+            object.__setattr__(self, "variants", variants)
         self._check_whole_number("concurrency", 1, MAX_CONCURRENCY)
         self._check_whole_number("repeat", 1, MAX_REPEAT)
         self._check_whole_number("max_errors", 0, math.inf)

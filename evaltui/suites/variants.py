@@ -68,8 +68,10 @@ def _name_of(argument: str, value: object) -> str:
     return name
 
 
-def expand(suite: Suite, group: str) -> dict[str, Suite]:
-    """Return one suite for each variant, by its name in the report. The control comes first."""
+def by_variant(suite: Suite, group: str) -> dict[str, Suite]:
+    """Return one suite for each variant, or the suite itself, by its name in the report. The control comes first."""
+    if suite.variants is None:
+        return {group: suite}
     variants = _checked_variants(suite)
     control = next(iter(variants)) if suite.ship is None else suite.ship
     reads_control = _reads_control(suite)
@@ -137,7 +139,11 @@ def _reads_control(suite: Suite) -> bool:
     for value in inspection.reachable([suite.gates, suite.scorers, suite.metrics, of_turns]):
         if issubclass(type(value), ScorerDefinition) and value.pairwise:
             return True
-        if type(value) is FunctionType and "control" in value.__code__.co_names and is_users(value.__code__.co_filename):
+        if (
+            type(value) is FunctionType
+            and "control" in value.__code__.co_names
+            and is_users(value.__code__.co_filename)
+        ):
             return True
     return False
 

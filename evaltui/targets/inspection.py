@@ -5,7 +5,7 @@ import inspect
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -29,7 +29,7 @@ def label_of(target: Callable[..., Any]) -> str:
 
 
 def location_of(target: Callable[..., Any]) -> Location | None:
-    code = getattr(inspect.unwrap(target), "__code__", None)
+    code = getattr(inspect.unwrap(target.func if type(target) is partial else target), "__code__", None)
     return Location(code.co_filename, code.co_firstlineno) if code and is_users(code.co_filename) else None
 
 
@@ -70,16 +70,19 @@ def records_tools(target: Callable[..., Any]) -> bool:
         return True
     if not any(kind == "tool" for kind, _ in declared):
         return False
-    seen, queue = {id(target)}, deque[Any]([target])
+    return any(map(_is_marked, reachable(target)))
+
+
+def reachable(start: object) -> Iterator[Any]:
+    """Yield the objects that one leads to, nearest first, with the globals that the user's functions name."""
+    seen, queue = {id(start)}, deque[Any]([start])
     while queue and len(seen) < _MAX_OBJECTS:
         value = queue.popleft()
-        if _is_marked(value):
-            return True
+        yield value
         for neighbour in _neighbours(value):
             if id(neighbour) not in seen and type(neighbour) not in (str, int, float):
                 seen.add(id(neighbour))
                 queue.append(neighbour)
-    return False
 
 
 def unmarked_functions() -> UnmarkedFunctions:

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from evaltui.context.call import CallContext, ItemContext, current
 from evaltui.context.waiting import wait
+from evaltui.results.control import Control
 from evaltui.results.events import Event
 from evaltui.results.records import ItemResult, SuitePlan
-from evaltui.runner.control import Control
 from evaltui.worker.protocol import ControlItems, ControlWanted
 
 

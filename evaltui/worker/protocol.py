@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from evaltui.core.settings import Settings
 from evaltui.results.events import Event, Progressed
-from evaltui.results.records import Record, SuiteEnd, SuitePlan
+from evaltui.results.records import ItemResult, Record, SuiteEnd, SuitePlan, Variant
 
 LIBRARIES = ("asyncio", "evaltui", "httpcore", "pydantic", "yaml")
 RestartCause = Literal["preloads", "edit", "company"]
@@ -97,6 +97,14 @@ class Permit(Command, frozen=True):
     granted: bool
 
 
+class ControlItems(Command, frozen=True):
+    """A page of the items of the control, or of the baseline."""
+
+    items: tuple[ItemResult, ...]
+    next_start: int | None  # None on the last page
+    target: str | None  # the label of the target that made them
+
+
 class Stop(Command, frozen=True):
     """Interrupt the calls in flight, let their `finally` blocks run, and exit."""
 
@@ -115,6 +123,7 @@ class Reaped(Event, frozen=True):
 class FileLoaded(Event, frozen=True):
     suite_lines: dict[str, int | None]  # where each suite is written, by its name
     shared: bool  # the process now waits to be forked for each suite; else it goes on to run one
+    variants: tuple[Variant, ...] = ()
 
 
 class SlotsWanted(Event, frozen=True):
@@ -139,6 +148,12 @@ class PermitReturned(Event, frozen=True):
 
     kind: PermitKind
     subject: str
+
+
+class ControlWanted(Event, frozen=True):
+    """A scorer has read `run.control`. Answered by `ControlItems`."""
+
+    start: int
 
 
 class SuiteStarted(Event, frozen=True):
@@ -173,7 +188,7 @@ class WorkerExited(Event, frozen=True):
     """Made by the parent when a process is gone."""
 
 
-AnyCommand = PreloadCommand | Fork | Reap | Job | SetSlots | Permit | Stop
+AnyCommand = PreloadCommand | Fork | Reap | Job | SetSlots | ControlItems | Permit | Stop
 decode_event = msgspec.json.Decoder(
     Ready
     | Reaped
@@ -181,6 +196,7 @@ decode_event = msgspec.json.Decoder(
     | SlotsWanted
     | PermitWanted
     | PermitReturned
+    | ControlWanted
     | SuiteStarted
     | Progressed
     | Observed

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import dataclasses
 import gc
 import glob
 import io
@@ -40,10 +41,12 @@ from evaltui.suites.suite import Suite
 from evaltui.worker import forks
 from evaltui.worker.capture import Capture
 from evaltui.worker.channel import Channel
+from evaltui.worker.control import ControlClient
 from evaltui.worker.permits import Permits
 from evaltui.worker.preloader import Preloader
 from evaltui.worker.protocol import (
     AnyCommand,
+    ControlItems,
     FileLoaded,
     Job,
     Observed,
@@ -76,6 +79,7 @@ class SuiteProcess:
         self._project: Project | None = None
         self._reuse: Reuse | None = None
         self._runner: Runner | None = None
+        self._control: ControlClient | None = None
         self._commands_lock = threading.RLock()
         self._early_commands: list[AnyCommand] = []  # that came before there was a runner
         self._random_state: Any = None
@@ -112,7 +116,8 @@ class SuiteProcess:
         if shared and "random" in sys.modules:
             self._random_state = sys.modules["random"].getstate()  # a fork reseeds it
         self._send_observations()
-        self._send(FileLoaded({name: suite.where and suite.where.line for name, suite in self._suites.items()}, shared))
+        lines = {name: suite.where and suite.where.line for name, suite in self._suites.items()}
+        self._send(FileLoaded(lines, shared, tuple(suite.variant for suite in self._suites.values() if suite.variant)))
         return shared
 
     def run(self, job: Job) -> NoReturn:
@@ -174,6 +179,10 @@ class SuiteProcess:
         if settings.dry_run or not (runnable.cases or labelled):
             self._send(SuiteStarted(runnable.plan))
             self._end(SuiteEnd())
+        variant = runnable.plan.variant
+        if settings.baseline if variant is None else not variant.is_control:
+            self._control = ControlClient(runnable.plan, self._send)
+            runnable = dataclasses.replace(runnable, control=self._control.fetch)
         # Asked for now, so that the answer comes while the reuse of outputs is worked out.
         items = len(runnable.cases) * runnable.plan.repeat + len(labelled or ())
         self._sent_slots = SlotsWanted(min(items, runnable.concurrency), alone=runnable.concurrency == 1)
@@ -211,6 +220,9 @@ class SuiteProcess:
     def _obey(self, command: AnyCommand) -> None:
         if isinstance(command, Permit):
             self._permits.receive(command)
+            return
+        if isinstance(command, ControlItems) and self._control is not None:
+            self._control.receive(command)
             return
         with self._commands_lock:
             if self._runner is None:

@@ -116,7 +116,11 @@ class ConclusionBar(Canvas):
         found = self._variants.conclusions
         if self._brief:
             key: Line = [(" V", "focus bold"), (" variants  ", "dim")]
-            return [clip([*key, *join(([text] for text in found), (" ", ""))], width - 1)] if self._variants.members else []
+            return (
+                [clip([*key, *join(([text] for text in found), (" ", ""))], width - 1)]
+                if self._variants.members
+                else []
+            )
         return [[(" ", ""), *row] for text in found for row in wrap([text], width - 2)]
 
     def paint(self, width: int, height: int) -> list[Line]:
@@ -210,7 +214,11 @@ class GridPanel(Panel):
             return [marks.WAITING]
         status, info = suite.status_of(item), self._scorer
         result = item.results.get(info.id) if info else None
-        if status in ("failed", "error") or info is None or (info.role == "gate" and result and result.score is not None):
+        if (
+            status in ("failed", "error")
+            or info is None
+            or (info.role == "gate" and result and result.score is not None)
+        ):
             return [marks.STATUS[status if status != "low" else "passed"]]
         if result is None or result.score is None:
             return [("–", "dim")]
@@ -267,9 +275,14 @@ class AnswersPanel(ListPanel):
         if known := next(filter(None, items), None):
             for label, value in (("input", known.input), ("truth", known.ground_truth)):
                 if value is not None:
-                    self.headers += islice(wrap([(f"{label} ", "dim"), (one_line(to_text(value), width * 2 - 30), "")], width), 2)
+                    self.headers += islice(
+                        wrap([(f"{label} ", "dim"), (one_line(to_text(value), width * 2 - 30), "")], width), 2
+                    )
         titles: list[Line] = [
-            styled([(f"#{variants.suites.index(suite) + 1} ", "dim"), *_name(suite)], "focus bold" if suite is selected else "bold")
+            styled(
+                [(f"#{variants.suites.index(suite) + 1} ", "dim"), *_name(suite)],
+                "focus bold" if suite is selected else "bold",
+            )
             for suite in shown
         ]
         self.headers += [across(titles)] if shown else []
@@ -313,7 +326,9 @@ def _answer_rows(suite: SuiteState, item: ItemResult | None, width: int) -> Iter
     tools = ", ".join(span.name for span in item.spans if span.kind == "tool")
     cost = formatting.dollars_text(item.cost) if item.cost else ""
     if item.error is None:
-        yield from wrap([(formatting.joined([formatting.duration(item.duration_ms), cost, one_line(tools, 300)]), "dim")], width)
+        yield from wrap(
+            [(formatting.joined([formatting.duration(item.duration_ms), cost, one_line(tools, 300)]), "dim")], width
+        )
     for key, result in item.results.items():
         info = suite.tallies[key].info
         score = f" {formatting.result_text(result, info)} "
