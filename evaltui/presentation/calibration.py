@@ -26,19 +26,27 @@ def figure_text(value: float | None, interval: Interval | None) -> str:
     return "-" if value is None or interval is None else "{:.2f} [{:.2f}, {:.2f}]".format(value, *interval)
 
 
-def agreement_note(suite: SuiteState, info: ScorerInfo, *, brief: bool = False) -> str:
+def agreement_notes(suite: SuiteState, info: ScorerInfo) -> list[str]:
     """What a scorer's row says of its labels. A judge without any says so; other scorers then say nothing."""
     if (found := calibrations(suite).get(info.id)) is None:
         is_unchecked = info.judge_steps and info.turn is None and not (suite.running or suite.is_shard)
-        return "no labels" if is_unchecked and info.id not in suite.plan.labelled else ""
-    labels = plural(found.labels, "label")
-    if found.kappa is None:
-        return f"{labels}, too few"
-    if brief:
-        return f"kappa {found.kappa:.2f} ({found.labels:,})" + "!" * bool(found.errors)
-    errors = f", {found.errors:,} without a verdict" if found.errors else ""
-    corrected = f", people would pass {figure_text(*_corrected(found))}" if found.corrected else ""
-    return f"kappa {figure_text(found.kappa, found.kappa_interval)} on {labels}{errors}{corrected}"
+        return ["no labels"] if is_unchecked else []
+    kappa = "no kappa yet" if found.kappa is None else f"kappa {figure_text(found.kappa, found.kappa_interval)}"
+    notes = {
+        f"{kappa} on {plural(found.labels, 'label')}": True,
+        f"{found.errors:,} of them without a verdict": found.errors,
+        f"{plural(found.conflicts, 'conflict')} between people": found.conflicts,
+        f"people would pass {figure_text(*_corrected(found))}": found.corrected,
+    }
+    return [note for note, applies in notes.items() if applies]
+
+
+def agreement_cell(suite: SuiteState, info: ScorerInfo) -> Cell:
+    """The same in a few characters: kappa, and the number of labels."""
+    if (found := calibrations(suite).get(info.id)) is None:
+        return "".join(agreement_notes(suite, info)), "dim"
+    kappa = "-" if found.kappa is None else f"{found.kappa:.2f}"
+    return f"kappa {kappa} ({found.labels:,}){' !' if found.errors else ''}", "warn" if found.errors else ""
 
 
 def _corrected(found: Calibration) -> tuple[float | None, Interval | None]:

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from html import escape
 from typing import Literal, NamedTuple
 
+from evaltui.analysis.calibration import calibrations
 from evaltui.analysis.comparison import RunComparison
 from evaltui.core.text import clean, one_line
 from evaltui.core.values import to_text
 from evaltui.presentation import formatting, metrics
+from evaltui.presentation.calibration import agreement_notes
 from evaltui.presentation.findings import ErrorGroup, errors_of, misses_of
 from evaltui.reports.printer import defuse
 from evaltui.results.records import ItemResult
@@ -87,6 +89,8 @@ def _suite_tests(suite: SuiteState, strict: bool) -> Iterator[_TestCase]:
         yield _TestCase("suite is complete", "error", "; ".join(reasons), details=details)
     else:
         yield _TestCase("suite is complete")
+    for key in calibrations(suite):
+        yield _TestCase(f"calibration {key}", None, ", ".join(agreement_notes(suite, suite.tallies[key].info)))
     missed = {reason.figure_id: reason.text for reason in suite.decision().reasons if reason.is_miss}
     texts = {
         key: (formatting.mean_text(tally), formatting.role_text(tally.info)) for key, tally in suite.tallies.items()

@@ -8,6 +8,7 @@ from evaltui.analysis.statistics import estimate
 from evaltui.core.text import clean, one_line, plural
 from evaltui.core.values import to_text
 from evaltui.presentation import changes, formatting, metrics
+from evaltui.presentation.calibration import agreement_notes
 from evaltui.presentation.findings import error_groups, failing_items, hints
 from evaltui.reports.printer import defuse
 from evaltui.results.run_state import RunState
@@ -74,7 +75,7 @@ def _suite_blocks(suite: SuiteState) -> Iterator[str]:
             formatting.interval_text(info, noise),
             formatting.coverage_text(suite, tally),
         ]
-        notes = ", ".join(formatting.scorer_notes(tally, noise))
+        notes = ", ".join(formatting.scorer_notes(tally, noise) + agreement_notes(suite, info))
         role = _code(formatting.role_text(info)) if info.by else formatting.role_text(info)
         rows.append([name, role, *figures, formatting.judge_text(suite, info), notes])
     if rows:

@@ -9,6 +9,7 @@ from evaltui.analysis.statistics import estimate
 from evaltui.core.text import one_line, plural
 from evaltui.core.values import to_text
 from evaltui.presentation import formatting, metrics
+from evaltui.presentation.calibration import agreement_notes
 from evaltui.presentation.findings import ErrorGroup, error_groups, failing_items, hints
 from evaltui.reports.comparison import print_comparison
 from evaltui.reports.printer import Printable, Printer
@@ -67,11 +68,13 @@ def print_plan(state: RunState, stream: TextIO) -> None:
         rows: list[list[Printable]] = []
         for info in plan.scorers:
             count = formatting.applies_to(suite, info)
-            planned = count * info.judge_steps
+            labelled = plan.labelled.get(info.id, 0)
+            planned = (count + labelled) * info.judge_steps
+            size = plural(count, "item") + (f" and {plural(labelled, 'labelled output')}" if labelled else "")
             judges = ", ".join(info.models)  # a scripted model's label says so
             spend = f"up to {plural(planned, 'judge call')}" if planned else "0 judge calls"
             rows.append(
-                [one_line(info.id, 48), formatting.role_text(info), plural(count, "item"), spend, (judges, "dim")]
+                [one_line(info.id, 48), formatting.role_text(info), size, spend, (judges, "dim")]
             )
             calls += planned
         rows += [[one_line(info.id, 48), metrics.role_text(info), "metric", "", ""] for info in plan.metrics]
@@ -131,7 +134,7 @@ def _print_suite(out: Printer, suite: SuiteState) -> None:
                 (formatting.interval_text(tally.info, noise), "dim"),
                 (formatting.coverage_text(suite, tally), "" if tally.scored < len(suite.items) else "dim"),
                 f"judge {formatting.judge_text(suite, tally.info)}",
-                (", ".join(formatting.scorer_notes(tally, noise)), "note"),
+                (", ".join(formatting.scorer_notes(tally, noise) + agreement_notes(suite, tally.info)), "note"),
             ]
         )
     out.table(rows, indent=2)
