@@ -73,9 +73,7 @@ def print_plan(state: RunState, stream: TextIO) -> None:
             size = plural(count, "item") + (f" and {plural(labelled, 'labelled output')}" if labelled else "")
             judges = ", ".join(info.models)  # a scripted model's label says so
             spend = f"up to {plural(planned, 'judge call')}" if planned else "0 judge calls"
-            rows.append(
-                [one_line(info.id, 48), formatting.role_text(info), size, spend, (judges, "dim")]
-            )
+            rows.append([one_line(info.id, 48), formatting.role_text(info), size, spend, (judges, "dim")])
             calls += planned
         rows += [[one_line(info.id, 48), metrics.role_text(info), "metric", "", ""] for info in plan.metrics]
         out.table(rows, indent=2)

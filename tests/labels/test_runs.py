@@ -100,3 +100,13 @@ def test_calibrate_ranks_judges_and_names_the_cheapest_good_one(desk, rows):
 def test_calibrate_without_labels_says_how_to_get_some(desk):
     finished = desk.command("calibrate")
     assert (finished.code, "no suite has labels" in finished.stderr) == (2, True)
+
+
+def test_each_report_says_how_far_the_judge_agrees(desk, rows):
+    assert "no labels" in desk.run().stdout
+    desk.label(rows)
+    assert "6 items and 50 labelled outputs  up to 56 judge calls" in desk.command("--dry-run").stdout
+    printed = desk.run("--markdown", "../report.md", "--junit", "../report.xml").stdout
+    written = [(desk.outside / name).read_text(encoding="utf-8") for name in ("report.md", "report.xml")]
+    for text in (printed, desk.command("show", "--headless").stdout, *written):
+        assert "kappa 0.58 [" in text

@@ -4,7 +4,7 @@ from typing import Literal
 
 from evaltui.core.text import one_line, plural
 from evaltui.presentation import findings, formatting, marks
-from evaltui.presentation.calibration import agreement_note
+from evaltui.presentation.calibration import agreement_notes
 from evaltui.presentation.trace import error_nodes, item_nodes
 from evaltui.presentation.tree import Field, Nodes, Section, place_of
 from evaltui.results.records import ScorerInfo
@@ -107,7 +107,7 @@ class DetailPanel(OutlinePanel):
         yield Field("mean ", formatting.joined([mean, interval and f"95% interval {interval}"]))
         yield Field("notes", formatting.joined(formatting.scorer_notes(tally, estimate)) or None, "warn")
         yield Field("judge", formatting.joined([formatting.judge_text(suite, info), *info.models]))
-        yield Field("people", agreement_note(suite, info) or None)
+        yield Field("people", formatting.joined(agreement_notes(suite, info)) or None)
         yield Field("steps", " → ".join(f"{name} ({kind})" for name, kind in info.steps.items()))
         yield Field("past ", " ".join(f"{mean:.2f}" for mean in means[-10:]) or None)
         yield Field("unstable", formatting.listing(estimate.unstable_items, 20) or None)

@@ -2,7 +2,7 @@
 
 from evaltui.core.text import one_line
 from evaltui.presentation import formatting, marks
-from evaltui.presentation.calibration import agreement_note
+from evaltui.presentation.calibration import agreement_cell
 from evaltui.presentation.styled import Line, StyledText, join, styled
 from evaltui.results.records import TOLERANCE, Estimate
 from evaltui.results.suite_state import SuiteState
@@ -78,9 +78,7 @@ class ScorersPanel(ListPanel):
             TableColumn("change", [_change(tally, changes.get(tally.info.id)) for tally in tallies], drop=2),
             TableColumn("trend", [_trend(suite, tally, trend[-11 if roomy else -6 :]) for tally in tallies], drop=3),
             TableColumn("spread", [_spread(tally, halved=width < 90) for tally in tallies], drop=7),
-            TableColumn(
-                "people", [[(agreement_note(suite, tally.info, brief=True), "dim")] for tally in tallies], drop=1
-            ),
+            TableColumn("people", [[agreement_cell(suite, tally.info)] for tally in tallies], drop=1),
             TableColumn("judge calls", [_judge_calls(suite, tally) for tally in tallies]),
         ]
 

@@ -62,7 +62,7 @@ class CalibrationScreen(LabelsScreen):
         yield Horizontal(box("output", "Output"), box("judge", "The judge"), box("people", "People"))
         yield self.footer
 
-    def sync(self) -> None:
+    def update(self) -> None:
         view = self._view
         view.update()
         suite, info = view.shown, scorer_to_label(view)
@@ -81,9 +81,6 @@ class CalibrationScreen(LabelsScreen):
         if (inputs := (suite, suite.ending, before, info.id, self.app.theme, self.size.width)) != self._drawn:
             self._drawn = inputs
             self._draw(suite, info, words.rubric_change(before, suite, info.id))
-
-    def on_resize(self) -> None:
-        self.sync()
 
     def _draw(self, suite: SuiteState, info: ScorerInfo, change: words.RubricChange) -> None:
         found = calibrations(suite).get(info.id)

@@ -93,7 +93,7 @@ class LabellingScreen(LabelsScreen):
         yield Static(id="last", classes="bar")
         yield self.footer
 
-    def sync(self) -> None:
+    def update(self) -> None:
         labelling = self._labelling
         info, item = labelling.info, labelling.current
         progress = enough_text(calibrations(labelling.suite).get(info.id))

@@ -51,19 +51,31 @@ class LabelsScreen(Screen[None]):
 
     def __init__(self) -> None:
         super().__init__()
+        self._is_built = False
         self.footer = Footer(lambda: self.KEYS, [keys.BY_ACTION["back"]])
 
     def on_mount(self) -> None:
+        self._is_built = True
+        self.sync()
         self.app.theme_changed_signal.subscribe(self, lambda _: self.sync())
 
     def on_screen_resume(self) -> None:
         self.sync()
 
+    def on_unmount(self) -> None:
+        self._is_built = False
+
     def on_resize(self) -> None:
+        self.sync()
         self.footer.draw(Size(self.app.size.width, 1))
 
     def sync(self) -> None:
-        """Catch up with the state. The app calls it after each change."""
+        """Catch up with the state. The app calls it after each change, perhaps before the widgets are there."""
+        if self._is_built and self.is_attached:
+            self.update()
+
+    def update(self) -> None:
+        raise NotImplementedError
 
     def text(self, lines: Iterable[Line]) -> Content:
         """Join styled lines. No markup is read, and no control character is let through."""
@@ -80,4 +92,5 @@ class LabelsScreen(Screen[None]):
         self.query_one(f"#{name}", Static).update(self.text(lines))
 
     def action_back(self) -> None:
+        self._is_built = False
         self.app.pop_screen()
