@@ -10,6 +10,7 @@ from evaltui.analysis.calibration import with_agreement
 from evaltui.core.errors import UsageError
 from evaltui.results.records import (
     NO_CALLS,
+    NO_MODEL_CALLS,
     TOOLS_UNSEEN,
     ScorerInfo,
     Spending,
@@ -53,6 +54,7 @@ def merge(states: list[Shard]) -> RunState:
             id=None,
             started_at=min(info.started_at for info in infos),
             selection=replace(infos[0].selection, shard=None),
+            replay=next((info.replay for info in infos if info.replay), None),
             strict=any(info.strict for info in infos),
             fail_on_regression=any(info.fail_on_regression for info in infos),
             interrupted=any(info.interrupted for info in infos),
@@ -153,6 +155,9 @@ def _join(parts: list[Part], absent: list[str]) -> SuiteState:
         {key: sum((suite.judge_calls(key) for suite in suites), NO_CALLS) for key in merged.tallies},
         total_usage([usage for suite in suites for usage in suite.spending.judge_usage]),
         total_usage([usage for suite in suites for usage in suite.spending.target_usage]),
+        target_calls=sum((suite.spending.target_calls for suite in suites), NO_MODEL_CALLS),
+        simulator_calls=sum((suite.spending.simulator_calls for suite in suites), NO_MODEL_CALLS),
+        oldest_recording_s=max(suite.spending.oldest_recording_s or 0 for suite in suites) or None,
     )
     merged.end(with_agreement(merged, _joined_ending(parts, absent)))
     return merged

@@ -11,6 +11,7 @@ from evaltui.analysis.leaderboard import leaderboards
 from evaltui.analysis.statistics import estimate
 from evaltui.results.metric_tally import ClassTally
 from evaltui.results.records import (
+    NO_MODEL_CALLS,
     SCHEMA_VERSION,
     ConfusionCell,
     GateResult,
@@ -71,6 +72,9 @@ def suite_report(suite: SuiteState) -> SuiteReport:
         plan=suite.plan,
         ending=_ending_of(suite),
         items=suite.finished_items(),
+        target_calls=suite.spending.target_calls,
+        simulator_calls=suite.spending.simulator_calls,
+        oldest_recording_s=suite.spending.oldest_recording_s,
         group=suite.plan.variant.group if suite.plan.variant else None,
         variant=suite.plan.variant.name if suite.plan.variant else None,
         metrics=suite.metric_values(),
@@ -131,7 +135,14 @@ def state_from_report(report: RunReport) -> RunState:
         positions = {case_id: position for position, case_id in enumerate(stored.plan.case_ids)}
         for item in stored.items:
             suite.add(positions[item.id] * stored.plan.repeat + item.trial, item)
-        suite.spending = Spending(stored.judge_calls, stored.judge_usage, stored.target_usage)
+        suite.spending = Spending(
+            stored.judge_calls,
+            stored.judge_usage,
+            stored.target_usage,
+            target_calls=stored.target_calls or NO_MODEL_CALLS,
+            simulator_calls=stored.simulator_calls,
+            oldest_recording_s=stored.oldest_recording_s,
+        )
         suite.end(stored.ending)
         state.suites.append(suite)
     if state.complete and not report.complete:  # it was written while other suites had yet to start

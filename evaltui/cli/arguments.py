@@ -97,9 +97,13 @@ def run_parser(*, paths: bool = True) -> argparse.ArgumentParser:
     add("--judge", metavar="MODEL", help="provider/name, in place of every judge's model")
     add = parser.add_argument_group("what is paid for").add_argument
     add("--no-cache", dest="cache", action="store_false", help="ask the judge and call the target afresh")
-    add("--resume", action="store_true", help="do only what the last run left unfinished or errored")
+    add("--resume", action="store_true", help="replay what is recorded, and pay only for the rest")
     add("--rescore", action="store_true", help="score the last outputs, and call no target")
     add("--dry-run", action="store_true", help="validate and print the plan; call nothing")
+    _takes_files(add("--record", metavar="FILE", help="also write every model reply to a file that is fit to commit"))
+    _takes_files(add("--replay", metavar="FILE", help="run on that file alone, with no key and no model request"))
+    add("--max-calls", type=_whole_number(0), metavar="N", help="never send more model requests than this")
+    add("--max-cost", type=float, metavar="USD", help="send no more model requests once this much is spent")
     add("--max-judge-calls", type=_whole_number(0), metavar="N", help="never send more judge requests than this")
     _add_verdict_flags(parser)
     return parser
@@ -137,9 +141,14 @@ def add_commands(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
     add("--judge", dest="judges", action="append", metavar="MODEL", help="a model to try; repeat it to rank several")
     add("--concurrency", type=_whole_number(1), metavar="N", help="requests in flight")
     add("--no-cache", dest="cache", action="store_false", help="ask the judge afresh")
+    _takes_files(add("--record", metavar="FILE", help="also write every model reply to a file that is fit to commit"))
+    _takes_files(add("--replay", metavar="FILE", help="run on that file alone, with no key and no model request"))
+    add("--max-calls", type=_whole_number(0), metavar="N", help="never send more model requests than this")
+    add("--max-cost", type=float, metavar="USD", help="send no more model requests once this much is spent")
     add("--max-judge-calls", type=_whole_number(0), metavar="N", help="never send more judge requests than this")
     clean = command("clean", "Delete what is stored in .evaltui/: by default, all of it.")
     for flag, what in (("history", "past runs"), ("outputs", "target outputs"), ("judgements", "cached judge replies")):
         clean.add_argument(f"--{flag}", action="store_true", help=f"only {what}")
+    clean.add_argument("--recordings", action="store_true", help="only the targets' recorded model calls")
     command("completion", "Print a shell completion script.").add_argument("shell", choices=("bash", "zsh", "tcsh"))
     return parser

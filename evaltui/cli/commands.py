@@ -23,7 +23,7 @@ from evaltui.reports.json_report import read_report
 from evaltui.reports.printer import Printable, Printer
 from evaltui.results.run_state import ExitCode, RunState
 from evaltui.results.suite_state import SuiteState
-from evaltui.store import history, judge_cache, outputs
+from evaltui.store import history, judge_cache, outputs, recordings
 from evaltui.store.database import FOLDER
 from evaltui.store.history import History, PastRun
 
@@ -193,7 +193,12 @@ def _calibrate(flags: argparse.Namespace) -> int:
 
 
 def _clean(flags: argparse.Namespace) -> int:
-    parts = {"history": history.NAME, "outputs": outputs.NAME, "judgements": judge_cache.NAME}
+    parts = {
+        "history": history.NAME,
+        "outputs": outputs.NAME,
+        "judgements": judge_cache.NAME,
+        "recordings": recordings.NAME,
+    }
     chosen = [part for part in parts if getattr(flags, part)] or list(parts)
     out = Printer(sys.stdout)
     for part in chosen:

@@ -14,7 +14,9 @@ from evaltui.core.text import did_you_mean
 _FILE = "pyproject.toml"
 _SECTION = f"[tool.evaltui] in {_FILE}"
 # Left in a file, one of these would make every later run partial or stale, unnoticed.
-_FLAGS_ONLY = frozenset({"filter", "variants", "shard", "resume", "rescore", "dry_run", "labels_only"})
+_FLAGS_ONLY = frozenset(
+    {"filter", "variants", "shard", "resume", "rescore", "dry_run", "record", "replay", "labels_only"}
+)
 _RANGES = {
     "concurrency": (1, MAX_CONCURRENCY),
     "jobs": (1, 256),
@@ -22,6 +24,8 @@ _RANGES = {
     "timeout": (0.001, 1e9),
     "max_errors": (0, math.inf),
     "max_judge_calls": (0, math.inf),
+    "max_calls": (0, math.inf),
+    "max_cost": (0, 1e9),
     "keep_runs": (1, 1e9),
 }
 
@@ -38,12 +42,23 @@ def load_settings(flags: Mapping[str, Any]) -> Settings:
             raise UsageError(f"{source} must be {span}, not {value:g}.")
     if settings.resume and settings.rescore:
         raise UsageError("--resume calls the target for what is missing, and --rescore never calls it. Choose one.")
+    _check_replay_flags(settings)
     if settings.providers:
         from evaltui.llm.limiter import check_limits
 
         check_limits(settings.providers)
     use_prices(settings.prices)
     return settings
+
+
+def _check_replay_flags(settings: Settings) -> None:
+    if settings.record and settings.rescore:
+        raise UsageError("--record needs the target's model calls, and --rescore never calls the target. Choose one.")
+    for flag, given in (("--resume", settings.resume), ("--rescore", settings.rescore)):
+        if settings.replay and given:
+            raise UsageError(f"--replay runs all code on its file alone, so it cannot go with {flag}. Choose one.")
+    if "" in (settings.record, settings.replay):
+        raise UsageError("--record and --replay need the name of a file, such as evals.recording.jsonl.")
 
 
 def _from_file() -> dict[str, Any]:

@@ -82,7 +82,7 @@ def _once(settings: Settings, environment: dict[str, str], first_worker: Connect
     finally:
         session.close()
     if not settings.dry_run:
-        return publisher.conclude(session.state)
+        return publisher.conclude(session.state) or (ExitCode.USAGE if session.record_problem else ExitCode.OK)
     print_plan(session.state, sys.stdout)
     code = session.state.exit_code()
     return ExitCode.OK if code == ExitCode.INCOMPLETE else code

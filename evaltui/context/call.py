@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from contextvars import ContextVar
 from time import monotonic
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from evaltui.context.mocks import Mocks
 from evaltui.core.errors import TimedOut
@@ -26,7 +26,7 @@ def milliseconds(seconds: float) -> float:
 class CallStats:
     """What the model client did during one step or target call. The client writes it as requests leave."""
 
-    __slots__ = ("attempts", "cached", "live", "model", "reply", "usage", "waited")
+    __slots__ = ("attempts", "cached", "live", "model", "reply", "usage", "waited", "waited_until")
 
     def __init__(self) -> None:
         self.live = 0
@@ -36,22 +36,39 @@ class CallStats:
         self.attempts: list[Attempt] = []
         self.usage: list[Usage] = []  # of live replies only
         self.waited = 0.0  # seconds spent queueing and backing off
+        self.waited_until = 0.0
 
 
 class ItemContext:
     """What the target call and the scorers of one item share."""
 
-    __slots__ = ("fresh", "judge", "logs", "loop", "measures", "mocks", "timeout", "trial")
+    __slots__ = (
+        "case_id",
+        "fresh",
+        "judge",
+        "logs",
+        "loop",
+        "measures",
+        "mocks",
+        "model_calls",
+        "refusal",
+        "root_branch",
+        "thread_id",
+        "timeout",
+        "trial",
+    )
 
     def __init__(
         self,
         *,
+        case_id: str = "",
         timeout: float = DEFAULT_TIMEOUT,
         trial: int = 0,
         fresh: bool = False,
         judge: str | None = None,
         loop: AbstractEventLoop | None = None,
     ) -> None:
+        self.case_id = case_id  # empty outside a suite's items
         self.timeout = timeout
         self.trial = trial
         self.fresh = fresh  # ask the judge even if the cache has a reply
@@ -60,6 +77,10 @@ class ItemContext:
         self.logs: list[str] = []
         self.measures: dict[str, tuple[CallContext, dict[str, float]]] = {}  # by scorer, with the call that made them
         self.mocks: Mocks | None = None
+        self.thread_id: str | None = None  # as the target gets it
+        self.refusal: Exception | None = None  # why a model request was not sent; it counts even if it is caught
+        self.model_calls: Any = None  # what the replayer keeps about the item
+        self.root_branch: Any = None  # from which its tasks and threads descend
 
 
 class CallContext:

@@ -24,7 +24,7 @@ class OpenSpan:
     """A span from its start. In a `with` block it is the parent of new spans, and ends with the block."""
 
     def __init__(self, recorder: SpanRecorder, kind: SpanKind, name: str, input: Any) -> None:
-        self._recorder, self._started = recorder, perf_counter()
+        self._recorder, self._started = recorder, perf_counter() + recorder.added_seconds
         parent = _enclosing.get()
         parent_id = parent.span.id if parent and parent._recorder is recorder else None
         with recorder.lock:
@@ -37,7 +37,8 @@ class OpenSpan:
 
     def end(self, error: BaseException | None = None) -> None:
         problem = None if error is None else f"{type(error).__name__}: {error}"
-        self.update(error=problem, finished=True, duration_ms=milliseconds(perf_counter() - self._started))
+        elapsed = max(perf_counter() + self._recorder.added_seconds - self._started, 0)
+        self.update(error=problem, finished=True, duration_ms=milliseconds(elapsed))
 
     def __enter__(self) -> OpenSpan:
         self._token = _enclosing.set(self)
@@ -51,11 +52,12 @@ class OpenSpan:
 class SpanRecorder:
     """Collects the spans of one call of the target. Their times count from `origin`."""
 
-    __slots__ = ("borrowed", "measures", "origin", "spans", "stray")
+    __slots__ = ("added_seconds", "borrowed", "measures", "origin", "spans", "stray")
     lock = threading.Lock()
 
     def __init__(self, origin: float) -> None:
         self.origin = origin
+        self.added_seconds = 0.0  # that replayed model calls took when they were recorded
         self.spans: list[OpenSpan] = []
         self.measures: dict[str, float] = {}
         self.stray: str | None = None  # a call that may or may not be this item's

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from typing import Any
 
+from evaltui.context.branches import branching, on_new_branch
 from evaltui.context.call import current
 from evaltui.context.interrupting import interruptible
 from evaltui.core.import_hooks import ImportHooks
@@ -25,12 +26,12 @@ _patches: list[tuple[Any, str, Any, Any]] = []  # the owner, the name, the origi
 
 @contextmanager
 def threads_followed() -> Iterator[None]:
-    """Wrap `Thread.start`, `ThreadPoolExecutor.submit` and `time.sleep` until the last run in this process ends."""
+    """Wrap what starts a thread or task, and `time.sleep`, until the last run in this process ends."""
     global _users
     with _lock:
         _users += 1
         if _users == 1:
-            _hooks.install({"concurrent.futures.thread": _patch_thread_pool})
+            _hooks.install({"concurrent.futures.thread": _patch_thread_pool, "asyncio.base_events": _patch_loop})
             _patch(threading.Thread, "start", _carrying_start)
             _patch(time, "sleep", interruptible)
     try:
@@ -48,6 +49,10 @@ def threads_followed() -> Iterator[None]:
 
 def _patch_thread_pool(module: Any) -> None:
     _patch(module.ThreadPoolExecutor, "submit", _carrying_submit)
+
+
+def _patch_loop(module: Any) -> None:
+    _patch(module.BaseEventLoop, "create_task", branching)
 
 
 def _patch(owner: Any, name: str, wrap: Callable[[Any], Any]) -> None:
@@ -88,4 +93,4 @@ def _carrying(function: Callable[..., Any], *, whole_thread: bool) -> Callable[.
             for var, token in reversed(tokens):
                 var.reset(token)
 
-    return carried
+    return on_new_branch(carried)

@@ -25,8 +25,10 @@ def wait(context: CallContext, why: str, ready: Callable[[float], bool], *, queu
                 if ready(_SLICE):
                     return
             finally:
-                elapsed = monotonic() - started
-                stats.waited += elapsed
+                with _lock:  # waits that overlap count once
+                    now = monotonic()
+                    elapsed, stats.waited_until = now - max(started, stats.waited_until), now
+                    stats.waited += elapsed
                 if queueing:
                     _postpone(context, elapsed - _SLICE)
         raise context.timed_out()

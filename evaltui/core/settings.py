@@ -42,6 +42,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     dry_run: bool = False
     labels_only: bool = False  # score the labelled outputs, and run no case
     max_judge_calls: int | None = None
+    max_calls: int | None = None
+    max_cost: float | None = None
+    record: str | None = None
+    replay: str | None = None
     json: str | None = None
     junit: str | None = None
     markdown: str | None = None

@@ -32,3 +32,11 @@ def did_you_mean(word: str, choices: list[str]) -> str:
     """Suggest the closest choice in a sentence to append to an error message, or return nothing."""
     close = get_close_matches(word, choices, n=1)
     return f' Did you mean "{close[0]}"?' if close else ""
+
+
+def age(seconds: float) -> str:
+    """Say how old something is, in the largest unit that fits."""
+    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= length:
+            return f"{seconds // length:.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"

@@ -14,6 +14,7 @@ from evaltui.core.locations import Location
 from evaltui.core.secrets import redact
 from evaltui.core.text import one_line
 from evaltui.llm import transport
+from evaltui.llm.agent_calls import replay_or_send
 from evaltui.llm.endpoint import Endpoint, Misconfigured, read_environment, resolve
 from evaltui.llm.limiter import active_limiter
 from evaltui.llm.options import Options
@@ -74,21 +75,22 @@ class Client:
             return self._complete(request, endpoint, context)
         tools = [to_builtins(tool) for tool in request.tools]
         asked = {"system": request.instructions, "messages": request.messages, "tools": tools}
-        usages = context.ensure_stats().usage
         with OpenSpan(context.recorder, "model", self.options.label, asked) as span:
-            counted = len(usages)
-            reply = self._complete(request, endpoint, context)
+            reply = self._complete(request, endpoint, context, span)
             calls = tuple(replace(call, finished=False) for call in reply.tool_calls)
             span.update(output=Message("assistant", reply.text, calls, reply.reasoning))
-            span.update(usage=usages[-1] if len(usages) > counted else None)
         return reply
 
-    def _complete(self, request: ModelRequest, endpoint: Endpoint | None, context: CallContext) -> ModelReply:
+    def _complete(
+        self, request: ModelRequest, endpoint: Endpoint | None, context: CallContext, span: OpenSpan | None = None
+    ) -> ModelReply:
         stats = context.ensure_stats()
         stats.model = self.options.label
         if endpoint is None:
             reply = self._run_script(request, context)
-        else:
+        elif context.role == "target":
+            reply = replay_or_send(request, endpoint, self.options, context, span)
+        else:  # a judge's replies are cached once they have proved valid
             reply = RetryingRequest(endpoint, self.options, request, context).run()
         stats.reply = redact(reply.text)
         if reply.unusable:
@@ -100,7 +102,8 @@ class Client:
     def _run_script(self, request: ModelRequest, context: CallContext) -> ModelReply:
         model = self.options.model
         assert isinstance(model, ScriptedModel)
-        active_limiter.get().count_live(context, None)
+        active_limiter.get().admit(context, None)
+        context.ensure_stats().live += 1
         started, problem = monotonic(), None
         try:
             reply = model.answer(request)

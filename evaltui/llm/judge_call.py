@@ -17,6 +17,7 @@ from evaltui.core.errors import ModelError
 from evaltui.core.secrets import redact
 from evaltui.core.text import one_line
 from evaltui.core.values import to_text
+from evaltui.llm.agent_calls import describe_request
 from evaltui.llm.client import Client, current_context, reject_last_attempt
 from evaltui.llm.endpoint import Endpoint
 from evaltui.llm.judge_reply import InvalidReply, read_reply
@@ -25,6 +26,7 @@ from evaltui.llm.providers import ollama
 from evaltui.llm.request import ModelRequest
 from evaltui.llm.schemas import schema_forms
 from evaltui.llm.withholding import withhold_secrets
+from evaltui.replay.exchange import RecordedReply
 from evaltui.results.records import Attempt
 from evaltui.traces.messages import Message
 
@@ -48,16 +50,37 @@ class JudgeCall:
         """Get the validated reply. A cached one that fails validation is asked for afresh."""
         context, endpoint = self.context, self.client.endpoint()
         limiter = active_limiter.get()
-        cache = limiter.cache
-        if cache is None or endpoint is None or context.role == "target":
+        if endpoint is None or context.role == "target":
             return self._ask(endpoint)[1]
+        replayer = limiter.replayer
+        if not (replayer.file_name or replayer.on_reply):
+            return self._cached_or_asked(endpoint)[1]
+        call = replayer.call(context, "", describe_request(self._request(), self.client.options), is_judgement=True)
+        if recorded := limiter.recorded_reply(call, context):
+            self._record_hit(recorded.body, monotonic())
+            try:
+                return self._accept(recorded.body)
+            except InvalidReply as invalid:
+                raise ModelError(f"The reply in {replayer.file_name} is no longer valid: {invalid}") from None
+        text, value = self._cached_or_asked(endpoint)
+        call.save(RecordedReply(200, {}, 0.0, text))
+        return value
+
+    def _request(self) -> ModelRequest:
+        return ModelRequest(self.instructions, (Message("user", self.prompt),), schema=self.schema)
+
+    def _cached_or_asked(self, endpoint: Endpoint) -> tuple[str, Any]:
+        context, limiter = self.context, active_limiter.get()
+        if (cache := limiter.cache) is None:
+            return self._ask(endpoint)
         key, fresh = self._key(endpoint), context.item_context.fresh
         # Joined before the look-up, or a reply that lands between the two would be paid for again.
         pending, leads = limiter.join_request((key, fresh))
         try:
-            started = monotonic()
             if leads:
-                known = None if fresh else cache.get(key)
+                if not fresh:
+                    limiter.shared.await_earlier_request(context, key)
+                known, started = None if fresh else cache.get(key), monotonic()
             else:
                 wait(context, "waiting for an identical request", pending.answered.wait, queueing=True)
                 known, started = pending.reply, monotonic()
@@ -67,11 +90,12 @@ class JudgeCall:
                     pending.reply = known
                     limiter.count_cached(context)
                     self._record_hit(known, started)
-                    return value
-            text, value = self._ask(endpoint)
-            cache.put(key, text)
+                    return known, value
+            with limiter.in_flight.tracking(key, context.item_context):
+                text, value = self._ask(endpoint)
+                cache.put(key, text)
             pending.reply = text
-            return value
+            return text, value
         finally:
             if leads:
                 limiter.end_request((key, fresh))
@@ -97,6 +121,7 @@ class JudgeCall:
     def _record_hit(self, text: str, started: float) -> None:
         stats = self.context.ensure_stats()
         stats.model, stats.reply = self.client.options.label, redact(text)
+        stats.cached += 1
         stats.attempts.append(Attempt(milliseconds(monotonic() - started), cached=True))
 
     def _ask(self, endpoint: Endpoint | None) -> tuple[str, Any]:

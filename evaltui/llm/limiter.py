@@ -3,22 +3,36 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Literal, NoReturn, Protocol
 
-from evaltui.context.call import CallContext
+from evaltui.analysis.pricing import has_price
+from evaltui.context.call import CallContext, CallRole
 from evaltui.context.waiting import wait
-from evaltui.core.errors import CallsStopped, UsageError
-from evaltui.core.settings import ProviderLimits
+from evaltui.core.errors import CallsStopped, ModelError, UsageError
+from evaltui.core.settings import ProviderLimits, Settings
 from evaltui.core.text import did_you_mean
 from evaltui.llm import transport
+from evaltui.llm.budget import Budget, unknown_cost
+from evaltui.llm.in_flight import RequestsInFlight, Superseded
 from evaltui.llm.providers import CUSTOM, PROVIDERS
-from evaltui.results.records import NO_CALLS, JudgeCalls, Spending, Usage, total_usage
+from evaltui.replay.exchange import RecordedReply
+from evaltui.replay.replayer import ModelCall, NotRecorded, Replayer
+from evaltui.results.records import NO_CALLS, JudgeCalls, ModelCalls, Spending, Usage, total_usage
 
 if TYPE_CHECKING:
     from evaltui.llm.endpoint import Endpoint
+
+Payer = Literal["target", "judge", "simulator"]
+_PAYERS: dict[CallRole, Payer] = {
+    "target": "target",
+    "fixture": "target",
+    "scorer": "judge",
+    "callback": "judge",
+    "simulator": "simulator",
+}
 
 
 class Cache(Protocol):
@@ -52,18 +66,38 @@ class PendingRequest:
         self.reply: str | None = None
 
 
-class SharedLimits(Protocol):
-    """The limits that hold for all the suites of a run together."""
+class SharedLimits:
+    """The limits that hold for all the suites of a run together. This class serves a run in one process."""
 
-    def take_judge_call(self, context: CallContext) -> None:
-        """Count a judge call against the cap. Raises `CallsStopped` if none is left."""
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._budget, self._lock = Budget(settings), threading.Lock()
 
-    def return_judge_call(self) -> None: ...
+    def take_call(self, context: CallContext, *, is_judge: bool) -> str | None:
+        """Count a request against the caps, or return why it may not be sent."""
+        with self._lock:
+            return self._budget.take_call(is_judge=is_judge)
+
+    def return_call(self, *, is_judge: bool) -> None:
+        with self._lock:
+            self._budget.return_call(is_judge=is_judge)
+
+    def spend(self, model: str, dollars: float | None) -> None:
+        with self._lock:
+            self._budget.spend(model, dollars)
 
     def request_slot(
-        self, context: CallContext, provider: str, halted: threading.Event
+        self, context: CallContext, provider: str, halted: threading.Event | None
     ) -> AbstractContextManager[None]:
         """Wait until the provider's limits let one more request go, or until `halted` is set."""
+        return nullcontext()
+
+    def await_earlier_request(self, context: CallContext, name: str, not_before: float = 0.0) -> None:
+        """Wait if a run that this one has replaced still has this request in flight."""
+
+    def may_wait(self, name: str) -> bool:
+        """Whether one of the other methods may block for this request."""
+        return False
 
 
 def check_limits(limits: Mapping[str, ProviderLimits]) -> None:
@@ -89,31 +123,54 @@ class CallLimiter:
         cache: Cache | None = None,
         max_in_flight: int | None = None,
         shared: SharedLimits | None = None,
+        replayer: Replayer | None = None,
     ) -> None:
         self.cache = cache
+        self.shared = shared or SharedLimits(Settings())
+        self.replayer = replayer or Replayer()
+        self.in_flight = RequestsInFlight()
         self.stopped: str | None = None
-        self._shared = shared
+        self.refusal_outside_items: ModelError | None = None
         self._closed = False
         self._lock = threading.Lock()
-        self._slots = threading.Semaphore(max_in_flight) if max_in_flight else None
         self._states: dict[Endpoint, EndpointState] = {}
         self._pending: dict[object, PendingRequest] = {}
         self._calls: dict[str, JudgeCalls] = {}
-        self._judge_usage: tuple[Usage, ...] = ()
-        self._target_usage: tuple[Usage, ...] = ()
+        self._target_calls = self._simulator_calls = ModelCalls(0, 0)
+        self._usage: dict[Payer, tuple[Usage, ...]] = {"target": (), "judge": (), "simulator": ()}
+        self.limit_in_flight(max_in_flight)
+
+    def limit_in_flight(self, count: int | None) -> None:
+        self._slots = threading.Semaphore(count) if count else None
 
     def spending(self) -> Spending:
         with self._lock:
-            return Spending(dict(self._calls), self._judge_usage, self._target_usage)
+            return Spending(
+                dict(self._calls),
+                self._usage["judge"],
+                self._usage["target"],
+                self._usage["simulator"],
+                target_calls=self._target_calls,
+                simulator_calls=self._simulator_calls,
+                oldest_recording_s=self.replayer.oldest and round(max(self.replayer.began - self.replayer.oldest, 1)),
+            )
 
     def close(self) -> None:
         """Send nothing more. A reply that is on its way is still saved."""
+        self._closed = True
+        self._wake_all()
+        transport.close_idle()
+
+    def drain(self, announce: Callable[[dict[str, float]], None], on_end: Callable[[list[str]], None]) -> None:
+        """Send nothing more, and report on the requests in flight as `RequestsInFlight.drain` does."""
+        self.in_flight.drain(announce, on_end)
+        self._wake_all()
+
+    def _wake_all(self) -> None:
         with self._lock:
-            self._closed = True
             states = list(self._states.values())
         for state in states:
             state.halted.set()
-        transport.close_idle()
 
     def state_of(self, endpoint: Endpoint) -> EndpointState:
         return self._states.get(endpoint) or self._add_state(endpoint)
@@ -135,46 +192,74 @@ class CallLimiter:
             raise context.timed_out()
         if state is not None and state.stopped:
             raise CallsStopped(state.stopped)
+        if self.in_flight.draining:
+            raise Superseded
         if self._closed:
             raise CallsStopped("The run has ended, so no more model calls are made.")
 
-    def count_live(self, context: CallContext, state: EndpointState | None) -> None:
+    def recorded_reply(self, call: ModelCall, context: CallContext) -> RecordedReply | None:
+        """Return and count the reply that a recording has for a call. Raises if there is none under `--replay`."""
+        if context.abandoned:
+            raise context.timed_out()
+        self.shared.await_earlier_request(context, call.name, call.not_before)
+        try:
+            reply = call.find()
+        except NotRecorded as miss:
+            self._refuse(context, miss)
+        if reply is not None:
+            self._count(context, 0, 1)
+        return reply
+
+    def check_price(self, context: CallContext, model: str, url: str) -> None:
+        """Under a cost cap, stop the run before it calls a model whose price is unknown."""
+        if self.shared.settings.max_cost is not None and not has_price(model, url):
+            self.shared.spend(model, None)
+            self._refuse(context, CallsStopped(unknown_cost(model)))
+
+    def admit(self, context: CallContext, state: EndpointState | None) -> None:
         """Count a request that is about to leave, or raise if it may not."""
         self.refuse_if_stopped(context, state)
-        if self._shared is not None and context.role != "target":
-            try:
-                self._shared.take_judge_call(context)
-            except CallsStopped as capped:
-                self.stopped = self.stopped or str(capped)
-                raise
-        with self._lock:
-            self._count(context, 1, 0)
+        if refusal := self.shared.take_call(context, is_judge=_PAYERS[context.role] == "judge"):
+            self._refuse(context, CallsStopped(refusal))
+        self._count(context, 1, 0)
 
     def count_unsent(self, context: CallContext) -> None:
-        """Take back the count of a request that found no connection."""
-        if self._shared is not None and context.role != "target":
-            self._shared.return_judge_call()
-        with self._lock:
-            self._count(context, -1, 0)
+        """Take back the count of a request that never left."""
+        self.shared.return_call(is_judge=_PAYERS[context.role] == "judge")
+        self._count(context, -1, 0)
 
     def count_cached(self, context: CallContext) -> None:
-        with self._lock:
-            self._count(context, 0, 1)
+        self._count(context, 0, 1)
 
-    def _count(self, context: CallContext, live: int, cached: int) -> None:
-        stats = context.ensure_stats()
-        stats.live += live
-        stats.cached += cached
-        if context.role != "target":
-            self._calls[context.name] = self._calls.get(context.name, NO_CALLS) + JudgeCalls(live, cached)
-
-    def count_usage(self, context: CallContext, usage: Usage) -> None:
-        context.ensure_stats().usage.append(usage)
+    def bill(self, context: CallContext, usage: Usage) -> None:
+        """Add a live reply's priced usage to what the suite and the run have spent."""
+        payer = _PAYERS[context.role]
         with self._lock:
-            if context.role == "target":
-                self._target_usage = total_usage((*self._target_usage, usage))
+            self._usage[payer] = total_usage((*self._usage[payer], usage))
+        if self.shared.settings.max_cost is not None:
+            self.shared.spend(usage.model, usage.cost)
+            if usage.cost is None:
+                self.stopped = self.stopped or unknown_cost(usage.model)
+
+    def _refuse(self, context: CallContext, error: ModelError) -> NoReturn:
+        """Raise an error that counts even if the user's code catches it."""
+        item_context = context.item_context
+        item_context.refusal = item_context.refusal or error
+        if not item_context.case_id:
+            self.refusal_outside_items = self.refusal_outside_items or error
+        if isinstance(error, CallsStopped) or not item_context.case_id:
+            self.stopped = self.stopped or str(error)
+        raise error from None
+
+    def _count(self, context: CallContext, live: int, replayed: int) -> None:
+        payer = _PAYERS[context.role]
+        with self._lock:
+            if payer == "judge":
+                self._calls[context.name] = self._calls.get(context.name, NO_CALLS) + JudgeCalls(live, replayed)
+            elif payer == "target":
+                self._target_calls += ModelCalls(live, replayed)
             else:
-                self._judge_usage = total_usage((*self._judge_usage, usage))
+                self._simulator_calls += ModelCalls(live, replayed)
 
     def join_request(self, key: object) -> tuple[PendingRequest, bool]:
         """Join an identical request in flight, or start one. Also says if the caller did, and so must end it."""
@@ -194,7 +279,7 @@ class CallLimiter:
             wait(context, "queued behind other requests", lambda limit: slots.acquire(timeout=limit), queueing=True)
         try:
             # Last, so that the request leaves as soon as its turn comes. Else those held up would leave in a burst.
-            with self._shared.request_slot(context, provider, state.halted) if self._shared else nullcontext():
+            with self.shared.request_slot(context, provider, state.halted):
                 yield
         finally:
             if slots is not None:

@@ -146,11 +146,13 @@ class RetryingRequest:
         url = (protocol is responses and endpoint.responses_url) or endpoint.url
         if monotonic() >= context.deadline:
             raise context.timed_out()
-        self.limiter.count_live(context, self.state)
+        self.limiter.check_price(context, self.options.label, endpoint.address)
+        self.limiter.admit(context, self.state)
+        context.ensure_stats().live += 1
         try:
             response = transport.send("POST", url, headers=endpoint.headers, content=content, deadline=context.deadline)
         except Unreachable as error:
-            self.limiter.count_unsent(context)
+            self._count_unsent()
             problem = f"cannot be reached at {endpoint.address}: {quote(str(error), endpoint)}."
             raise Rejection(Remedy.RECONNECT, problem, "cannot connect") from None
         except DeadlinePassed:
@@ -162,7 +164,7 @@ class RetryingRequest:
             problem = f"broke off its reply: {quote(str(error), endpoint).rstrip('.')}."
             raise Rejection(Remedy.RETRY, problem, "connection lost") from None
         except CannotSend as error:
-            self.limiter.count_unsent(context)
+            self._count_unsent()
             problem = f"cannot be called: {quote(str(error), endpoint).rstrip('.')}."
             raise Rejection(
                 Remedy.STOP, f"{problem} Check its address, and the proxy and SSL_CERT variables."
@@ -187,11 +189,18 @@ class RetryingRequest:
             problem = f"sent something other than a model's reply: {quote(response.text, endpoint, 200)!r}."
             raise Rejection(Remedy.RETRY, problem, "unreadable reply") from None
         if reply.tokens is None:
+            self.limiter.bill(self.context, Usage(self.options.label, 0, 0))  # unknown, which is not free
             return reply
-        self.limiter.count_usage(self.context, priced(Usage(self.options.label, *reply.tokens), endpoint.address))
+        usage = priced(Usage(self.options.label, *reply.tokens), endpoint.address)
+        self.context.ensure_stats().usage.append(usage)
+        self.limiter.bill(self.context, usage)
         if protocol is chat_completions and (endpoint.is_ollama or body.get("system_fingerprint") == "fp_ollama"):
             return replace(reply, unusable=ollama.truncation(sent, reply.tokens[0]) or reply.unusable)
         return reply
+
+    def _count_unsent(self) -> None:
+        self.context.ensure_stats().live -= 1
+        self.limiter.count_unsent(self.context)
 
     def _record_attempt(self, started: float, error: str | None) -> None:
         self.context.ensure_stats().attempts.append(Attempt(milliseconds(monotonic() - started), error))

@@ -52,6 +52,10 @@ class Ticket:
 
     reply: RecordedReply | None = None
     note: str | None = None  # for the span, such as why the request could not be replayed
+    start_ms: float | None = None  # for the span, counting the time that earlier replays have skipped
+
+    def delivered(self, elapsed_ms: float) -> None:
+        """A replayed stream has reached the event that was recorded at this time."""
 
     def completed(self, reply: RecordedReply, usage: Usage | None) -> None:
         """The reply is whole and valid. The user's code has not yet seen its end."""

@@ -41,6 +41,19 @@ class JudgeCalls(Record, frozen=True):
 NO_CALLS = JudgeCalls(0, 0)
 
 
+class ModelCalls(Record, frozen=True):
+    """`live` counts requests that were sent, retries included, and `replayed` those that a recording answered."""
+
+    live: int
+    replayed: int
+
+    def __add__(self, other: "ModelCalls") -> "ModelCalls":
+        return ModelCalls(self.live + other.live, self.replayed + other.replayed)
+
+
+NO_MODEL_CALLS = ModelCalls(0, 0)
+
+
 class Usage(Record, frozen=True):
     """Tokens of a model's replies. The input includes cache reads and writes, and the output includes reasoning."""
 
@@ -370,6 +383,9 @@ class Spending(Record, frozen=True):
     judge_usage: tuple[Usage, ...] = ()
     target_usage: tuple[Usage, ...] = ()
     simulator_usage: tuple[Usage, ...] = ()
+    target_calls: ModelCalls = NO_MODEL_CALLS
+    simulator_calls: ModelCalls = NO_MODEL_CALLS
+    oldest_recording_s: float | None = None  # the age of the oldest that served, if an earlier session made it
 
 
 class Draw(Record, frozen=True):
@@ -534,6 +550,9 @@ class SuiteReport(Record, frozen=True):
     plan: SuitePlan
     ending: SuiteEnd
     items: list[ItemResult]
+    target_calls: ModelCalls | None = None  # None in a report of a version that did not count them
+    simulator_calls: ModelCalls = NO_MODEL_CALLS
+    oldest_recording_s: float | None = None
     metrics: dict[str, float] = {}
     confusion: dict[str, list[ConfusionCell]] = {}  # by metric
     slices: dict[str, dict[str, SliceResult]] = {}  # by field, then value
@@ -600,6 +619,7 @@ class RunInfo(Record, frozen=True):
     duration_ms: float = 0.0
     version: str = ""
     fail_on_regression: bool = False  # set for a shard, which leaves that check to the merge
+    replay: str | None = None  # the file whose recordings stood in for every model
 
 
 class RunReport(Record, frozen=True):

@@ -204,6 +204,8 @@ class Item:
             result = await scoring.run()
             if self.running.pop(scoring, False) is False or self._abandoned:
                 return False
+            if refusal := self.item_context.refusal:  # in place of whatever the scorer made of it
+                result, self.item_context.refusal = scoring.failed(refusal), None
             self._settle(info, result)
         return True
 

@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache as remembered
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack, cast
 
 from msgspec.structs import astuple, replace
 
@@ -21,11 +21,11 @@ from evaltui.context.threads import threads_followed
 from evaltui.core import secrets
 from evaltui.core.locations import display_path
 from evaltui.core.settings import Settings
-from evaltui.llm.limiter import CallLimiter
 from evaltui.results.control import Control
 from evaltui.results.events import Progressed, as_received
 from evaltui.results.records import SCHEMA_VERSION, Leaderboard, RunInfo, RunReport, ScorerResult, SuiteEnd, SuiteReport
 from evaltui.results.suite_state import SuiteState
+from evaltui.runner.in_process_calls import CallOptions, InProcessCalls
 from evaltui.runner.item import Item
 from evaltui.runner.runner import Runner, with_labelled_outputs
 from evaltui.scoring.metric import Metric
@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 OnItemComplete = Callable[[Case, Any, dict[str, ScorerResult]], object]
 
 
-class SuiteArguments(TypedDict, total=False):
+class SuiteArguments(CallOptions, total=False):
     name: str | None
     data: Iterable[Case | Mapping[str, Any]]
     target: Callable[..., Any] | None
@@ -105,7 +105,8 @@ def run_evals_sync(
     """Run a `Suite`, or one made of its arguments. A mistake in it raises `SuiteError`; an item's error does not.
 
     `on_item_complete(case, output, results)`, sync or async, is called for one item at a time, as each finishes.
-    With `cache=False`, judgements are neither read from nor saved to `.evaltui/`.
+    With `cache=False`, judgements are neither read from nor saved to `.evaltui/`. `record`, `replay`, `max_calls` and
+    `max_cost` do what their flags do.
     """
     return _Evaluations(suite, arguments, on_item_complete, cache, None).run()
 
@@ -142,21 +143,30 @@ class _Evaluations:
         cache: bool,
         loop: AbstractEventLoop | None,
     ) -> None:
-        if suite is not None and (arguments or not isinstance(suite, Suite)):
+        given: dict[str, Any] = dict(arguments)
+        options = cast(CallOptions, {name: given.pop(name) for name in CallOptions.__optional_keys__ & given.keys()})
+        if suite is not None and (given or not isinstance(suite, Suite)):
             raise TypeError("Pass either a Suite, or its arguments by keyword: run_evals(data=…, target=…, gates=…).")
-        suite = suite or Suite(**arguments)
+        suite = suite or Suite(**given)
         path = suite.where.file if suite.where else "suite"
         self._parts: list[_Evaluation] = []
+        self._calls = InProcessCalls(path, options)
         for name, member in by_variant(suite, suite.name or os.path.splitext(os.path.basename(path))[0]).items():
             control = self._parts[0].state if self._parts else None
-            self._parts.append(_Evaluation(member, name, path, control, on_item_complete, cache, loop))
+            with self._calls.placeholder_keys():
+                part = _Evaluation(member, name, path, control, on_item_complete, cache, loop, self._calls)
+            self._parts.append(part)
 
     def stop(self, reason: str) -> None:
         for part in self._parts:
             part.runner.stop(reason)
 
     def run(self) -> EvalResult:
-        results = [part.run() for part in self._parts]
+        try:
+            with self._calls.placeholder_keys():
+                results = [part.run() for part in self._parts]
+        finally:
+            self._calls.save([part.state for part in self._parts])
         if results[0].variant is None:
             return results[0]
         counted = [result for result, part in zip(results, self._parts, strict=True) if part.state.counts]
@@ -183,6 +193,7 @@ class _Evaluation:
         on_item_complete: OnItemComplete | None,
         cache: bool,
         loop: AbstractEventLoop | None,
+        calls: InProcessCalls,
     ) -> None:
         secrets.register_environment()
         runnable = prepare(suite, name, display_path(path), Settings())
@@ -193,7 +204,7 @@ class _Evaluation:
         runnable, labelled = with_labelled_outputs(runnable, Settings())
         self._warnings: list[str] = []
         self._cache = JudgeCache(os.getcwd(), self._warnings.append) if cache else None
-        self._limiter = CallLimiter(cache=self._cache, max_in_flight=runnable.concurrency)
+        self._limiter = calls.limiter(runnable, self._cache, self._warnings.append)
         self.state = SuiteState(as_received(runnable.plan))
         self._on_item_complete = on_item_complete
         self._one_at_a_time = threading.Lock()

@@ -48,7 +48,7 @@ class Dialogue:
         if "case" in wanted:
             extras["case"] = private_copy(case)
         if "thread_id" in wanted:
-            extras["thread_id"] = str(UUID(bytes=os.urandom(16), version=4))
+            extras["thread_id"] = context.item_context.thread_id = str(UUID(bytes=os.urandom(16), version=4))
         if "fixture" in wanted:
             extras["fixture"] = fixture
         if case.mocks or runnable.suite.unmocked == "deny":
@@ -129,10 +129,14 @@ async def _call_once(
             mocks_in_use.add(mocks)
         output = await invoke(target, question, **extras)
     finally:
-        ended = monotonic()
+        ended = monotonic() + recorder.added_seconds
+        context.origin -= recorder.added_seconds
         trace = recorder.close()
         if mocks is not None:
             mocks_in_use.discard(mocks)
+        if refusal := context.item_context.refusal:  # in place of whatever the target made of it
+            context.item_context.refusal = None
+            raise refusal from None
     if mocks is not None and mocks.denied:
         raise mocks.denied
     if ended > context.deadline:

@@ -91,6 +91,7 @@ class Runner:
         self._started: float | None = None
         self._ended = threading.Event()
         self._stopped: str | None = None
+        self._draining = False
         self._crash: BaseException | None = None
 
     @property
@@ -106,9 +107,10 @@ class Runner:
         self._slots = count
         self._use_free_slot()
 
-    def stop(self, reason: str) -> None:
-        """Start nothing more, and interrupt the calls in flight. Safe from any thread."""
+    def stop(self, reason: str, *, drain: bool = False) -> None:
+        """Start nothing more, and interrupt the items: with `drain`, each once it awaits no model. Thread-safe."""
         with self._lock:
+            self._draining = drain and (self._draining or not self._stopped)
             self._stopped = self._stopped or reason
             self._interrupt_all()
             if not (self.slots_in_use or self._has_items()):
@@ -227,6 +229,7 @@ class Runner:
         if index >= self._item_count and self._labelled:
             return self._labelled.item(index - self._item_count, index, fresh=fresh is True, loop=self._loop)
         item_context = ItemContext(
+            case_id=plan.case_ids[index // plan.repeat],
             timeout=plan.timeout,
             trial=index % plan.repeat,
             fresh=fresh if isinstance(fresh, bool) else plan.case_ids[index // plan.repeat] in fresh,
@@ -291,7 +294,7 @@ class Runner:
 
     def _interrupt_all(self) -> None:
         for driver, item in self._active.items():
-            if item.abandon():
+            if not (self._draining and self._limiter.in_flight.has_any(item.item_context)) and item.abandon():
                 self._interrupt(driver, STOP_SECONDS)
 
     def _interrupt(self, driver: Driver[bool], seconds: float) -> None:

@@ -16,6 +16,7 @@ from evaltui.worker.protocol import RunRequest, Stop
 _MIN_LOAD_SECONDS = 30  # imports can be slow, however quick the target is meant to be
 _SILENCE_SECONDS = 2
 _EXIT_SECONDS = 5  # for the user's `finally` blocks and atexit handlers
+_DRAIN_SECONDS = 10  # for the requests of a worker that holds up its successor
 
 
 class ActiveJob:
@@ -30,6 +31,8 @@ class ActiveJob:
         self.waits_for_file = False
         self.superseded = False
         self.reported = False  # the worker came to an end by itself, and told all that it saw
+        self.drain_until: float | None = None  # when to stop waiting for its requests in flight
+        self.awaited = False  # its drain was ended, and its `finally` blocks are running
         self._over_since: float | None = None
         self._load_limit = max(timeout or DEFAULT_TIMEOUT, _MIN_LOAD_SECONDS)
         self._last_heard = self._last_check = monotonic()
@@ -59,12 +62,23 @@ class ActiveJob:
         self._over_since, self.reported = monotonic(), reported
 
     def stop(self, *, superseded: bool = False) -> None:
-        """End the job. Calls in flight are interrupted first, so that their `finally` blocks run."""
+        """End the job. Its calls are interrupted, so that their `finally` blocks run.
+
+        If it is superseded, that waits for their model requests, whose replies its successor may need.
+        """
         self._over_since, self.superseded = monotonic(), superseded
         if self.may_be_calling:
-            self.worker.send(Stop())
+            self.worker.send(Stop(drain=superseded))
+            self.extend_drain(superseded)
         else:
             self.worker.kill()
+
+    def extend_drain(self, is_draining: bool = True) -> None:
+        self.drain_until = monotonic() + _DRAIN_SECONDS if is_draining else None
+
+    def end_drain(self) -> None:
+        self.drain_until, self.awaited = None, True
+        self.worker.send(Stop())
 
     def fail(self, problem: str) -> None:
         self._failure = problem
@@ -78,8 +92,10 @@ class ActiveJob:
         self._last_check = now
         silence = now - self._last_heard
         if self._over_since is not None:
-            if now - self._over_since > _EXIT_SECONDS:
+            if min(silence, now - self._over_since) > _EXIT_SECONDS:
                 self.worker.kill()
+            elif self.drain_until is not None and now > self.drain_until:
+                self.end_drain()
         elif self.suite is None:
             if silence > self._load_limit:
                 self.fail(f"loading took more than {self._load_limit:g} s. Look for a loop or a wait at module level")

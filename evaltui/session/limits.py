@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from time import monotonic
 
 from evaltui.core.settings import ITEMS_IN_FLIGHT, Settings
+from evaltui.llm.budget import Budget
 from evaltui.session.active_job import ActiveJob
 from evaltui.worker.protocol import Permit, PermitReturned, PermitWanted, SetSlots, SlotsWanted
 
@@ -55,28 +56,29 @@ class ItemSlots:
 
 
 class CallLimits:
-    """Keeps to each provider's requests in flight and a minute, and to the cap on judge calls."""
+    """Keeps to each provider's requests in flight and a minute, and to the caps on calls and cost."""
 
     def __init__(self, settings: Settings) -> None:
-        self._providers, self._cap = settings.providers, settings.max_judge_calls
+        self._settings, self._providers = settings, settings.providers
         self._waiting = {name: deque[tuple[ActiveJob, int]]() for name in settings.providers}
         self._in_flight = {name: Counter[ActiveJob]() for name in settings.providers}
         self._next_request = dict.fromkeys(settings.providers, 0.0)
-        self.judge_calls = 0  # in this run
+        self.budget = Budget(settings)
+
+    def end_run(self) -> None:
+        self.budget = Budget(self._settings)
 
     def ask(self, job: ActiveJob, event: PermitWanted) -> None:
         if event.kind == "request":
             self._waiting[event.subject].append((job, event.id))
             return
-        granted = self._cap is None or self.judge_calls < self._cap
-        self.judge_calls += granted
-        job.worker.send(Permit(event.id, granted))
+        job.worker.send(Permit(event.id, self.budget.take_call(is_judge=event.kind == "judge_call")))
 
     def take_back(self, job: ActiveJob, event: PermitReturned) -> None:
         if event.kind == "request":
             self._in_flight[event.subject][job] -= 1
-        elif event.kind == "judge_call":
-            self.judge_calls -= 1
+        elif event.kind in ("call", "judge_call"):
+            self.budget.return_call(is_judge=event.kind == "judge_call")
 
     def forget(self, job: ActiveJob) -> None:
         for name, waiting in self._waiting.items():
@@ -95,7 +97,7 @@ class CallLimits:
                 job, permit_id = waiting.popleft()
                 in_flight[job] += 1
                 self._next_request[name] = monotonic() + 60 / (limits.requests_per_minute or math.inf)
-                job.worker.send(Permit(permit_id, True))
+                job.worker.send(Permit(permit_id))
         return soonest
 
 
@@ -111,7 +113,7 @@ class FileClaims:
         """Grant or queue a claim. Returns the jobs that have read the file while another may change it."""
         owner = job if job.over else self._owners.setdefault(event.subject, job)  # a cleanup must not be held up
         if owner is job:
-            job.worker.send(Permit(event.id, True))
+            job.worker.send(Permit(event.id))
         else:
             self._waiting.append((job, event))
             job.waits_for_file = True

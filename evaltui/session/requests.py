@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from time import time
 
 from evaltui.core.errors import UsageError
 from evaltui.core.settings import Settings
@@ -31,10 +32,18 @@ def suite_files(paths: Sequence[str]) -> list[str]:
     return files
 
 
-def first_request(path: str, settings: Settings, suite: str | None = None) -> RunRequest:
-    """The target is called afresh, since a remote model or service can change unseen, unless a flag says otherwise."""
-    if settings.rescore:
-        return RunRequest(path=path, suite=suite, reuse="any", fresh_judge=not settings.cache)
+def first_request(path: str, settings: Settings, suite: str | None = None, *, watching: bool = False) -> RunRequest:
+    """The target runs, and outside a watch calls its model afresh, unless a flag says otherwise."""
+    is_live = not settings.cache or not (watching or settings.resume or settings.rescore or settings.replay)
     return RunRequest(
-        path=path, suite=suite, reuse="valid" if settings.resume else "none", fresh_judge=not settings.cache
+        path=path,
+        suite=suite,
+        reuse="any" if settings.rescore else "valid" if settings.resume else "none",
+        fresh_judge=not settings.cache,
+        live_since=live_from_now() if is_live else {},
     )
+
+
+def live_from_now(case_ids: Sequence[str] = ()) -> dict[str, float]:
+    """The `live_since` of a request under which these cases, or else all, replay nothing that is recorded so far."""
+    return dict.fromkeys(case_ids or [""], time())

@@ -41,6 +41,9 @@ class Scheduler:
             if job.request.overlaps(request):
                 request = request.merged_with(job.request if job.suite is None else _without_wishes(job.request))
                 job.stop(superseded=True)
+        for job in self.jobs.values():
+            if job.drain_until is not None and job.request.overlaps(request):
+                job.extend_drain()
         for queued in [queued for queued in self.queue if queued.overlaps(request)]:
             request = request.merged_with(queued)
             self.queue.remove(queued)

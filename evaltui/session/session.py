@@ -11,15 +11,19 @@ from queue import Empty, SimpleQueue
 from msgspec.structs import replace
 
 from evaltui.core import secrets
+from evaltui.core.errors import UsageError
 from evaltui.core.locations import display_path
 from evaltui.core.settings import Settings
 from evaltui.observe.signatures import split
+from evaltui.replay.record_file import RecordFile
+from evaltui.replay.record_writer import RecordWriter
 from evaltui.results.events import Event, Progressed
 from evaltui.results.records import ErrorDetail, RunInfo, Selection, SuiteEnd
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
 from evaltui.session.active_job import ActiveJob
 from evaltui.session.controls import Controls
+from evaltui.session.draining import DrainingJobs
 from evaltui.session.launch import Connection
 from evaltui.session.limits import CallLimits, FileClaims, ItemSlots
 from evaltui.session.pool import WorkerPool
@@ -49,6 +53,7 @@ class Listener:
     def suites_renamed(self, path: str) -> None: ...
     def observed(self, job: ActiveJob, event: protocol.Observed) -> None: ...
     def job_ended(self, job: ActiveJob) -> None: ...
+    def wrote_late(self, paths: tuple[str, ...]) -> None: ...
     def run_ended(self, ran: list[SuiteState]) -> None: ...
 
 
@@ -66,7 +71,11 @@ class Session:
         self.settings = settings
         self.root = os.getcwd()
         self.state = RunState(
-            RunInfo(selection=Selection(settings.filter, settings.shard, settings.variants), strict=settings.strict)
+            RunInfo(
+                selection=Selection(settings.filter, settings.shard, settings.variants),
+                strict=settings.strict,
+                replay=settings.replay,
+            )
         )
         self.lock = threading.RLock()
         self.listeners: list[Listener] = []
@@ -78,8 +87,15 @@ class Session:
         self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._recorder: RunRecorder | None = None
         self._slots, self._calls, self._files = ItemSlots(settings.concurrency), CallLimits(settings), FileClaims()
-        secrets.register_environment(environment)
-        self.pool = WorkerPool(environment, self._deliver, first_worker)
+        self._id = os.urandom(8).hex()
+        self._draining = DrainingJobs()
+        self.record_writer = RecordWriter(settings.record) if settings.record and self.records else None
+        self.record_problem: str | None = None
+        self._replay_file = RecordFile(settings.replay) if settings.replay else None
+        if settings.replay and first_worker and first_worker.process:  # it has started without the placeholder keys
+            first_worker.process.kill()
+            first_worker = None
+        self.pool = WorkerPool(self._completed(environment), self._deliver, first_worker)
         self.scheduler = Scheduler(settings, self.pool)
         self.controls = Controls(settings, self.registry, self.scheduler)
 
@@ -97,7 +113,7 @@ class Session:
                 if action is not None:
                     action()
                 if self._inbox.empty():
-                    for job in self.scheduler.jobs.values():
+                    for job in (*self.scheduler.jobs.values(), *self._draining.jobs.values()):
                         job.check_signs_of_life()
                 wait = min(self._calls.grant(), _LONGEST_WAIT)
                 self._advance()
@@ -106,10 +122,12 @@ class Session:
 
     @property
     def idle(self) -> bool:
-        return not (self.scheduler.jobs or self.scheduler.queue)
+        return not (
+            self.scheduler.jobs or self.scheduler.queue or any(job.awaited for job in self._draining.jobs.values())
+        )
 
     def close(self) -> None:
-        self.scheduler.close()
+        self._kill_workers()
         self.pool.close()
         self.history.close()
         checkpoint_all(self.root)
@@ -128,6 +146,9 @@ class Session:
         """Stop the run. Returns what was left undone."""
         jobs = self.scheduler.live_jobs()
         undone, self.scheduler.queue = [*(job.remainder() for job in jobs), *self.scheduler.queue], []
+        for job in (*self.scheduler.jobs.values(), *self._draining.jobs.values()):
+            if job.superseded:
+                job.end_drain()
         for job in jobs:
             job.stop()
             if job.suite is not None:
@@ -141,7 +162,7 @@ class Session:
     def interrupt(self) -> None:
         """Stop the run, as for Ctrl-C. A second call does not wait for the user's `finally` blocks."""
         if self.state.info.interrupted:
-            self.scheduler.close()
+            self._kill_workers()
         if self._recorder is not None or self.scheduler.queue:
             self.state.info = replace(self.state.info, interrupted=True)
         self.cancel("interrupted")
@@ -156,18 +177,41 @@ class Session:
         self.announce()
 
     def restart_workers(self, environment: dict[str, str]) -> None:
+        self.pool.restart(self._completed(environment))
+
+    def _completed(self, environment: dict[str, str]) -> dict[str, str]:
+        """Note the environment's secrets, and under `--replay` add placeholders for its missing keys."""
+        if self._replay_file is not None:
+            environment = environment | self._replay_file.placeholder_keys(environment)
         secrets.register_environment(environment)
-        self.pool.restart(environment)
+        return environment
+
+    def _kill_workers(self) -> None:
+        self.scheduler.close()
+        for worker in self._draining.jobs:
+            worker.kill()
 
     def end_run(self) -> None:
         ended, self._recorder = self._recorder, None
         if ended is not None:
-            self._calls.judge_calls = 0
+            self._calls.end_run()
+            self._save_recordings(ended.ran)
             ended.stop_clock()
             self.announce()
             for listener in self.listeners:
                 listener.run_ended([suite for suite in self.state.suites if suite in ended.ran])
             ended.save()
+
+    def _save_recordings(self, ran: list[SuiteState]) -> None:
+        if self.record_writer is not None:
+            names = {path: self.registry.names(path) for path, _ in self.registry}
+            try:
+                self.record_writer.save(
+                    [pair for pair in self.registry if pair[1] in ran], names, self.pool.environment
+                )
+            except UsageError as error:
+                self.record_problem = str(error)
+                self.state.warn(str(error))
 
     def announce(self) -> None:
         """Tell the listeners that the state has changed."""
@@ -194,7 +238,8 @@ class Session:
 
     def _begin(self, job: ActiveJob) -> None:
         has_company = self.scheduler.max_jobs > 1 and not job.alone
-        job.worker.send(protocol.Job(job.request, self.settings, self.root, self._watching, has_company))
+        orders = protocol.Job(job.request, self.settings, self.root, self._watching, has_company)
+        job.worker.send(replace(orders, session=self._id, earlier_requests=self._draining.requests()))
         self._current_run()
         for listener in self.listeners:
             listener.job_began(job)
@@ -212,23 +257,59 @@ class Session:
         self.post(lambda: self._handle(worker, event))
 
     def _handle(self, worker: WorkerHandle, event: Event) -> None:
-        if (job := self.scheduler.jobs.get(worker)) is None:
+        if (job := self.scheduler.jobs.get(worker) or self._draining.jobs.get(worker)) is None:
             return
         job.heard()
+        if not self._handle_model_call(job, event):
+            (self._handle_draining if worker in self._draining.jobs else self._handle_scheduled)(job, event)
+
+    def _handle_model_call(self, job: ActiveJob, event: Event) -> bool:
+        """Handle an event about a model request. Returns False for any other."""
         match event:
-            case protocol.PermitWanted(kind="file"):
-                self._restart_alone(self._files.ask(job, event))
-            case protocol.PermitWanted():
+            case protocol.PermitWanted(kind="earlier_request"):
+                self._draining.await_request(job, event)
+            case protocol.PermitWanted() if event.kind != "file":
                 self._calls.ask(job, event)
             case protocol.PermitReturned():
                 self._calls.take_back(job, event)
+            case protocol.Spent():
+                self._calls.budget.spend(event.model, event.dollars)
+            case protocol.RequestsEnded():
+                self._draining.end_requests(job, event.names)
+            case protocol.Recorded() if self.record_writer is not None and not job.over:
+                self.record_writer.add(event.recording)
+            case _:
+                return False
+        return True
+
+    def _handle_draining(self, job: ActiveJob, event: Event) -> None:
+        match event:
+            case protocol.PermitWanted():  # for a file, and a cleanup must not be held up
+                job.worker.send(protocol.Permit(event.id))
+            case protocol.Observed() if event.written:
+                for listener in self.listeners:
+                    listener.wrote_late(event.written)
+            case protocol.WorkerExited():
+                self._draining.forget(job)
+                self._calls.forget(job)
+
+    def _handle_scheduled(self, job: ActiveJob, event: Event) -> None:
+        match event:
+            case protocol.Draining(exclusive=False) if event.requests and job.drain_until and self._watching:
+                job.drain_until = None
+                self._draining.add(job, event.requests)
+                self._release(job)
+                self.announce()
+            case protocol.PermitWanted(kind="file"):
+                self._restart_alone(self._files.ask(job, event))
             case protocol.Observed():
                 self._observed(job, event)
             case protocol.Warned():
                 self.state.warn(event.message)
                 self.announce()
             case protocol.WorkerExited():
-                self._worker_exited(job)
+                self._calls.forget(job)
+                self._release(job)
                 self.announce()
             case _ if not job.over:
                 self._apply(job, event)
@@ -311,6 +392,8 @@ class Session:
         suite = job.suite = SuiteState(event.plan, is_shard=self.settings.shard is not None)
         suite.trigger, suite.target_note = job.request.trigger, event.target_note
         self.registry.put(job.request.path, job.name, suite)
+        if self.record_writer is not None:
+            self.record_writer.begin_suite(job.request.path, job.name)
         self._current_run().begin_suite(suite)
         self._rescore_readers()
 
@@ -362,7 +445,8 @@ class Session:
             self.scheduler.queue.insert(0, job.remainder())
             job.stop(superseded=True)
 
-    def _worker_exited(self, job: ActiveJob) -> None:
+    def _release(self, job: ActiveJob) -> None:
+        """Make way for other jobs. The worker is gone, or only waits for its last model requests."""
         del self.scheduler.jobs[job.worker]
         if not job.over:
             job.finish(reported=False)
@@ -374,7 +458,6 @@ class Session:
         elif job.superseded and job.suite is not None:
             self._current_run().drop_suite(job.suite)
         self._slots.forget(job)
-        self._calls.forget(job)
         self._restart_alone(self._files.forget(job))
         for listener in self.listeners:
             listener.job_ended(job)

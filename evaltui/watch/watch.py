@@ -14,7 +14,7 @@ from evaltui.observe.signatures import split
 from evaltui.results.suite_state import SuiteState
 from evaltui.session.active_job import ActiveJob
 from evaltui.session.launch import DOTENV, Connection, worker_environment
-from evaltui.session.requests import first_request
+from evaltui.session.requests import first_request, live_from_now
 from evaltui.session.session import Listener, Session
 from evaltui.suites.discovery import SUFFIX, discover
 from evaltui.watch.dependency_set import DependencySet, Signatures, is_certainly_an_edit, is_our_output, summarise
@@ -89,6 +89,7 @@ class Watch(Listener):
         if suites is not None:
             keys = [(path, suite.name) for path, suite in self.session.registry if suite.name in suites]
         fresh = RunRequest(path="", reuse="valid" if items else "none", fresh_items=items, fresh_judge=fresh_judge)
+        fresh = replace(fresh, live_since=live_from_now(items))
         requests = [replace(fresh, path=path, suite=name, trigger="asked for") for path, name in keys]
         self._held = [held for held in self._held if not {(held.path, None), (held.path, held.suite)} & set(keys)]
         self.session.enqueue(requests, first=True)
@@ -117,7 +118,7 @@ class Watch(Listener):
             return RunRequest(
                 path=key[0], suite=key[1], reuse="any" if self.settings.rescore else "valid", trigger=trigger
             )
-        return RunRequest(path=key[0], suite=key[1], fresh_judge=True, trigger=trigger)
+        return RunRequest(path=key[0], suite=key[1], fresh_judge=True, live_since=live_from_now(), trigger=trigger)
 
     def _discover(self, *, first: bool = False) -> None:
         files, self._searched_folders = discover(self.settings.paths)
@@ -130,7 +131,9 @@ class Watch(Listener):
         self._deleted |= gone
         # Some editors, and git, delete a file before they write it. Its outputs are as good as after any save.
         requests = [
-            self._after_edit((path, None), "") if path in self._deleted else first_request(path, self.settings)
+            self._after_edit((path, None), "")
+            if path in self._deleted
+            else first_request(path, self.settings, watching=True)
             for path in new
         ]
         self._submit(

@@ -7,12 +7,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from evaltui.core.settings import Settings
+from evaltui.replay.recording import Recording
 from evaltui.results.events import Event, Progressed
 from evaltui.results.records import ItemResult, Record, SuiteEnd, SuitePlan, Variant
 
 LIBRARIES = ("asyncio", "evaltui", "httpcore", "pydantic", "yaml")
 RestartCause = Literal["preloads", "edit", "company"]
-PermitKind = Literal["file", "judge_call", "request"]
+PermitKind = Literal["file", "call", "judge_call", "request", "earlier_request"]
 
 
 class RunRequest(Struct, frozen=True, kw_only=True):
@@ -23,6 +24,7 @@ class RunRequest(Struct, frozen=True, kw_only=True):
     reuse: Literal["none", "valid", "any"] = "none"  # which stored outputs stand in for the target
     fresh_items: tuple[str, ...] = ()  # case ids whose target is called whatever is stored
     fresh_judge: bool = False  # for `fresh_items` if there are any, and else for all
+    live_since: dict[str, float] = {}  # by case id, or "" for all: the time before which no recording serves
     trigger: str | None = None
     list_only: bool = False  # load the file and name its suites
     follows: bool = False  # an earlier load of the file named this suite, and this load must agree with it
@@ -41,6 +43,7 @@ class RunRequest(Struct, frozen=True, kw_only=True):
             reuse=reuse,
             fresh_items=() if reuse == "none" else (*older.fresh_items, *self.fresh_items),
             fresh_judge=self.fresh_judge or older.fresh_judge,
+            live_since=older.live_since | self.live_since,
         )
 
 
@@ -83,6 +86,8 @@ class Job(Command, frozen=True):
     root: str
     watching: bool
     has_company: bool  # other suites may load or run at the same time
+    session: str = ""  # the id of this watch or command
+    earlier_requests: dict[str, float] = {}  # that replaced workers still have in flight, with their start times
 
 
 class SetSlots(Command, frozen=True):
@@ -94,7 +99,7 @@ class SetSlots(Command, frozen=True):
 
 class Permit(Command, frozen=True):
     id: int
-    granted: bool
+    refusal: str | None = None
 
 
 class ControlItems(Command, frozen=True):
@@ -107,6 +112,8 @@ class ControlItems(Command, frozen=True):
 
 class Stop(Command, frozen=True):
     """Interrupt the calls in flight, let their `finally` blocks run, and exit."""
+
+    drain: bool = False  # first let the model requests in flight finish, and answer with `Draining`
 
 
 class Ready(Event, frozen=True):
@@ -136,15 +143,15 @@ class SlotsWanted(Event, frozen=True):
 
 
 class PermitWanted(Event, frozen=True):
-    """Asks to write a file, to make a judge call under the cap, or to send a request to a provider with limits."""
+    """Asks to write a file, to call a model under the caps or a provider's limits, or to hear when a request ends."""
 
     id: int
     kind: PermitKind
-    subject: str  # the path, or the provider
+    subject: str  # the path, the provider, or the name of an earlier worker's request
 
 
 class PermitReturned(Event, frozen=True):
-    """A request has ended, or a judge call was never sent."""
+    """A request has ended, or a call was never sent."""
 
     kind: PermitKind
     subject: str
@@ -154,6 +161,30 @@ class ControlWanted(Event, frozen=True):
     """A scorer has read `run.control`. Answered by `ControlItems`."""
 
     start: int
+
+
+class Spent(Event, frozen=True):
+    """What a live reply cost, under `--max-cost`."""
+
+    model: str
+    dollars: float | None
+
+
+class Recorded(Event, frozen=True):
+    """A model's reply for the `--record` file."""
+
+    recording: Recording
+
+
+class Draining(Event, frozen=True):
+    """The model requests that a stopped worker waits for, with their start times."""
+
+    requests: dict[str, float]
+    exclusive: bool  # what it has left to clean up may disturb its successor
+
+
+class RequestsEnded(Event, frozen=True):
+    names: list[str]
 
 
 class SuiteStarted(Event, frozen=True):
@@ -197,6 +228,10 @@ decode_event = msgspec.json.Decoder(
     | PermitWanted
     | PermitReturned
     | ControlWanted
+    | Spent
+    | Recorded
+    | Draining
+    | RequestsEnded
     | SuiteStarted
     | Progressed
     | Observed

@@ -23,7 +23,6 @@ from evaltui.context.threads import threads_followed
 from evaltui.core import secrets
 from evaltui.core.errors import SuiteError
 from evaltui.core.locations import Location, display_path, is_installed
-from evaltui.llm.limiter import CallLimiter
 from evaltui.observe import hooks
 from evaltui.observe.observer import Observer
 from evaltui.observe.project import Project
@@ -32,7 +31,6 @@ from evaltui.results.failures import describe
 from evaltui.results.records import ErrorKind, SuiteEnd
 from evaltui.runner.item import MAX_LOG_CHARACTERS
 from evaltui.runner.runner import Runner, with_labelled_outputs
-from evaltui.store.judge_cache import JudgeCache
 from evaltui.store.outputs import OutputStore
 from evaltui.suites.discovery import walk
 from evaltui.suites.loading import load_suites
@@ -42,6 +40,7 @@ from evaltui.worker import forks
 from evaltui.worker.capture import Capture
 from evaltui.worker.channel import Channel
 from evaltui.worker.control import ControlClient
+from evaltui.worker.model_calls import ModelCallSetup
 from evaltui.worker.permits import Permits
 from evaltui.worker.preloader import Preloader
 from evaltui.worker.protocol import (
@@ -74,7 +73,9 @@ class SuiteProcess:
         self._send = channel.send
         self._observer = Observer(dict(os.environ))
         use_prices(job.settings.prices)
-        self._permits = Permits(job.settings, channel.send)
+        self._permits = Permits(job.settings, channel.send, lambda: channel.listen(self._obey))
+        self._model_calls = ModelCallSetup(job, self._permits, channel.send, self._observer.pause)
+        self._load_has_effects = False
         self._suites: dict[str, Suite] = {}  # by their names with keys masked, as the parent knows them
         self._project: Project | None = None
         self._reuse: Reuse | None = None
@@ -111,8 +112,12 @@ class SuiteProcess:
             self._end(self._failure(error, "suite"))
         self._restart_if_needed()
         # Forks would share a connection or a temporary folder, and each suite may rely on a file that loading writes.
-        has_effects = bool(observer.written or observer.started_subprocess or forks.open_files() != open_before)
-        shared = len(self._suites) > 1 and forks.can_fork() and not has_effects
+        self._load_has_effects = bool(
+            observer.written or observer.started_subprocess or forks.open_files() != open_before
+        )
+        shared = (
+            len(self._suites) > 1 and forks.can_fork() and not (self._load_has_effects or self._model_calls.has_spent)
+        )
         if shared and "random" in sys.modules:
             self._random_state = sys.modules["random"].getstate()  # a fork reseeds it
         self._send_observations()
@@ -144,7 +149,8 @@ class SuiteProcess:
 
     def _load_suites(self) -> None:
         try:
-            suites = load_suites(self._job.request.path)
+            with self._model_calls.loading():
+                suites = load_suites(self._job.request.path)
         finally:
             self._observer.loading = False
             with self._observer.pause():
@@ -189,22 +195,20 @@ class SuiteProcess:
         self._send(self._sent_slots)
         self._add_unseen_dependencies(runnable.suite)
         with self._observer.pause():
-            if runnable.cases and runnable.target is not None and self._project is not None:
+            if runnable.cases and runnable.target is not None and self._project is not None and not settings.replay:
                 built_at = [site for suite in self._suites.values() for site in suite.built_at]
                 store = OutputStore(job.root, self._warn)
                 self._reuse = Reuse(job, runnable, self._project, built_at, self._observer, store)
         self._send(SuiteStarted(runnable.plan, self._reuse.note if self._reuse else None))
         self._send_observations()
-        limiter = CallLimiter(
-            cache=JudgeCache(job.root, self._warn), max_in_flight=runnable.concurrency, shared=self._permits
-        )
+        self._model_calls.begin_suite(job, runnable)
         # This thread takes items too: with concurrency=1, objects made at import stay on their own thread.
         work: SimpleQueue[Callable[[], None]] = SimpleQueue()
         runner = Runner(
             runnable,
-            limiter,
+            self._model_calls.limiter,
             self._send_progress,
-            outputs=self._reuse,
+            outputs=None if settings.record else self._reuse,  # the file needs every call
             labelled=labelled,
             fresh_judge=request.fresh_judge and (set(request.fresh_items) or True),
             start_first_thread=work.put,
@@ -230,13 +234,15 @@ class SuiteProcess:
             elif isinstance(command, SetSlots):
                 self._runner.set_slots(command.count)
                 self._slots_number = command.number
+            elif isinstance(command, Stop) and command.drain:
+                has_effects = self._load_has_effects or bool(self._observer.written)
+                self._model_calls.drain(self._runner, has_effects=has_effects)
             elif isinstance(command, Stop):
                 self._runner.stop("stopped")
 
     def _claim_file(self, path: str) -> None:
         if self._job.has_company and path not in self._permits.claimed_files and self._channel.is_ours:
             with self._observer.pause():
-                self._channel.listen(self._obey)
                 self._send_observations()  # the parent must know if the file was read first
                 self._permits.claim_file(path)
 

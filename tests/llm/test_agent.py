@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from evaltui import Agent, ScriptedModel, tool
 from evaltui.core.errors import EvaltuiError, SuiteError
 from evaltui.llm.limiter import CallLimiter
-from evaltui.results.records import Spending, Usage
+from evaltui.results.records import ModelCalls, Spending, Usage
 from evaltui.traces.messages import Message, ToolCall
 from tests.llm.helpers import MemoryCache, working
 from tests.support.stand_in import Reply, raw
@@ -46,7 +46,10 @@ def test_the_loop_calls_tools_and_reports_back(server, model):
     ]
     assert (first.content, last) == ("Looking.", Message("assistant", "We have it."))
     assert server.requests[1].tool_results == ['{"title": "Dune", "copies": 2}', "9 to 5"]
-    assert limiter.spending() == Spending({}, (), (Usage(model, 180, 20),)) and not limiter.cache
+    assert (
+        limiter.spending() == Spending(target_usage=(Usage(model, 180, 20),), target_calls=ModelCalls(2, 0))
+        and not limiter.cache
+    )
     described = server.requests[0].body["tools"][0]
     described = described.get("function", described)
     schema = described.get("parameters") or described["input_schema"]

@@ -7,7 +7,7 @@ from evaltui import Judge
 from evaltui.core.errors import ModelError, UsageError
 from evaltui.core.settings import ProviderLimits
 from evaltui.llm.limiter import CallLimiter, check_limits
-from evaltui.results.records import JudgeCalls, Spending, Usage
+from evaltui.results.records import JudgeCalls, ModelCalls, Spending, Usage
 from tests.llm.helpers import GOOD, MemoryCache, Verdict, ask, ask_all, judge_at, new_context
 from tests.support.project import wait_until
 from tests.support.stand_in import StandIn, error
@@ -87,7 +87,10 @@ def test_fresh_asks_again_and_saves(server):
 def test_a_targets_calls_are_not_cached_or_counted_as_judge_calls(server):
     limiter = CallLimiter(cache=MemoryCache())
     assert ask_all(judge_at(server), limiter, "aa", scorer_id=None) == [FINE] * 2
-    assert limiter.spending() == Spending({}, (), (Usage("openai/small", 180, 20),)) and not limiter.cache
+    assert (
+        limiter.spending() == Spending(target_usage=(Usage("openai/small", 180, 20),), target_calls=ModelCalls(2, 0))
+        and not limiter.cache
+    )
 
 
 @pytest.mark.parametrize(("first", "failures"), [(GOOD, 0), (error(413), 1)])

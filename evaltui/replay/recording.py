@@ -1,0 +1,48 @@
+"""One recorded model call, and the places that hold such recordings."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from msgspec import Raw, Struct
+
+from evaltui.replay.exchange import RecordedReply
+
+
+class Owner(Struct, frozen=True, order=True, omit_defaults=True):
+    """Who made a call. One with no `case` belongs to no item, and one with no `suite` was made as the file loaded."""
+
+    path: str
+    suite: str = ""
+    case: str = ""
+    trial: int = 0
+
+
+class Recording(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    owner: Owner
+    caller: str  # "target", "simulator", or a scorer's id
+    branch: str = ""  # the task or thread, among those that the item started
+    number: int = 0  # of the call, among those of its caller on that branch
+    key: str  # the digest of the request
+    occurrence: int = 0  # among the owner's requests with this key
+    start_ms: float = 0.0  # from the start of the item
+    request: Raw  # normalised, with secrets masked
+    reply: RecordedReply
+    depends_on: str = ""  # the digest of the suite's `depends_on` files, for a private host
+    # A file that is committed leaves the rest out.
+    server: str = ""
+    sent_at: float = 0.0
+    session: str = ""  # the id of the watch or command
+    run_at: float = 0.0  # when the suite's run began
+
+
+class Recordings(Protocol):
+    """Recordings to replay. The methods are thread-safe, and never raise."""
+
+    def with_key(self, owner: Owner, key: str) -> list[Recording]:
+        """Those of the owner's own, if it has any, and else those of others in its file."""
+
+    def last_request(self, owner: Owner, caller: str, branch: str, number: int) -> Recording | None:
+        """The latest recording that had this place among the owner's calls."""
+
+    def add(self, recording: Recording) -> None: ...

@@ -1,0 +1,100 @@
+"""Sets up what a worker's model calls go through: the limits, the judge's cache and the recordings."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+
+from evaltui.llm.limiter import CallLimiter, active_limiter
+from evaltui.replay.record_file import RecordFile
+from evaltui.replay.replayer import Replayer
+from evaltui.replay.validity import Validity, digest_of_files
+from evaltui.results.events import Event
+from evaltui.results.records import Spending
+from evaltui.runner.runner import Runner
+from evaltui.store.judge_cache import JudgeCache
+from evaltui.store.recordings import RecordingStore
+from evaltui.suites.planning import RunnableSuite
+from evaltui.worker.permits import Permits
+from evaltui.worker.protocol import Draining, Job, Recorded, RequestsEnded, Warned
+
+
+class ModelCallSetup:
+    """`unobserved` keeps evaltui's own reads from counting as the suite's."""
+
+    def __init__(
+        self,
+        job: Job,
+        permits: Permits,
+        send: Callable[[Event], None],
+        unobserved: Callable[[], AbstractContextManager[object]],
+    ) -> None:
+        self._job, self._permits, self._send, self._unobserved = job, permits, send, unobserved
+        self._replayer = Replayer(
+            job.request.path,
+            validity=_validity(job),
+            file_name=job.settings.replay,
+            on_reply=(lambda recording: send(Recorded(recording))) if job.settings.record else None,
+            warn=self._warn,
+        )
+        self._needs_order = False  # its clean-up must end before its successor starts
+        self.limiter = CallLimiter(shared=permits, replayer=self._replayer)
+        active_limiter.set(self.limiter)
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """Serve the calls that the file makes as it loads. The stores are then closed, as forks cannot share them."""
+        if name := self._job.settings.replay:
+            self._replayer.recordings = RecordFile(os.path.join(self._job.root, name))
+        cache, store = self._open_stores()
+        with closing(cache), closing(store):
+            try:
+                yield
+            finally:
+                if refusal := self.limiter.refusal_outside_items:  # even if the file's code caught it
+                    raise refusal from None
+
+    @property
+    def has_spent(self) -> bool:
+        spending: Spending = self.limiter.spending()
+        return bool(spending.target_calls.live or any(calls.live for calls in spending.judge_calls.values()))
+
+    def begin_suite(self, job: Job, runnable: RunnableSuite, local_since: float = 0.0) -> None:
+        """Recordings of private hosts that were made before `local_since` do not serve."""
+
+        def digest_depends_on() -> str:
+            with self._unobserved():
+                return digest_of_files(os.path.dirname(job.request.path), runnable.suite.depends_on)
+
+        self._job, self._replayer.validity = job, _validity(job, local_since)
+        self._needs_order = runnable.concurrency == 1 or runnable.suite.fixture is not None or job.settings.jobs == 1
+        self._permits.earlier_requests = job.earlier_requests
+        self._replayer.begin_suite(runnable.plan.name, digest_depends_on)
+        self.limiter.limit_in_flight(runnable.concurrency)
+        self._open_stores()
+
+    def drain(self, runner: Runner, *, has_effects: bool) -> None:
+        """Stop the run, but interrupt each item only once its requests in flight have been stored."""
+        exclusive = has_effects or self._needs_order
+
+        def request_ended(names: list[str]) -> None:
+            self._send(RequestsEnded(names))
+            runner.stop("stopped", drain=True)
+
+        self.limiter.drain(lambda requests: self._send(Draining(requests, exclusive)), request_ended)
+        runner.stop("stopped", drain=True)
+
+    def _open_stores(self) -> tuple[JudgeCache, RecordingStore]:
+        cache, store = JudgeCache(self._job.root, self._warn), RecordingStore(self._job.root, self._warn)
+        if not self._job.settings.replay:
+            self.limiter.cache, self._replayer.recordings = cache, store
+        return cache, store
+
+    def _warn(self, message: str) -> None:
+        self._send(Warned(message))
+
+
+def _validity(job: Job, local_since: float = 0.0) -> Validity:
+    live_since = {} if job.settings.replay else job.request.live_since
+    return Validity(job.session, live_since, local_since, job.settings.resume)
