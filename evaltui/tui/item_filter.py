@@ -1,0 +1,61 @@
+"""The text of the dashboard's filter: words to find anywhere in an item, and terms such as `topic:refund`."""
+
+import re
+
+from evaltui.analysis.hot_spots import error_labels, groups_of
+from evaltui.analysis.item_changes import shown_output
+from evaltui.core.values import to_text
+from evaltui.results.records import ItemResult
+from evaltui.results.slices import NO_VALUE, slice_values
+
+_TERM = re.compile(r'([^\s:"]+):"([^"]*)"?|"([^:"]+):([^"]*)"|\S+')
+_TRACE_FIELDS = ("tool", "tool_error", "error")
+
+
+class ItemFilter:
+    """Every term must match, in any case. A leading ! inverts the whole."""
+
+    def __init__(self, text: str) -> None:
+        self._inverted = text.startswith("!")
+        self._words: list[str] = []
+        self._fields: list[tuple[str, str]] = []
+        for term in _TERM.finditer(text.removeprefix("!").casefold()):
+            field, _, value = term[0].partition(":")
+            if term.lastindex:
+                field, value = term[1] or term[3], term[2] or term[4] or ""
+            if field and value:
+                self._fields.append((field, value))
+            else:
+                self._words.append(term[0])
+
+    def __bool__(self) -> bool:
+        return bool(self._words or self._fields)
+
+    def matches(self, case_id: str, item: ItemResult | None) -> bool:
+        words = self._words
+        for field, value in self._fields:
+            values = None if item is None else _values_of(item, field)
+            if values is None and not (item and value == NO_VALUE):
+                words = [*words, f"{field}:{value}"]  # no field of this item, so it may be text such as 10:30
+            elif values is not None and value not in values:
+                return self._inverted
+        text = _searched_text(case_id, item) if words else ""
+        return all(word in text for word in words) != self._inverted
+
+
+def _values_of(item: ItemResult, field: str) -> list[str] | None:
+    for name in item.metadata or ():
+        if name.casefold() == field:
+            return [value.casefold() for value in slice_values(item.metadata, name)]
+    if field not in _TRACE_FIELDS:
+        return None
+    values = error_labels(item) if field == "error" else [value for name, value in groups_of(item) if name == field]
+    return [value.casefold() for value in values] or None
+
+
+def _searched_text(case_id: str, item: ItemResult | None) -> str:
+    parts: list[object] = [case_id]
+    if item is not None:
+        parts += [item.input, shown_output(item), item.ground_truth, item.metadata, item.error]
+        parts += [text for result in item.results.values() for text in (result.reason, result.error)]
+    return "\n".join([part if type(part) is str else to_text(part) for part in parts if part]).casefold()

@@ -1,0 +1,119 @@
+"""What the dashboard shows of metrics, slices and hot spots: rows of the scorers' table, and details."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from evaltui.core.text import one_line
+from evaltui.presentation import formatting, marks, metrics
+from evaltui.presentation.styled import GAP, Line, join
+from evaltui.presentation.trace import error_nodes
+from evaltui.presentation.tree import Field, Nodes, Section
+from evaltui.results.metric_tally import CLASS_KINDS, PASS_KINDS, ClassTally, MetricTally
+from evaltui.results.records import TOLERANCE, HotSpot, MetricInfo
+from evaltui.results.suite_state import SuiteState
+from evaltui.tui.widgets.lines import TableColumn, cells, fit
+
+_MAX_SLICES = 100
+
+
+class MetricHistory(NamedTuple):
+    past: Sequence[Mapping[str, float]]  # the values of earlier runs, oldest first
+    changes: Mapping[str, float]  # since the last run
+
+
+def with_metric_rows(
+    columns: list[TableColumn], suite: SuiteState, tallies: Mapping[str, MetricTally], history: MetricHistory, bar: int
+) -> list[TableColumn]:
+    """Add a row for each metric under the scorers' rows. Its cells go by the columns' titles."""
+    if not tallies:
+        return columns
+    rows = [_cells(suite, tally, history, bar) for tally in tallies.values()]
+    blank: list[Line] = [()] * len(suite.tallies)
+    titles = {"mean": "value", "  scorer": "  scorer or metric" if blank else "  metric"}
+    return [
+        column._replace(
+            title=titles.get(column.title, column.title),
+            cells=[*(column.cells or blank), *(row.get(column.title, ()) for row in rows)],
+        )
+        for column in columns
+    ]
+
+
+def _cells(suite: SuiteState, tally: MetricTally, history: MetricHistory, bar: int) -> dict[str, Line]:
+    info, value = tally.info, tally.value
+    whole = tally is suite.metrics[info.id]
+    held = suite.breakdown.figure(info.id).held if whole else tally.figure().held
+    past = [values[info.id] for values in history.past if info.id in values]
+    row: dict[str, Line] = {
+        "  scorer": [metrics.mark(suite, info.id), (f" {one_line(info.id, 48)}", "")],
+        "role": [(metrics.role_text(info).replace(" in each ", " by "), "dim")],
+        "mean": [(metrics.value_text(value, info), "warn bold" if held is False else "bold")],
+        "change": _change(info, history.changes.get(info.id)),
+        "trend": _trend(info, past, None if suite.running else value),
+    }
+    if whole and not suite.running and (tally.errors or tally.missing_evidence):
+        row["items"] = [(f"{tally.covered:,}/{len(suite.items):,}", "dim")]
+    if _is_share(info):
+        ticks = [end for end in (info.bounds.min, info.bounds.max) if end is not None] if info.bounds else []
+        row[""] = marks.bar(value or 0, bar, "note" if held is None else "good" if held else "warn", ticks)
+    return row
+
+
+def _is_share(info: MetricInfo) -> bool:
+    return info.kind in CLASS_KINDS or info.kind in PASS_KINDS
+
+
+def _change(info: MetricInfo, difference: float | None) -> Line:
+    if difference is None:
+        return ()
+    if abs(difference) <= TOLERANCE:
+        return [("=", "faint")]
+    style = "note" if info.higher_is_better is None else "good" if (difference > 0) == info.higher_is_better else "bad"
+    return [(("▲" if difference > 0 else "▼") + metrics.size_text(difference, info), style)]
+
+
+def _trend(info: MetricInfo, past: list[float], now: float | None) -> Line:
+    """A chart of the metric: past runs in soft colours, then this one."""
+    values = past if now is None or not past else [*past, now]
+    top = 1.0 if _is_share(info) else max(map(abs, values), default=0) or 1.0
+    styles = ["note" if info.bounds is None else "good" if info.bounds.hold(value) else "warn" for value in values]
+    return [(marks.level(value / top), styles[n] + "-soft" * (n < len(past))) for n, value in enumerate(values)]
+
+
+def metric_nodes(suite: SuiteState, tally: MetricTally, past: Sequence[Mapping[str, float]], *, whole: bool) -> Nodes:
+    """All that is known of a metric: over the `whole` suite, or over the items that a filter shows."""
+    info = tally.info
+    earlier = [metrics.value_text(values[info.id], info) for values in past if info.id in values]
+    scope = metrics.coverage_text(suite, tally)
+    yield Field("", metrics.describe(info))
+    yield Field("role ", metrics.role_text(info))
+    yield Field("value", metrics.value_text(tally.value, info) + (f" over {scope}" if scope else ""))
+    yield Field("notes", formatting.joined(metrics.notes(suite, tally)) or None, "warn")
+    yield Field("past ", "  ".join(earlier[-10:]) or None)
+    yield Field("at   ", formatting.place(info.file, info.line) or None, place=(info.file, info.line) if info.file else None)
+    if tally.computed is not None:
+        yield from error_nodes(tally.computed.error, tally.computed.error_detail)
+    if isinstance(tally, ClassTally) and (grid := metrics.confusion_grid(tally)):
+        yield _grid_section(grid)
+    if whole:
+        yield from slice_nodes(suite, info.id)
+
+
+def slice_nodes(suite: SuiteState, only: str | None = None) -> Nodes:
+    """A table for each field of slices, with every mean and metric or `only` one."""
+    for field in suite.plan.slices:
+        yield _grid_section(metrics.slice_grid(suite, field, only, _MAX_SLICES))
+
+
+def hot_spot_nodes(spots: Sequence[HotSpot]) -> Nodes:
+    yield from (Field("hot spot", metrics.hot_spot_text(spot), "warn") for spot in spots)
+
+
+def _grid_section(grid: metrics.Grid) -> Section:
+    widths = [max(cells(text) for text, _ in column) for column in zip(*grid.rows, strict=True)]
+    lines = [
+        Section(str(number), join((fit([cell], width) for cell, width in zip(row, widths, strict=True)), GAP))
+        for number, row in enumerate(grid.rows)
+    ]
+    head = [(grid.title, "dim"), (f"  {grid.note}", "faint")]
+    return Section(grid.title, head, [[text for text, _ in row] for row in grid.rows], children=lambda: lines)
