@@ -124,6 +124,11 @@ def _main_error(failing: list[ItemResult], failing_cases: int) -> list[HotSpot]:
     return []
 
 
+def error_labels(item: ItemResult) -> list[str]:
+    """The kinds of an item's errors, as hot spots name them."""
+    return [cause.label for cause in causes_of(_errors(item)).values()] if item.has_error else []
+
+
 def _errors(item: ItemResult) -> Iterator[Error]:
     parts: list[ItemResult | ScorerResult] = [item, *item.results.values()]
     for part in parts:

@@ -45,11 +45,12 @@ def shown_output(item: ItemResult) -> object:
 
 
 def mean_changes(before: SuiteState, after: SuiteState) -> dict[str, float] | None:
-    """How each scorer's mean has moved. None if either run is partial, since the means then cover different cases."""
+    """How each mean and metric has moved. None if either run is partial, since the means then cover different cases."""
     if any(len(run.arrivals) < run.plan.total_cases * run.plan.repeat for run in (before, after)):
         return None
     pairs = [(key, before.tallies.get(key), tally) for key, tally in after.tallies.items()]
-    return {
+    earlier = before.metric_values()
+    return {key: value - earlier[key] for key, value in after.metric_values().items() if key in earlier} | {
         key: now.mean - was.mean * now.info.scale / was.info.scale
         for key, was, now in pairs
         if was is not None and was.mean is not None and now.mean is not None

@@ -43,6 +43,11 @@ def value_text(value: float | None, info: MetricInfo) -> str:
     return _with_unit(f"{value:,.{digits}f}", info)
 
 
+def size_text(difference: float, info: MetricInfo) -> str:
+    """The size of a change in a metric, without its sign."""
+    return value_text(abs(difference), MetricInfo(info.id, info.kind, of=info.of))
+
+
 def _with_unit(number: str, info: MetricInfo) -> str:
     return {"cost": f"${number}", "latency_ms": f"{number} ms", "first_token_ms": f"{number} ms"}.get(info.of, number)
 
@@ -77,7 +82,7 @@ def coverage_text(suite: SuiteState, tally: MetricTally) -> str:
 def notes(suite: SuiteState, tally: MetricTally) -> list[str]:
     info = tally.info
     counted = "" if info.kind in NUMBER_KINDS and info.higher_is_better is None else ", counted as the worst case"
-    uncomputed = info.kind == "custom" and tally.computed is None and bool(suite.items)
+    uncomputed = info.kind == "custom" and tally.computed is None and tally is suite.metrics[info.id] and suite.items
     finished = suite.ending is not None and len(suite.arrivals) == len(suite.items)
     applying = {
         plural(tally.errors, "error") + counted: tally.errors,
@@ -197,6 +202,8 @@ def _miss_rate(totals: Totals) -> float:
 
 def filter_text(field: str, value: str) -> str:
     """What to type in the dashboard's filter to list a slice."""
+    if " " in field:
+        return f'"{field}:{value}"'
     return f'{field}:"{value}"' if " " in value else f"{field}:{value}"
 
 
@@ -215,8 +222,7 @@ def change_cells(change: MetricChange) -> tuple[str, str]:
     """A metric's two values, and their difference."""
     info = change.info
     sign = "-" if change.difference < 0 else "+"
-    difference = value_text(abs(change.difference), MetricInfo(info.id, info.kind, of=info.of))
-    return f"{value_text(change.before, info)} → {value_text(change.after, info)}", sign + difference
+    return f"{value_text(change.before, info)} → {value_text(change.after, info)}", sign + size_text(change.difference, info)
 
 
 def change_finding(change: MetricChange) -> Cell:

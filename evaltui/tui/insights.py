@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 from evaltui.analysis.comparison import compare_suites
+from evaltui.analysis.hot_spots import hot_spots
 from evaltui.analysis.item_changes import mean_changes
 from evaltui.analysis.statistics import estimate
-from evaltui.results.records import Estimate
+from evaltui.results.records import Estimate, HotSpot
 from evaltui.results.suite_state import SuiteState
 from evaltui.store.history import History
 from evaltui.tui.background import BackgroundCache
@@ -22,6 +23,7 @@ class Past(NamedTuple):
 class Noise(NamedTuple):
     estimates: dict[str, Estimate]
     unstable: frozenset[str]
+    hot_spots: tuple[HotSpot, ...] = ()
 
 
 NO_NOISE = Noise({}, frozenset())
@@ -52,7 +54,8 @@ class Insights:
     def noise(self, suite: SuiteState) -> Noise:
         def work() -> Noise:
             estimates = {key: estimate(suite, key) for key, tally in suite.tallies.items() if tally.scored}
-            return Noise(estimates, frozenset(case for found in estimates.values() for case in found.unstable_items))
+            unstable = frozenset(case for found in estimates.values() for case in found.unstable_items)
+            return Noise(estimates, unstable, tuple(hot_spots(suite)))
 
         return NO_NOISE if suite.running else self._cache.get(("noise", suite.name), suite, work) or NO_NOISE
 
@@ -65,6 +68,8 @@ class Insights:
             return changes
 
         def paired() -> dict[str, float]:
-            return {scorer.id: scorer.difference for scorer in compare_suites(before, suite).scorers}
+            comparison = compare_suites(before, suite)
+            metrics = {metric.id: metric.difference for metric in comparison.metrics}
+            return {scorer.id: scorer.difference for scorer in comparison.scorers} | metrics
 
         return self._cache.get(("changes", suite.name), (before, suite), paired) or {}

@@ -7,10 +7,11 @@ from time import perf_counter
 from typing import Literal, NamedTuple
 
 from evaltui.analysis.comparison import lower_is_better
-from evaltui.analysis.item_changes import ItemFinder, differs, shown_output
-from evaltui.core.values import to_text
+from evaltui.analysis.item_changes import ItemFinder, differs
 from evaltui.results.records import ItemResult
 from evaltui.results.suite_state import SuiteState
+from evaltui.results.totals import Totals
+from evaltui.tui.item_filter import ItemFilter
 
 State = Literal["all", "failing", "errored", "changed", "unstable"]
 STATES: tuple[State, ...] = ("all", "failing", "errored", "changed", "unstable")
@@ -38,8 +39,9 @@ class Listing:
     ) -> None:
         """List the items that match `query`. Item `kept` is listed whether or not, so a rerun keeps the selection."""
         self._suite, self._query, self._before, self._unstable, self._kept = suite, query, before, unstable, kept
-        self._words = query.text.removeprefix("!").casefold().split()
-        self._inverted = query.text.startswith("!")
+        self._filter = ItemFilter(query.text)
+        self.totals = Totals(suite.plan) if self._filter else None  # of the finished items that match
+        self._counted: set[int] = set()
         tally = suite.tallies.get(query.sort_by or "")
         self._sign = 0  # rows go by score times this, so 0 leaves them unsorted
         if tally is not None:
@@ -96,11 +98,15 @@ class Listing:
     def _examine(self, indexes: list[int]) -> None:
         rows, ranks, items = self._rows, self._ranks, self._suite.items
         defers = self._sign and len(rows) > _PLACED_ONE_BY_ONE and self._scanned < len(items)
+        found = []
         for index in indexes:
             item = items[index]
             if index in ranks:
                 del rows[bisect_left(rows, (ranks.pop(index), index))]
-            matches = self._in_state(item) and self._has_text(index, item)
+            matches = self._in_state(item) and (not self._filter or self._filter.matches(self._suite.case_id(index), item))
+            if matches and item is not None and self.totals is not None and index not in self._counted:
+                self._counted.add(index)
+                found.append(item)
             if index == self._kept:
                 self._kept_matches = matches
             elif not matches:
@@ -111,6 +117,8 @@ class Listing:
             else:
                 ranks[index] = rank
                 insort(rows, (rank, index))
+        if self.totals is not None:
+            self.totals.add_all(found)
 
     def _rank(self, item: ItemResult | None) -> float:
         if not self._sign:
@@ -131,13 +139,3 @@ class Listing:
         if state == "changed":
             return self._before is not None and differs(self._before.counterpart(item), item)
         return item.id in self._unstable
-
-    def _has_text(self, index: int, item: ItemResult | None) -> bool:
-        if not self._words:
-            return True
-        parts: list[object] = [self._suite.case_id(index)]
-        if item is not None:
-            parts += [item.input, shown_output(item), item.ground_truth, item.metadata, item.error]
-            parts += [text for result in item.results.values() for text in (result.reason, result.error)]
-        text = "\n".join([part if type(part) is str else to_text(part) for part in parts if part]).casefold()
-        return all(word in text for word in self._words) != self._inverted

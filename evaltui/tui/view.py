@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from evaltui.analysis.item_changes import ItemFinder
 from evaltui.results.events import ItemProgress
-from evaltui.results.records import ItemResult, ScorerInfo
+from evaltui.results.records import ItemResult, MetricInfo, ScorerInfo
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
+from evaltui.results.totals import Totals
 from evaltui.tui.insights import NO_NOISE, Insights
 from evaltui.tui.listing import Listing, Query
 
@@ -23,6 +24,7 @@ class _SuiteCursor:
 
     case: tuple[str, int, int] | None = None  # its id, its trial, and the position that it last had
     scorer_id: str | None = None
+    metric_id: str | None = None  # while the cursor of the scorers' table is on a metric
     query: Query = field(default_factory=Query)
 
 
@@ -69,6 +71,21 @@ class View:
     def picked_scorer(self) -> ScorerInfo | None:
         tally = self.shown.tallies.get(self._cursor.scorer_id or "") if self.shown else None
         return tally.info if tally else None
+
+    @property
+    def metrics(self) -> tuple[MetricInfo, ...]:
+        return self.shown.plan.metrics if self.shown else ()
+
+    @property
+    def metric(self) -> MetricInfo | None:
+        """The metric that the user picked, or the first where there is no scorer."""
+        picked = next((info for info in self.metrics if info.id == self._cursor.metric_id), None)
+        return picked or (None if self.scorers else next(iter(self.metrics), None))
+
+    @property
+    def filtered(self) -> Totals | None:
+        """The means and metrics of the items that match the filter's text, if it has one."""
+        return None if self.listing is None else self.listing.totals
 
     @property
     def item(self) -> ItemResult | None:
@@ -140,7 +157,11 @@ class View:
         position, trial = divmod(index, self.shown.plan.repeat)
         self._cursor.case, self.index = (self.shown.case_id(index), trial, position), index
 
+    def select_metric(self, number: int) -> None:
+        self._cursor.metric_id = self.metrics[number].id
+
     def select_scorer(self, number: int) -> None:
+        self._cursor.metric_id = None
         if self.scorers:
             self._cursor.scorer_id = self.scorers[min(max(number, 0), len(self.scorers) - 1)].id
 
@@ -180,5 +201,4 @@ class View:
 
 
 def has_failures(suite: SuiteState) -> bool:
-    tallies = suite.tallies.values()
-    return bool(suite.error or suite.errors) or any(tally.misses or tally.missing_evidence for tally in tallies)
+    return bool(suite.error) or suite.has_failing_items

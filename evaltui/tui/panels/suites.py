@@ -5,7 +5,7 @@ from collections.abc import Callable
 from textual import events
 
 from evaltui.core.text import one_line
-from evaltui.presentation import marks
+from evaltui.presentation import marks, metrics
 from evaltui.presentation.styled import Line, StyledText, styled
 from evaltui.results.suite_state import SuiteState
 from evaltui.tui.view import View
@@ -27,21 +27,24 @@ class SuitesPanel(ListPanel):
 
     def wanted_size(self) -> tuple[int, int]:
         names = [one_line(suite.name, 40) for suite in self.view.suites] + self._unloaded()
-        return min(max(max(map(cells, names), default=0) + 11, 22), 36), len(names) + 2
+        return min(max(max(map(cells, names), default=0) + 16, 22), 40), len(names) + 2
 
     def prepare(self, width: int) -> None:
         view = self.view
+        size_width = max((len(f"{len(suite.items):,}") for suite in view.suites), default=0)
         waiting: list[Line] = [[marks.WAITING, (f" {name}", "dim")] for name in self._unloaded()]
-        self.set_rows([*(self._suite_row(suite, width) for suite in view.suites), *waiting])
+        self.set_rows([*(self._suite_row(suite, width, size_width) for suite in view.suites), *waiting])
         self.cursor = view.suites.index(view.suite) if view.suite else -1
 
-    def _suite_row(self, suite: SuiteState, width: int) -> Line:
+    def _suite_row(self, suite: SuiteState, width: int, size_width: int) -> Line:
         total = len(suite.items)
         size = ""
         if total:
             size = f"{len(suite.arrivals) * 100 // total}%" if suite.running else f"{total:,}"
         name = [marks.suite_mark(suite), (" ", ""), (one_line(suite.name), "dim" if suite.stale else "")]
-        return [*fit(name, width - len(size) - 1), (f" {size}", "dim")]
+        score = metrics.main_score(suite)
+        figures = [(f" {score}" if score else "", "dim" if suite.stale else "bold"), (f" {size:>{size_width}}", "dim")]
+        return [*fit(name, width - width_of(figures)), *figures]
 
     def select(self, number: int) -> None:
         if suites := self.view.suites:

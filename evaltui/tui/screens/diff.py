@@ -9,7 +9,7 @@ from textual.geometry import Region
 
 from evaltui.analysis.comparison import RunComparison
 from evaltui.core.text import one_line
-from evaltui.presentation import changes, formatting, marks
+from evaltui.presentation import changes, formatting, marks, metrics
 from evaltui.presentation.differences import KINDS, CaseChange, Differences, case_nodes, find_differences
 from evaltui.presentation.styled import Line, join
 from evaltui.presentation.tree import Field, FileLine, place_of
@@ -26,6 +26,7 @@ from evaltui.tui.widgets.outline_panel import OutlinePanel
 from evaltui.tui.widgets.panel import ListPanel, Panel
 
 _OWN_KEYS = tuple(hints_for("suite(1)", "suite(-1)", "diff"))
+_DIRECTION_STYLES: dict[str | None, str] = {"better": "good bold", "worse": "bad bold", "same": "dim"}
 
 
 class _MeansPanel(ListPanel):
@@ -43,22 +44,30 @@ class _MeansPanel(ListPanel):
         comparison = self.found.comparison
         scorers = comparison.scorers
         texts = [changes.scorer_cells(scorer) for scorer in scorers]
-        styles = [{"better": "good bold", "worse": "bad bold", "same": "dim"}[scorer.direction] for scorer in scorers]
+        styles = [_DIRECTION_STYLES[scorer.direction] for scorer in scorers]
+        ids, findings = [scorer.id for scorer in scorers], [changes.scorer_finding(scorer) for scorer in scorers]
+        counts = [f"{scorer.changed:,} of {scorer.pairs:,}" for scorer in scorers]
+        for metric in comparison.metrics:
+            ids.append(metric.id)
+            texts.append((*metrics.change_cells(metric), ""))
+            styles.append(_DIRECTION_STYLES.get(metric.direction, "bold"))
+            findings.append(metrics.change_finding(metric))
+            counts.append("" if metric.p_value is None else f"{metric.changed:,}")
         columns = [
-            TableColumn("scorer", [[(one_line(scorer.id, 48), "")] for scorer in scorers], shrink_to=16),
+            TableColumn("scorer", [[(one_line(key, 48), "")] for key in ids], shrink_to=16),
             TableColumn("mean", [[(text[0], "")] for text in texts]),
             TableColumn("change", [[(text[1], style)] for text, style in zip(texts, styles, strict=True)], right=True),
             TableColumn("95%", [[(text[2], "dim")] for text in texts], drop=1),
             TableColumn(
-                "cases changed", [[(f"{scorer.changed:,} of {scorer.pairs:,}", "dim")] for scorer in scorers], drop=2
+                "cases changed", [[(count, "dim")] for count in counts], drop=2
             ),
-            TableColumn("", [[changes.scorer_finding(scorer)] for scorer in scorers]),
+            TableColumn("", [[finding] for finding in findings]),
         ]
         header, rows = table(columns, width)
         self.headers = [header] if rows else []
         self.set_rows(rows)
         self.placeholder = [changes.conclusion(RunComparison([comparison]))]
-        self.corner = [marks.STALE] if self.found.after.suite.stale else self.placeholder if scorers else ()
+        self.corner = [marks.STALE] if self.found.after.suite.stale else self.placeholder if ids else ()
         notes = [*comparison.not_compared, *reversed(changes.suite_notes(comparison))]
         self.caption = [(one_line(formatting.joined(notes), 400), "warn" if comparison.not_compared else "dim")]
 
@@ -145,7 +154,7 @@ class DiffScreen(RunScreen):
     def arrange_body(self, area: Region) -> dict[Canvas, Region]:
         if self.zoomed or (area.width < NARROW and self.panel is self.words):
             return {self.panel: area}
-        top, bottom = area.split_horizontal(max(min(len(self.view.scorers) + 3, area.height * 2 // 5), 4))
+        top, bottom = area.split_horizontal(max(min(len(self.view.scorers) + len(self.view.metrics) + 3, area.height * 2 // 5), 4))
         left, right = bottom.split_vertical(min(bottom.width * 2 // 5, 70))
         return {self.means: top, self.cases: left, self.words: right}
 

@@ -30,7 +30,7 @@ class FilterInput(_LineInput):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter,down,up", "submit", show=False, priority=True)]
 
     def __init__(self, text: str, changed: Callable[[str], None], done: Callable[[], None]) -> None:
-        hint = "Filter by id, input, output or reason. ! inverts, Enter keeps, Esc clears."
+        hint = "Filter by any text, or by field:value. ! inverts, Enter keeps, Esc clears."
         super().__init__(text, placeholder=hint, compact=True, select_on_focus=False)
         self.cursor_blink = False
         self._changed, self._done = changed, done
