@@ -35,9 +35,10 @@ def value_text(value: float | None, info: MetricInfo) -> str:
     digits = 0 if abs(value) >= 100 or (info.of == "tokens" and value.is_integer()) else 2
     if info.of == "cost":
         digits = 2 if abs(value) >= 1 else 4
-    bounds = info.bounds
+    bounds, hides_small = info.bounds, not info.of.endswith("_ms")  # rounding to 0 would mislead, but not for a time
     while digits < 10 and (
-        (bounds and bounds.hold(round(value, digits)) != bounds.hold(value)) or (value and not round(value, digits))
+        (bounds and bounds.hold(round(value, digits)) != bounds.hold(value))
+        or (hides_small and value and not round(value, digits))
     ):
         digits += 1
     return _with_unit(f"{value:,.{digits}f}", info)
@@ -222,7 +223,9 @@ def change_cells(change: MetricChange) -> tuple[str, str]:
     """A metric's two values, and their difference."""
     info = change.info
     sign = "-" if change.difference < 0 else "+"
-    return f"{value_text(change.before, info)} → {value_text(change.after, info)}", sign + size_text(change.difference, info)
+    return f"{value_text(change.before, info)} → {value_text(change.after, info)}", sign + size_text(
+        change.difference, info
+    )
 
 
 def change_finding(change: MetricChange) -> Cell:

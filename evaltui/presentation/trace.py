@@ -42,6 +42,9 @@ def item_nodes(
         yield from conversation_so_far(item)
     else:
         yield _target(suite, item)
+    for metric, miss in suite.metric_misses(item) if progress is None else ():
+        yield Field(one_line(metric.id, 48), miss.reason, "warn", place=place_of(metric))
+    yield Field("measures", item.measures or None)
     infos = list(suite.plan.scorers)
     if progress is None:  # what explains the item's status comes first
         infos.sort(key=lambda info: not (info.id in item.results and _needs_a_look(info, item.results[info.id])))

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from evaltui.presentation.styled import Line
-from evaltui.results.records import ErrorDetail, ItemResult, ScorerInfo
+from evaltui.results.records import ErrorDetail, ItemResult, MetricInfo, ScorerInfo
 
 FileLine = tuple[str, int | None]
 
@@ -50,5 +50,5 @@ def visible(nodes: Iterable[Node]) -> Nodes:
     return (node for node in nodes if not (isinstance(node, Field) and node.value is None))
 
 
-def place_of(record: ErrorDetail | ItemResult | ScorerInfo | None) -> FileLine | None:
+def place_of(record: ErrorDetail | ItemResult | MetricInfo | ScorerInfo | None) -> FileLine | None:
     return (record.file, record.line) if record is not None and record.file else None

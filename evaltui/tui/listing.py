@@ -103,7 +103,9 @@ class Listing:
             item = items[index]
             if index in ranks:
                 del rows[bisect_left(rows, (ranks.pop(index), index))]
-            matches = self._in_state(item) and (not self._filter or self._filter.matches(self._suite.case_id(index), item))
+            matches = self._in_state(item) and (
+                not self._filter or self._filter.matches(self._suite.case_id(index), item)
+            )
             if matches and item is not None and self.totals is not None and index not in self._counted:
                 self._counted.add(index)
                 found.append(item)

@@ -165,7 +165,7 @@ async def test_suites_that_run_at_once_each_show_their_progress_and_leave_the_se
         first.add(1, wholes[0].items[1])
         await user.sees("6/9")
         rows = [line.strip("│▌ ").split()[1:] for line in user.panel("suites").splitlines()[1:4]]
-        assert rows == [["desk", "66%"], ["returns", "33%"], ["shelves", "3"]]
+        assert rows == [["desk", "0.40", "66%"], ["returns", "0.90", "33%"], ["shelves", "0.57", "3"]]
         assert "Scorers · returns" in user.screen and user.selected == "missing" and "provisional" in user.lines[0]
 
 

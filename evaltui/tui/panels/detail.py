@@ -1,4 +1,4 @@
-"""The panel that follows the cursor: an item's trace, or all there is to say of a scorer or a suite."""
+"""The panel that follows the cursor: an item's trace, or all there is to say of a scorer, a metric or a suite."""
 
 from typing import Literal
 
@@ -7,9 +7,10 @@ from evaltui.presentation import findings, formatting, marks
 from evaltui.presentation.calibration import agreement_notes
 from evaltui.presentation.trace import error_nodes, item_nodes
 from evaltui.presentation.tree import Field, Nodes, Section, place_of
-from evaltui.results.records import ScorerInfo
+from evaltui.results.records import HotSpot, ScorerInfo
 from evaltui.results.suite_state import SuiteState
 from evaltui.tui.insights import NO_ESTIMATE
+from evaltui.tui.panels.metrics import hot_spot_nodes, metric_nodes, slice_nodes
 from evaltui.tui.view import View
 from evaltui.tui.widgets.outline_panel import OutlinePanel
 
@@ -40,16 +41,28 @@ class DetailPanel(OutlinePanel):
             loading = view.watch is not None and (view.state.running or not view.state.version)
             self.heading = [("Loading" if loading else "No suites", "")]
             self.set_source((loading,), tuple if loading else self._welcome)
+        elif self.subject == "scorer" and view.metric is not None:
+            self._show_metric(shown, view.metric.id)
         elif self.subject == "scorer" and scorer is not None:
             self.heading = [("Scorer", ""), (f" · {one_line(scorer.id)}", "dim")]
             source = shown, scorer, len(shown.arrivals), shown.spending, view.noise, view.insights.past(shown)
             self.set_source(source, lambda: self._scorer_nodes(shown, scorer))
         elif self.subject == "suite" or view.index is None:
             self.heading = [("Suite", ""), (f" · {one_line(suite.name)}", "dim")]
-            self.set_source((suite, view.state.version), lambda: _suite_nodes(suite))
+            self.set_source((suite, view.state.version, view.noise), lambda: _suite_nodes(suite, view.noise.hot_spots))
         else:
             self._show_item(suite, shown, view.index)
         super().prepare(width)
+
+    def _show_metric(self, suite: SuiteState, metric_id: str) -> None:
+        filtered, past = self.view.filtered, self.view.insights.past(suite)
+        tally = (filtered or suite).metrics[metric_id]
+        scope = f" · /{one_line(self.view.query.text, 30)}" if filtered else ""
+        self.heading = [("Metric", ""), (f" · {one_line(metric_id)}", "dim"), (scope, "focus")]
+        self.set_source(
+            (tally, filtered.items if filtered else len(suite.arrivals), suite.ending, past),
+            lambda: metric_nodes(suite, tally, past.trend if past and not filtered else [], whole=not filtered),
+        )
 
     def _show_item(self, suite: SuiteState, shown: SuiteState, index: int) -> None:
         view = self.view
@@ -112,6 +125,7 @@ class DetailPanel(OutlinePanel):
         yield Field("past ", " ".join(f"{mean:.2f}" for mean in means[-10:]) or None)
         yield Field("unstable", formatting.listing(estimate.unstable_items, 20) or None)
         yield Field("at   ", formatting.place(info.file, info.line) or None, place=place_of(info))
+        yield from slice_nodes(suite, info.id)
         yield from _spread_nodes(list(tally.histogram), info.scale)
 
 
@@ -127,11 +141,12 @@ def _spread_nodes(counts: list[int], scale: float) -> Nodes:
     yield Section("spread", [("spread", "dim")], counts, children=lambda: reversed(bars))
 
 
-def _suite_nodes(suite: SuiteState) -> Nodes:
+def _suite_nodes(suite: SuiteState, hot_spots: tuple[HotSpot, ...]) -> Nodes:
     plan, ending, spending = suite.plan, suite.ending, suite.spending
     label, style = formatting.suite_outcome(suite)
     yield Field("verdict", label, style)
     yield from (Field("", reason, style) for reason in suite.reasons())
+    yield from hot_spot_nodes(hot_spots)
     if ending is not None:
         yield from (Field("", hint, "warn") for hint in findings.hints(suite))
         yield from error_nodes(ending.error, ending.error_detail)
@@ -147,4 +162,5 @@ def _suite_nodes(suite: SuiteState) -> Nodes:
         yield Field("judge  ", formatting.joined([formatting.calls_text(suite.judge_calls()), tokens[1]]))
     yield Field("reran  ", suite.trigger)
     yield Field("reuse  ", suite.target_note)
+    yield from slice_nodes(suite)
     yield Field("printed", (ending.logs or None) if ending else None)

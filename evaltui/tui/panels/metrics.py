@@ -7,7 +7,7 @@ from evaltui.core.text import one_line
 from evaltui.presentation import formatting, marks, metrics
 from evaltui.presentation.styled import GAP, Line, join
 from evaltui.presentation.trace import error_nodes
-from evaltui.presentation.tree import Field, Nodes, Section
+from evaltui.presentation.tree import Field, Nodes, Section, place_of
 from evaltui.results.metric_tally import CLASS_KINDS, PASS_KINDS, ClassTally, MetricTally
 from evaltui.results.records import TOLERANCE, HotSpot, MetricInfo
 from evaltui.results.suite_state import SuiteState
@@ -90,7 +90,7 @@ def metric_nodes(suite: SuiteState, tally: MetricTally, past: Sequence[Mapping[s
     yield Field("value", metrics.value_text(tally.value, info) + (f" over {scope}" if scope else ""))
     yield Field("notes", formatting.joined(metrics.notes(suite, tally)) or None, "warn")
     yield Field("past ", "  ".join(earlier[-10:]) or None)
-    yield Field("at   ", formatting.place(info.file, info.line) or None, place=(info.file, info.line) if info.file else None)
+    yield Field("at   ", formatting.place(info.file, info.line) or None, place=place_of(info))
     if tally.computed is not None:
         yield from error_nodes(tally.computed.error, tally.computed.error_detail)
     if isinstance(tally, ClassTally) and (grid := metrics.confusion_grid(tally)):

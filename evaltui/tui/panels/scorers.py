@@ -1,13 +1,15 @@
-"""The table of the selected suite's scorers."""
+"""The table of the selected suite's scorers and metrics."""
 
-from evaltui.core.text import one_line
+from evaltui.core.text import one_line, plural
 from evaltui.presentation import formatting, marks
 from evaltui.presentation.calibration import agreement_cell
+from evaltui.presentation.metrics import hot_spot_text
 from evaltui.presentation.styled import Line, StyledText, join, styled
 from evaltui.results.records import TOLERANCE, Estimate
 from evaltui.results.suite_state import SuiteState
 from evaltui.results.tally import Tally
 from evaltui.tui.insights import NO_ESTIMATE
+from evaltui.tui.panels.metrics import MetricHistory, with_metric_rows
 from evaltui.tui.view import View
 from evaltui.tui.widgets.lines import TableColumn, table
 from evaltui.tui.widgets.panel import ListPanel
@@ -20,7 +22,8 @@ class ScorersPanel(ListPanel):
         self._drawn: object = None
 
     def select(self, number: int) -> None:
-        self.view.select_scorer(number)
+        scorers = len(self.view.scorers)
+        self.view.select_scorer(number) if number < scorers else self.view.select_metric(number - scorers)
 
     def prepare(self, width: int) -> None:
         view = self.view
@@ -41,33 +44,54 @@ class ScorersPanel(ListPanel):
         self.placeholder = [(one_line(suite.error or "", 300), "error")]
         past, changes = view.insights.past(shown), view.insights.changes(shown) if shown is suite else {}
         trend = past.trend if past and shown is suite else []
+        if (filtered := view.filtered) is not None:
+            self.heading = [
+                *self.heading,
+                (f" · /{one_line(view.query.text, 30)}, {plural(filtered.items, 'item')}", "focus"),
+            ]
+            trend, changes = [], {}  # they are of the whole suite
         inputs = shown, len(shown.arrivals), shown.ending, shown.spending, view.noise, view.stale, trend, changes, width
-        if inputs != self._drawn:
-            self._drawn = inputs
-            header, rows = table(self._columns(shown, trend, changes, width), width)
+        if (inputs, filtered, self.heading) != self._drawn:
+            self._drawn = inputs, filtered, self.heading
+            history = MetricHistory(trend[-11 if width >= 125 else -6 :], changes)
+            columns = self._columns(shown, trend, changes, width)
+            metrics = (filtered or shown).metrics
+            header, rows = table(with_metric_rows(columns, shown, metrics, history, 12 if width >= 125 else 8), width)
             self.headers = [header] if rows else []
             remarks = (
                 _remarks(tally, view.noise.estimates.get(key, NO_ESTIMATE)) for key, tally in shown.tallies.items()
             )
-            self.caption = join(remarks)
+            spots = ([(f"hot spot: {hot_spot_text(spot)}", "warn")] for spot in view.noise.hot_spots[:1])
+            self.caption = () if filtered else join([*spots, *remarks])
             self.set_rows([styled(row, "dim") for row in rows] if view.stale else rows)
         self.cursor = view.scorers.index(view.scorer) if view.scorer else -1
+        if view.metric is not None:
+            self.cursor = len(view.scorers) + view.metrics.index(view.metric)
 
     def _columns(
         self, suite: SuiteState, trend: list[dict[str, float]], changes: dict[str, float], width: int
     ) -> list[TableColumn]:
-        tallies = list(suite.tallies.values())
-        estimates = [self.view.noise.estimates.get(tally.info.id, NO_ESTIMATE) for tally in tallies]
+        filtered = self.view.filtered
+        tallies = list((filtered or suite).tallies.values())
+        known = {} if filtered else self.view.noise.estimates
+        estimates = [known.get(tally.info.id, NO_ESTIMATE) for tally in tallies]
         pairs = list(zip(tallies, estimates, strict=True))
         roomy = width >= 125
-        partial = not suite.running and any(tally.scored != len(suite.items) for tally in tallies)
-        names = [[formatting.scorer_mark(suite, tally), (f" {one_line(tally.info.id, 48)}", "")] for tally in tallies]
+        partial = not (suite.running or filtered) and any(tally.scored != len(suite.items) for tally in tallies)
+        names = [
+            [formatting.scorer_mark(suite, tally), (f" {one_line(key, 48)}", "")]
+            for key, tally in suite.tallies.items()
+        ]
         means = [[_mean(tally), ("≈" if estimate.too_close else "", "warn")] for tally, estimate in pairs]
         covered = [[(f"{tally.scored:,}/{formatting.applies_to(suite, tally.info):,}", "dim")] for tally in tallies]
         return [
             TableColumn("  scorer", names, shrink_to=24 if width >= 90 else 16),
             TableColumn(
-                "role", [[(formatting.role_text(tally.info).removeprefix("mean "), "dim")] for tally in tallies]
+                "role",
+                [
+                    [(formatting.role_text(tally.info).removeprefix("mean ").replace(" in each ", " by "), "dim")]
+                    for tally in tallies
+                ],
             ),
             TableColumn("mean", means),
             TableColumn("", [_bar(tally, 12 if roomy else 8) for tally in tallies], drop=5),

@@ -25,13 +25,18 @@ class SuitesPanel(ListPanel):
         paths = [path for path in self.view.state.pending if path not in known]
         return [one_line(path.rpartition("/")[2].removesuffix("_suite.py"), 40) for path in paths]
 
+    def _size_width(self) -> int:
+        return max((max(len(f"{len(suite.items):,}"), 3 * suite.running) for suite in self.view.suites), default=0)
+
     def wanted_size(self) -> tuple[int, int]:
         names = [one_line(suite.name, 40) for suite in self.view.suites] + self._unloaded()
-        return min(max(max(map(cells, names), default=0) + 16, 22), 40), len(names) + 2
+        score = max((len(metrics.main_score(suite)) for suite in self.view.suites), default=0)
+        figures = max(score, 4) + max(self._size_width(), 3)  # as wide before the first score as after it
+        return min(max(max(map(cells, names), default=0) + figures + 8, 22), 42), len(names) + 2
 
     def prepare(self, width: int) -> None:
         view = self.view
-        size_width = max((len(f"{len(suite.items):,}") for suite in view.suites), default=0)
+        size_width = self._size_width()
         waiting: list[Line] = [[marks.WAITING, (f" {name}", "dim")] for name in self._unloaded()]
         self.set_rows([*(self._suite_row(suite, width, size_width) for suite in view.suites), *waiting])
         self.cursor = view.suites.index(view.suite) if view.suite else -1

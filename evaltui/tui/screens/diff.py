@@ -58,9 +58,7 @@ class _MeansPanel(ListPanel):
             TableColumn("mean", [[(text[0], "")] for text in texts]),
             TableColumn("change", [[(text[1], style)] for text, style in zip(texts, styles, strict=True)], right=True),
             TableColumn("95%", [[(text[2], "dim")] for text in texts], drop=1),
-            TableColumn(
-                "cases changed", [[(count, "dim")] for count in counts], drop=2
-            ),
+            TableColumn("cases changed", [[(count, "dim")] for count in counts], drop=2),
             TableColumn("", [[finding] for finding in findings]),
         ]
         header, rows = table(columns, width)
@@ -154,7 +152,9 @@ class DiffScreen(RunScreen):
     def arrange_body(self, area: Region) -> dict[Canvas, Region]:
         if self.zoomed or (area.width < NARROW and self.panel is self.words):
             return {self.panel: area}
-        top, bottom = area.split_horizontal(max(min(len(self.view.scorers) + len(self.view.metrics) + 3, area.height * 2 // 5), 4))
+        top, bottom = area.split_horizontal(
+            max(min(len(self.view.scorers) + len(self.view.metrics) + 3, area.height * 2 // 5), 4)
+        )
         left, right = bottom.split_vertical(min(bottom.width * 2 // 5, 70))
         return {self.means: top, self.cases: left, self.words: right}
 

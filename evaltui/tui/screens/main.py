@@ -66,7 +66,7 @@ class MainScreen(RunScreen):
             return {**places, self.trace: area}
         if area.width >= WIDE:
             area, places[self.trace] = area.split_vertical(area.width * 68 // 100)
-        wanted = max(suites_height if sidebar else 0, len(view.scorers) + 3)
+        wanted = max(suites_height if sidebar else 0, len(view.scorers) + len(view.metrics) + 3)
         top, bottom = area.split_horizontal(max(min(wanted, area.height * 2 // 5), 4))
         if sidebar:
             places[self.suites], top = top.split_vertical(suites_width)
@@ -94,7 +94,10 @@ class MainScreen(RunScreen):
 
     def enter(self, panel: Panel) -> None:
         view = self.view
-        if panel is self.scorers and view.scorer is not None:
+        if panel is self.scorers and view.metric is not None:
+            view.set_query(view.query._replace(state="failing" if view.metric.bounds else "all"), from_the_top=True)
+            self.items.reveal_cursor()
+        elif panel is self.scorers and view.scorer is not None:
             view.select_scorer(self.scorers.cursor)
             view.set_query(view.query._replace(sort_by=view.scorer.id, best_first=False), from_the_top=True)
             self.items.reveal_cursor()
@@ -109,7 +112,7 @@ class MainScreen(RunScreen):
         row = self.trace.current if self.panel is self.trace else None
         return (
             (row.place if row else None)
-            or (place_of(view.scorer) if subject == "scorer" else None)
+            or (place_of(view.metric or view.scorer) if subject == "scorer" else None)
             or place_of(suite.ending.error_detail if suite.ending else None)
             or (failing_place(view.item) or place_of(view.item) if subject == "item" and view.item else None)
             or (suite.plan.path, suite.plan.line)
@@ -121,8 +124,8 @@ class MainScreen(RunScreen):
             return super().value_at_cursor()
         if self.panel is self.items and view.item is not None:
             return view.item
-        if self.panel is self.scorers and view.scorer is not None:
-            return view.scorer.id
+        if self.panel is self.scorers and (picked := view.metric or view.scorer) is not None:
+            return picked.id
         return view.suite and (view.suite.error or "\n".join(view.suite.reasons()) or view.suite.name)
 
     def action_back(self) -> None:
