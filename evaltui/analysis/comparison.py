@@ -79,6 +79,7 @@ class SuiteComparison(Struct):
     target_after: TargetFigures
     not_compared: list[str] = []  # each place where a regression could hide, in words
     metrics: list[MetricChange] = []
+    counts: bool = True  # towards the exit code, which a variant does not if another is the one to ship
 
     @property
     def regressed(self) -> bool:
@@ -120,23 +121,23 @@ class RunComparison(Struct):
     @property
     def complete(self) -> bool:
         """Whether everything that is in both runs, even under another name, was compared."""
-        return not (self.not_compared or any(suite.not_compared for suite in self.suites))
+        return not (self.not_compared or any(suite.not_compared for suite in self.suites if suite.counts))
 
     @property
     def regressed(self) -> bool:
-        return any(suite.regressed for suite in self.suites)
+        return any(suite.regressed for suite in self.suites if suite.counts)
 
     @property
     def has_pairs(self) -> bool:
         """Whether any case has a score from the same scorer on both sides."""
-        return any(suite.scorers or suite.metrics for suite in self.suites)
+        return any(suite.scorers or suite.metrics for suite in self.suites if suite.counts)
 
     def suite(self, name: str) -> SuiteComparison | None:
         return next((suite for suite in self.suites if suite.name == name), None)
 
     def reasons(self) -> list[str]:
-        several = len(self.suites) > 1
-        reasons = [f"{suite.name}: {text}" if several else text for suite in self.suites for text in suite.reasons()]
+        several, counted = len(self.suites) > 1, [suite for suite in self.suites if suite.counts]
+        reasons = [f"{suite.name}: {text}" if several else text for suite in counted for text in suite.reasons()]
         return reasons + self.not_compared
 
 
@@ -163,6 +164,8 @@ def check_baseline(state: RunState, name: str = "The baseline") -> None:
         mend = "Join the shards with `evaltui merge`, and use that report."
     elif selection.filter:
         problem = f'ran only the items that match -k "{selection.filter}"'
+    elif selection.variants:
+        problem = "ran only the variants given to --variant"
     elif state.info.interrupted:
         problem = "was interrupted"
     elif unloaded := [suite.name for suite in state.suites if not suite.loaded]:
@@ -188,7 +191,8 @@ def compare_runs(before: RunState, after: RunState, *, enforced: bool = False) -
     renamed = [
         f"suite {name} was not compared: the baseline has {former} instead"
         for name in added
-        if (former := next((other for other in removed if _may_be_renamed(old[other], new[name])), None))
+        if new[name].counts
+        and (former := next((other for other in removed if _may_be_renamed(old[other], new[name])), None))
     ]
     return RunComparison(suites, added, removed, before.info.commit, renamed, enforced)
 
@@ -210,7 +214,9 @@ def lower_is_better(info: ScorerInfo) -> bool:
 
 
 def _lists_all_suites(state: RunState) -> bool:
-    whole = not (state.info.selection.filter or state.info.interrupted or state.pending)
+    whole = not (
+        state.info.selection.filter or state.info.selection.variants or state.info.interrupted or state.pending
+    )
     return whole and all(suite.loaded for suite in state.suites)
 
 
@@ -250,6 +256,7 @@ def _pair(before: SuiteState, after: SuiteState, was_filtered: bool, is_filtered
     comparison = SuiteComparison(
         name=after.name,
         before_name=before.name,
+        counts=after.counts,
         partial=not is_whole or _is_unfinished(after),
         paired_items=len(paired),
         scorers=[scorer for scorer in scorers if scorer is not None],

@@ -7,7 +7,16 @@ from evaltui.analysis.comparison import RunComparison, exit_code
 from evaltui.analysis.pricing import cost
 from evaltui.core.text import one_line, plural
 from evaltui.presentation.styled import Style
-from evaltui.results.records import Estimate, ItemResult, JudgeCalls, ScorerInfo, ScorerResult, StepResult, Usage
+from evaltui.results.records import (
+    Estimate,
+    ItemResult,
+    JudgeCalls,
+    PreferenceCounts,
+    ScorerInfo,
+    ScorerResult,
+    StepResult,
+    Usage,
+)
 from evaltui.results.run_state import ExitCode, RunState
 from evaltui.results.suite_state import SuiteState
 from evaltui.results.tally import Tally
@@ -31,6 +40,14 @@ def run_outcome(state: RunState, comparison: RunComparison | None = None, *, bri
     scope = [f'only items that match -k "{selection.filter}"'] if selection.filter else []
     if code is ExitCode.INTERRUPTED:
         return RunOutcome("INTERRUPTED", "warn", reasons or ["stopped before the end"])
+    if unknown := state.unknown_variants:
+        if all(suite.loaded for suite in state.suites):
+            problem = f"--variant {listing(unknown, 3, '; ')} selects nothing. `evaltui --dry-run` lists the variants"
+            return RunOutcome("NOTHING RAN" if state.is_empty else "INCOMPLETE", "bad", [problem, *reasons, *scope])
+    elif selection.variants:
+        scope.append(f"only --variant {listing(selection.variants, 3, '; ')}")
+    if others := len(state.suites) - len(state.counted):
+        scope.append(f"not counting {plural(others, 'other variant')}")
     if state.is_empty:
         cause = "no suite has any cases" if state.suites else "no suite was found"
         return RunOutcome("NOTHING RAN", "bad", [f'no item matches -k "{selection.filter}"' if scope else cause])
@@ -55,7 +72,7 @@ def run_outcome(state: RunState, comparison: RunComparison | None = None, *, bri
 def fails_as_a_whole(state: RunState, comparison: RunComparison | None) -> bool:
     """Whether the run fails for a cause that no suite's verdict or regression shows."""
     not_compared = state.exit_code() is ExitCode.OK and exit_code(state, comparison) > ExitCode.FAILED
-    return state.info.interrupted or state.is_empty or not_compared
+    return state.info.interrupted or state.is_empty or not_compared or bool(state.unknown_variants)
 
 
 def _unpaired_notes(comparison: RunComparison) -> list[str]:
@@ -168,6 +185,14 @@ def judge_text(suite: SuiteState, info: ScorerInfo) -> str:
     return calls_text(suite.judge_calls(info.id)) + (" (scripted)" if info.scripted else "")
 
 
+def preferences_text(counts: PreferenceCounts | None) -> str:
+    if counts is None:
+        return ""
+    text = f"{counts.wins:,} won, {counts.ties:,} tied ({plural(counts.flips, 'flip')}), {counts.losses:,} lost"
+    picks = counts.first_picks + counts.second_picks
+    return f"{text}, first position picked {counts.first_picks / picks:.0%}" if picks else text
+
+
 def scorer_notes(tally: Tally, estimate: Estimate, *, brief: bool = False) -> list[str]:
     """Remarks on a scorer's results. `brief` keeps those that bear on how far its mean can be trusted."""
     info, chosen_skips = tally.info, tally.skipped - tally.missing_evidence
@@ -176,6 +201,7 @@ def scorer_notes(tally: Tally, estimate: Estimate, *, brief: bool = False) -> li
     notes = {
         f"missed on {tally.misses:,}": info.role == "gate" and tally.misses and not brief,
         f"too close to call{interval}{cure}": estimate.too_close,
+        preferences_text(tally.preferences): tally.preferences and tally.scored,
         plural(tally.errors, "error"): tally.errors,
         f"{tally.missing_evidence:,} without evidence": tally.missing_evidence,
         f"{chosen_skips:,} not scorable": chosen_skips and not brief,

@@ -77,6 +77,11 @@ class Collector:
             return kept
         return [*kept, SuiteFile.from_parent(parent, path=file_path, is_test_module=is_test_module)]
 
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if _RUNS in self._config.stash and (text := self._config.stash[_RUNS].leaderboards_text()):
+            terminalreporter.section("evaltui variants")
+            terminalreporter.write(text)
+
     def pytest_unconfigure(self) -> None:
         if _RUNS in self._config.stash:
             self._config.stash[_RUNS].close()
@@ -143,6 +148,8 @@ class SuiteTest(_Test):
         self.user_properties.append(("verdict", suite.verdict or "none"))
         if failure := runs.failure(suite):
             pytest.fail(failure, pytrace=False)
+        if not suite.counts and (reasons := suite.reasons()):
+            pytest.skip(one_line(f"this variant does not decide the verdict: {'; '.join(reasons)}", 1000))
         for message in runs.new_warnings():
             self._warn(UserWarning(one_line(message, 1000)))
         if suite.verdict == "scored":

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import os
 from contextlib import chdir
+from io import StringIO
 
 from msgspec.structs import replace
 
 from evaltui.analysis.comparison import compare_runs
+from evaltui.analysis.leaderboard import groups
 from evaltui.cli.config import load_settings
 from evaltui.cli.publisher import RunPublisher
 from evaltui.core.settings import ProviderLimits, Settings
 from evaltui.core.text import one_line
+from evaltui.reports.leaderboard import print_leaderboard
+from evaltui.reports.printer import Printer
 from evaltui.reports.terminal import suite_failure_text
 from evaltui.results.records import RunInfo
 from evaltui.results.run_state import RunState
@@ -70,6 +74,13 @@ class SuiteRuns:
         baseline = RunState(self._baseline.info, [old for old in self._baseline.suites if old.name not in others])
         reasons = compare_runs(baseline, state).reasons()
         return one_line(f"{suite.name}: {'; '.join(reasons)}", 1000) if reasons else None
+
+    def leaderboards_text(self) -> str:
+        """The leaderboards of the variants that this process ran."""
+        stream = StringIO()
+        for members in groups(self._session.state.suites if self._session else ()).values():
+            print_leaderboard(Printer(stream), members)
+        return stream.getvalue()
 
     def new_warnings(self) -> list[str]:
         new = [each for each in self._session.state.warnings if each not in self._warned] if self._session else []

@@ -34,7 +34,9 @@ def annotations(state: RunState, comparison: RunComparison | None) -> Iterator[s
         regressed = regressions and comparison and comparison.enforced
         fails = style == "bad" or (suite.verdict == "scored" and state.info.strict) or regressed
         title = f"evaltui: {one_line(suite.name)} {outcome if suite.reasons() else 'regressed'}"
-        yield _command("error" if fails else "warning", reasons + _examples(suite), **_place(suite), title=title)
+        yield _command(
+            "error" if fails and suite.counts else "warning", reasons + _examples(suite), **_place(suite), title=title
+        )
 
 
 def _examples(suite: SuiteState) -> list[str]:

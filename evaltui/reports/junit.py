@@ -73,11 +73,17 @@ def _groups(state: RunState, comparison: RunComparison | None) -> Iterator[_Grou
         tests = [*_suite_tests(suite, state.info.strict), *_item_tests(suite)]
         if changes and changes.regressed:
             tests.append(_TestCase("no regression", "failure", "; ".join(changes.reasons())))
+        if not suite.counts:
+            tests = [_not_counted(test) if test.result in ("failure", "error") else test for test in tests]
         yield _Group(suite, suite.name, suite.ending.duration_ms if suite.ending else 0.0, tests)
     if formatting.fails_as_a_whole(state, comparison):
         label, _, reasons = formatting.run_outcome(state, comparison)
         test = _TestCase("run is complete", "error", f"{label.lower()}: {'; '.join(reasons)}")
         yield _Group(None, "evaltui", 0.0, [test])
+
+
+def _not_counted(test: _TestCase) -> _TestCase:
+    return test._replace(result="skipped", message=f"this variant does not decide the verdict: {test.message}")
 
 
 def _suite_tests(suite: SuiteState, strict: bool) -> Iterator[_TestCase]:

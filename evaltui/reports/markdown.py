@@ -4,10 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 
 from evaltui.analysis.comparison import RunComparison, SuiteComparison
+from evaltui.analysis.leaderboard import groups as variant_groups
+from evaltui.analysis.leaderboard import leaderboard, variant_of
 from evaltui.analysis.statistics import estimate
 from evaltui.core.text import clean, one_line, plural
 from evaltui.core.values import to_text
 from evaltui.presentation import changes, formatting, metrics
+from evaltui.presentation import leaderboard as board_text
 from evaltui.presentation.calibration import agreement_notes
 from evaltui.presentation.findings import error_groups, failing_items, hints
 from evaltui.reports.printer import defuse
@@ -55,10 +58,37 @@ def _blocks(state: RunState, comparison: RunComparison | None) -> Iterator[str]:
             0 if compared and compared.reasons() else {"bad": 0, "warn": 1}.get(formatting.suite_outcome(suite)[1], 2)
         )
 
-    for suite in sorted(formatting.shown_suites(state), key=urgency):
-        yield from _suite_blocks(suite)
-        if comparison and (compared := comparison.suite(suite.name)):
+    suites, summarised = formatting.shown_suites(state), set[SuiteState]()
+    for members in variant_groups(suites).values():
+        if len(members) > 1:
+            yield from _leaderboard_blocks(members)
+            summarised |= set(members) - {board_text.one_to_detail(members)}
+    for suite in sorted(suites, key=urgency):
+        compared = comparison.suite(suite.name) if comparison else None
+        if suite not in summarised:
+            yield from _suite_blocks(suite)
+        elif compared:
+            yield f"### {_code(suite.name)}"
+        if compared:
             yield from _comparison_blocks(compared)
+
+
+def _leaderboard_blocks(members: list[SuiteState]) -> Iterator[str]:
+    board = leaderboard(members)
+    suites, columns = board_text.ranked(board, members), board_text.columns(board, members)
+    yield f"### {_code(board.group)}: leaderboard"
+    yield formatting.joined([_code(members[0].plan.path), _code(formatting.joined(board_text.facts(members)), 300)])
+    head = [_code(column.title) if column.is_users_text else column.title for column in columns]
+    rows = [
+        [f"{_code(variant_of(suite).name)} {board_text.role_text(suite)}", *(column.cells[at][0] for column in columns)]
+        for at, suite in enumerate(suites)
+    ]
+    yield _table(["Variant", *head], rows)
+    lines = [text for text, _ in board_text.conclusions(board, members)]
+    lines += [f"{suite.name}: {why}" for suite, why in board_text.troubles(suites)]
+    yield "\n".join(f"- {_code(line, 600)}" for line in lines)
+    if any(test.significant for row in board.rows for test in row.against_control.values()):
+        yield f"{board_text.LEGEND}."
 
 
 def _suite_blocks(suite: SuiteState) -> Iterator[str]:

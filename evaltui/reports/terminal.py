@@ -5,13 +5,16 @@ from io import StringIO
 from typing import TextIO
 
 from evaltui.analysis.comparison import RunComparison
+from evaltui.analysis.leaderboard import groups as variant_groups
 from evaltui.analysis.statistics import estimate
 from evaltui.core.text import one_line, plural
 from evaltui.core.values import to_text
 from evaltui.presentation import formatting, metrics
 from evaltui.presentation.calibration import agreement_notes
 from evaltui.presentation.findings import ErrorGroup, error_groups, failing_items, hints
+from evaltui.presentation.leaderboard import one_to_detail
 from evaltui.reports.comparison import print_comparison
+from evaltui.reports.leaderboard import print_leaderboard
 from evaltui.reports.printer import Printable, Printer
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
@@ -34,8 +37,18 @@ def print_summary(
     out = Printer(stream)
     saved = state.info.id
     elsewhere = f"`evaltui show {saved}`" if saved is not None else "the --json report"
-    for suite in formatting.shown_suites(state):
-        if only is None or suite.name in only:
+    suites = formatting.shown_suites(state)
+    tables = {members[0]: members for members in variant_groups(suites).values() if len(members) > 1}
+    in_tables = {suite for members in tables.values() for suite in members}
+    for suite in suites:
+        if (members := tables.get(suite)) and (only is None or any(member.name in only for member in members)):
+            print_leaderboard(out, members)
+            if detailed := one_to_detail(members):
+                out.line()
+                out.wrapped(("In ", "dim"), (one_line(detailed.name), "bold"), (":", "dim"), indent=2)
+                _print_findings(out, detailed, elsewhere)
+            out.line()
+        elif suite not in in_tables and (only is None or suite.name in only):
             _print_suite(out, suite)
             _print_findings(out, suite, elsewhere)
             out.line()

@@ -33,7 +33,7 @@ class Insights:
     """Gives the figures known so far, and starts a background job for those that are missing."""
 
     def __init__(self, cache: BackgroundCache, history: History | None) -> None:
-        self._cache, self._history = cache, history
+        self.cache, self._history = cache, history
 
     def past(self, suite: SuiteState) -> Past | None:
         """The suite's last run and its past means, or None while they load."""
@@ -45,7 +45,7 @@ class Insights:
         def load() -> Past:
             return Past(history.previous(suite) if loads else known, history.trend(suite))
 
-        return self._cache.get(("past", suite.name), (suite.history_id, loads), load)
+        return self.cache.get(("past", suite.name), (suite.history_id, loads), load)
 
     def previous(self, suite: SuiteState) -> SuiteState | None:
         past = self.past(suite)
@@ -57,7 +57,7 @@ class Insights:
             unstable = frozenset(case for found in estimates.values() for case in found.unstable_items)
             return Noise(estimates, unstable, tuple(hot_spots(suite)))
 
-        return NO_NOISE if suite.running else self._cache.get(("noise", suite.name), suite, work) or NO_NOISE
+        return NO_NOISE if suite.running else self.cache.get(("noise", suite.name), suite, work) or NO_NOISE
 
     def changes(self, suite: SuiteState) -> dict[str, float]:
         """How each mean has moved since the last run. If either run is partial, on the cases that both have."""
@@ -72,4 +72,4 @@ class Insights:
             metrics = {metric.id: metric.difference for metric in comparison.metrics}
             return {scorer.id: scorer.difference for scorer in comparison.scorers} | metrics
 
-        return self._cache.get(("changes", suite.name), (before, suite), paired) or {}
+        return self.cache.get(("changes", suite.name), (before, suite), paired) or {}

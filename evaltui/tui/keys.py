@@ -53,6 +53,7 @@ COMPARE = (
     Key("d", "diff", "diff", "Diff: what the last edit did"),
     Key("b", "baseline", "baseline", "Compare with the baseline"),
     Key("c", "compare", "compare", "Compare with another suite"),
+    Key("V", "variants", "variants", "Variants: the leaderboard, and answers side by side"),
     Key("H", "history", "history", "History: open a past run or a JSON report"),
 )
 USE = (
@@ -103,6 +104,12 @@ HISTORY = (
     Key("d", "compare_run", "diff with now", "Compare the selected suite with that run"),
     Key("o", "open_report", "open a report", "Open a JSON report"),
 )
+VARIANTS = (
+    Key("v", "disagreements", "disagreements", "Show only the cases on which the variants disagree, or all"),
+    Key("s", "next_scorer", "scorer", "Show the next scorer in the grid"),
+    Key("n", "case(1)", "next case", "Next case"),
+    Key("N", "case(-1)", "previous case", "Previous case"),
+)
 GENERAL = (
     Key("question_mark", "help", "help", "Show the keys and marks"),
     Key("ctrl+p", "command_palette", "commands", "Open the command palette"),
@@ -116,6 +123,7 @@ GROUPS = {
     "Find": FIND,
     "Compare": COMPARE,
     "In the history": HISTORY,
+    "Among variants": VARIANTS,
     "Use": USE,
     "Label": LABEL,
     "While labelling": LABELLING,

@@ -14,7 +14,6 @@ from evaltui.presentation import leaderboard as words
 from evaltui.presentation.styled import Line, StyledText, join, styled
 from evaltui.results.records import ItemResult, Leaderboard, ScorerInfo
 from evaltui.results.suite_state import SuiteState
-from evaltui.tui.background import BackgroundCache
 from evaltui.tui.view import View
 from evaltui.tui.widgets.canvas import Canvas
 from evaltui.tui.widgets.lines import TableColumn, cells, clip, fit, table, wrap
@@ -28,8 +27,8 @@ _MAX_ANSWER_ROWS = 400
 class VariantsView:
     """The selected suite's group, and where the user is in it. The selected variant is the view's suite."""
 
-    def __init__(self, view: View, cache: BackgroundCache) -> None:
-        self.view, self._cache = view, cache
+    def __init__(self, view: View) -> None:
+        self.view, self._cache = view, view.insights.cache
         self.members: list[SuiteState] = []
         self.suites: list[SuiteState] = []  # best first
         self.board: Leaderboard | None = None

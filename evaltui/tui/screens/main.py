@@ -20,6 +20,7 @@ from evaltui.tui.panels.detail import DetailPanel, Subject
 from evaltui.tui.panels.items import ItemsPanel
 from evaltui.tui.panels.scorers import ScorersPanel
 from evaltui.tui.panels.suites import SuitesPanel, SuiteTabs
+from evaltui.tui.panels.variants import ConclusionBar, VariantsView
 from evaltui.tui.screens.base import hints_for
 from evaltui.tui.screens.run import NARROW, WIDE, RunScreen
 from evaltui.tui.view import View
@@ -39,11 +40,20 @@ class MainScreen(RunScreen):
         self.suites, self.scorers = SuitesPanel(view), ScorersPanel(view)
         self.items, self.trace = ItemsPanel(view), DetailPanel(view)
         self.tabs = SuiteTabs(view, self.sync)
+        self.variants = VariantsView(view)
+        self.conclusion = ConclusionBar(self.variants, brief=True)
         self._filter: FilterInput | None = None
-        super().__init__(view, [self.suites, self.scorers, self.items, self.trace], self.items, self.trace, [self.tabs])
+        super().__init__(
+            view,
+            [self.suites, self.scorers, self.items, self.trace],
+            self.items,
+            self.trace,
+            [self.tabs, self.conclusion],
+        )
 
     def update(self) -> None:
         super().update()
+        self.variants.update(with_grid=False)
         if self.panel is not self.trace:
             subjects: dict[Panel, Subject] = {self.suites: "suite", self.scorers: "scorer"}
             self.trace.subject = subjects.get(self.panel, "item")
@@ -57,6 +67,8 @@ class MainScreen(RunScreen):
         if self.zoomed:
             return {self.panel: area}
         places: dict[Canvas, Region] = {}
+        if self.variants.members:
+            places[self.conclusion], area = area.split_horizontal(1)
         suites_width, suites_height = self.suites.wanted_size()
         narrow = area.width < NARROW
         sidebar = not narrow or self.panel is self.suites
@@ -230,6 +242,17 @@ class MainScreen(RunScreen):
 
         if self.view.scorers:
             await self.app.push_screen(CalibrationScreen(self.view))
+
+    async def action_variants(self) -> None:
+        from evaltui.tui.screens.variants import VariantsScreen
+
+        view = self.view
+        if not self.variants.members and (first := next((suite for suite in view.suites if suite.plan.variant), None)):
+            view.select_suite(first.name)
+        elif not self.variants.members:
+            self.app.say("No suite has variants. Give one variants={…} to compare models or prompts.", "warning")
+            return
+        await self.app.push_screen(VariantsScreen(self.variants, lambda: self.enter(self.items)))
 
     async def action_history(self) -> None:
         from evaltui.tui.screens.pickers import HistoryScreen

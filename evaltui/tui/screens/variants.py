@@ -1,0 +1,130 @@
+"""The screen that compares the variants of the selected suite."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from textual.binding import BindingType
+from textual.geometry import Region
+
+from evaltui.presentation.tree import FileLine, place_of
+from evaltui.results.records import ItemResult
+from evaltui.tui import keys
+from evaltui.tui.keys import Key
+from evaltui.tui.listing import Query
+from evaltui.tui.panels.variants import AnswersPanel, ConclusionBar, GridPanel, LeaderboardPanel, VariantsView
+from evaltui.tui.screens.base import hints_for
+from evaltui.tui.screens.run import RunScreen
+from evaltui.tui.widgets.canvas import Canvas
+from evaltui.tui.widgets.outline_panel import OutlinePanel
+from evaltui.tui.widgets.panel import Panel
+
+_MIN_GRID_ROWS = 8
+_SIDE_BY_SIDE = 150  # columns from which the answers stand beside the grid
+
+
+class VariantsScreen(RunScreen):
+    """Enter leads from the leaderboard to the grid, to a case's answers, and to one item's trace on the main screen."""
+
+    BINDINGS: ClassVar[list[BindingType]] = keys.bindings((*keys.VARIANTS, *hints_for("variants")))
+    COMMANDS_OFFERED = keys.VARIANTS + keys.RUN + keys.USE + keys.PANELS
+
+    def __init__(self, variants: VariantsView, open_trace: Callable[[], None]) -> None:
+        self.variants, self._open_trace = variants, open_trace
+        self.board, self.grid, self.answers = LeaderboardPanel(variants), GridPanel(variants), AnswersPanel(variants)
+        self.conclusion = ConclusionBar(variants, brief=False)
+        panels = [self.board, self.grid, self.answers]
+        super().__init__(variants.view, panels, self.board, OutlinePanel("unused"), [self.conclusion])
+
+    def update(self) -> None:
+        super().update()
+        self.variants.update(with_grid=True)
+
+    def arrange_body(self, area: Region) -> dict[Canvas, Region]:
+        if self.zoomed:
+            return {self.panel: area}
+        board_height = max(len(self.variants.suites), 1) + 3
+        words_height = min(len(self.conclusion.lines(area.width)), max(area.height - board_height, 3))
+        spare = area.height - board_height - words_height
+        places: dict[Canvas, Region] = {}
+        if self.panel is self.board or spare >= _MIN_GRID_ROWS * 2:
+            places[self.board], area = area.split_horizontal(board_height + min(spare, 0))
+            places[self.conclusion], area = area.split_horizontal(words_height)
+            if spare < _MIN_GRID_ROWS - 2:
+                return places
+        if area.width >= _SIDE_BY_SIDE:
+            places[self.grid], places[self.answers] = area.split_vertical(min(area.width // 2, 84))
+        elif self.panel is self.answers:
+            places[self.answers] = area
+        elif area.height >= _MIN_GRID_ROWS * 2 + 2:
+            places[self.grid], places[self.answers] = area.split_horizontal(area.height // 2)
+        else:
+            places[self.grid] = area
+        return places
+
+    def hints(self) -> Sequence[Key]:
+        if self.panel is self.answers:
+            return hints_for(
+                "enter", "sideways(1)", "case(1)", "copy", "open_text", enter="trace", **{"sideways(1)": "variant"}
+            )
+        if self.panel is self.grid:
+            shown = "all cases" if self.variants.only_disagreements else "disagreements"
+            return hints_for("enter", "disagreements", "next_scorer", "zoom", enter="answers", disagreements=shown)
+        return hints_for("enter", "disagreements", *(["rerun_suite"] if self.view.watch else []), "edit", enter="cases")
+
+    def enter(self, panel: Panel) -> None:
+        if panel is not self.answers:
+            self.show(self.grid if panel is self.board else self.answers)
+        elif self._select_item():
+            self.app.pop_screen()
+            self._open_trace()
+
+    def _select_item(self) -> ItemResult | None:
+        """Make the item under the cursor the main screen's selection too, for the actions on an item."""
+        view, grid, key = self.view, self.variants.grid, self.variants.key
+        index = grid.index_of(view.shown, key) if grid and key and view.shown else None
+        if index is None or view.listing is None:
+            return None
+        if view.listing.row_of(index) is None:
+            view.set_query(Query())
+        view.select_item(index)
+        return view.item
+
+    def place_to_edit(self) -> FileLine | None:
+        suite = self.view.suite
+        case = place_of(self._select_item()) if self.panel is not self.board else None
+        return case or ((suite.plan.path, suite.plan.line) if suite else None)
+
+    def value_at_cursor(self) -> Any:
+        if self.panel is self.board:
+            return "\n".join(text for text, _ in self.variants.conclusions)
+        item = self._select_item()
+        return item and (item.error or item.answer or item.output)
+
+    def action_rerun_item(self) -> None:
+        if self._select_item():
+            super().action_rerun_item()
+
+    async def action_append_case(self) -> None:
+        if self._select_item():
+            await super().action_append_case()
+
+    def action_disagreements(self) -> None:
+        self.variants.only_disagreements = not self.variants.only_disagreements
+        self.grid.reveal_cursor()
+        self.show(self.grid if self.panel is self.board else self.panel)
+
+    def action_next_scorer(self) -> None:
+        self.variants.scorer_number += 1
+        self.sync()
+
+    def action_case(self, by: int) -> None:
+        self.grid.go_to(self.variants.row + by)
+
+    def action_variants(self) -> None:
+        self.app.pop_screen()
+
+    def action_back(self) -> None:
+        if self.zoomed or self.panel is self.board:
+            super().action_back()
+        else:
+            self.show(self.grid if self.panel is self.answers else self.board)
