@@ -10,8 +10,7 @@ SUFFIX = ".labels.jsonl"
 
 def shared_name(plan: SuitePlan) -> str:
     """The name of the suite as it was written, which its variants have in common."""
-    variant = getattr(plan, "variant", None)
-    return variant.group if variant else plan.name
+    return plan.variant.group if plan.variant else plan.name
 
 
 def written_file(plan: SuitePlan) -> str:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from evaltui.analysis.calibration import JUDGE_FAIL, JUDGE_PASS
-from evaltui.analysis.labelled_outputs import output_digest
+from evaltui.analysis.labelled_outputs import fingerprint, output_digest
 from evaltui.core.errors import SuiteError
 from evaltui.core.locations import Location
 from evaltui.core.text import one_line
@@ -26,7 +26,7 @@ _WORDS = {
     **dict.fromkeys(("yes", "y", "pass", "passed", "true", "1", "1.0", "1,0", "good"), True),
     **dict.fromkeys(("no", "n", "fail", "failed", "false", "0", "0.0", "0,0", "bad"), False),
 }
-_OWN_COLUMNS = ("label", "scorer", "case", "note", "by", "chosen", "at", "undone", "draw", "recorded")
+_OWN_COLUMNS = ("label", "scorer", "case", "note", "by", "chosen", "at", "undone", "draw", "recorded", "control")
 _MERGE_MARKS = re.compile(r"^(?:<{7}|>{7}|\|{7})(?: .*)?$|^={7}$", re.MULTILINE)
 
 
@@ -53,6 +53,7 @@ class LabelRow(NamedTuple):
     recorded: Recorded | None
     digest: str
     answer: str
+    control: str | None  # the other answer, for a scorer that compares two
 
 
 def read_label_rows(file: Path) -> list[LabelRow]:
@@ -89,6 +90,8 @@ def label_rows(source: Source, rows: Iterable[Row]) -> Iterator[LabelRow]:
         answer = "" if case.output is None else to_text(case.output)
         if recorded is not None and recorded.answer is not None:
             answer = recorded.answer
+        digest = output_digest(given_input(case), answer, to_data(recorded.messages) if recorded else ())
+        control = _text(own.get("control"))
         yield LabelRow(
             case,
             Label(_acceptable(source, line, own["label"]), by, note),
@@ -99,8 +102,9 @@ def label_rows(source: Source, rows: Iterable[Row]) -> Iterator[LabelRow]:
             at,
             own.get("undone") is True,
             recorded,
-            output_digest(given_input(case), answer, to_data(recorded.messages) if recorded else ()),
+            digest if control is None else fingerprint([digest, control]),
             answer,
+            control,
         )
 
 

@@ -6,14 +6,17 @@ import dataclasses
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
+from time import sleep
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from evaltui.context.awaiting import ON_THREAD
 from evaltui.context.call import ItemContext
 from evaltui.core.settings import Settings
 from evaltui.labels.grouping import CASE_FACTS, OutputRows, read_labels
-from evaltui.labels.rows import Recorded
+from evaltui.labels.rows import LabelRow, Recorded
+from evaltui.labels.turn_taking import OutputLocks
 from evaltui.results.failures import describe
 from evaltui.results.records import LabelledOutput, ScorerResult
 from evaltui.runner.answers import Answer, recorded_answer, turn_runs
@@ -32,6 +35,8 @@ from evaltui.traces.trace import Trace
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
+_RETRY_SECONDS = 0.02
+
 
 class LabelledOutputs:
     """The labelled outputs that one run of a suite scores. Raises `SuiteError` for a mistake in a label file."""
@@ -45,6 +50,9 @@ class LabelledOutputs:
         records = (case_record(PlannedCase(key, 0, case, []), 0) for key, case in self._cases.items())
         self._outputs = read_labels(runnable.plan, records)
         plan = runnable.plan
+        if settings.labels_only and plan.variant is not None and not plan.variant.is_control:
+            self._outputs = []  # the control scores the same ones
+        self._locks = OutputLocks() if plan.variant is not None else None
         if settings.shard is not None:  # with their cases, whose judgements that machine has cached
             number, count = settings.shard
             plan = replace(plan, labels_fingerprint=digest([(one.key, one.labels) for one, _ in self._outputs]))
@@ -63,12 +71,16 @@ class LabelledOutputs:
         trial = recorded.trial if recorded else 0  # it is part of a cached judgement's key
         context = ItemContext(timeout=runnable.plan.timeout, trial=trial, fresh=fresh, judge=runnable.judge, loop=loop)
         bound = [one for one in self._bound if one.info.id == output.scorer]
-        alone = dataclasses.replace(runnable, cases=[PlannedCase(output.case, 0, self._case_of(rows), bound)])
-        item = self._items[number] = _LabelledItem(alone, context, recorded)
+        planned = PlannedCase(output.case, 0, self._case_of(rows), bound)
+        alone = dataclasses.replace(runnable, cases=[planned], plan=replace(runnable.plan, variant=None), control=None)
+        item = self._items[number] = _LabelledItem(alone, context, rows.row, self._locks)
         item.index = index
         return item
 
     def results(self) -> tuple[LabelledOutput, ...]:
+        """End the work, and return each output with its result."""
+        if self._locks is not None:
+            self._locks.close()
         return tuple(
             replace(output, result=self._items[number].results.get(output.scorer)) if number in self._items else output
             for number, (output, _) in enumerate(self._outputs)
@@ -84,21 +96,36 @@ class LabelledOutputs:
 
 
 class _LabelledItem(Item):
-    __slots__ = ("_recorded",)
+    __slots__ = ("_locks", "_row")
 
-    def __init__(self, runnable: RunnableSuite, item_context: ItemContext, recorded: Recorded | None) -> None:
-        super().__init__(runnable, 0, item_context, None)
-        self._recorded = recorded
+    def __init__(self, runnable: RunnableSuite, context: ItemContext, row: LabelRow, locks: OutputLocks | None) -> None:
+        super().__init__(runnable, 0, context, None)
+        self._row, self._locks = row, locks
 
     async def advance(self, *, tools_visible: bool) -> bool:
         """Run the scorer alone: no fixture, and no target."""
         try:
-            self.run = self.run or _run_of(self.planned, self._recorded, tools_visible=self._runnable.tools_visible)
+            self.run = self.run or self._rebuilt_run()
         except Exception as error:
             message, detail = describe(error, "scorer", "reading the output", self.planned.case.where)
             self.results[self.planned.bound[0].info.id] = ScorerResult(None, None, message, None, (), detail)
             return True
-        return await self._score(tools_visible)
+        if self._locks is None:
+            return await self._score(tools_visible)
+        await ON_THREAD
+        while not (self._abandoned or self._locks.try_take(self._row.digest)):
+            sleep(_RETRY_SECONDS)
+        try:
+            return not self._abandoned and await self._score(tools_visible)
+        finally:
+            self._locks.release(self._row.digest)
+
+    def _rebuilt_run(self) -> Run:
+        run = _run_of(self.planned, self._row.recorded, tools_visible=self._runnable.tools_visible)
+        if self._row.control is None:
+            return run
+        control = Run(input=run.input, output=self._row.control, id=run.id)
+        return run.replace(find_control=lambda _: control)
 
     def progress(self) -> None:
         """It is no item of the suite, so displays do not list it."""
@@ -117,6 +144,8 @@ def _run_of(planned: PlannedCase, recorded: Recorded | None, *, tools_visible: b
     if not messages:
         return run.replace(output=recorded.answer)
     given, start = run.input, len(opening := _gist(read_input(run.input)))
+    if start == len(messages):  # a log shows every call
+        run = run.replace(trace=Trace(recorded.spans, "all"))
     if _gist(messages[:start]) != opening or start == len(messages):  # the input is all the questions, or a whole log
         start = next((at for at, message in enumerate(messages) if message.role == "assistant"), 0)
         given = messages[0].content if start == 1 else list(messages[:start])

@@ -110,3 +110,12 @@ def test_each_report_says_how_far_the_judge_agrees(desk, rows):
     written = [(desk.outside / name).read_text(encoding="utf-8") for name in ("report.md", "report.xml")]
     for text in (printed, desk.command("show", "--headless").stdout, *written):
         assert "kappa 0.58 [" in text
+
+
+def test_variants_share_one_file_and_pay_for_it_once(desk, rows):
+    desk.suite(BOUNDED + ", variants={name: answer for name in 'abc'}", cases=1)
+    desk.label(rows)
+    suites = desk.run().report["suites"]
+    assert [cells(suite["calibration"]["tone"]) for suite in suites] == [(36, 4, 3, 7)] * 3
+    assert sum("reply" not in request.prompt for request in desk.server.requests) == 50
+    assert desk.command("calibrate").stdout.count("desk · tone") == 1

@@ -33,6 +33,8 @@ def begin_labelling(app: BaseDashboard, view: View, item: ItemResult | None = No
     suite, info = view.shown, scorer_to_label(view)
     if suite is None or info is None or suite.running:
         app.say("Labelling needs a suite that has finished, and a scorer.", "warning")
+    elif info.pairwise:
+        app.say(f'{info.id} compares two answers. Label them in a table with a "control" column.', "warning")
     elif item is not None and (item.error is not None or info.id not in item.results):
         app.say("This item has no output to label.", "warning")
     else:

@@ -28,7 +28,7 @@ def labellable_scorers(suite: SuiteState) -> list[ScorerInfo]:
     """The suite's own scorers: first those with labels, then the other judges, then the rest."""
     labelled = {output.scorer for output in suite.ending.labelled} if suite.ending else set(suite.plan.labelled)
     scorers = [info for info in suite.plan.scorers if info.turn is None]
-    return sorted(scorers, key=lambda info: (info.id not in labelled, not info.judge_steps))
+    return sorted(scorers, key=lambda info: (info.id not in labelled, not info.judge_steps, info.pairwise))
 
 
 def scorer_to_label(view: View) -> ScorerInfo | None:
