@@ -34,7 +34,7 @@ def class_score(info: MetricInfo, confusion: Confusion) -> float | None:
         return right[label] / base if base else 0.0
 
     if info.label is not None:
-        if not (expected[info.label] or predicted[info.label]):
+        if not (expected[info.label] or (predicted[info.label] and info.kind != "recall")):  # as in some slices
             return None
         return score(info.label, unanswered.total() - unanswered[info.label])
     classes = sorted(+expected | +predicted)
