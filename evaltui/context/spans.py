@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from contextvars import ContextVar
 from time import perf_counter
 from typing import Any
@@ -13,23 +14,30 @@ from evaltui.context import threads
 from evaltui.context.call import CallContext, ItemContext, current, milliseconds
 from evaltui.core.errors import EvaltuiError
 from evaltui.results.records import Span, SpanKind
-from evaltui.traces.joining import with_requested_calls
+from evaltui.traces.requested_calls import with_requested_calls
 from evaltui.traces.trace import EMPTY_TRACE, Trace, new_span
 
 _enclosing: ContextVar[OpenSpan | None] = ContextVar("evaltui_enclosing_span", default=None)
 open_recorders: set[SpanRecorder] = set()
+lasting_contacts: list[str] = []  # a child process or a connection that may call a model for any later item
+SHARED_THREAD = "a thread that items share called a model, so those calls count only for the suite"
 
 
 class OpenSpan:
     """A span from its start. In a `with` block it is the parent of new spans, and ends with the block."""
 
+    read_later: Callable[[], dict[str, Any]] | None = None  # gives more fields once the target's time has been taken
+    hides_tool_errors = False  # of a model call: its sender may pass a tool's exception on as ordinary text
+    thread: threading.Thread | None = None  # of a model call: the item started it, and it may serve other items too
+
     def __init__(self, recorder: SpanRecorder, kind: SpanKind, name: str, input: Any) -> None:
         self._recorder, self._started = recorder, perf_counter() + recorder.added_seconds
         parent = _enclosing.get()
         parent_id = parent.span.id if parent and parent._recorder is recorder else None
+        start_ms = milliseconds(self._started - recorder.origin)
         with recorder.lock:
             span = new_span(str(len(recorder.spans) + 1), parent_id, kind, name, input)
-            self.span: Span = replace(span, start_ms=milliseconds(self._started - recorder.origin), finished=False)
+            self.span: Span = replace(span, start_ms=start_ms, finished=False)
             recorder.spans.append(self)
 
     def update(self, **fields: Any) -> None:
@@ -52,12 +60,15 @@ class OpenSpan:
 class SpanRecorder:
     """Collects the spans of one call of the target. Their times count from `origin`."""
 
-    __slots__ = ("added_seconds", "borrowed", "measures", "origin", "spans", "stray")
+    __slots__ = ("added_seconds", "borrowed", "call", "contact", "measures", "origin", "spans", "stray", "unseen")
     lock = threading.Lock()
 
     def __init__(self, origin: float) -> None:
         self.origin = origin
-        self.added_seconds = 0.0  # that replayed model calls took when they were recorded
+        self.call = current.get()
+        self.added_seconds = 0.0  # the recorded time of the replies that were replayed so far
+        self.unseen: str | None = None  # why it probably made model calls that were not seen
+        self.contact: str | None = None  # something outside that may have made them, if none were seen
         self.spans: list[OpenSpan] = []
         self.measures: dict[str, float] = {}
         self.stray: str | None = None  # a call that may or may not be this item's
@@ -66,8 +77,31 @@ class SpanRecorder:
 
     def close(self) -> Trace:
         open_recorders.discard(self)
-        trace = Trace(with_requested_calls([opened.span for opened in self.spans])) if self.spans else EMPTY_TRACE
-        return replace(trace, measures=dict(self.measures)) if self.measures else trace
+        self.call = None  # which refers to this recorder
+        if not (self.spans or self.measures or self.unseen or self.contact or lasting_contacts):
+            return EMPTY_TRACE
+        opened_spans = self._own_spans()
+        for opened in opened_spans:
+            if read := opened.read_later:
+                opened.update(**read())
+        spans = [opened.span for opened in opened_spans]
+        unseen = self.unseen
+        if unseen is None and not any(span.kind == "model" for span in spans):
+            unseen = self.contact or next(iter(lasting_contacts), None)
+        hiding_errors = {opened.span.id for opened in opened_spans if opened.hides_tool_errors}
+        return Trace(
+            with_requested_calls(spans, hiding_errors), measures=dict(self.measures) or None, unseen_calls=unseen
+        )
+
+    def _own_spans(self) -> list[OpenSpan]:
+        """Leave out the model calls of a thread that outlives the item, since they may be those of other items."""
+        spans = list(self.spans)
+        for thread in {opened.thread for opened in spans if opened.thread} - {threading.current_thread()}:
+            thread.join(0.2)
+            if thread.is_alive():
+                self.unseen = SHARED_THREAD
+                spans = [opened for opened in spans if opened.thread is not thread]
+        return spans
 
     def check_attribution(self) -> None:
         """Raise rather than score calls that may belong to another item. It may wait for another item to end."""
@@ -111,3 +145,35 @@ def recorder_for(name: str) -> SpanRecorder | None:
     for candidate in candidates:
         candidate.stray = name
     return None
+
+
+def candidate_recorders() -> list[SpanRecorder]:
+    """Return the recorders of the target calls that this thread may be working for."""
+    context = current.get()
+    recorder = context.recorder if isinstance(context, TargetCall) else None
+    if recorder is not None and recorder in open_recorders:
+        return [recorder]
+    is_free = context is None or (threads.inherited.get() and context.role == "target")
+    return list(open_recorders) if is_free else []
+
+
+def recorder_for_model_call() -> tuple[SpanRecorder | None, threading.Thread | None]:
+    """Find the recorder for a model call, and this thread if it may also work for other items.
+
+    Unlike a `@tool`, the user did not ask to see the call, so doubt is no error: the call is unseen for those items.
+    """
+    candidates = candidate_recorders()
+    if len(candidates) != 1:
+        for candidate in candidates:
+            candidate.unseen = SHARED_THREAD
+        return None, None
+    others = open_recorders.copy() - {candidates[0]} if threads.inherited.get() else set()
+    for other in others:
+        other.contact = other.contact or SHARED_THREAD
+    return candidates[0], threading.current_thread() if others else None
+
+
+def is_inside_model_call() -> bool:
+    """Whether evaltui's own client is sending a request that it has a span for."""
+    enclosing = _enclosing.get()
+    return enclosing is not None and enclosing.span.kind == "model"

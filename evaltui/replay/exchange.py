@@ -26,12 +26,13 @@ ProtocolName = Literal[
 
 
 class SeenRequest(Struct, frozen=True):
-    """A POST that has a model API's path and shape. It holds no headers, so no key."""
+    """A POST that has a model API's path and shape. It holds no key."""
 
     protocol: ProtocolName
     url: str  # with no user name, password or query, apart from `alt` and `api-version`
     model: str
     body: dict[str, Any]  # shared with the trace, so it must not be changed
+    headers: dict[str, str] = {}  # only those that change a reply, such as anthropic-beta
 
 
 class RecordedReply(Struct, frozen=True, omit_defaults=True):

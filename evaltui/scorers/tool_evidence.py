@@ -35,14 +35,25 @@ def require_absence_shown(forbidden: list[str], run: Run) -> None:
                 raise EvidenceMissing(
                     f'"{call.name}" was called, and no @tool is named "{name}". Mend it, or pass the tool itself'
                 )
+    if not all(("tool", name) in declared for name in forbidden):
+        _require_no_hidden_calls(run)
     if reason := why_unseen(forbidden, run):
         raise EvidenceMissing(reason)
 
 
 def require_all_calls_shown(run: Run) -> None:
     """End the step without evidence if the user's list of tools has some that are marked and some that are not."""
+    if not any(kind == "tool" for kind, _ in declared):
+        _require_no_hidden_calls(run)
     if only_marked_calls_seen(run) and (reason := why_unseen(unmarked_functions().listed_as_tools, run)):
         raise EvidenceMissing(reason)
+
+
+def _require_no_hidden_calls(run: Run) -> None:
+    view = view_of(run)
+    reason = view.why_calls_are_hidden or (not declared and view.tool_evidence != "all" and run.trace.unseen_calls)
+    if reason:
+        raise EvidenceMissing(f"some tool calls may not be seen, as {reason}. Mark the tools with @tool")
 
 
 @lru_cache(maxsize=1024)

@@ -6,12 +6,12 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from msgspec.structs import replace
 
 from evaltui.results.records import Span
-from evaltui.traces.messages import Message, ToolCall
+from evaltui.traces.messages import ToolCall
 from evaltui.traces.trace import call_of, span_of_call, with_outcome
 
 _KEYS: tuple[Callable[[ToolCall], Hashable], ...] = (
     lambda call: call.id and (call.name, call.id),
-    lambda call: (call.name, _arguments_key(call)),
+    lambda call: (call.name, arguments_key(call)),
     lambda call: call.name,
 )
 
@@ -64,30 +64,7 @@ def join_calls(
     return tuple(ordered), of_calls
 
 
-def with_requested_calls(spans: Sequence[Span]) -> tuple[Span, ...]:
-    """Add the tool calls that the models asked for, with the results that were sent back in later requests."""
-    models = [(index, span) for index, span in enumerate(spans) if span.kind == "model"]
-    calls: list[ToolCall] = []
-    asked_by: list[int] = []
-    for number, (index, span) in enumerate(models):
-        if isinstance(span.output, Message) and span.output.tool_calls:
-            asked = span.output.tool_calls
-            sent_back = (_sent_back(asked, later) for _, later in models[number + 1 :])
-            calls += next(filter(None, sent_back), asked)
-            asked_by += [index] * len(asked)
-    return join_calls(spans, calls, asked_by)[0] if calls else tuple(spans)
-
-
-def _sent_back(asked: tuple[ToolCall, ...], request: Span) -> tuple[ToolCall, ...] | None:
-    wanted = [(call.name, _arguments_key(call)) for call in asked]
-    for message in reversed(request.input.get("messages", ())):
-        calls: tuple[ToolCall, ...] = message.tool_calls
-        if len(calls) == len(asked) and [(call.name, _arguments_key(call)) for call in calls] == wanted:
-            return calls
-    return None
-
-
-def _arguments_key(call: ToolCall) -> str:
+def arguments_key(call: ToolCall) -> str:
     return repr(sorted(call.args.items(), key=lambda pair: str(pair[0])) if type(call.args) is dict else call.args)
 
 

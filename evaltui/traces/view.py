@@ -10,6 +10,7 @@ from evaltui.results.records import Span
 from evaltui.traces.joining import join_calls
 from evaltui.traces.messages import Message, ParsedOutput, ToolCall
 from evaltui.traces.reading import read_output, without_closing_turns
+from evaltui.traces.requested_calls import asks_for_tools_in_text, offers_tools
 from evaltui.traces.trace import ToolEvidence, Trace, call_of
 
 
@@ -74,21 +75,42 @@ class TraceView:
 
     @lazy
     def tool_evidence(self) -> ToolEvidence:
-        if self.unread:
-            return "none"
-        # A model that is offered no tools may still name them in its text, for the agent to parse.
-        offers_tools = any(span.kind == "model" and span.input.get("tools") for span in self._trace.spans)
-        if self.parsed.shows_tools or offers_tools or self._trace.tool_evidence == "all":
+        known = self._trace.tool_evidence
+        if self.unread:  # what `@tool` records does not depend on a model's raw reply
+            is_returned = any(message.unread for message in self.parsed.messages if message.role == "assistant")
+            return "marked" if known == "marked" and not is_returned else "none"
+        if self.calls_tools_in_text:
+            return "marked" if self.tool_calls or known != "none" else "none"
+        if self.parsed.shows_tools or known == "all" or any(map(offers_tools, self._models())):
             return "all"
-        return "marked" if self.tool_calls else self._trace.tool_evidence
+        return "marked" if self.tool_calls else known
+
+    @lazy
+    def calls_tools_in_text(self) -> bool:
+        """Whether a model asked for tools in its text, for the agent to parse, so that no reply lists them as calls."""
+        return any(map(asks_for_tools_in_text, self._models()))
+
+    @property
+    def why_calls_are_hidden(self) -> str | None:
+        """Why the target may have called tools that only `@tool` would show, if there is a sign of that."""
+        if self.unread:
+            return f'a model\'s reply holds "{self.unread}", which evaltui cannot read'
+        if self.calls_tools_in_text:
+            return "the model asks for tools in its text"
+        return None
 
     @lazy
     def total_tokens(self) -> int | None:
         if usages := [span.usage for span in self._trace.spans if span.usage]:
+            if any(span.usage is None and span.error is None for span in self._models()):
+                return None
             return sum(usage.input_tokens + usage.output_tokens for usage in usages)
         if self._trace.total_tokens is None and self.parsed.input_tokens is not None:
             return self.parsed.input_tokens + (self.parsed.output_tokens or 0)
         return self._trace.total_tokens
 
+    def _models(self) -> Iterator[Span]:
+        return (span for span in self._trace.spans if span.kind == "model")
+
     def _replies(self) -> Iterator[Message]:
-        return (span.output for span in self._trace.spans if span.kind == "model" and isinstance(span.output, Message))
+        return (span.output for span in self._models() if isinstance(span.output, Message))

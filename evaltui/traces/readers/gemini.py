@@ -114,13 +114,13 @@ def add_response(transcript: Transcript, response: Any) -> None:
         raise UnreadableMessages(f"the response has no candidate{reason and f'; the prompt was blocked ({reason})'}.")
     for content in field(response, "automatic_function_calling_history") or ():
         add_message(transcript, content)
-    draft = _add_candidate(transcript, candidates[0])
+    draft = add_candidate(transcript, candidates[0])
     if (finish := _text(candidates[0], "finish_reason")) != "STOP":
         draft.require_answer(f'its finishReason is "{finish}"')
     _add_usage(draft, response)
 
 
-def _add_candidate(transcript: Transcript, candidate: Any) -> Draft:
+def add_candidate(transcript: Transcript, candidate: Any) -> Draft:
     draft = add_message(transcript, get(candidate, "content"), "assistant")
     if (finish := _text(candidate, "finish_reason")) in _LOST_CALLS:
         draft.unread.append(finish)
@@ -171,4 +171,4 @@ def add_event(transcript: Transcript, event: Any) -> None:
     if word(event, "author") == "user" or word(content, "role") == "user":
         add_message(transcript, content, "user")
     else:
-        _add_usage(_add_candidate(transcript, event), event)
+        _add_usage(add_candidate(transcript, event), event)

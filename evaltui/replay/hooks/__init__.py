@@ -1,0 +1,65 @@
+"""Wraps the HTTP libraries that the user's code imports, so that its model calls are seen.
+
+Nothing here imports such a library, and the code that reads model calls is imported with the first POST.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib import import_module
+from types import ModuleType
+
+from evaltui.core.import_hooks import ImportHooks
+from evaltui.replay.exchange import Handler
+from evaltui.replay.hooks import state, unseen
+
+_LIBRARIES = {"httpx": "for_httpx", "httpx2": "for_httpx", "urllib3": "for_urllib3", "aiohttp": "for_aiohttp"}
+_lock = threading.Lock()
+_users = 0
+_import_hooks = ImportHooks()
+
+
+def install() -> None:
+    """Hook the libraries that are imported, and the others once they are."""
+    global _users
+    with _lock:
+        _users += 1
+        if _users == 1:
+            _import_hooks.install({name: partial(_hook, name) for name in _LIBRARIES} | unseen.HOOKS)
+
+
+@contextmanager
+def installed() -> Iterator[None]:
+    """Keep the hooks until the last run in this process ends."""
+    global _users
+    install()
+    try:
+        yield
+    finally:
+        with _lock:
+            _users -= 1
+            if _users == 0:
+                _import_hooks.uninstall()
+                state.patches.undo()
+                unseen.reset()
+
+
+@contextmanager
+def use(handler: Handler) -> Iterator[None]:
+    """Install the hooks, and make `handler` decide on the whole process's model requests. The newest one decides."""
+    state.handlers.append(handler)
+    try:
+        with installed():
+            yield
+    finally:
+        state.handlers.remove(handler)
+
+
+def _hook(name: str, library: ModuleType) -> None:
+    try:
+        import_module(f"{__name__}.{_LIBRARIES[name]}").install(library)
+    except Exception:  # the user's import must succeed, whatever this version of the library looks like
+        unseen.misfits[name] = f"evaltui cannot hook {name} {getattr(library, '__version__', '')}".rstrip()

@@ -1,0 +1,38 @@
+"""What the hooks of all libraries share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+from evaltui.core.patches import Patches
+from evaltui.replay.exchange import Handler
+
+if TYPE_CHECKING:
+    from evaltui.replay.hooks.model_call import ModelCall
+
+patches = Patches()
+handlers = [Handler()]
+
+# While a hooked library sends a request: the model call, or True for any other request. One library may use another.
+sending: ContextVar[ModelCall | bool] = ContextVar("evaltui_sending", default=False)
+
+
+def is_sending_model_call() -> bool:
+    return not isinstance(sending.get(), bool)
+
+
+@contextmanager
+def sending_request(call: ModelCall | None) -> Iterator[None]:
+    """Keep the hooks of lower layers away from this request, and fail the call if it raises."""
+    token = sending.set(call or sending.get() or True)
+    try:
+        yield
+    except BaseException as error:
+        if call is not None:
+            call.fail(error)
+        raise
+    finally:
+        sending.reset(token)

@@ -1,0 +1,1 @@
+"""What the model APIs look like over HTTP: their requests, streams, replies and token counts."""
