@@ -16,11 +16,11 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from evaltui import __version__
-from evaltui.core.locations import Location, is_installed
+from evaltui.core.locations import Location, is_users
 from evaltui.scoring.definition import ScorerDefinition
+from evaltui.scoring.metric import Metric
 
 _MAX_VALUES = 20_000  # for one step, so that a large table does not slow every run
-_JUDGE_OPTIONS = ("temperature", "max_tokens", "extra_body")
 
 
 class Fingerprinter:
@@ -34,24 +34,24 @@ class Fingerprinter:
 
         Built-in scorers keep their arguments differently in each version of evaltui, so that key names the version.
         """
-        parts: dict[str, object] = {**scorer.steps, "prepare_run": scorer.prepare_run, "when": scorer.conditions}  # type: ignore[dict-item]
+        parts = [*scorer.steps.items(), ("prepare_run", scorer.prepare_run), ("when", scorer.conditions)]
         digests, arguments = {}, []
-        for name, part in parts.items():
+        for name, part in parts:
             walk = _Walk(self)
             walk.visit(part, walk.arguments)
             arguments += walk.arguments
             if walk.code:
                 digests[name] = _digest(walk.code)
-        judges = [scorer.judge, *(getattr(step, "judge", None) for step in scorer.steps.values())]
         walk = _Walk(self)
-        for judge in filter(None, judges):
-            walk.visit([judge.instructions, *(getattr(judge.options, name) for name in _JUDGE_OPTIONS)], walk.arguments)
-        return digests | {f"arguments {__version__}": _digest(arguments), f"judge {__version__}": _digest(walk.arguments)}
+        for judge in filter(None, [scorer.judge, *(getattr(step, "judge", None) for step in scorer.steps.values())]):
+            options = judge._client.options
+            walk.visit([judge.instructions, options.temperature, options.max_tokens, options.extra_body], walk.code)
+        return digests | {f"arguments {__version__}": _digest(arguments), f"judge {__version__}": _digest(walk.code)}
 
-    def of_function(self, function: object) -> str:
+    def of_metric(self, metric: Metric) -> str:
         walk = _Walk(self)
-        walk.visit(function, walk.code)
-        return _digest(walk.code)
+        walk.visit([metric.function, metric.readers], walk.code)
+        return _digest(walk.code) if walk.code else ""
 
     def source_of(self, code: CodeType) -> str:
         """The syntax of a function, or nothing if its file cannot be read."""
@@ -100,7 +100,7 @@ class _Walk:
                 read.append(cell.cell_contents)
         if _is_evaltui(function.__globals__.get("__name__")):
             self.visit(read, self.arguments, depth + 1)
-        elif is_installed(code.co_filename):
+        elif not is_users(code.co_filename):
             self.code.append(function.__name__)
             self.visit(read[2], self.code, depth + 1)
         else:
@@ -116,7 +116,7 @@ class _Walk:
 def _members(value: Any) -> Iterator[Any]:
     """What a value is made of. Other objects than these are state, such as a client, which differs in every run."""
     kind = type(value)
-    if kind in (list, tuple) or isinstance(value, tuple):
+    if isinstance(value, list | tuple):
         yield from value
     elif isinstance(value, dict):
         yield from (part for pair in value.items() for part in pair)
@@ -166,7 +166,7 @@ def _is_evaltui(module: str | None) -> bool:
 
 def _is_users(module: str) -> bool:
     path = getattr(sys.modules.get(module), "__file__", None)
-    return path is not None and not _is_evaltui(module) and not is_installed(path)
+    return path is not None and is_users(path)
 
 
 def _names_in(code: CodeType) -> set[str]:
