@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from evaltui.analysis.comparison import RunComparison, check_baseline, compare_runs, exit_code
 from evaltui.core.errors import UsageError
 from evaltui.core.settings import Settings
-from evaltui.reports.destinations import own_stream
+from evaltui.reports.destinations import own_stream, same_place
 from evaltui.reports.printer import Printer
 from evaltui.reports.publish import check_destinations, publish
 from evaltui.reports.terminal import print_summary
@@ -65,4 +65,21 @@ class RunPublisher:
         if self._settings.fail_on_regression and state.info.selection.shard:
             state.info = replace(state.info, fail_on_regression=True)
         state.slice_by(self._settings.by)
-        return publish(state, self._settings, comparison)
+        settings = self._settings
+        if why := self._reason_to_keep_baseline(state, comparison):
+            kept = f"{settings.json} is the baseline, and was left as it is: {why}"
+            return [kept, *publish(state, replace(settings, json=None), comparison)]
+        return publish(state, settings, comparison)
+
+    def _reason_to_keep_baseline(self, state: RunState, comparison: RunComparison | None) -> str | None:
+        """Why the JSON report may not replace the baseline. A run that failed against it would pass against itself."""
+        settings = self._settings
+        if not (settings.json and settings.baseline and same_place(settings.json, settings.baseline)):
+            return None
+        if settings.fail_on_regression and exit_code(state, comparison) is not ExitCode.OK:
+            return "this run did not pass. To accept its results, run once without --fail-on-regression."
+        try:
+            check_baseline(state, "this run")
+        except UsageError as error:
+            return str(error)
+        return None
