@@ -7,7 +7,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from evaltui.analysis.eval_changes import EvalChange, case_changes, paired_items, plan_changes, removals
 from evaltui.analysis.metric_changes import MetricChange, metric_changes, uncompared_metrics
+from evaltui.analysis.prompt_changes import PromptChange, prompt_changes
 from evaltui.analysis.statistics import alpha_for_each, difference_interval, scores_by_case, sign_flip_p
 from evaltui.core.errors import UsageError
 from evaltui.core.text import plural
@@ -62,6 +64,7 @@ class TargetFigures(Struct, frozen=True):
 
     latency_ms: float | None
     tokens: float | None
+    cost: float | None = None
 
 
 class SuiteComparison(Struct):
@@ -78,6 +81,14 @@ class SuiteComparison(Struct):
     target_before: TargetFigures
     target_after: TargetFigures
     not_compared: list[str] = []  # each place where a regression could hide, in words
+    eval_changes: list[EvalChange] = []
+    prompt_changes: list[PromptChange] = []
+
+    @property
+    def eval_changed(self) -> bool:
+        """Whether the two sides were measured differently."""
+        return any(change.kind != "outputs" for change in self.eval_changes)
+
     metrics: list[MetricChange] = []
     counts: bool = True  # towards the exit code, which a variant does not if another is the one to ship
 
@@ -269,6 +280,14 @@ def _pair(before: SuiteState, after: SuiteState, was_filtered: bool, is_filtered
         target_after=_target_figures(after, paired),
     )
     comparison.metrics = metric_changes(before, after)
+    pairs = paired_items(before, after)
+    comparison.prompt_changes = prompt_changes(pairs)
+    if all(side.plan.scorers or side.plan.metrics for side in (before, after)):  # else one never started
+        comparison.eval_changes = [
+            *plan_changes(before.plan, after.plan, old_keys),
+            *removals(comparison.removed_scorers, comparison.removed_items),
+            *case_changes(pairs),
+        ]
     comparison.not_compared = list(_not_compared(comparison, before, old_keys))
     if not comparison.partial:
         comparison.not_compared += uncompared_metrics(before, after, comparison.metrics)
@@ -420,6 +439,10 @@ def _target_figures(suite: SuiteState, paired: set[str]) -> TargetFigures:
     items = [item for item in suite.items if item and item.error is None and item.id in paired]
     if not items or suite.plan.target is None:
         return TargetFigures(None, None)
-    tokens = [sum(usage.input_tokens + usage.output_tokens for usage in item.usage) for item in items if item.usage]
+    # A baseline of version 0.1 has only `usage`.
+    tokens = [item.tokens or sum(usage.input_tokens + usage.output_tokens for usage in item.usage) for item in items]
+    tokens = list(filter(None, tokens))
+    costs = [item.cost for item in items if item.cost is not None]
+    cost = math.fsum(costs) / len(costs) if len(costs) == len(items) else None
     latency = math.fsum(item.duration_ms for item in items) / len(items)
-    return TargetFigures(latency, sum(tokens) / len(tokens) if tokens else None)
+    return TargetFigures(latency, sum(tokens) / len(tokens) if tokens else None, cost)

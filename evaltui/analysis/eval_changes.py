@@ -5,10 +5,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from evaltui.analysis.item_changes import ItemPair, shown_output
+from evaltui.analysis.item_changes import ItemFinder, shown_output
 from evaltui.core.text import one_line, plural
-from evaltui.results.records import Bounds, MetricInfo, ScorerInfo, SuitePlan
+from evaltui.results.records import Bounds, ItemResult, MetricInfo, ScorerInfo, SuitePlan
+from evaltui.results.suite_state import SuiteState
 
+ItemPair = tuple[ItemResult, ItemResult]  # before and after
 ChangeKind = Literal[
     "bound", "role", "scorer", "judge", "metric", "max_errors", "repeat", "ground_truth", "case", "outputs"
 ]
@@ -27,6 +29,11 @@ class EvalChange(Struct, frozen=True, omit_defaults=True):
     after: str | None = None
     count: int | None = None  # of cases
     cases: tuple[str, ...] = ()
+
+
+def paired_items(before: SuiteState, after: SuiteState) -> list[ItemPair]:
+    finder = ItemFinder(before)
+    return [(was, now) for now in after.items if now is not None and (was := finder.counterpart(now)) is not None]
 
 
 def plan_changes(before: SuitePlan, after: SuitePlan, old_ids: Mapping[str, str]) -> Iterator[EvalChange]:
@@ -78,7 +85,9 @@ def _scorer_changes(was: ScorerInfo, now: ScorerInfo) -> Iterator[EvalChange]:
         yield from _changed("bound", key, f"{now.role} {key}", _bound_text(was), _bound_text(now))
     yield from _changed("scorer", key, f"scale of {key}", f"{was.scale:g}", f"{now.scale:g}")
     yield from _changed("scorer", key, f"higher_is_better of {key}", was.higher_is_better, now.higher_is_better)
-    yield from _changed("judge", key, f"judge of {key}", ", ".join(was.models) or "none", ", ".join(now.models) or "none")
+    yield from _changed(
+        "judge", key, f"judge of {key}", ", ".join(was.models) or "none", ", ".join(now.models) or "none"
+    )
     rewritten = _rewritten_parts(was.fingerprints, now.fingerprints)
     if "judge" in rewritten and was.models and now.models:
         yield EvalChange("judge", f"the instructions or options of the judge of {key} changed", key)

@@ -5,9 +5,6 @@ from evaltui.results.records import TOLERANCE, ItemResult
 from evaltui.results.suite_state import SuiteState
 
 
-ItemPair = tuple[ItemResult, ItemResult]  # before and after
-
-
 class ItemFinder:
     """Finds a suite's items by case id and trial."""
 
@@ -58,9 +55,3 @@ def mean_changes(before: SuiteState, after: SuiteState) -> dict[str, float] | No
         for key, was, now in pairs
         if was is not None and was.mean is not None and now.mean is not None
     }
-
-
-def paired_items(before: SuiteState, after: SuiteState) -> list[ItemPair]:
-    """Each finished item of `after` that `before` also has, with that one first."""
-    finder = ItemFinder(before)
-    return [(was, now) for now in after.items if now is not None and (was := finder.counterpart(now)) is not None]

@@ -155,6 +155,7 @@ def _join(parts: list[Part], absent: list[str]) -> SuiteState:
         {key: sum((suite.judge_calls(key) for suite in suites), NO_CALLS) for key in merged.tallies},
         total_usage([usage for suite in suites for usage in suite.spending.judge_usage]),
         total_usage([usage for suite in suites for usage in suite.spending.target_usage]),
+        total_usage([usage for suite in suites for usage in suite.spending.simulator_usage]),
         target_calls=sum((suite.spending.target_calls for suite in suites), NO_MODEL_CALLS),
         simulator_calls=sum((suite.spending.simulator_calls for suite in suites), NO_MODEL_CALLS),
         oldest_recording_s=max(suite.spending.oldest_recording_s or 0 for suite in suites) or None,

@@ -37,7 +37,9 @@ def cost(usages: Iterable[Usage]) -> float | None:
     """Add up what priced usages cost. The user's prices fill the gaps, and one that is left makes the sum None."""
     total = 0.0
     for usage in usages:
-        dollars = _own_cost(usage) if usage.cost is None else usage.cost
+        dollars = usage.cost
+        if dollars is None and (usage.input_tokens or usage.scripted):  # no tokens: the reply did not tell them
+            dollars = _own_cost(usage)
         if dollars is None:
             return None
         total += dollars

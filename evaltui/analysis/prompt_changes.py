@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from evaltui.analysis.item_changes import ItemPair
+from evaltui.analysis.eval_changes import ItemPair
 from evaltui.core.values import to_text
 from evaltui.results.records import ItemResult, Span
 
@@ -74,7 +74,7 @@ def _edit(before: str, after: str) -> tuple[str, str]:
     old, new = before.splitlines(), after.splitlines()
     shared = set(old) & set(new)
     before, after = ("\n".join(line for line in lines if line not in shared) for lines in (old, new))
-    start = len(os.path.commonprefix([before, after]))
+    start = len(os.path.commonprefix([before, after]))  # noqa: RUF071
     before, after = before[start:][::-1], after[start:][::-1]
-    end = len(os.path.commonprefix([before, after]))
+    end = len(os.path.commonprefix([before, after]))  # noqa: RUF071
     return before[end:], after[end:]

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from evaltui.analysis.bill import suite_costs
 from evaltui.analysis.calibration import calibrations
 from evaltui.analysis.comparison import RunComparison, exit_code
 from evaltui.analysis.hot_spots import hot_spots
@@ -14,6 +15,7 @@ from evaltui.results.records import (
     NO_MODEL_CALLS,
     SCHEMA_VERSION,
     ConfusionCell,
+    Costs,
     GateResult,
     RunReport,
     SliceResult,
@@ -69,6 +71,9 @@ def suite_report(suite: SuiteState) -> SuiteReport:
         estimates={key: estimate(suite, key) for key, tally in tallies.items() if tally.scored},
         judge_usage=suite.spending.judge_usage,
         target_usage=suite.spending.target_usage,
+        simulator_usage=suite.spending.simulator_usage,
+        cost=Costs(0.0, 0.0, 0.0) if suite.carried_over else suite_costs(suite),
+        carried_over=suite.carried_over,
         plan=suite.plan,
         ending=_ending_of(suite),
         items=suite.finished_items(),
@@ -139,10 +144,12 @@ def state_from_report(report: RunReport) -> RunState:
             stored.judge_calls,
             stored.judge_usage,
             stored.target_usage,
+            stored.simulator_usage,
             target_calls=stored.target_calls or NO_MODEL_CALLS,
             simulator_calls=stored.simulator_calls,
             oldest_recording_s=stored.oldest_recording_s,
         )
+        suite.carried_over = stored.carried_over
         suite.end(stored.ending)
         state.suites.append(suite)
     if state.complete and not report.complete:  # it was written while other suites had yet to start

@@ -1,12 +1,20 @@
 """A comparison, in words."""
 
+import re
+
 from evaltui.analysis.comparison import ItemChange, RunComparison, ScorerChange, SuiteComparison
+from evaltui.analysis.eval_changes import EvalChange
+from evaltui.analysis.prompt_changes import PromptChange
 from evaltui.core.text import plural
-from evaltui.presentation.formatting import duration, joined, listing
-from evaltui.presentation.styled import Style
+from evaltui.presentation.formatting import dollars_text, duration, joined, listing
+from evaltui.presentation.styled import Style, StyledText
+from evaltui.presentation.word_diff import word_diff
 from evaltui.results.records import TOLERANCE
 
 MAX_CHANGES = 10
+MAX_PROMPT_CHANGES = 3
+_CONTEXT = 40  # characters shown around an edit to a prompt
+_MAX_PIECES = 15
 
 
 def conclusion(comparison: RunComparison) -> tuple[str, Style]:
@@ -20,7 +28,41 @@ def conclusion(comparison: RunComparison) -> tuple[str, Style]:
         return "No gate newly misses; only part of the cases ran, so their means decide nothing", "note"
     if gone := sum(len(suite.removed_scorers) for suite in comparison.suites):
         return f"No regression beyond noise, but {plural(gone, 'scorer')} of the baseline had no counterpart", "warn"
+    if any(suite.eval_changed for suite in comparison.suites):
+        return "No regression beyond noise, but the eval itself changed", "warn"
     return "No regression beyond noise", "good"
+
+
+def eval_change_lines(suite: SuiteComparison) -> list[str]:
+    """Each change to the eval itself, with the first cases that it touched."""
+    return [
+        f"{change.text}: {_first_cases(change)}" if change.cases else change.text
+        for change in suite.eval_changes
+        if change.kind != "outputs"
+    ]
+
+
+def _first_cases(change: EvalChange) -> str:
+    more = (change.count or 0) - 3
+    return listing(list(change.cases[:3])) + (f" and {more:,} more" if more > 0 else "")
+
+
+def prompt_change_title(change: PromptChange) -> str:
+    return f"the agent's {change.part} changed in {plural(change.cases, 'case')}"
+
+
+def prompt_change_words(change: PromptChange, *, brackets: bool) -> list[StyledText]:
+    """The edit on one line, with a few words around it."""
+    if change.part == "model":
+        return [(f"{change.before} → {change.after}", "")]
+    pieces = word_diff(change.before, change.after, brackets=brackets, context=_CONTEXT)
+    words = []
+    for text, style in pieces[:_MAX_PIECES]:
+        limit = _CONTEXT * (4 if style else 1)
+        words.append(
+            (re.sub(r"\s+", " ", text if len(text) <= limit * 2 else f"{text[:limit]} … {text[-limit:]}"), style)
+        )
+    return [*words, (" …", "note")] if len(pieces) > _MAX_PIECES else words
 
 
 def run_notes(comparison: RunComparison) -> list[str]:
@@ -31,9 +73,7 @@ def run_notes(comparison: RunComparison) -> list[str]:
 def suite_notes(suite: SuiteComparison) -> list[str]:
     lists = {
         "new item": suite.new_items,
-        "removed item": suite.removed_items,
         "new scorer": suite.new_scorers,
-        "removed scorer": suite.removed_scorers,
     }
     notes = [f"{plural(len(names), noun)}: {listing(names)}" for noun, names in lists.items() if names]
     was, now = suite.target_before, suite.target_after
@@ -42,6 +82,8 @@ def suite_notes(suite: SuiteComparison) -> list[str]:
         figures.append(f"{duration(was.latency_ms)} → {duration(now.latency_ms)}")
     if was.tokens is not None and now.tokens is not None:
         figures.append(f"{was.tokens:,.0f} → {now.tokens:,.0f} tokens")
+    if was.cost is not None and now.cost is not None:
+        figures.append(f"{dollars_text(was.cost)} → {dollars_text(now.cost)}")
     return [*notes, f"mean target call: {joined(figures)}"] if figures else notes
 
 
@@ -51,7 +93,9 @@ def title(suite: SuiteComparison) -> str:
 
 def counts_text(suite: SuiteComparison) -> str:
     paired = plural(suite.paired_items, "paired case")
-    return f"{paired}: {len(suite.regressions):,} worse, {len(suite.improvements):,} better"
+    outputs = next((change.count for change in suite.eval_changes if change.kind == "outputs"), None)
+    changed = f"; {plural(outputs, 'output')} changed" if outputs else ""
+    return f"{paired}: {len(suite.regressions):,} worse, {len(suite.improvements):,} better{changed}"
 
 
 def scorer_cells(scorer: ScorerChange) -> tuple[str, str, str]:

@@ -3,7 +3,9 @@
 from typing import NamedTuple
 
 from evaltui.analysis.comparison import SuiteComparison, baseline_keys, compare_suites
+from evaltui.analysis.eval_changes import paired_items
 from evaltui.analysis.item_changes import ItemFinder, differs, shown_output
+from evaltui.analysis.prompt_changes import item_prompt_changes
 from evaltui.core.text import one_line
 from evaltui.core.values import to_text
 from evaltui.presentation import changes, formatting, marks
@@ -14,6 +16,7 @@ from evaltui.presentation.tree import ChangedField, Field, Node, Nodes, Section,
 from evaltui.results.records import ItemResult, ScorerInfo, ScorerResult
 from evaltui.results.suite_state import SuiteState
 
+SUMMARY = ""  # the id of the first entry, which is no case: it tells of the eval itself and the agent's prompt
 KINDS: dict[str, StyledText] = {
     "worse": ("▼", "bad"),
     "better": ("▲", "good"),
@@ -39,14 +42,12 @@ class Differences(NamedTuple):
 
 def find_differences(before: SuiteState, after: SuiteState) -> Differences:
     comparison, old = compare_suites(before, after), ItemFinder(before)
-    found = {
-        item.id: CaseChange(item.direction, item.id, changes.item_text(item))
-        for item in (*comparison.regressions, *comparison.improvements)
-    }
-    for item in after.items:
-        if item is not None and item.id not in found and (earlier := old.counterpart(item)) and differs(earlier, item):
-            what = "output changed" if shown_output(earlier) != shown_output(item) else "scored differently"
-            found[item.id] = CaseChange("changed", item.id, what)
+    found = {SUMMARY: entry} if (entry := _summary_entry(comparison)) else {}
+    for change in (*comparison.regressions, *comparison.improvements):
+        found[change.id] = CaseChange(change.direction, change.id, changes.item_text(change))
+    for was, now in paired_items(before, after):
+        if now.id not in found and (what := _what_differs(was, now)):
+            found[now.id] = CaseChange("changed", now.id, what)
     found |= {case_id: CaseChange("new", case_id, "new case") for case_id in comparison.new_items}
     found |= {case_id: CaseChange("removed", case_id, "removed") for case_id in comparison.removed_items}
     return Differences(
@@ -54,11 +55,34 @@ def find_differences(before: SuiteState, after: SuiteState) -> Differences:
     )
 
 
+def _summary_entry(comparison: SuiteComparison) -> CaseChange | None:
+    what = ["the eval itself"] * comparison.eval_changed + ["the prompt"] * bool(comparison.prompt_changes)
+    return CaseChange("changed", SUMMARY, f"{' and '.join(what)} changed") if what else None
+
+
+def _what_differs(was: ItemResult, now: ItemResult) -> str | None:
+    if differs(was, now):
+        return "output changed" if shown_output(was) != shown_output(now) else "scored differently"
+    if was.ground_truth != now.ground_truth:
+        return "ground truth changed"
+    return "prompt changed" if now.spans and any(item_prompt_changes(was, now)) else None
+
+
+def _summary_nodes(comparison: SuiteComparison) -> Nodes:
+    yield from (Field("eval", line, "warn") for line in changes.eval_change_lines(comparison))
+    for change in comparison.prompt_changes:
+        yield Field("", changes.prompt_change_title(change), "note")
+        yield ChangedField(change.part, change.before, change.after)
+
+
 def case_nodes(found: Differences, case_id: str) -> Nodes:
     def trial_of(side: ItemFinder, trial: int) -> ItemResult | None:
         index = side.index(case_id, trial)
         return None if index is None else side.suite.items[index]
 
+    if case_id == SUMMARY:
+        yield from _summary_nodes(found.comparison)
+        return
     suite = found.after.suite
     pairs = [(trial_of(found.before, trial), trial_of(found.after, trial)) for trial in range(suite.plan.repeat)]
     if len(pairs) == 1:
@@ -86,6 +110,8 @@ def _pair_nodes(found: Differences, was: ItemResult | None, now: ItemResult | No
     yield compared("output", shown_output(was), shown_output(now))
     if was.ground_truth != now.ground_truth:
         yield compared("ground truth", was.ground_truth, now.ground_truth)
+    for change in item_prompt_changes(was, now):
+        yield ChangedField("tools offered" if change.part == "tools" else change.part, change.before, change.after)
     if _tools(was) != _tools(now):
         yield compared("tools ", _tools(was), _tools(now))
     yield from (Field("error before", was.error, "error"), Field("error now", now.error, "error"))

@@ -214,33 +214,28 @@ def scorer_notes(tally: Tally, estimate: Estimate, *, brief: bool = False) -> li
     return [note for note, applies in notes.items() if applies]
 
 
-def spending_text(suite: SuiteState) -> list[str]:
-    spending = suite.spending
-    parts = [
-        f"{who} {tokens_text(usages)}"
-        for who, usages in (("target", spending.target_usage), ("judge", spending.judge_usage))
-        if any(usage.input_tokens or usage.output_tokens or usage.scripted for usage in usages)
-    ]
-    if dollars := cost(spending.target_usage + spending.judge_usage):
-        parts.append(dollars_text(dollars))
-    if suite.reused:
-        parts.append(f"{plural(suite.reused, 'output')} reused")
-    return parts
-
-
 def dollars_text(dollars: float) -> str:
-    return "under $0.0001" if 0 < dollars < 0.0001 else f"${dollars:,.{2 if dollars >= 1 else 4}f}"
+    if dollars == 0:
+        return "$0"
+    return "under $0.0001" if dollars < 0.0001 else f"${dollars:,.{2 if dollars >= 1 else 4}f}"
 
 
 def usage_text(record: ItemResult | StepResult) -> str:
     """The tokens of a target call or a step, and how long it waited. Empty if there is neither."""
     waited = f"waited {duration(record.waited_ms)}" if record.waited_ms else ""
-    return joined([tokens_text(record.usage) if record.usage else "", waited])
+    if isinstance(record, ItemResult) and record.spans:  # a replayed call is in no `usage`
+        usages = [span.usage for span in record.spans if span.usage] or list(record.usage)
+    else:
+        usages = list(record.usage)
+    dollars = cost(usages) if isinstance(record, StepResult) else record.cost
+    return joined([tokens_text(usages) if usages else "", dollars_text(dollars) if dollars else "", waited])
 
 
 def tokens_text(usages: Sequence[Usage]) -> str:
     read, written = sum(usage.input_tokens for usage in usages), sum(usage.output_tokens for usage in usages)
-    return f"{read:,} tokens in, {written:,} out" + (" (scripted)" if any(usage.scripted for usage in usages) else "")
+    cached = sum(usage.cached_input_tokens for usage in usages)
+    text = f"{read:,} tokens in{f' ({cached:,} cached)' if cached else ''}, {written:,} out"
+    return text + (" (scripted)" if any(usage.scripted for usage in usages) else "")
 
 
 def totals_text(state: RunState) -> str:

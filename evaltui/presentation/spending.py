@@ -4,21 +4,9 @@ from collections.abc import Sequence
 
 from evaltui.analysis.bill import Charge, bill
 from evaltui.analysis.pricing import cost
-from evaltui.results.records import Usage
+from evaltui.core.text import plural
+from evaltui.presentation.formatting import dollars_text, tokens_text
 from evaltui.results.suite_state import SuiteState
-
-
-def dollars_text(dollars: float) -> str:
-    if dollars == 0:
-        return "$0"
-    return "under $0.0001" if dollars < 0.0001 else f"${dollars:,.{2 if dollars >= 1 else 4}f}"
-
-
-def tokens_text(usages: Sequence[Usage]) -> str:
-    read, written = sum(usage.input_tokens for usage in usages), sum(usage.output_tokens for usage in usages)
-    cached = sum(usage.cached_input_tokens for usage in usages)
-    text = f"{read:,} tokens in{f' ({cached:,} cached)' if cached else ''}, {written:,} out"
-    return text + (" (scripted)" if any(usage.scripted for usage in usages) else "")
 
 
 def charge_text(charge: Charge) -> str:
@@ -35,6 +23,19 @@ def charge_text(charge: Charge) -> str:
 def usage_and_cost_text(charge: Charge) -> str:
     counted = any(usage.input_tokens or usage.output_tokens or usage.scripted for usage in charge.usages)
     return ", ".join(filter(None, [tokens_text(charge.usages) if counted else "", charge_text(charge)]))
+
+
+def suite_spending(suite: SuiteState) -> list[str]:
+    """The tokens and dollars of each spender in a suite's run, and what it did not have to pay for."""
+    if suite.carried_over:
+        return ["did not run again"]
+    texts = {spender: usage_and_cost_text(charge) for spender, charge in bill([suite]).items()}
+    if (calls := suite.spending.target_calls).live or calls.replayed:
+        texts["target"] = ", ".join(
+            filter(None, [f"{calls.live:,} live, {calls.replayed:,} replayed", texts["target"]])
+        )
+    parts = [f"{spender} {text}" for spender, text in texts.items() if text]
+    return [*parts, f"{plural(suite.reused, 'output')} reused"] if suite.reused else parts
 
 
 def spent_text(suites: Sequence[SuiteState]) -> str:

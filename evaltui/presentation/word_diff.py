@@ -12,11 +12,11 @@ _MAX_CHARACTERS = 8000
 _MAX_WORDS = 600  # beyond this, frequent words are no anchors, which keeps matching quick
 
 
-def word_diff(before: str, after: str, *, brackets: bool = False) -> list[StyledText]:
+def word_diff(before: str, after: str, *, brackets: bool = False, context: int = _CONTEXT) -> list[StyledText]:
     """Merge two texts, styling the changes. `brackets` also marks them as `git diff --word-diff` does."""
-    skipped = max(_shared_start(before, after) - _CONTEXT, 0)
+    skipped = max(_shared_start(before, after) - context, 0)
     before, after = before[skipped:], after[skipped:]
-    cut = max(_shared_start(before[::-1], after[::-1]) - _CONTEXT * 2, 0)
+    cut = max(_shared_start(before[::-1], after[::-1]) - context * 2, 0)
     before, after = before[: len(before) - cut], after[: len(after) - cut]
     old, new = (_WORDS.findall(text[:_MAX_CHARACTERS]) for text in (before, after))
     line: list[StyledText] = [(f"… {skipped:,} unchanged characters … ", "note")] if skipped else []

@@ -30,6 +30,8 @@ def print_comparison(
 def _print_suite(out: Printer, suite: SuiteComparison) -> None:
     against = " against the baseline" if suite.before_name == suite.name else ""
     out.wrapped((changes.title(suite), "bold"), against, "  ", (changes.counts_text(suite), "dim"))
+    for line in changes.eval_change_lines(suite):
+        out.wrapped(("eval changed", "warn"), "  ", one_line(line, 400), indent=2, hang=14)
     rows: list[list[Printable]] = []
     for scorer in suite.scorers:
         means, difference, interval = changes.scorer_cells(scorer)
@@ -49,5 +51,8 @@ def _print_suite(out: Printer, suite: SuiteComparison) -> None:
             out.wrapped(mark, (one_line(item.id, 60), "bold"), "  ", changes.item_text(item), indent=2)
         if len(items) > changes.MAX_CHANGES:
             out.line((f"… and {len(items) - changes.MAX_CHANGES:,} more got {word}", "note"), indent=2)
+    for change in suite.prompt_changes[: changes.MAX_PROMPT_CHANGES]:
+        out.wrapped((changes.prompt_change_title(change), "note"), indent=2)
+        out.wrapped("".join(text for text, _ in changes.prompt_change_words(change, brackets=True)), indent=4)
     for note in changes.suite_notes(suite):
         out.wrapped(note, indent=2)

@@ -7,6 +7,7 @@ from evaltui.analysis.comparison import RunComparison
 from evaltui.core.locations import display_path
 from evaltui.core.text import clean, one_line
 from evaltui.presentation import formatting
+from evaltui.presentation.changes import eval_change_lines
 from evaltui.presentation.findings import failing_items
 from evaltui.reports.printer import defuse
 from evaltui.results.run_state import RunState
@@ -25,6 +26,9 @@ def annotations(state: RunState, comparison: RunComparison | None) -> Iterator[s
     if formatting.fails_as_a_whole(state, comparison):
         label, _, reasons = formatting.run_outcome(state, comparison)
         yield _command("error", reasons, title=f"evaltui: {label.lower()}")
+    suites = comparison.suites if comparison else []
+    if edits := [f"{suite.name}: {line}" for suite in suites for line in eval_change_lines(suite)]:
+        yield _command("warning", edits, title="evaltui: the eval itself changed")
     for suite in state.suites:
         compared = comparison.suite(suite.name) if comparison else None
         regressions = compared.reasons() if compared and compared.regressed else []

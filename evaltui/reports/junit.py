@@ -63,6 +63,9 @@ def junit_chunks(state: RunState, comparison: RunComparison | None = None) -> It
                 budget -= len(body.encode())
             head = f'<testcase name="{label}" {common} time="{_seconds(test.item):.3f}"'
             yield (f"{head}>{body}</testcase>\n" if body else f"{head}/>\n").encode()
+        if owner and comparison and (compared := comparison.suite(name)) and compared.eval_changes:
+            lines = [f"Against the baseline, {one_line(change.text, 400)}" for change in compared.eval_changes]
+            yield f"<system-out>{'&#10;'.join(map(_attribute, lines))}</system-out>\n".encode()
         yield b"</testsuite>\n"
     yield b"</testsuites>\n"
 

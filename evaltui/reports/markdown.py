@@ -9,7 +9,7 @@ from evaltui.analysis.leaderboard import leaderboard, variant_of
 from evaltui.analysis.statistics import estimate
 from evaltui.core.text import clean, one_line, plural
 from evaltui.core.values import to_text
-from evaltui.presentation import changes, formatting, metrics
+from evaltui.presentation import changes, formatting, metrics, spending
 from evaltui.presentation import leaderboard as board_text
 from evaltui.presentation.calibration import agreement_notes
 from evaltui.presentation.findings import error_groups, failing_items, hints
@@ -45,7 +45,7 @@ def _blocks(state: RunState, comparison: RunComparison | None) -> Iterator[str]:
         more = [f"- and {len(reasons) - 10:,} more"] if len(reasons) > 10 else []
         yield "\n".join([*(f"- {_code(reason, 300)}" for reason in reasons[:10]), *more])
     commit = f"commit {_code(state.info.commit[:12])}" if state.info.commit else None
-    yield formatting.joined([formatting.totals_text(state), commit])
+    yield formatting.joined([formatting.totals_text(state), spending.spent_text(state.spenders), commit])
     if comparison is not None:
         base = f" ({_code(comparison.baseline_commit[:12])})" if comparison.baseline_commit else ""
         yield f"**Against the baseline**{base}: {changes.conclusion(comparison)[0].lower()}."
@@ -55,7 +55,9 @@ def _blocks(state: RunState, comparison: RunComparison | None) -> Iterator[str]:
     def urgency(suite: SuiteState) -> int:
         compared = comparison and comparison.suite(suite.name)
         return (
-            0 if compared and compared.reasons() else {"bad": 0, "warn": 1}.get(formatting.suite_outcome(suite)[1], 2)
+            0
+            if compared and (compared.reasons() or compared.eval_changed)
+            else {"bad": 0, "warn": 1}.get(formatting.suite_outcome(suite)[1], 2)
         )
 
     suites, summarised = formatting.shown_suites(state), set[SuiteState]()
@@ -95,7 +97,7 @@ def _suite_blocks(suite: SuiteState) -> Iterator[str]:
     outcome, style = formatting.suite_outcome(suite)
     yield f"### {_ICONS.get(style, '▫️')} {_code(suite.name)}: {outcome}"
     size = formatting.size_text(suite) if suite.loaded else None
-    yield formatting.joined([_code(suite.plan.path), size, *formatting.spending_text(suite)])
+    yield formatting.joined([_code(suite.plan.path), size, *spending.suite_spending(suite)])
     rows = []
     for key, tally in suite.tallies.items():
         info, noise = tally.info, estimate(suite, key)
@@ -159,6 +161,8 @@ def _metric_blocks(suite: SuiteState) -> Iterator[str]:
 
 def _comparison_blocks(suite: SuiteComparison) -> Iterator[str]:
     yield f"**Against the baseline**, {changes.counts_text(suite)}."
+    if lines := changes.eval_change_lines(suite):
+        yield "⚠️ **The eval itself changed**\n\n" + "\n".join(f"- {_code(line, 400)}" for line in lines)
     rows = [
         [_code(scorer.id), *changes.scorer_cells(scorer), f"{scorer.pairs:,}", changes.scorer_finding(scorer)[0]]
         for scorer in suite.scorers
@@ -176,6 +180,9 @@ def _comparison_blocks(suite: SuiteComparison) -> Iterator[str]:
             rows = [[_code(item.id), _code(changes.item_text(item), 300)] for item in changes.largest(items)]
             rest = f"\n\nAnd {len(items) - len(rows):,} more." if len(items) > len(rows) else ""
             yield _folded(f"{plural(len(items), 'case')} got {word}", _table(["Case", "Change"], rows) + rest)
+    for change in suite.prompt_changes[: changes.MAX_PROMPT_CHANGES]:
+        words = "".join(text for text, _ in changes.prompt_change_words(change, brackets=True))
+        yield _folded(changes.prompt_change_title(change), _fenced(words))
     if notes := changes.suite_notes(suite):
         yield "\n".join(f"- {_code(note, 600)}" for note in notes)
 

@@ -9,7 +9,7 @@ from evaltui.analysis.leaderboard import groups as variant_groups
 from evaltui.analysis.statistics import estimate
 from evaltui.core.text import one_line, plural
 from evaltui.core.values import to_text
-from evaltui.presentation import formatting, metrics
+from evaltui.presentation import formatting, metrics, spending
 from evaltui.presentation.calibration import agreement_notes
 from evaltui.presentation.findings import ErrorGroup, error_groups, failing_items, hints
 from evaltui.presentation.leaderboard import one_to_detail
@@ -57,7 +57,7 @@ def print_summary(
         out.line()
     _print_warnings(out, state)
     if len(state.suites) > 1 and not state.is_empty:
-        out.wrapped((formatting.totals_text(state), "dim"))
+        out.wrapped((formatting.joined([formatting.totals_text(state), spending.spent_text(state.spenders)]), "dim"))
     label, style, reasons = formatting.run_outcome(state, comparison)
     out.wrapped((label, style), "  ", formatting.listing(reasons, 6, "; ", 200))
     stream.flush()
@@ -150,8 +150,8 @@ def _print_suite(out: Printer, suite: SuiteState) -> None:
         )
     out.table(rows, indent=2)
     _print_metrics(out, suite)
-    if spending := formatting.spending_text(suite):
-        out.wrapped((formatting.joined(spending), "dim"), indent=2)
+    if spent := spending.suite_spending(suite):
+        out.wrapped((formatting.joined(spent), "dim"), indent=2)
     if unstable:
         out.wrapped(("unstable", "warn"), f" across trials: {formatting.listing(list(unstable))}", indent=2)
 

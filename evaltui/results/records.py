@@ -80,10 +80,11 @@ class Usage(Record, frozen=True):
 
 
 def total_usage(usages: "list[Usage] | tuple[Usage, ...]") -> tuple[Usage, ...]:
-    """One sum for each model."""
-    totals: dict[str, Usage] = {}
+    """One sum for each model, with replies of unknown cost apart, so that the known part stays known."""
+    totals: dict[tuple[str, bool], Usage] = {}
     for usage in usages:
-        totals[usage.model] = totals[usage.model] + usage if usage.model in totals else usage
+        key = usage.model, usage.cost is None
+        totals[key] = totals[key] + usage if key in totals else usage
     return tuple(totals.values())
 
 
@@ -218,6 +219,7 @@ class ItemResult(Record, frozen=True):
     tokens: int | None = None
     cost: float | None = None
     first_token_ms: float | None = None
+    unseen_calls: str | None = None  # why the target may have made model calls that are not among the spans
     mocks: tuple[dict[str, Any], ...] = ()  # the case's; `Span.mock` tells which were used
     goal: str | None = None  # of the simulated user
     ended: Ended | None = None  # why the simulated user stopped
@@ -269,6 +271,7 @@ class ScorerInfo(Record, frozen=True):
     file: str | None = None
     line: int | None = None
     former_ids: tuple[str, ...] = ()  # under which an older baseline may hold it
+    fingerprints: dict[str, str] = {}  # digests of its code and arguments, by part
     by: str | None = None  # the metadata field in each of whose slices a threshold must hold
     pairwise: bool = False  # it scores 1, 0.5 or 0 for a win, a tie or a loss against the control
 
@@ -304,6 +307,7 @@ class MetricInfo(Record, frozen=True):
     p: float = 0.0  # of a percentile
     average: Average = "macro"
     label: str | None = None  # the one class that it looks at
+    fingerprint: str = ""  # a digest of the user's functions in it
     classes: str | None = None  # its key in an item's `classes`; None reads the ground truth and the final answer
     file: str | None = None
     line: int | None = None
@@ -456,6 +460,14 @@ class Calibration(Agreement, frozen=True):
     weighted: bool  # the rates allow for the judge's passes and fails having been drawn at different rates
 
 
+class Costs(Record, frozen=True):
+    """US dollars that a suite spent in one run. None where a price is unknown, or calls were not seen."""
+
+    target: float | None
+    judge: float | None
+    simulator: float | None
+
+
 class SuiteEnd(Record, frozen=True):
     """How a suite's run ended. An `error` of kind "suite" means that it did not load."""
 
@@ -550,6 +562,9 @@ class SuiteReport(Record, frozen=True):
     plan: SuitePlan
     ending: SuiteEnd
     items: list[ItemResult]
+    cost: Costs | None = None
+    simulator_usage: tuple[Usage, ...] = ()
+    carried_over: bool = False  # under watch, it did not run again, so its calls and tokens are an earlier run's
     target_calls: ModelCalls | None = None  # None in a report of a version that did not count them
     simulator_calls: ModelCalls = NO_MODEL_CALLS
     oldest_recording_s: float | None = None

@@ -23,6 +23,7 @@ class RunState:
     def __init__(self, info: RunInfo | None = None, suites: Iterable[SuiteState] = ()) -> None:
         self.info = info or RunInfo()
         self.suites = list(suites)  # replaced as a whole, never changed in place
+        self.began: list[SuiteState] = []  # in the latest run, those that a newer save replaced too
         self.pending: tuple[str, ...] = ()  # files that are loading or wait for their turn
         self.trigger: str | None = None  # why the latest round ran
         self.warnings: list[str] = []
@@ -88,8 +89,13 @@ class RunState:
             return None
         return "passed" if "passed" in verdicts else None
 
+    @property
+    def spenders(self) -> list[SuiteState]:
+        """The suites whose model calls belong to the latest run."""
+        return list(dict.fromkeys([*self.began, *(suite for suite in self.suites if not suite.carried_over)]))
+
     def judge_calls(self) -> JudgeCalls:
-        return sum((suite.judge_calls() for suite in self.suites), NO_CALLS)
+        return sum((suite.judge_calls() for suite in self.spenders), NO_CALLS)
 
     def typed_reasons(self) -> list[Reason]:
         """Each suite's reasons, the failed suites first, with the suite's name if there are several."""

@@ -31,8 +31,11 @@ class SuiteState:
         self.errors = 0  # items with any error
         self.unproven = 0  # other items that gave a threshold no evidence
         self.reused = 0
+        self.has_costs = False  # whether the cost of any item is known
+        self.unseen_calls = False  # its target may have spent more than `spending` shows
         self.trigger: str | None = None  # why it ran, such as "agent.py changed"
         self.target_note: str | None = None  # why the target was called again
+        self.carried_over = False  # a later run has begun, and did not run it again
         self.stale = False  # its files have changed since
         self.previous: SuiteState | None = None  # the last run that went to its end
         self.history_id: int | None = None
@@ -69,6 +72,10 @@ class SuiteState:
         self.errors += errored
         self.unproven += unproven and not errored
         self.reused += item.reused
+        if item.cost is not None:
+            self.has_costs = True
+        if item.unseen_calls and not item.reused:
+            self.unseen_calls = True
         self.items[index] = item
         self.arrivals.append(index)
 

@@ -49,6 +49,7 @@ def answer_fields(run: Run, last_turn: Run) -> dict[str, Any]:
         fields |= {"input": to_data(run.input), "ended": run.ended}
     if run.trace is not EMPTY_TRACE or type(run.output) is not str:
         fields.update(use_fields(model_use_of(run)), first_token_ms=run.first_token_ms)
+        fields["unseen_calls"] = run.trace.unseen_calls
     if run.output_text is not last_turn.output:
         fields["output_text"] = to_data(run.output_text)
     elif type(run.output) is str and type(run.input) is str and not run.trace.spans:

@@ -23,6 +23,9 @@ class RunRecorder:
         self._state, self._settings, self._history = state, settings, history
         self._started = monotonic()
         self.ran: list[SuiteState] = []
+        state.began = self.ran
+        for suite in state.suites:
+            suite.carried_over = True
         state.warnings = [each for each in state.warnings if each.startswith(FOLDER)]  # the store warns only once
         now = datetime.now(UTC).isoformat(timespec="seconds")
         info = replace(state.info, started_at=now, commit=current_commit(), interrupted=False, version=__version__)
@@ -30,6 +33,7 @@ class RunRecorder:
 
     def begin_suite(self, suite: SuiteState) -> None:
         self.ran.append(suite)
+        suite.carried_over = False
         if self._state.info.id is not None and suite in self._state.suites:
             suite.history_id = self._history.begin_suite(self._state.info.id, suite)
 

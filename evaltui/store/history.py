@@ -13,6 +13,7 @@ from evaltui.results.records import ItemResult, RunInfo, Spending, SuiteEnd, Sui
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
 from evaltui.store.database import Database
+from evaltui.store.item_batches import BatchWriter, read_items
 
 NAME = "history.db"
 _MIGRATIONS = (
@@ -30,6 +31,20 @@ _MIGRATIONS = (
     CREATE INDEX listed_by_result ON listed (result);
     CREATE TABLE batches (result INTEGER REFERENCES results ON DELETE CASCADE, items BLOB NOT NULL);
     CREATE INDEX batches_by_result ON batches (result)
+    """,
+    """
+    ALTER TABLE results ADD COLUMN first_run INTEGER;
+    ALTER TABLE batches ADD COLUMN packed INTEGER NOT NULL DEFAULT 0;
+    CREATE TABLE packs (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, result INTEGER REFERENCES results ON DELETE SET NULL,
+        digests BLOB NOT NULL, parts BLOB NOT NULL
+    );
+    CREATE INDEX packs_by_result ON packs (result);
+    CREATE TABLE borrowed (
+        result INTEGER REFERENCES results ON DELETE CASCADE, pack INTEGER, PRIMARY KEY (result, pack)
+    ) WITHOUT ROWID;
+    CREATE INDEX borrowed_by_pack ON borrowed (pack);
+    UPDATE results SET first_run = (SELECT min(run) FROM listed WHERE result = id)
     """,
 )
 _UNFINISHED = SuiteEnd(cut_short="it was stopped, or is still running")
@@ -60,15 +75,16 @@ class PastRun(NamedTuple):
 class History:
     def __init__(self, root: str, warn: Callable[[str], None]) -> None:
         self._database = Database(root, NAME, _MIGRATIONS, warn)
+        self._writers: dict[int | None, BatchWriter] = {}  # by the id of a result that has not ended
 
     def begin_run(self, info: RunInfo) -> int | None:
         return self._database.execute("INSERT INTO runs (info) VALUES (?)", _encode(info))
 
     def begin_suite(self, run_id: int, suite: SuiteState) -> int | None:
         # One transaction, or another process could prune the result before it is listed.
-        row = (suite.name, zlib.compress(_encode(suite.plan), 1), suite.trigger)
+        row = (suite.name, zlib.compress(_encode(suite.plan), 1), suite.trigger, run_id)
         self._database.write(
-            ("INSERT INTO results (suite, plan, trigger) VALUES (?, ?, ?)", [row]),
+            ("INSERT INTO results (suite, plan, trigger, first_run) VALUES (?, ?, ?, ?)", [row]),
             ("INSERT INTO listed (run, result) SELECT id, last_insert_rowid() FROM runs WHERE id = ?", [(run_id,)]),
         )
         rows = self._database.read(
@@ -77,14 +93,21 @@ class History:
         return rows[0][0] if rows else None
 
     def add_items(self, suite: SuiteState, indexes: Sequence[int], items: Sequence[ItemResult]) -> None:
-        batch = zlib.compress(_encode((indexes, items)), 1)
+        if (result_id := suite.history_id) is None:
+            return
+        if result_id not in self._writers:
+            self._writers[result_id] = BatchWriter(self._database, result_id, suite.name)
+        if (batch := self._writers[result_id].batch(indexes, items)) is None:
+            return
         self._database.write(
-            ("INSERT INTO batches SELECT id, ? FROM results WHERE id = ?", [(batch, suite.history_id)]),
+            ("INSERT INTO batches SELECT id, ?, 1 FROM results WHERE id = ?", [(batch, suite.history_id)]),
             ("UPDATE results SET spending = ? WHERE id = ?", [(_encode(suite.spending), suite.history_id)]),
         )
 
     def end_suite(self, suite: SuiteState, *, whole: bool) -> None:
         """Record how a suite ended. Its means join the trend only if it ran `whole`, on all its cases."""
+        if writer := self._writers.pop(suite.history_id, None):
+            writer.close()
         means = {key: tally.mean for key, tally in suite.tallies.items() if tally.scored} | suite.metric_values()
         self._database.execute(
             "UPDATE results SET spending = ?, ending = ?, means = ? WHERE id = ?",
@@ -118,6 +141,7 @@ class History:
             ),
             ("DELETE FROM runs WHERE id <= (SELECT id FROM runs ORDER BY id DESC LIMIT 1 OFFSET ?)", [(keep_runs,)]),
             ("DELETE FROM results WHERE id NOT IN (SELECT result FROM listed)", [()]),
+            ("DELETE FROM packs WHERE result IS NULL AND NOT EXISTS (SELECT 1 FROM borrowed WHERE pack = id)", [()]),
         )
 
     def runs(self, limit: int = -1) -> list[PastRun]:
@@ -141,11 +165,15 @@ class History:
             outcome = rows[0][1] and _decode(rows[0][1], type=RunSummary)
             state = RunState(msgspec.structs.replace(info, id=run_id, interrupted=info.interrupted or not outcome))
             state.trigger = outcome.trigger if outcome else None
-            listed = self._database.read("SELECT result, stale FROM listed WHERE run = ? ORDER BY rowid", run_id)
-            for result_id, stale in listed:
+            listed = self._database.read(
+                "SELECT result, stale, first_run FROM listed l JOIN results ON result = id WHERE run = ? ORDER BY l.rowid",
+                run_id,
+            )
+            for result_id, stale, ran_in in listed:
                 state.suites.append(self._load_suite(result_id, is_shard=info.selection.shard is not None))
                 state.suites[-1].stale = bool(stale)
-        except (msgspec.MsgspecError, zlib.error, IndexError) as error:
+                state.suites[-1].carried_over = ran_in != run_id
+        except (msgspec.MsgspecError, zlib.error, IndexError, ValueError) as error:
             self._database.report(error)
             return None
         return state
@@ -158,7 +186,7 @@ class History:
         """Load the last whole run of this suite before this one."""
         try:
             return next((self._load_suite(result_id) for result_id, _ in self._earlier(suite, 1)), None)
-        except (msgspec.MsgspecError, zlib.error, IndexError) as error:
+        except (msgspec.MsgspecError, zlib.error, IndexError, ValueError) as error:
             self._database.report(error)
             return None
 
@@ -171,10 +199,8 @@ class History:
         plan, trigger, spending, ending = self._database.read(query, result_id)[0]
         suite = SuiteState(_decode(zlib.decompress(plan), type=SuitePlan), is_shard=is_shard)
         suite.history_id, suite.trigger = result_id, trigger
-        for (batch,) in self._database.read("SELECT items FROM batches WHERE result = ? ORDER BY rowid", result_id):
-            indexes, items = _decode(zlib.decompress(batch), type=tuple[list[int], list[ItemResult]])
-            for index, item in zip(indexes, items, strict=True):
-                suite.add(index, item)
+        for index, item in read_items(self._database, result_id):
+            suite.add(index, item)
         if spending:
             suite.spending = _decode(spending, type=Spending)
         suite.end(_decode(ending, type=SuiteEnd) if ending else _UNFINISHED)

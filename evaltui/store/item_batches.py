@@ -97,7 +97,9 @@ def read_items(database: Database, result_id: int) -> Iterator[tuple[int, ItemRe
     def part_at(address: int) -> bytes:
         pack, place = divmod(address, _PLACES)
         if pack not in packs:
-            packs[pack] = zlib.decompress(database.read("SELECT parts FROM packs WHERE id = ?", pack)[0][0]).split(b"\n")
+            packs[pack] = zlib.decompress(database.read("SELECT parts FROM packs WHERE id = ?", pack)[0][0]).split(
+                b"\n"
+            )
         return packs[pack][place]
 
     for data, packed in database.read("SELECT items, packed FROM batches WHERE result = ? ORDER BY rowid", result_id):

@@ -145,7 +145,9 @@ def _is_written(name: str, member: object) -> bool:
 
 def _attributes(value: object) -> list[Any]:
     names = [*getattr(value, "__dict__", ()), *getattr(type(value), "__slots__", ())]
-    found = (getattr(value, name, None) for name in sorted(names) if not name.startswith("__") and name != "description")
+    found = (
+        getattr(value, name, None) for name in sorted(names) if not name.startswith("__") and name != "description"
+    )
     return [member for member in found if not _is_from_machine(member)]
 
 
@@ -206,7 +208,9 @@ def _syntax(node: Any) -> str:
         return "f" + _syntax([part for part in node.values if getattr(part, "value", None) != ""])
     if not isinstance(node, ast.AST):
         return ascii(node)
-    fields = (pair for pair in ast.iter_fields(node) if pair[1] not in (None, []) and pair[0] not in ("annotation", "returns"))
+    fields = (
+        pair for pair in ast.iter_fields(node) if pair[1] not in (None, []) and pair[0] not in ("annotation", "returns")
+    )
     return f"{type(node).__name__}({','.join(f'{name}={_syntax(value)}' for name, value in fields)})"
 
 

@@ -73,7 +73,7 @@ def test_scorers_show_their_coverage_calls_and_cost():
     assert re.search(
         r"mean ≥ 0.70 +0.50 +\[.*\] +2 of 5 +judge 2 live, 0 cached +too close to call \(.*\), 1 error", text
     )
-    assert "judge 160 tokens in, 40 out · $0.2000 · 1 output reused" in text
+    assert "judge 160 tokens in, 40 out, $0.2000 · 1 output reused" in text
     assert "the judge replied: plain" in text
     assert ">    2 | def (" in text
     use_prices({})

@@ -111,7 +111,9 @@ def test_ground_truths_rewritten_to_match_wrong_answers_show_in_every_report(pro
     project.write("math_suite.py", PROJECT)
     project.command("--headless", "--json", "base.json")
     project.write("math_suite.py", PROJECT.replace('"2"', '"7"').replace('"3"', '"8"'))
-    done = project.command("--headless", "--baseline", "base.json", "--json", "r.json", "--junit", "r.xml", "--markdown", "r.md")
+    done = project.command(
+        "--headless", "--baseline", "base.json", "--json", "r.json", "--junit", "r.xml", "--markdown", "r.md"
+    )
     changes = json.loads((project.root / "r.json").read_text())["comparison"]["suites"][0]["eval_changes"]
     assert [(change["kind"], change["cases"]) for change in changes] == [
         ("ground_truth", ["b", "c"]),
@@ -123,7 +125,10 @@ def test_ground_truths_rewritten_to_match_wrong_answers_show_in_every_report(pro
 
 
 def test_a_regression_does_not_replace_its_own_baseline(project):
-    project.write("math_suite.py", PROJECT.replace("scorers=[Threshold(scorers.exact_match(), min=0.9)]", "gates=[scorers.exact_match()]"))
+    project.write(
+        "math_suite.py",
+        PROJECT.replace("scorers=[Threshold(scorers.exact_match(), min=0.9)]", "gates=[scorers.exact_match()]"),
+    )
     baseline, flags = project.root / "b.json", ["--headless", "--json", "b.json", "--baseline", "./b.json"]
     project.command(*flags[:3])
     first = baseline.read_text()

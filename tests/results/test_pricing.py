@@ -25,7 +25,8 @@ def test_one_unknown_price_makes_the_sum_unknown():
     known, unknown = priced(Usage("openai/gpt-4o-mini", 10, 1)), priced(Usage("openai/mine", 1, 1))
     assert cost([known]) == 2.1e-6
     assert cost([known, unknown]) is None
-    assert total_usage([known, Usage(known.model, 1, 1)])[0].cost is None
+    use_prices({known.model: Price(1, 1)})
+    assert cost(total_usage([known, Usage(known.model, 0, 0)])) is None  # a reply that did not tell its tokens
 
 
 def test_scripted_models_are_free():

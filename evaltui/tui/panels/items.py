@@ -9,6 +9,7 @@ from evaltui.presentation.styled import Line, StyledText, join, styled, without_
 from evaltui.presentation.values import preview
 from evaltui.results.events import ItemProgress
 from evaltui.results.records import ItemResult, ScorerInfo
+from evaltui.results.suite_state import SuiteState
 from evaltui.tui.view import View
 from evaltui.tui.widgets.lines import cells, clip, fit
 from evaltui.tui.widgets.panel import Panel
@@ -16,6 +17,8 @@ from evaltui.tui.widgets.panel import Panel
 _WORD_BREAK = re.compile(r"[ _.-]")
 _MARKS_WIDTH = 4
 _WIDEST = 22  # of a scorer's column
+_FIGURE_WIDTH = 9
+_LEAST_OUTPUT = 12
 _STEP_NAMES = {"prepare_run": "prepare", "generate_score": "score", "generate_reason": "reason"}
 
 
@@ -26,6 +29,7 @@ class ItemsPanel(Panel):
         self._first = 0  # of the scorers in sight
         self._name_width = 0
         self._columns: list[tuple[ScorerInfo, int]] = []
+        self._figures: list[str] = []  # the titles of the columns between the scorers and the output
         self._output_width = 0
 
     def select(self, number: int) -> None:
@@ -101,7 +105,12 @@ class ItemsPanel(Panel):
             if sum(size for _, size in self._columns) <= room:
                 break
         room -= sum(size for _, size in self._columns)
-        self._output_width = room if room >= 12 else 0
+        self._figures = []
+        for title in _figure_titles(view.shown):
+            if room >= _FIGURE_WIDTH + (0 if title == "cost" else _LEAST_OUTPUT):
+                self._figures.insert(0, title)
+                room -= _FIGURE_WIDTH
+        self._output_width = room if room >= _LEAST_OUTPUT else 0
         titles = [_title(info.id, size - 1) for info, size in self._columns]
         depth = max(map(len, titles), default=1)
         self.headers = [
@@ -129,6 +138,7 @@ class ItemsPanel(Panel):
         line = [(" " * _MARKS_WIDTH, ""), *fit([("item" * last, "dim")], self._name_width)]
         for (info, size), title in zip(self._columns, titles, strict=True):
             line += [*fit([(title, "focus" if info is self.view.scorer else "dim")], size - 1), (" ", "")]
+        line += [(f"{title * last:>{_FIGURE_WIDTH - 2}}  ", "dim") for title in self._figures]
         return [*line, ("output" if last and self._output_width else "", "dim")]
 
     def row(self, number: int, width: int) -> Line:
@@ -164,9 +174,24 @@ class ItemsPanel(Panel):
         line: list[StyledText] = []
         for info, width in self._columns:
             line += [*fit(_cell(info, item, before, progress, colourless), width - 1), (" ", "")]
+        line += [(f"{_figure(title, item):>{_FIGURE_WIDTH - 2}}  ", "dim") for title in self._figures]
         if self._output_width:
             line += styled(preview(shown_output(item), self._output_width, quoted=False), "dim")
         return line
+
+
+def _figure_titles(suite: SuiteState) -> list[str]:
+    """The columns of figures that a suite has, the one that is most worth its room first."""
+    timed = suite.plan.target is not None or any(item and item.duration_ms for item in suite.items[:1])
+    return ["cost"] * suite.has_costs + ["time"] * timed
+
+
+def _figure(title: str, item: ItemResult) -> str:
+    if title == "time":
+        return formatting.duration(item.duration_ms) if item.duration_ms else ""
+    if item.cost is None:
+        return "?" if item.model_calls or item.tokens or item.unseen_calls else ""
+    return formatting.dollars_text(item.cost) if item.cost >= 0.0001 or not item.cost else "<$.0001"
 
 
 def _least_width(info: ScorerInfo) -> int:

@@ -1,10 +1,12 @@
 """The lines at the top: the verdict, what decides it, and what the run has cost."""
 
-from evaltui.analysis.pricing import cost
+from evaltui.analysis.bill import bill
 from evaltui.core.text import one_line, plural
 from evaltui.presentation import formatting, marks
+from evaltui.presentation.spending import charge_text
 from evaltui.presentation.styled import GAP, Line, StyledText, join, without_folders
-from evaltui.results.records import total_usage
+from evaltui.results.records import NO_MODEL_CALLS
+from evaltui.results.suite_state import SuiteState
 from evaltui.tui.view import View
 from evaltui.tui.widgets.canvas import Canvas
 from evaltui.tui.widgets.lines import clip, spread, width_of, wrap
@@ -68,13 +70,11 @@ class VerdictBar(Canvas):
         state = self.view.state
         suites = state.suites
         done, total = sum(len(suite.arrivals) for suite in suites), sum(len(suite.items) for suite in suites)
-        reused = sum(suite.reused for suite in suites)
-        usages = total_usage(
-            [usage for suite in suites for usage in suite.spending.judge_usage + suite.spending.target_usage]
-        )
-        paid = tuple(usage for usage in usages if not usage.scripted)
-        tokens = sum(usage.input_tokens + usage.output_tokens for usage in paid)
-        scripted = len(paid) < len(usages) or any(info.scripted for suite in suites for info in suite.plan.scorers)
+        reused = sum(suite.reused for suite in suites if not suite.carried_over)
+        charges = bill(state.spenders)
+        tokens = sum(usage.input_tokens + usage.output_tokens for charge in charges.values() for usage in charge.usages)
+        scripted = any(info.scripted for suite in suites for info in suite.plan.scorers)
+        dollars = {spender: charge_text(charge) for spender, charge in charges.items()}
         took = state.info.duration_ms if not state.running else 0
         queued = len(state.pending)
         progress = marks.bar(
@@ -84,15 +84,11 @@ class VerdictBar(Canvas):
             (6, progress),
             (0, [(f"{done:,}/{total:,}", "")]),
             (5, [(f"{plural(queued, 'file')} to go" if queued else "", "dim")]),
-            (1, [("judge ", "dim"), *marks.calls(state.judge_calls())]),
+            (1, _spent("target", _target_calls(state.spenders), dollars["target"])),
+            (1, _spent("judge", marks.calls(state.judge_calls()), dollars["judge"])),
             (3, [("scripted" if scripted else "", "dim")]),
-            (4, [(f"{tokens:,}", ""), (" tokens", "dim")] if paid else []),
-            (
-                2,
-                [("cost unknown" if (dollars := cost(paid)) is None else formatting.dollars_text(dollars), "")]
-                if paid
-                else [],
-            ),
+            (2, _spent("simulator", [], dollars["simulator"])),
+            (4, [(f"{tokens:,}", ""), (" tokens", "dim")] if tokens else []),
             (5, [(f"{reused:,}", "note"), (" reused", "dim")] if reused else []),
             (7, [(formatting.duration(took) if took else "", "dim")]),
         ]
@@ -122,3 +118,18 @@ class VerdictBar(Canvas):
                     clip([(f"! {without_folders(one_line(where, 300))}: {one_line(suite.error, 300)}", "error")], room)
                 ]
         return []
+
+
+def _spent(spender: str, calls: Line, dollars: str) -> Line:
+    """Such as "judge 4 live $0.0055". Empty for one that made no calls."""
+    if not (calls or dollars):
+        return []
+    return [(f"{spender} ", "dim"), *calls, (f"{' ' if calls else ''}{dollars}" if dollars else "", "bold")]
+
+
+def _target_calls(suites: list[SuiteState]) -> Line:
+    calls = sum((suite.spending.target_calls for suite in suites), NO_MODEL_CALLS)
+    live: Line = [(f"{calls.live:,}", "bold" if calls.live else ""), (" live", "dim")]
+    if calls.replayed:
+        return [*live, (f" {calls.replayed:,}", "note"), (" replayed", "dim")]
+    return live if calls.live else []
