@@ -165,10 +165,8 @@ class History:
             outcome = rows[0][1] and _decode(rows[0][1], type=RunSummary)
             state = RunState(msgspec.structs.replace(info, id=run_id, interrupted=info.interrupted or not outcome))
             state.trigger = outcome.trigger if outcome else None
-            listed = self._database.read(
-                "SELECT result, stale, first_run FROM listed l JOIN results ON result = id WHERE run = ? ORDER BY l.rowid",
-                run_id,
-            )
+            query = "SELECT id, stale, first_run FROM listed JOIN results ON result = id WHERE run = ?"
+            listed = self._database.read(f"{query} ORDER BY listed.rowid", run_id)
             for result_id, stale, ran_in in listed:
                 state.suites.append(self._load_suite(result_id, is_shard=info.selection.shard is not None))
                 state.suites[-1].stale = bool(stale)

@@ -10,7 +10,7 @@ from textual.geometry import Region
 from evaltui.analysis.comparison import RunComparison
 from evaltui.core.text import one_line
 from evaltui.presentation import changes, formatting, marks, metrics
-from evaltui.presentation.differences import KINDS, CaseChange, Differences, case_nodes, find_differences
+from evaltui.presentation.differences import KINDS, SUMMARY, CaseChange, Differences, case_nodes, find_differences
 from evaltui.presentation.styled import Line, join
 from evaltui.presentation.tree import Field, FileLine, place_of
 from evaltui.results.suite_state import SuiteState
@@ -66,8 +66,10 @@ class _MeansPanel(ListPanel):
         self.set_rows(rows)
         self.placeholder = [changes.conclusion(RunComparison([comparison]))]
         self.corner = [marks.STALE] if self.found.after.suite.stale else self.placeholder if ids else ()
-        notes = [*comparison.not_compared, *reversed(changes.suite_notes(comparison))]
-        self.caption = [(one_line(formatting.joined(notes), 400), "warn" if comparison.not_compared else "dim")]
+        warnings = [*comparison.not_compared, *changes.eval_change_lines(comparison)]
+        outputs = [change.text for change in comparison.eval_changes if change.kind == "outputs"]
+        notes = [*warnings, *outputs, *reversed(changes.suite_notes(comparison))]
+        self.caption = [(one_line(formatting.joined(notes), 400), "warn" if warnings else "dim")]
 
 
 class _CasesPanel(Panel):
@@ -88,7 +90,7 @@ class _CasesPanel(Panel):
         if found is not self.found:
             self.found = found
             entries = found.entries if found else []
-            counts = Counter(entry.kind for entry in entries)
+            counts = Counter(entry.kind for entry in entries if entry.id != SUMMARY)
             self.caption = join(
                 [(f"{counts[kind]:,} {kind}", style)] for kind, (_, style) in KINDS.items() if counts[kind]
             )
@@ -98,7 +100,8 @@ class _CasesPanel(Panel):
         found = self.found
         self.count = len(found.entries) if found else 0
         self.cursor = found.rows.get(self.chosen or "", 0) if found else -1
-        self.heading = [("Cases that differ", ""), (f" · {self.count:,}" if found else "", "dim")]
+        cases = f" · {self.count - (SUMMARY in found.rows):,}" if found else ""
+        self.heading = [("Cases that differ", ""), (cases, "dim")]
         self.placeholder = [("None." if found else "", "dim")]
 
     def select(self, number: int) -> None:
@@ -108,6 +111,8 @@ class _CasesPanel(Panel):
     def row(self, number: int, width: int) -> Line:
         assert self.found is not None
         entry = self.found.entries[number]
+        if entry.id == SUMMARY:
+            return [(f"! {entry.summary}", "warn")]
         name = fit([(one_line(entry.id), "")], min(self._name_width, width // 2))
         return [KINDS[entry.kind], (" ", ""), *name, (f"  {entry.summary}", "dim")]
 
@@ -142,7 +147,10 @@ class DiffScreen(RunScreen):
         self.means.found, self.means.placeholder = found, [(problem, "dim")]
         self.cases.show(found)
         entry = self.cases.entry
-        self.words.heading = [("Before and after", ""), (f" · {one_line(entry.id)}" if entry else "", "dim")]
+        self.words.heading = [
+            ("Before and after", ""),
+            (f" · {one_line(entry.id)}" if entry and entry.id else "", "dim"),
+        ]
         if found is not None and entry is not None:
             self.words.set_source((found.after, entry), lambda: case_nodes(found, entry.id))
         else:
