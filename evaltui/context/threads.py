@@ -14,6 +14,7 @@ from evaltui.context.branches import branching, on_new_branch
 from evaltui.context.call import current
 from evaltui.context.interrupting import interruptible
 from evaltui.core.import_hooks import ImportHooks
+from evaltui.core.patches import Patches
 
 # True in a thread that has the call context only because that call started the thread.
 inherited: ContextVar[bool] = ContextVar("evaltui_inherited", default=False)
@@ -21,7 +22,7 @@ inherited: ContextVar[bool] = ContextVar("evaltui_inherited", default=False)
 _lock = threading.Lock()
 _users = 0
 _hooks = ImportHooks()
-_patches: list[tuple[Any, str, Any, Any]] = []  # the owner, the name, the original and its wrapper
+_patches = Patches()
 
 
 @contextmanager
@@ -32,8 +33,8 @@ def threads_followed() -> Iterator[None]:
         _users += 1
         if _users == 1:
             _hooks.install({"concurrent.futures.thread": _patch_thread_pool, "asyncio.base_events": _patch_loop})
-            _patch(threading.Thread, "start", _carrying_start)
-            _patch(time, "sleep", interruptible)
+            _patches.wrap(threading.Thread, "start", _carrying_start)
+            _patches.wrap(time, "sleep", interruptible)
     try:
         yield
     finally:
@@ -41,25 +42,15 @@ def threads_followed() -> Iterator[None]:
             _users -= 1
             if _users == 0:
                 _hooks.uninstall()
-            while _users == 0 and _patches:
-                owner, name, original, wrapper = _patches.pop()
-                if getattr(owner, name) is wrapper:  # else another library has wrapped it since, and needs ours
-                    setattr(owner, name, original)
+                _patches.undo()
 
 
 def _patch_thread_pool(module: Any) -> None:
-    _patch(module.ThreadPoolExecutor, "submit", _carrying_submit)
+    _patches.wrap(module.ThreadPoolExecutor, "submit", _carrying_submit)
 
 
 def _patch_loop(module: Any) -> None:
-    _patch(module.BaseEventLoop, "create_task", branching)
-
-
-def _patch(owner: Any, name: str, wrap: Callable[[Any], Any]) -> None:
-    original = getattr(owner, name)
-    wrapper = wrap(original)
-    setattr(owner, name, wrapper)
-    _patches.append((owner, name, original, wrapper))
+    _patches.wrap(module.BaseEventLoop, "create_task", branching)
 
 
 def _carrying_start(start: Callable[[threading.Thread], None]) -> Callable[[threading.Thread], None]:

@@ -21,6 +21,8 @@ from evaltui.context.threads import threads_followed
 from evaltui.core import secrets
 from evaltui.core.locations import display_path
 from evaltui.core.settings import Settings
+from evaltui.llm.seen_calls import SeenCalls
+from evaltui.replay import hooks
 from evaltui.results.control import Control
 from evaltui.results.events import Progressed, as_received
 from evaltui.results.records import SCHEMA_VERSION, Leaderboard, RunInfo, RunReport, ScorerResult, SuiteEnd, SuiteReport
@@ -225,7 +227,7 @@ class _Evaluation:
         return EvalResult(*astuple(suite_report(self.state)))
 
     def _run_items(self) -> SuiteEnd:
-        with threads_followed():
+        with threads_followed(), hooks.use(SeenCalls(self._limiter)):
             try:
                 self.runner.set_slots(self.runner.slots_wanted)
                 return self.runner.supervise()

@@ -23,9 +23,11 @@ from evaltui.context.threads import threads_followed
 from evaltui.core import secrets
 from evaltui.core.errors import SuiteError
 from evaltui.core.locations import Location, display_path, is_installed
+from evaltui.llm.seen_calls import SeenCalls
 from evaltui.observe import hooks
 from evaltui.observe.observer import Observer
 from evaltui.observe.project import Project
+from evaltui.replay import hooks as http_hooks
 from evaltui.results.events import Progressed
 from evaltui.results.failures import describe
 from evaltui.results.records import ErrorKind, SuiteEnd
@@ -100,6 +102,8 @@ class SuiteProcess:
                 observer.read_for_target(f"packages:{folder}")
         observer.on_import = self._send_observations  # in case that module hangs, or ends the process
         observer.before_write = self._claim_file
+        self._seeing = http_hooks.use(SeenCalls(self._model_calls.limiter))  # for the rest of this process's life
+        self._seeing.__enter__()
         hooks.install(observer)
         self._following = threads_followed()  # for the rest of this process's life
         self._following.__enter__()

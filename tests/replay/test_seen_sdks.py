@@ -179,8 +179,7 @@ class Tape(Handler):
 
 
 def evaluate(target, *gates):
-    with hooks.installed():
-        return run_evals_sync(data=[Case("Weather?")], target=target, gates=gates or [checks.matches(".")], cache=False)
+    return run_evals_sync(data=[Case("Weather?")], target=target, gates=gates or [checks.matches(".")], cache=False)
 
 
 LOOPS = [openai_chat, openai_responses, anthropic_messages, gemini, gemini_on_aiohttp, converse, invoke_model]
