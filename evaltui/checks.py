@@ -34,7 +34,12 @@ from evaltui.scorers.factory import (
     whole_number,
 )
 from evaltui.scorers.naming import call_id, unless
-from evaltui.scorers.tool_evidence import require_absence_shown, require_all_calls_shown, why_unseen
+from evaltui.scorers.tool_evidence import (
+    require_absence_shown,
+    require_all_calls_shown,
+    require_outcomes_shown,
+    why_unseen,
+)
 from evaltui.scorers.tool_names import ExpectedCall, Tool, calls_made, expected_calls, parse_arguments
 from evaltui.scoring.explained import explained
 from evaltui.scoring.run import Run
@@ -211,6 +216,7 @@ def no_tool_errors(*, id: str | None = None) -> AnyScorer:
         failures = [f"{call.name} failed: {_failure(call)}" for call in run.tool_calls if call.failed]
         if not failures:
             require_all_calls_shown(run)
+            require_outcomes_shown(run)
         return not failures or explained(0, listed(failures, 3))
 
     return _check(id or "no_tool_errors", "No tool call failed", test)

@@ -116,6 +116,7 @@ class Span(Record, frozen=True):
     turn: int = 0  # of a conversation, from 0
     first_token_ms: float | None = None  # of a streamed reply, from the span's start
     note: str | None = None  # such as why a model's reply could not be replayed
+    outcome_unknown: bool = False  # a tool's result was seen only as text for a model, which may be an error's message
     mock: int | None = None  # the index of the case's mock that answered a tool call
 
 

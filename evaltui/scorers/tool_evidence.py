@@ -49,6 +49,15 @@ def require_all_calls_shown(run: Run) -> None:
         raise EvidenceMissing(reason)
 
 
+def require_outcomes_shown(run: Run) -> None:
+    """End the step without evidence if a tool's result was seen only as text, which may be an exception's message."""
+    if span := next((span for span in run.spans if span.outcome_unknown), None):
+        raise EvidenceMissing(
+            f"whether {span.name} failed cannot be seen, as only the text that the model got is known. "
+            "Mark it with @tool, or send its result as JSON"
+        )
+
+
 def _require_no_hidden_calls(run: Run) -> None:
     view = view_of(run)
     reason = view.why_calls_are_hidden or (not declared and view.tool_evidence != "all" and run.trace.unseen_calls)

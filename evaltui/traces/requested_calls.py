@@ -142,4 +142,6 @@ def _with_inferred_outcome(span: Span, request: Span, hides_errors: bool) -> Spa
         return span
     if re.search(_ERROR_TEXT, span.output):
         return replace(span, error=span.output, output=None)
-    return span
+    is_hosted = any(call.finished and call.id == span.call_id for call in request.output.tool_calls)
+    is_value = re.fullmatch(r"[-+\d.e]*|[Tt]rue|[Ff]alse|None|null|ok|OK", span.output.strip(' "\n'))
+    return replace(span, outcome_unknown=hides_errors and not is_hosted and not is_value)
