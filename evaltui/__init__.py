@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from evaltui.context.measuring import measure
     from evaltui.core.errors import EvaltuiError, ModelError, SuiteError
     from evaltui.datasets import load_cases
+    from evaltui.datasets.production import load_traces
     from evaltui.llm.judge import Judge
     from evaltui.llm.request import ModelRequest
     from evaltui.llm.scripted import ScriptedModel
@@ -66,6 +67,7 @@ __all__ = [
     "grid",
     "known",
     "load_cases",
+    "load_traces",
     "measure",
     "metrics",
     "no_evidence",
@@ -100,6 +102,7 @@ _HOMES = {
     "scoring.threshold": ("Threshold",),
     "suites.case": ("Case", "Turn"),
     "datasets": ("load_cases",),
+    "datasets.production": ("load_traces",),
     "suites.suite": ("Suite",),
     "suites.variants": ("grid",),
     "targets.agent": ("Agent",),

@@ -19,6 +19,7 @@ PUBLIC = {
         Agent Case Context EvalResult EvaltuiError HttpTarget ItemResult Judge Message ModelError ModelRequest Prompt
         Run ScoreResult Scorer ScorerResult ScorerRunError ScriptedModel Suite SuiteError Threshold ToolCall Trajectory
         TrajectoryStep Turn checks create_scorer filter_run known load_cases no_evidence not_scorable run_evals
+        load_traces
         run_evals_sync scorer scorers step testing tool utils
         grid create_metric measure metrics SimulatedUser
     """,

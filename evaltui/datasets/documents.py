@@ -1,16 +1,19 @@
-"""Reads cases from JSON, JSON Lines and YAML: a list, a series of documents, or one list under a key of any name."""
+"""Reads cases from JSON, JSON Lines, YAML and Parquet: a list, a series of documents, or a list under a key."""
 
 import re
 from collections.abc import Generator, Iterable, Iterator
 from json import JSONDecodeError
 from typing import Any
 
+from evaltui.core.values import to_data
 from evaltui.datasets.columns import Columns
+from evaltui.datasets.parquet import parquet_rows
 from evaltui.datasets.rows import Row, Source
 from evaltui.datasets.strict_json import decode_at
 
 Entry = tuple[int, Any]  # a line, and the value that starts on it
 
+_USUAL = ("cases", "tests")  # as pydantic-evals and promptfoo name their lists
 _GAP = re.compile(r"[\s\ufeff]*")  # files that were joined keep their byte-order marks
 
 
@@ -33,18 +36,40 @@ def read_yaml(source: Source, columns: Columns) -> Iterator[Row]:
     return _rows(source, entries(), columns)
 
 
+def read_parquet(source: Source, columns: Columns) -> Iterator[Row]:
+    return _rows(source, enumerate(map(_as_json, parquet_rows(source.file)), 1), columns)
+
+
+def _as_json(value: Any) -> Any:
+    """Convert dates and decimals to text, and NaN to None. Bytes, such as an image's, stay."""
+    if isinstance(value, dict):
+        return {str(key): _as_json(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_json, value))
+    return value if isinstance(value, bytes) else None if value != value else to_data(value)
+
+
 def _key_of_cases(document: Any, columns: Columns) -> str | None:
     """Find the key under which an object such as `{"name": "smoke", "cases": […]}` keeps its cases."""
-    if not isinstance(document, dict) or any(map(columns.fields_of, document.keys() - {"id", "metadata"})):
+    if not isinstance(document, dict):
+        return None
+    if any(not columns.is_metadata(key) or columns.holds_path(key) for key in document.keys() - {"id", "metadata"}):
         return None
     keys = [key for key, value in document.items() if isinstance(value, list | dict) and value and key != "metadata"]
+    if len(keys) > 1:  # other lists, such as evaluators or providers, stand beside the cases
+        keys = [key for key in keys if _holds_cases(document[key], columns)] or [key for key in keys if key in _USUAL]
     if len(keys) != 1 or not isinstance(listed := document[keys[0]], list):
         return None
     return str(keys[0]) if isinstance(listed[0], dict) or len(document) == 1 else None
 
 
+def _holds_cases(value: Any, columns: Columns) -> bool:
+    return isinstance(value, list) and any(isinstance(entry, dict) and columns.has_input(entry) for entry in value)
+
+
 def _rows(source: Source, entries: Iterable[Entry], columns: Columns) -> Iterator[Row]:
     fields_by_key: dict[str, tuple[str, ...]] = {}
+    in_metadata: set[str] = set()
     first = 0
     for line, entry in entries:
         first = first or line
@@ -57,7 +82,8 @@ def _rows(source: Source, entries: Iterable[Entry], columns: Columns) -> Iterato
         for key, value in entry.items():
             if key not in fields_by_key:
                 fields_by_key[key] = columns.fields_of(key)
-            if not fields_by_key[key]:
+                in_metadata.update([key] * columns.is_metadata(key))
+            if key in in_metadata:
                 extras[key] = value
             for field in fields_by_key[key]:
                 if field in fields:

@@ -18,9 +18,13 @@ Row = tuple[int, dict[str, Any], dict[str, Any]]  # its line, `Case`'s fields, a
 class Source(NamedTuple):
     file: str
     text: str
+    rows: tuple[int, ...] = ()  # for a workbook, the row that each line of the text came from
+
+    def place(self, line: int) -> Location:
+        return Location(self.file, self.rows[line - 1] if line <= len(self.rows) else line)
 
     def error(self, line: int, problem: str) -> SuiteError:
-        return SuiteError(problem, Location(self.file, line))
+        return SuiteError(problem, self.place(line))
 
 
 def build_cases(source: Source, rows: Iterable[Row]) -> list[Case]:
@@ -38,13 +42,26 @@ def build_cases(source: Source, rows: Iterable[Row]) -> list[Case]:
         if fields.get("id") is not None:
             id = fields["id"] = _id(source, line, fields["id"])
             if id in lines_of_ids:
-                raise source.error(line, f'the id "{id}" is already on line {lines_of_ids[id]}. Give each its own.')
+                raise source.error(
+                    line, f'the id "{id}" is already on line {source.place(lines_of_ids[id]).line}. Give each its own.'
+                )
             if id is not None:
                 lines_of_ids[id] = line
         if isinstance(fields.get("turns"), list):
             fields["turns"] = [_turn(source, line, turn) for turn in fields["turns"]]
-        cases.append(Case(**fields, where=Location(source.file, line)))
+        if fields.get("history") is not None and not is_chat(fields["history"]):
+            del fields["history"]  # a column of that name with another meaning, which metadata keeps
+        if isinstance(fields.get("inputs"), str | dict) and fields.get("input") is None:  # as pydantic-evals names it
+            fields["input"] = fields.pop("inputs")
+        cases.append(Case(**fields, where=source.place(line)))
     return cases
+
+
+def is_chat(value: Any) -> bool:
+    """Whether JSON data is a list of messages."""
+    return isinstance(value, list) and any(
+        isinstance(entry, dict) and entry.keys() & {"role", "type", "from"} for entry in value
+    )
 
 
 def _id(source: Source, line: int, value: Any) -> str | None:

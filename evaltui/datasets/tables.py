@@ -16,10 +16,12 @@ from evaltui.datasets.strict_json import decode_at
 HEADER_WITHIN = 30  # rows
 
 _SEPARATORS = (",", ";", "\t", "|")
-_JSON_FIELDS = {"inputs", "turns", "messages", "expected_trajectory", "metadata"}
+_JSON_FIELDS = {"inputs", "turns", "messages", "expected_trajectory", "metadata", "mocks"}
 # These fields hold text, unless a cell matches this pattern. "[1] A source" is text.
 _JSON_PATTERNS = {
-    "context": re.compile(r"""\[\s*(["'“{].*|\])""", re.DOTALL),
+    "context": re.compile(r"""\[\s*((["'“{]|np\.str_\().*|\])""", re.DOTALL),
+    "history": re.compile(r"\[\s*\{.*\]", re.DOTALL),
+    "usage": re.compile(r"""\{\s*["'].*\}""", re.DOTALL),
     "request_context": re.compile(r"""\{\s*(["'“].*|\})""", re.DOTALL),
 }
 
@@ -36,6 +38,7 @@ class Column(NamedTuple):
     key: str  # in metadata
     is_json: bool
     json_pattern: re.Pattern[str] | None
+    is_metadata: bool
 
 
 def read_table(
@@ -144,7 +147,8 @@ def _plan(source: Source, header: Header, columns: Columns, json_columns: Iterab
         fields = columns.fields_of(name)
         asked = [as_json.pop(key) for key in {loose(name), *map(loose, fields)} if key in as_json]
         pattern = next((_JSON_PATTERNS[field] for field in fields if field in _JSON_PATTERNS), None)
-        plan.append(Column(name, fields, snake_case(name), bool(asked or _JSON_FIELDS.intersection(fields)), pattern))
+        is_json = bool(asked or _JSON_FIELDS.intersection(fields) or columns.holds_path(name))
+        plan.append(Column(name, fields, snake_case(name), is_json, pattern, columns.is_metadata(name)))
     if unknown := list(as_json.values()):
         raise source.error(header.line, f'json_columns names "{unknown[0]}", but there is no such column.')
     return plan
@@ -154,10 +158,10 @@ def _read_rows(source: Source, lines: list[str], header: Header, plan: list[Colu
     has_index = not header.names[0]
     structured = [(index, column) for index, column in enumerate(plan) if column.is_json or column.json_pattern]
     in_fields = [(field, index) for index, column in enumerate(plan) for field in column.fields]
-    in_metadata = [(column.key, index) for index, column in enumerate(plan) if column.name and not column.fields]
+    in_metadata = [(column.key, index) for index, column in enumerate(plan) if column.name and column.is_metadata]
     for line, cells in _checked_records(source, lines, header, plan):
         values: list[Any] = [cell or None for cell in cells]
-        for index, (name, _, _, is_json, pattern) in structured:
+        for index, (name, _, _, is_json, pattern, _) in structured:
             if cells[index] and (is_json or (pattern and pattern.fullmatch(cells[index].strip()))):
                 values[index] = _json_cell(source, line, name, cells[index].strip())
         extras = Cells({key: values[index] for key, index in in_metadata})
@@ -207,5 +211,13 @@ def _json_cell(source: Source, line: int, name: str, cell: str) -> Any:
         raise source.error(line, f'in "{name}", {error}') from None
     if end == len(cell):
         return value
+    from evaltui.datasets.python_cells import NotALiteral, python_value
+
+    try:
+        return python_value(cell)
+    except NotALiteral:
+        pass
+    except ValueError as error:
+        raise source.error(line, f'in "{name}", {error}') from None
     need = "plain spaces, where it has no-break ones" if "\xa0" in cell else 'straight double quotes, as in ["a", "b"]'
     raise source.error(line, f'"{name}" must hold JSON, with {need}. It holds: {one_line(cell, 60)}')

@@ -13,11 +13,10 @@ from evaltui.core.errors import SuiteError
 from evaltui.core.locations import Location
 from evaltui.core.text import one_line
 from evaltui.core.values import to_data, to_text
-from evaltui.datasets import _JSON, _TABLES, _YAML, _read_text
+from evaltui.datasets import read_rows
 from evaltui.datasets.columns import Columns, loose, snake_case
-from evaltui.datasets.documents import read_json, read_yaml
+from evaltui.datasets.documents import read_json
 from evaltui.datasets.rows import Row, Source, build_cases
-from evaltui.datasets.tables import read_table
 from evaltui.results.records import Draw, Label, Record, Span
 from evaltui.suites.case import Case
 from evaltui.traces.messages import Message
@@ -59,15 +58,13 @@ class LabelRow(NamedTuple):
 def read_label_rows(file: Path) -> list[LabelRow]:
     """Raises `SuiteError`, with the line, for a row that is no label."""
     suffix, columns = file.suffix.lower(), Columns({})
-    if not file.is_file() or suffix not in (*_TABLES, *_JSON, *_YAML):
-        problem = "it must be .csv, .tsv, .json, .jsonl or .yaml" if file.is_file() else "there is no such file"
-        raise SuiteError(f"labels= names this, but {problem}.", Location(str(file), 1))
-    source = Source(str(file), _read_text(file, None))
-    if suffix in _TABLES:
-        return list(label_rows(source, read_table(source, columns, (), None, usual=_TABLES[suffix])))
+    if not file.is_file():
+        raise SuiteError("labels= names this, but there is no such file.", Location(str(file), 1))
+    source, rows = read_rows(file, columns)
     if suffix == ".jsonl":  # both sides of a conflict that git left are labels to keep
         source = source._replace(text=_MERGE_MARKS.sub("", source.text))
-    return list(label_rows(source, (read_json if suffix in _JSON else read_yaml)(source, columns)))
+        rows = read_json(source, columns)
+    return list(label_rows(source, rows))
 
 
 def label_rows(source: Source, rows: Iterable[Row]) -> Iterator[LabelRow]:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from evaltui.core.errors import EvaltuiError
 from evaltui.results.records import Ended, Span
+from evaltui.runner.recorded import recorded_latency, recorded_trace
 from evaltui.scoring.model_use import reported_usage
 from evaltui.scoring.run import Run, view_of
 from evaltui.suites.planning import PlannedCase
@@ -33,15 +34,16 @@ class Answer(NamedTuple):
 def recorded_answer(planned: PlannedCase) -> Answer:
     """The answer that a case carries. A log shows every call, and all of it after the first question is output."""
     case = planned.case
+    trace = recorded_trace(case, EMPTY_TRACE if case.messages is None else Trace(tool_evidence="all"))
     if case.messages is None:
-        return Answer(case.output, None)
+        return Answer(case.output, recorded_latency(case), trace)
     log = reading.read_log(case.messages)
     output = reading.without_closing_turns(log[len(_opening(log)) :])
     if not output:
         raise EvaltuiError(
             "the log has no assistant message after its first user message, so there is nothing to score."
         )
-    return Answer(Conversation(output), None, Trace(tool_evidence="all"))
+    return Answer(Conversation(output), recorded_latency(case), trace)
 
 
 def _opening(log: tuple[Message, ...]) -> tuple[Message, ...]:
@@ -82,7 +84,7 @@ def turn_run(
         id=planned.id,
         trial=trial,
         latency_ms=answer.duration_ms,
-        history=history,
+        history=history or (reading.read_log(case.history) if case.history else ()),
         ended=answer.ended,
         trace=replace(trace, tool_evidence="marked") if visible and trace.tool_evidence == "none" else trace,
     )

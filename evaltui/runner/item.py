@@ -340,6 +340,8 @@ class Item:
     def _unanswered_fields(self) -> dict[str, Any]:
         """What the target has done so far, or did before it failed."""
         dialogue = self._dialogue
+        if self._runnable.target is None and (imported := self.planned.case.trace):
+            return span_fields(imported.spans)
         if dialogue is None or (recorder := dialogue.context.recorder) is None:
             return {}
         if self._failure is None:  # it is still running, so only what is cheap to tell

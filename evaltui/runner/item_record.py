@@ -52,7 +52,7 @@ def answer_fields(run: Run, last_turn: Run) -> dict[str, Any]:
         fields["unseen_calls"] = run.trace.unseen_calls
     if run.output_text is not last_turn.output:
         fields["output_text"] = to_data(run.output_text)
-    elif type(run.output) is str and type(run.input) is str and not run.trace.spans:
+    elif type(run.output) is str and type(run.input) is str and not run.trace.spans and not run.history:
         return fields
     messages, system = run.messages, view_of(last_turn).parsed.system
     if system and not any(message.role == "system" for message in messages):

@@ -53,6 +53,8 @@ class Dialogue:
             extras["fixture"] = fixture
         if case.mocks or runnable.suite.unmocked == "deny":
             context.item_context.mocks = Mocks(case.mocks or (), deny=runnable.suite.unmocked == "deny")
+        if case.history:
+            self.history = reading.read_log(case.history)
         current.set(context)
         try:
             if case.goal is not None:
@@ -62,6 +64,8 @@ class Dialogue:
                 if number:
                     self._end_turn(planned)
                 self.question, self.turns_begun = question, self.turns_begun + 1
+                if case.history and wanted.isdisjoint(("history", "case")):  # it has no other way to hear of it
+                    question = reading.to_chat((*self.history, *reading.read_input(question)))
                 self.answers.append(await _call_once(runnable, question, self.history, extras, context))
         finally:
             current.set(None)

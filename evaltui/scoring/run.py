@@ -162,13 +162,15 @@ class Run:
     def trajectory(self) -> Trajectory:
         """Tool calls and `@step`s in order. It needs evidence as `tool_calls` does."""
         view = self._view
-        if view.unread or not any(span.kind == "step" for span in view.spans):
+        if view.unread or self.trace.unseen_tools or not any(span.kind == "step" for span in view.spans):
             self._need_tools()
         return Trajectory(steps_of(view.spans), view.total_tokens, self.latency_ms)
 
     def _need_tools(self) -> None:
         context = current.get()
         if context is not None and context.role != "target" and not self.tools_visible:
+            if self.trace.unseen_tools:
+                raise EvidenceMissing(f"tool calls cannot be seen: {self.trace.unseen_tools}")
             if unread := self._view.unread:
                 raise EvidenceMissing(
                     f'the target\'s tool calls cannot be seen: an assistant message holds "{unread}", which evaltui '

@@ -14,6 +14,7 @@ from evaltui.suites.mocks import checked_mocks
 if TYPE_CHECKING:
     from evaltui.scoring.scorer import Scorer
     from evaltui.scoring.threshold import Threshold
+    from evaltui.traces.trace import Trace
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +32,8 @@ class Case:
 
     `inputs` and `turns` are sent in order, as one conversation. `output` and `messages` are recorded, and are scored
     as they are when the suite has no target. With a `goal`, the suite's simulated user writes the messages, after
-    `input` if that is given. `mocks` answer tool calls in place of the tools.
+    `input` if that is given. `mocks` answer tool calls in place of the tools. `history` holds the messages before the
+    first one. `latency_ms`, `usage` and `trace` tell how a recorded output came about.
     """
 
     input: Any = None
@@ -47,6 +49,10 @@ class Case:
     messages: Sequence[Any] | None = None
     goal: str | None = field(default=None, kw_only=True)
     mocks: Sequence[Mapping[str, Any]] | None = field(default=None, kw_only=True)
+    history: Sequence[Any] | None = field(default=None, kw_only=True)
+    latency_ms: float | None = field(default=None, kw_only=True)
+    usage: Any = field(default=None, kw_only=True)
+    trace: Trace | None = field(default=None, kw_only=True, repr=False)
     where: Location | None = field(default_factory=caller, repr=False, compare=False)
 
     def __post_init__(self) -> None:

@@ -39,20 +39,39 @@ def case_ids(cases: Sequence[Case]) -> list[str]:
     return ids
 
 
+def sample_rank(id: str) -> float:
+    """Return a number from 0 to 1 that depends on the id alone. A sample takes the lowest."""
+    return int.from_bytes(blake2b(id.encode(errors="replace"), digest_size=6, person=b"sample").digest()) / 2**48
+
+
+def first_words(text: str) -> str:
+    return "-".join(_WORDS.findall(redact(text)[:60].lower()))[:24].rstrip("-")
+
+
 def _derived(case: Case) -> str:
     first = case.questions[0]
-    text = redact(first if type(first) is str else _first_text(to_data(first)))
-    words = "-".join(_WORDS.findall(text[:60].lower()))[:24].rstrip("-")
-    plain = case.input is not None and case.request_context is None
-    return f"{words or 'case'}-{digest(first if plain else [case.questions, case.request_context], 4)}"
+    words = first_words(first if type(first) is str else _first_text(to_data(first)))
+    received = (
+        first if case.input is not None and case.request_context is None else [case.questions, case.request_context]
+    )
+    if case.goal is not None or case.history:
+        received = [received, case.goal, case.history]
+    return f"{words or 'case'}-{digest(received, 4)}"
 
 
 def _first_text(data: Any) -> str:
+    """Return the first text in an input. In a chat that is the user's, since many chats share a system prompt."""
     if isinstance(data, dict):
-        return _first_text(data.get("content") or list(data.values()))
+        said = (data.get("value") or data.get("parts")) if _is_users(data) else None
+        said = said or (data.get("text") if data.get("type") in ("text", "input_text") else None)
+        return _first_text(data.get("content") or said or list(data.values()))
     if isinstance(data, list):
-        return _first_text(data[0]) if data else ""
+        return _first_text(next(filter(_is_users, data), data[0])) if data else ""
     return _ADDRESS.sub(b"", to_text(data).encode()).decode()
+
+
+def _is_users(message: Any) -> bool:
+    return isinstance(message, dict) and any(message.get(key) in ("user", "human") for key in ("role", "from", "type"))
 
 
 def _tell_twins_apart(cases: Sequence[Case], ids: list[str]) -> None:

@@ -186,7 +186,9 @@ def _check_outputs(suite: Suite, cases: list[PlannedCase]) -> None:
                     "is a recorded log, but the suite has a target. Remove the target, or pass the messages as input"
                 )
                 raise SuiteError(f'case "{case_id}" {problem}.', case.where)
-        elif case.messages is None and (_is_missing(case.output) or case.input is None):
+            if case.trace and case.input == "":
+                raise SuiteError(f'case "{case_id}" has no question for the target: {case.trace.problem}', case.where)
+        elif case.messages is None and case.trace is None and (_is_missing(case.output) or case.input is None):
             problem = "has no recorded output, and the suite has no target. Add target=, or an input and its output"
             raise SuiteError(f'case "{case_id}" {problem}.', case.where)
 
@@ -218,7 +220,13 @@ def _of_shard(cases: list[PlannedCase], shard: tuple[int, int] | None) -> list[P
 def _fingerprint(cases: list[PlannedCase]) -> str:
     return digest(
         [
-            digest([case_id, case.questions, *(getattr(case, name) for name in CASE_FIELDS if name != "turns")])
+            digest(
+                [
+                    case_id,
+                    case.questions,
+                    *(getattr(case, name) for name in CASE_FIELDS if name not in ("turns", "trace")),
+                ]
+            )
             for case_id, _, case, _ in cases
         ]
     )

@@ -24,6 +24,8 @@ class Trace(Struct, frozen=True):
     reported_usage: tuple[Usage, ...] = ()  # by the return values of turns whose model calls were not seen
     unseen_calls: str | None = None  # why the target may have made model calls that are not among the spans
     first_token_ms: float | None = None  # of a target that streams, from its start
+    unseen_tools: str | None = None  # why an imported trace cannot show tool calls, whatever other items show
+    problem: str | None = None  # why an imported trace has no answer to score
 
     @classmethod
     def of_steps(

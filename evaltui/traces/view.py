@@ -75,6 +75,8 @@ class TraceView:
 
     @lazy
     def tool_evidence(self) -> ToolEvidence:
+        if self._trace.unseen_tools:
+            return "none"
         known = self._trace.tool_evidence
         if self.unread:  # what `@tool` records does not depend on a model's raw reply
             is_returned = any(message.unread for message in self.parsed.messages if message.role == "assistant")

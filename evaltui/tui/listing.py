@@ -70,6 +70,12 @@ class Listing:
     def behind(self) -> bool:
         return not self._plain and (self._scanned < len(self._suite.items) or self._seen < len(self._suite.arrivals))
 
+    def matching(self) -> list[int]:
+        """The indexes of all items that match the query, even those that the list has not caught up with."""
+        while self.behind:
+            self.catch_up()
+        return [self[row] for row in range(len(self)) if self._kept_matches or self[row] != self._kept]
+
     def row_of(self, index: int) -> int | None:
         if self._plain:
             return index

@@ -147,11 +147,11 @@ class Reuse:
     def _hash_received(self, planned: PlannedCase, definitions: set[tuple[str, str]]) -> str | None:
         """None for a case that cannot be compared with an earlier one."""
         case = planned.case
-        received: Any = list(case.questions)
+        received: Any = [*case.questions, *(case.history or ())]
         if "case" in self._runnable.extras:
             fields = (case.ground_truth, case.context, case.expected_trajectory, case.request_context, case.output)
             received = (received, case.id, dict(case.metadata), fields)
-        elif type(case.input) is str:
+        elif type(case.input) is str and not case.history:
             return hash_of(case.input.encode(errors="surrogatepass"))
         try:
             return hash_of(pickling.canonical(received, definitions))

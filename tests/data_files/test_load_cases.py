@@ -103,7 +103,7 @@ def test_unicode_needs_no_encoding(load, encoding, text):
     ("encoding", "text"),
     [("cp1252", "naïve"), ("cp1252", "£20"), ("cp1250", "Łódź"), ("cp1251", "Москва"), ("cp932", "東京")],
 )
-def test_a_code_page_is_never_guessed(load, encoding, text):
+def test_a_code_page_that_is_in_doubt_is_not_guessed(load, encoding, text):
     content = f"input\r\nplain\r\n{text}\r\n".encode(encoding)
     with pytest.raises(SuiteError, match=r'a.csv:3: the text is not valid utf-8.*encoding="cp1252"'):
         load("a.csv", content)
@@ -166,7 +166,7 @@ BROKEN = [
     ("a.csv", "Title\nQuestion,Answer\na,b\n", 2, '"Question", "Answer"'),
     ("a.csv", "a,x\nid,input\nz,y\n", 2, "look like cases"),
     ("a.csv", "id,input\na,x\nid,input\n", 3, "repeats the header"),
-    ("a.csv", "input,context\nq,\"['a', 'b']\"\n", 2, "must hold JSON"),
+    ("a.csv", "input,context\nq,\"['a', 'b\"\n", 2, "must hold JSON"),
     ("a.csv", "inputs\n" + "[" * 100_000, 2, "nested"),
     ("a.csv", 'input;context\nq;["a", "cut off\n', 2, "must hold JSON"),
     ("a.csv", 'input;context\nq;["a",\xa0"b"]\n', 2, "no-break"),
@@ -205,7 +205,9 @@ def test_what_is_broken_gets_its_file_line_and_cause(load, tmp_path, name, conte
 @pytest.mark.parametrize(
     ("name", "options", "cause"),
     [
-        ("a.xlsx", {}, "as CSV"),
+        ("a.xlsx", {}, "cannot be read as a workbook"),
+        ("a.numbers", {}, "as .xlsx or CSV"),
+        ("a.csv", {"sheet": "A"}, "for workbooks"),
         ("a.csv", {"columns": {"Question": "input"}}, "field comes first"),
         ("a.csv", {"columns": {"ground_truth": "Answer"}}, 'no column "Answer"'),
         ("a.csv", {"json_columns": ["truth"]}, "no such column"),

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from evaltui import load_cases
 from evaltui.core.errors import UsageError
-from evaltui.datasets.append import append_case
+from evaltui.datasets.append import append_cases, case_of
 from evaltui.tui import keys
 from evaltui.tui.desktop import editor_command
 from tests.support import states
@@ -141,6 +141,10 @@ async def test_copy_and_open_give_the_whole_of_a_value_that_is_shown_in_part(ope
     assert not Path(opened()[0]).exists()
 
 
+def append_case(path, suite, item):
+    return append_cases(path, suite, [(item.id, case_of(suite, item))])[0]
+
+
 async def test_an_item_becomes_a_case(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     async with using(states.run(desk())) as user:
@@ -164,7 +168,7 @@ def test_appending_keeps_the_file_loadable(tmp_path, before):
     assert new.metadata == {"tool": "t"} and new.output is None and file.read_bytes().startswith(before)
 
 
-def test_conversations_and_recorded_outputs_keep_their_kind(tmp_path):
+def test_a_conversation_keeps_its_turns_and_a_log_becomes_a_question_with_history(tmp_path):
     file = tmp_path / "cases.jsonl"
     messages = [{"role": role, "content": text} for text in "ab" for role in ("user", "assistant")]
     chat = states.item("chat", {}, input=["a", "b"], messages=tuple(messages))
@@ -173,7 +177,8 @@ def test_conversations_and_recorded_outputs_keep_their_kind(tmp_path):
     for item in (log, plain):
         append_case(str(file), states.suite([], [item], target=None), item)
     cases = load_cases(file)
-    assert (cases[0].inputs, cases[1].messages, cases[2].output) == (["a", "b"], messages, "answer")
+    assert (cases[0].inputs, cases[2].output) == (["a", "b"], "answer")
+    assert (cases[1].input, cases[1].history) == ("b", messages[:2])
 
 
 @pytest.mark.parametrize(

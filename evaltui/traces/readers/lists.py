@@ -15,6 +15,8 @@ from evaltui.traces.readers import (
     openai_chat,
     openai_items,
     pydantic_ai,
+    sharegpt,
+    typed_parts,
 )
 from evaltui.traces.readers.refusals import is_library_object
 from evaltui.traces.readers.transcript import Transcript
@@ -31,6 +33,8 @@ _CERTAIN: tuple[tuple[Callable[[Any], bool], Reader], ...] = (
     (openai_agents.is_item, openai_agents.add_item),
     (openai_items.is_item, openai_items.add_item),
     (llama_index.is_message, llama_index.add_message),
+    (typed_parts.is_message, typed_parts.add_message),
+    (sharegpt.is_message, sharegpt.add_message),
     (gemini.is_content, gemini.add_message),
     (gemini.is_event, gemini.add_event),
     (openai_chat.uses_tools, openai_chat.add_message),

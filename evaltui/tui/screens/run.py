@@ -9,7 +9,6 @@ from typing import Any, ClassVar
 from textual.binding import BindingType
 from textual.geometry import Region
 
-from evaltui.core.errors import UsageError
 from evaltui.core.text import plural
 from evaltui.presentation.tree import FileLine
 from evaltui.presentation.values import whole_text
@@ -122,22 +121,18 @@ class RunScreen(PanelScreen):
             self.app.say(f"Copied {plural(len(text), 'character')}.")
 
     async def action_append_case(self) -> None:
-        from evaltui.datasets.append import append_case
-        from evaltui.tui.widgets.prompts import PathPrompt
+        from evaltui.tui.widgets.case_form import CaseForm
 
-        suite, item, app = self.view.shown, self.view.item, self.app
-        if suite is None or item is None:
+        suite, item, listing, app = self.view.shown, self.view.item, self.view.listing, self.app
+        if suite is None or item is None or listing is None:
             app.say("Select an item that has run.", "warning")
             return
 
-        async def append(path: str) -> None:
-            try:
-                case_id = append_case(path, suite, item)
-            except OSError as error:
-                raise UsageError(f"{path} cannot be written: {error.strerror}.") from None
+        def done(path: str, written: str) -> None:
             app.case_file = path
-            app.say(f'Added "{case_id}" to {path}. A suite runs it if its data has load_cases of that file.')
+            app.say(written)
 
+        listed = [shown for index in listing.matching() if (shown := suite.items[index])]
         folder = os.path.dirname(suite.plan.path)
         suggested = app.case_file or os.path.join(folder if os.path.isdir(folder) else "", "regressions.jsonl")
-        await app.push_screen(PathPrompt(f'Append "{item.id}" as a case to', suggested, append))
+        await app.push_screen(CaseForm(suite, item, listed, suggested, done))

@@ -15,7 +15,7 @@ from evaltui.core.errors import UsageError
 from evaltui.core.text import one_line
 
 
-class _LineInput(Input):
+class LineInput(Input):
     """A text field whose editing keys have priority, so that they keep their order among the typed characters."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -23,7 +23,7 @@ class _LineInput(Input):
     ]
 
 
-class FilterInput(_LineInput):
+class FilterInput(LineInput):
     """Takes the footer's place, and narrows the items while the user types."""
 
     DEFAULT_CSS = "FilterInput { dock: bottom; width: 100%; padding: 0 1 !important; }"
@@ -58,7 +58,7 @@ class PathPrompt(ModalScreen[None]):
     def __init__(self, question: str, suggested: str, accept: Callable[[str], Awaitable[None]]) -> None:
         super().__init__()
         self._question, self._accept = question, accept
-        self._input = _LineInput(suggested, compact=True)
+        self._input = LineInput(suggested, compact=True)
         self._input.cursor_blink = False
         self._message = Static(Content("Enter confirms, Esc cancels."))
 
@@ -69,7 +69,10 @@ class PathPrompt(ModalScreen[None]):
         self.set_focus(self._input)
 
     async def on_input_submitted(self, event: Input.Submitted) -> None:
-        if not (path := event.value.strip().strip("\"'")) or not self.is_active:
+        await self.submit(event.value)
+
+    async def submit(self, typed: str) -> None:
+        if not (path := typed.strip().strip("\"'")) or not self.is_active:
             return
         try:
             await self._accept(path)

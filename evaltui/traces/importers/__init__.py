@@ -1,0 +1,1 @@
+"""Reads the traces that OpenTelemetry, Jaeger, Langfuse and LangSmith export."""
