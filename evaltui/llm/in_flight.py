@@ -18,7 +18,7 @@ class Superseded(CallsStopped):
 
 class RequestsInFlight:
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # the garbage collector may end a dropped stream on any thread
         self._requests: dict[object, tuple[str, ItemContext, float]] = {}
         self._on_end: Callable[[list[str]], None] | None = None
         self.draining = False  # no new request may begin
@@ -36,7 +36,7 @@ class RequestsInFlight:
         finally:
             with self._lock:
                 del self._requests[request]
-                is_last = all(other != name for other, _, _ in self._requests.values())
+                is_last = all(other != name for other, _, _ in self._requests.copy().values())
             if self._on_end is not None:
                 self._on_end([name] if is_last else [])
 
@@ -44,8 +44,8 @@ class RequestsInFlight:
         """Let the requests in flight finish. `announce` gets their names and start times before `on_end` gets any."""
         with self._lock:
             self.draining, self._on_end = True, on_end
-            announce({name: started for name, _, started in self._requests.values()})
+            announce({name: started for name, _, started in self._requests.copy().values()})
 
     def has_any(self, item_context: ItemContext) -> bool:
         with self._lock:
-            return any(owner is item_context for _, owner, _ in self._requests.values())
+            return any(owner is item_context for _, owner, _ in self._requests.copy().values())

@@ -57,10 +57,8 @@ class SeenCalls(Handler):
 class SeenCall(Ticket):
     def __init__(self, request: SeenRequest, context: CallContext, limiter: CallLimiter) -> None:
         self._request, self.context, self._limiter = request, context, limiter
-        headers = getattr(request, "headers", None)
-        self._call = limiter.replayer.call(
-            context, request.url, request.body | {"headers": headers} if headers else request.body
-        )
+        body = request.body | {"headers": request.headers} if request.headers else request.body
+        self._call = limiter.replayer.call(context, request.url, body)
         self._held = ExitStack()
 
     def may_wait(self) -> bool:

@@ -18,6 +18,7 @@ from evaltui.results.suite_state import SuiteState
 from evaltui.session.requests import suite_files
 from evaltui.suites.discovery import SUFFIX, discover
 
+_FLAGS = ("strict", "record", "replay")
 _SCORED_WARNING = pytest.StashKey[type[Warning]]()
 _RUNS = pytest.StashKey[SuiteRuns]()
 
@@ -37,7 +38,8 @@ class Collector:
         worker = getattr(config, "workerinput", None)
         share = (int(worker["workerid"].removeprefix("gw")), worker["workercount"]) if worker else (0, 1)
         try:
-            runs = SuiteRuns(str(config.invocation_params.dir), strict=config.getoption("evaltui_strict"), share=share)
+            flags = {name: value for name in _FLAGS if (value := config.getoption(f"evaltui_{name}"))}
+            runs = SuiteRuns(str(config.invocation_params.dir), flags, share=share)
             config.stash[_RUNS] = runs
             self._choose_paths(runs.settings.paths)
         except UsageError as error:
@@ -51,7 +53,7 @@ class Collector:
             self._configured_files = set(suite_files(configured))
             config.args += [file for file in sorted(self._configured_files) if not _is_within(file, paths)]
             return
-        typed = {"--evaltui", "--evaltui-strict"}.intersection(config.invocation_params.args)
+        typed = any(argument.startswith("--evaltui") for argument in config.invocation_params.args)
         whole_project = config.args_source is pytest.Config.ArgsSource.TESTPATHS
         if not (typed or whole_project) or config.getoption("pyargs") or not all(map(os.path.exists, paths)):
             return
@@ -78,6 +80,8 @@ class Collector:
         return [*kept, SuiteFile.from_parent(parent, path=file_path, is_test_module=is_test_module)]
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if file := self._config.getoption("evaltui_replay"):
+            terminalreporter.write_line(f"evaltui: a replay of {file}, with no model request")
         if _RUNS in self._config.stash and (text := self._config.stash[_RUNS].leaderboards_text()):
             terminalreporter.section("evaltui variants")
             terminalreporter.write(text)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from contextlib import chdir
 from io import StringIO
 
@@ -12,6 +13,7 @@ from evaltui.analysis.comparison import compare_runs
 from evaltui.analysis.leaderboard import groups
 from evaltui.cli.config import load_settings
 from evaltui.cli.publisher import RunPublisher
+from evaltui.core.errors import UsageError
 from evaltui.core.settings import ProviderLimits, Settings
 from evaltui.core.text import one_line
 from evaltui.reports.leaderboard import print_leaderboard
@@ -29,10 +31,10 @@ from evaltui.worker.protocol import RunRequest
 class SuiteRuns:
     """`share` is this process's number, from 0, and how many processes pytest-xdist runs."""
 
-    def __init__(self, root: str, *, strict: bool, share: tuple[int, int]) -> None:
+    def __init__(self, root: str, flags: Mapping[str, object], *, share: tuple[int, int]) -> None:
         self._root = root
         with chdir(root):
-            settings = load_settings({"strict": True} if strict else {})
+            settings = load_settings(flags)
             # pytest writes its own reports, and its selection of tests must not pass for a whole run.
             self.settings = _share_limits(replace(settings, json=None, junit=None, markdown=None), *share)
             is_used = settings.fail_on_regression or os.path.isfile(settings.baseline or "")
@@ -126,13 +128,17 @@ class _OneRun(Session):
             self.end_run()
         finally:
             super().close()
+        if self.record_problem:
+            raise UsageError(self.record_problem)
 
 
 def _share_limits(settings: Settings, number: int, processes: int) -> Settings:
     """Split the limits on calls, so that the processes together keep to them."""
-    calls = settings.max_judge_calls
-    if calls is not None:  # a process that replaces a crashed one cannot know what that one spent
-        calls = calls // processes + (number < calls % processes) if number < processes else 0
+    is_first = number < processes  # a process that replaces a crashed one cannot know what that one spent
+
+    def share_of(calls: int | None) -> int | None:
+        return calls and (calls // processes + (number < calls % processes)) * is_first
+
     providers = {
         name: ProviderLimits(
             requests_per_minute=limits.requests_per_minute and limits.requests_per_minute / processes,
@@ -140,4 +146,10 @@ def _share_limits(settings: Settings, number: int, processes: int) -> Settings:
         )
         for name, limits in settings.providers.items()
     }
-    return replace(settings, max_judge_calls=calls, providers=providers)
+    return replace(
+        settings,
+        max_judge_calls=share_of(settings.max_judge_calls),
+        max_calls=share_of(settings.max_calls),
+        max_cost=settings.max_cost and settings.max_cost / processes * is_first,
+        providers=providers,
+    )

@@ -64,7 +64,7 @@ class Replayer:
         self.began = self.run_at = time()
         self.depends_on: Callable[[], str] = str
         self.oldest: float | None = None  # when the oldest recording of another session that has served was made
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()
         self._outside_items = ItemContext()
 
     def begin_suite(self, name: str, depends_on: Callable[[], str]) -> None:

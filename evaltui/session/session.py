@@ -194,7 +194,8 @@ class Session:
     def end_run(self) -> None:
         ended, self._recorder = self._recorder, None
         if ended is not None:
-            self._calls.end_run()
+            if self._watching:  # any other session is one run, with what its files call as they are listed
+                self._calls.end_run()
             self._save_recordings(ended.ran)
             ended.stop_clock()
             self.announce()

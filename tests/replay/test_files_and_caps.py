@@ -177,7 +177,9 @@ def test_a_providers_limits_hold_for_the_users_own_client(project, server, paid,
 
 def python(project, *arguments):
     command = [sys.executable, *arguments]
-    return subprocess.run(command, cwd=project.root, env=project.environment, capture_output=True, text=True, timeout=60)
+    return subprocess.run(
+        command, cwd=project.root, env=project.environment, capture_output=True, text=True, timeout=60
+    )
 
 
 def test_run_evals_records_replays_and_keeps_to_a_cap(project, paid):

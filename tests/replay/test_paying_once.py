@@ -233,7 +233,9 @@ def test_calls_that_no_longer_overlap_add_up(project, server, paid):
         call["reply"]["duration_ms"] = 100_000
     project.write("calls.jsonl", "\n".join(map(json.dumps, [header, *calls])))
     project.edit(
-        "shop_suite.py", "await asyncio.gather(*map(ask_async, 'ab'))", "[await asyncio.create_task(ask_async(x)) for x in 'ab']"
+        "shop_suite.py",
+        "await asyncio.gather(*map(ask_async, 'ab'))",
+        "[await asyncio.create_task(ask_async(x)) for x in 'ab']",
     )
     assert project.run("--replay", "calls.jsonl").suite["items"][0]["duration_ms"] // 100_000 == 2
 
