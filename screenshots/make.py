@@ -61,6 +61,10 @@ async def tour(watch):
         await until("passed")
         await shoot("passed", "]", "j", "j", "j")
 
+        await shoot("variants", "V", "k", "enter", "j", "j", "j")
+        await pilot.press("V")
+        app.view.select_suite("library")
+
         await edit("librarian.py", ", find_member]", "]", "failed")
         await shoot("failed", "n")
         await edit("librarian.py", "find_author]", "find_author, find_member]", "passed")

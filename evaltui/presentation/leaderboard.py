@@ -7,6 +7,7 @@ from evaltui.analysis.leaderboard import scorers_of, variant_of
 from evaltui.core.text import one_line, plural
 from evaltui.presentation import formatting
 from evaltui.presentation.findings import errors_of
+from evaltui.presentation.metrics import value_text
 from evaltui.presentation.styled import Style
 from evaltui.results.records import AgainstControl, Leaderboard, LeaderboardRow, PreferenceCounts, ScorerInfo
 from evaltui.results.suite_state import SuiteState
@@ -30,6 +31,12 @@ def ranked(board: Leaderboard, members: Sequence[SuiteState]) -> list[SuiteState
     return [by_name[row.variant] for row in board.rows]
 
 
+def short_name(suite: SuiteState) -> str:
+    """A suite's name for a narrow list, where a long group name would leave no room to tell variants apart."""
+    variant = suite.plan.variant
+    return suite.name if variant is None else f"{one_line(variant.group, 8)}[{variant.name}]"
+
+
 def role_text(suite: SuiteState) -> str:
     variant = variant_of(suite)
     return "ship" if variant.shipped else "control" if variant.is_control else ""
@@ -49,9 +56,9 @@ def columns(board: Leaderboard, members: Sequence[SuiteState]) -> list[Column]:
         if number == 0:
             tests = [row.against_control.get(info.id) for row in rows]
             found.append(Column("vs control (95%)", [(difference_text(test), "dim") for test in tests], 40))
-    for key in dict.fromkeys(key for row in rows for key in row.metrics):
-        cells: list[Cell] = [(_number_text(row.metrics.get(key)), "") for row in rows]
-        found.append(Column(one_line(key, 24), cells, 5, True))
+    for metric in {info.id: info for suite in members for info in suite.plan.metrics}.values():
+        cells: list[Cell] = [(value_text(row.metrics.get(metric.id), metric), "") for row in rows]
+        found.append(Column(one_line(metric.id, 24), cells, 5 if scorers_of(members) else 1, True))
     found.append(Column("errors", [(f"{row.errors:,}" if row.errors else "", "bad") for row in rows], 1))
     if any(row.cost_per_item for row in rows):
         found.append(Column("$/item", [(_cost_text(row.cost_per_item), "") for row in rows], 2))
@@ -75,10 +82,6 @@ def _record_text(counts: PreferenceCounts | None) -> str:
     return f"{counts.wins}/{counts.ties}/{counts.losses}" if counts else ""
 
 
-def _number_text(value: float | None) -> str:
-    return "" if value is None else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
 def _cost_text(dollars: float | None) -> str:
     """With enough digits to tell cheap models apart."""
     return "unknown" if dollars is None else f"${dollars:.{2 if dollars >= 1 else 4 if dollars >= 0.001 else 6}f}"
@@ -98,7 +101,7 @@ def conclusions(board: Leaderboard, members: Sequence[SuiteState]) -> list[Cell]
         return [("Files have changed since these variants ran.", "warn")]
     if any(suite.is_shard for suite in members):
         return [("This is one shard. `evaltui merge` compares the variants on all the cases.", "note")]
-    control = one_line(board.control, _NAME_WIDTH)
+    control = _names([board.control])
     if not any(row.variant == board.control for row in board.rows):
         return [(f"The control, {control}, did not run, so nothing was compared with it.", "note")]
     if len(board.rows) == 1:
@@ -107,11 +110,12 @@ def conclusions(board: Leaderboard, members: Sequence[SuiteState]) -> list[Cell]
         return [
             ("Metrics are not tested against noise. Add a scorer, such as scorers.exact_match(), for that.", "note")
         ]
-    found = list(_findings(board, control))
-    if board.best is not None and len(board.rows) > 2:
-        main = one_line(scorers_of(members)[0].id, _NAME_WIDTH)
+    found = list(_findings(board, "the control" if "," in board.control else control))
+    if len(board.rows) > 2 and any(test.significant for row in board.rows for test in row.against_control.values()):
+        top, main = _names([board.rows[0].variant]), one_line(scorers_of(members)[0].id, _NAME_WIDTH)
+        beats_all: Cell = f"{top} beats every other variant on {main}, beyond noise.", "good"
         found.insert(
-            0, (f"{one_line(board.best, _NAME_WIDTH)} beats every other variant on {main}, beyond noise.", "good")
+            0, beats_all if board.best else (f"{top} ranks first, but is not shown to beat all the others.", "")
         )
     if any(suite.errors or any(tally.missing_evidence for tally in suite.tallies.values()) for suite in members):
         found.append(("An item with an error or no evidence counts as the worst score here.", "dim"))
@@ -154,11 +158,17 @@ def _drawback(row: LeaderboardRow) -> str:
 
 
 def _names(names: list[str]) -> str:
-    return formatting.listing(names, 3, "; " if any("," in name for name in names) else ", ", _NAME_WIDTH)
+    """List variants in a sentence. A grid's names have commas of their own, and so are quoted."""
+    shown = [f'"{one_line(name, _NAME_WIDTH)}"' if "," in name else one_line(name, _NAME_WIDTH) for name in names]
+    return _and([*shown[:2], f"{len(shown) - 2:,} more"] if len(shown) > 3 else shown)
+
+
+def _and(parts: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
 def _scorers(ids: Sequence[str]) -> str:
-    return formatting.listing(ids, 3, width=_NAME_WIDTH)
+    return _and([one_line(key, _NAME_WIDTH) for key in ids])
 
 
 def facts(members: Sequence[SuiteState]) -> list[str]:

@@ -106,7 +106,7 @@ HISTORY = (
 )
 VARIANTS = (
     Key("v", "disagreements", "disagreements", "Show only the cases on which the variants disagree, or all"),
-    Key("s", "next_scorer", "scorer", "Show the next scorer in the grid"),
+    Key("s", "grid_scorer", "scorer", "Show the next scorer in the grid"),
     Key("n", "case(1)", "next case", "Next case"),
     Key("N", "case(-1)", "previous case", "Previous case"),
 )

@@ -41,7 +41,10 @@ def test_every_sample_passes_with_no_key(project):
 
     assert run.code == 0, run.text
     suites = {suite["name"]: suite for suite in run.report["suites"]}
-    assert {name: suite["verdict"] for name, suite in suites.items()} == dict.fromkeys(NAMES, "passed")
+    assert {name: suite["verdict"] for name, suite in suites.items()} == dict.fromkeys(
+        [*NAMES, "prompts[brief]", "prompts[guiding]"], "passed"
+    )
+    assert run.report["leaderboards"][0]["best"] == "guiding"
     assert len(suites["library"]["items"]) == 14
     assert suites["library"]["judge_calls"]["exact_title"] == {"live": 0, "cached": 0}
     assert suites["library"]["judge_calls"]["tone"] == {"live": 14, "cached": 0}

@@ -62,7 +62,10 @@ def test_one_leaderboard_names_the_winner_and_each_target_is_called_once(project
 
     assert run.code == 0, run.text
     assert project.calls == {"mini": 8, "larger": 8}
-    assert [(suite["group"], suite["variant"]) for suite in run.report["suites"]] == [("desk", "mini"), ("desk", "larger")]
+    assert [(suite["group"], suite["variant"]) for suite in run.report["suites"]] == [
+        ("desk", "mini"),
+        ("desk", "larger"),
+    ]
     (board,) = run.report["leaderboards"]
     assert (board["control"], board["rows"][0]["variant"]) == ("mini", "larger")
     for text in (run.stdout, (project.root / "out.md").read_text(), project.command("show", "--headless").stdout):
@@ -103,7 +106,9 @@ def test_merged_shards_give_the_leaderboard_of_the_whole(project):
         shard = project.command("--headless", "--shard", f"{number}/2", "--json", f"{number}.json")
         assert "one shard" in shard.stdout
     assert project.command("merge", "1.json", "2.json", "--json", "all.json").code == 0
-    test = json.loads((project.root / "all.json").read_text())["leaderboards"][0]["rows"][0]["against_control"]["longer"]
+    test = json.loads((project.root / "all.json").read_text())["leaderboards"][0]["rows"][0]["against_control"][
+        "longer"
+    ]
     assert (test["cases"], test["p_value"], test["significant"]) == (8, pytest.approx(2 / 2**8), True)
 
 
@@ -167,6 +172,8 @@ def test_adding_a_variant_pays_only_for_that_one(project):
 def test_pytest_runs_the_control_once_even_if_its_test_is_not_selected(project):
     project.suite('variants=grid(model=["mini", "larger", "rude"]), ship="mini"')
     command = [sys.executable, "-m", "pytest", "--evaltui", "-k", "not mini"]
-    run = subprocess.run(command, cwd=project.root, env=project.environment, capture_output=True, text=True, timeout=120)
+    run = subprocess.run(
+        command, cwd=project.root, env=project.environment, capture_output=True, text=True, timeout=120
+    )
     assert "1 passed, 1 skipped" in run.stdout and "larger is better than mini" in run.stdout, run.stdout
     assert project.calls == {"mini": 8, "larger": 8, "rude": 8}

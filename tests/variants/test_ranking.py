@@ -101,8 +101,12 @@ def test_published_values():
     result = race([RIGHT, HIGHER], old="0" * 15 + "1" * 15, new="1" * 15 + "0" * 5 + "1" * 10)
     new = rows(result)["new"]
     right, liked = new.against_control["right"], new.against_control["liked"]
-    assert (right.difference, *right.interval, right.p_value) == pytest.approx((1 / 3, 0.0464, 0.5786, 0.0414), abs=1e-4)
-    assert [new.scores["liked"], *(0.5 + end for end in liked.interval)] == pytest.approx([0.6667, 0.5232, 0.7893], abs=1e-4)
+    assert (right.difference, *right.interval, right.p_value) == pytest.approx(
+        (1 / 3, 0.0464, 0.5786, 0.0414), abs=1e-4
+    )
+    assert [new.scores["liked"], *(0.5 + end for end in liked.interval)] == pytest.approx(
+        [0.6667, 0.5232, 0.7893], abs=1e-4
+    )
     counts = new.preferences["liked"]
     assert (counts.wins, counts.ties, counts.losses, counts.flips) == (15, 10, 5, 0)
     assert right.significant and liked.significant and result.leaderboard.best == "new"
@@ -124,7 +128,9 @@ def test_equal_variants_are_told_apart_in_at_most_one_run_in_twenty():
     chance, info = random.Random(1), ScorerInfo("right", "tracked", {})
 
     def any_differs():
-        control, *others = (CaseScores({str(n): chance.random() < 0.7 for n in range(60)}, set(), set()) for _ in range(6))
+        control, *others = (
+            CaseScores({str(n): chance.random() < 0.7 for n in range(60)}, set(), set()) for _ in range(6)
+        )
         return min(holm([compare(other, control, info).p_value for other in others])) <= 0.05
 
     assert sum(any_differs() for _ in range(600)) <= 30

@@ -6,6 +6,7 @@ from textual import events
 
 from evaltui.core.text import one_line
 from evaltui.presentation import marks, metrics
+from evaltui.presentation.leaderboard import short_name
 from evaltui.presentation.styled import Line, StyledText, styled
 from evaltui.results.suite_state import SuiteState
 from evaltui.tui.view import View
@@ -29,7 +30,7 @@ class SuitesPanel(ListPanel):
         return max((max(len(f"{len(suite.items):,}"), 3 * suite.running) for suite in self.view.suites), default=0)
 
     def wanted_size(self) -> tuple[int, int]:
-        names = [one_line(suite.name, 40) for suite in self.view.suites] + self._unloaded()
+        names = [one_line(short_name(suite), 40) for suite in self.view.suites] + self._unloaded()
         score = max((len(metrics.main_score(suite)) for suite in self.view.suites), default=0)
         figures = max(score, 4) + max(self._size_width(), 3)  # as wide before the first score as after it
         return min(max(max(map(cells, names), default=0) + figures + 8, 22), 42), len(names) + 2
@@ -46,7 +47,7 @@ class SuitesPanel(ListPanel):
         size = ""
         if total:
             size = f"{len(suite.arrivals) * 100 // total}%" if suite.running else f"{total:,}"
-        name = [marks.suite_mark(suite), (" ", ""), (one_line(suite.name), "dim" if suite.stale else "")]
+        name = [marks.suite_mark(suite), (" ", ""), (one_line(short_name(suite)), "dim" if suite.stale else "")]
         score = metrics.main_score(suite)
         figures = [(f" {score}" if score else "", "dim" if suite.stale else "bold"), (f" {size:>{size_width}}", "dim")]
         return [*fit(name, width - width_of(figures)), *figures]
@@ -64,7 +65,14 @@ class SuiteTabs(Canvas):
 
     def paint(self, width: int, height: int) -> list[Line]:
         suites = self.view.suites
-        tabs = [[(" ", ""), marks.suite_mark(suite), (f" {one_line(suite.name, 24)} ", "")] for suite in suites]
+        tabs = [
+            [
+                (" ", ""),
+                marks.suite_mark(suite),
+                (f" {one_line(short_name(suite), 36 if suite.plan.variant else 24)} ", ""),
+            ]
+            for suite in suites
+        ]
         at = suites.index(self.view.suite) if self.view.suite else 0
         first = 0
         while first < at and sum(map(width_of, tabs[first : at + 2])) > width - 2:

@@ -46,6 +46,9 @@ class VariantsView:
         if suite is None or suite.started:  # a variant that does not load stays with its group
             self._group = suite.plan.variant.group if suite and suite.plan.variant else None
         members = self.members = groups(self.view.suites).get(self._group or "", [])
+        if not with_grid and any(member.running for member in members):  # one line is not worth slowing the run for
+            self.conclusions = [("still running", "dim")]
+            return
         version = [(member, len(member.arrivals), member.running, member.stale) for member in members]
 
         def rank() -> tuple[Leaderboard, list[SuiteState], list[words.Column], list[words.Cell]]:
@@ -123,7 +126,8 @@ class ConclusionBar(Canvas):
         return [[(" ", ""), *row] for text in found for row in wrap([text], width - 2)]
 
     def paint(self, width: int, height: int) -> list[Line]:
-        return self.lines(width)[:height]
+        lines = self.lines(width)
+        return lines if len(lines) <= height else [*lines[: max(height - 1, 0)], [(" … press + for the rest", "dim")]]
 
 
 class LeaderboardPanel(ListPanel):
@@ -191,7 +195,9 @@ class GridPanel(Panel):
         self.caption = ()
         if grid is not None:
             counts = f"they disagree on {len(grid.disagreements):,} of {len(grid.keys):,}"
-            self.caption = [(f"only where {counts}", "note") if variants.only_disagreements else (counts, "dim")]
+            self.caption = [
+                (f"{counts}; only those are shown", "note") if variants.only_disagreements else (counts, "dim")
+            ]
 
     def row(self, number: int, width: int) -> Line:
         variants = self._variants
@@ -223,7 +229,7 @@ class GridPanel(Panel):
             return [("–", "dim")]
         if info.pairwise:
             return [{1.0: ("win", "good"), 0.0: ("loss", "bad")}.get(result.score, ("tie", "dim"))]
-        style = marks.miss_style(info) if info.misses(result) else "" if info.is_full_marks(result.score) else "note"
+        style = marks.miss_style(info) if info.misses(result) else "dim" if info.is_full_marks(result.score) else ""
         return [(f"{result.score:.2f}"[: _SCORE_WIDTH - 1].rstrip("."), style)]
 
     def select(self, number: int) -> None:

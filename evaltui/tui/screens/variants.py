@@ -40,6 +40,9 @@ class VariantsScreen(RunScreen):
         self.variants.update(with_grid=True)
 
     def arrange_body(self, area: Region) -> dict[Canvas, Region]:
+        if self.zoomed and self.panel is self.board:  # the conclusion is whole, and the table scrolls
+            top, bottom = area.split_horizontal(max(area.height - len(self.conclusion.lines(area.width)), 4))
+            return {self.board: top, self.conclusion: bottom}
         if self.zoomed:
             return {self.panel: area}
         board_height = max(len(self.variants.suites), 1) + 3
@@ -68,7 +71,7 @@ class VariantsScreen(RunScreen):
             )
         if self.panel is self.grid:
             shown = "all cases" if self.variants.only_disagreements else "disagreements"
-            return hints_for("enter", "disagreements", "next_scorer", "zoom", enter="answers", disagreements=shown)
+            return hints_for("enter", "disagreements", "grid_scorer", "zoom", enter="answers", disagreements=shown)
         return hints_for("enter", "disagreements", *(["rerun_suite"] if self.view.watch else []), "edit", enter="cases")
 
     def enter(self, panel: Panel) -> None:
@@ -113,7 +116,7 @@ class VariantsScreen(RunScreen):
         self.grid.reveal_cursor()
         self.show(self.grid if self.panel is self.board else self.panel)
 
-    def action_next_scorer(self) -> None:
+    def action_grid_scorer(self) -> None:
         self.variants.scorer_number += 1
         self.sync()
 
