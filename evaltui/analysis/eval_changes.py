@@ -89,10 +89,11 @@ def _scorer_changes(was: ScorerInfo, now: ScorerInfo) -> Iterator[EvalChange]:
         "judge", key, f"judge of {key}", ", ".join(was.models) or "none", ", ".join(now.models) or "none"
     )
     rewritten = _rewritten_parts(was.fingerprints, now.fingerprints)
+    same_version = any(part.startswith("arguments") and part in was.fingerprints for part in now.fingerprints)
     if "judge" in rewritten and was.models and now.models:
         yield EvalChange("judge", f"the instructions or options of the judge of {key} changed", key)
-    # A built-in judge's description is its criterion, and the only trace of it in a baseline with no fingerprints.
-    if now.judge_steps and was.description != now.description and ("arguments" in rewritten or not was.fingerprints):
+    # A built-in judge's description is its criterion, and the only trace of it in a baseline of another version.
+    if now.judge_steps and was.description != now.description and ("arguments" in rewritten or not same_version):
         yield from _changed("scorer", key, f"criterion of {key}", f'"{was.description}"', f'"{now.description}"')
     elif steps := [part for part in rewritten if part not in ("judge", "arguments")]:
         yield EvalChange("scorer", f"{key} was rewritten ({', '.join(steps)})", key)

@@ -9,10 +9,9 @@ import msgspec
 from evaltui.analysis.pricing import use_prices
 from evaltui.core.errors import UsageError
 from evaltui.core.settings import MAX_CONCURRENCY, MAX_REPEAT, Settings
+from evaltui.core.settings_file import SECTION, read_table
 from evaltui.core.text import did_you_mean
 
-_FILE = "pyproject.toml"
-_SECTION = f"[tool.evaltui] in {_FILE}"
 # Left in a file, one of these would make every later run partial or stale, unnoticed.
 _FLAGS_ONLY = frozenset(
     {"filter", "variants", "shard", "resume", "rescore", "dry_run", "record", "replay", "labels_only"}
@@ -34,10 +33,10 @@ def load_settings(flags: Mapping[str, Any]) -> Settings:
     try:
         settings = msgspec.convert({**_from_file(), **flags}, Settings)
     except msgspec.ValidationError as error:
-        raise UsageError(f"{_SECTION}: {str(error).replace('$.', '')}.") from None
+        raise UsageError(f"{SECTION}: {str(error).replace('$.', '')}.") from None
     for name, (low, high) in _RANGES.items():
         if (value := getattr(settings, name)) is not None and not low <= value <= high:
-            source = f"--{name.replace('_', '-')}" if name in flags else f"{name} under {_SECTION}"
+            source = f"--{name.replace('_', '-')}" if name in flags else f"{name} under {SECTION}"
             span = f"{low:g} or more" if high >= 1e9 else f"from {low:g} to {high:,}"
             raise UsageError(f"{source} must be {span}, not {value:g}.")
     if settings.resume and settings.rescore:
@@ -62,30 +61,11 @@ def _check_replay_flags(settings: Settings) -> None:
 
 
 def _from_file() -> dict[str, Any]:
-    try:
-        with open(_FILE, "rb") as file:
-            content = file.read()
-    except FileNotFoundError:
-        return {}
-    except OSError as error:
-        raise UsageError(f"{_FILE} cannot be read: {error.strerror}.") from None
-    if b"evaltui" not in content.replace(b"\0", b""):  # spares the import of a parser
-        return {}
-    import tomllib
-
-    try:
-        table = tomllib.loads(content.decode("utf-8-sig")).get("tool", {}).get("evaltui", {})
-    except UnicodeDecodeError:
-        raise UsageError(f"{_FILE} is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{_FILE} is not valid TOML: {error}.") from None
-    if not isinstance(table, dict):
-        raise UsageError(f"{_SECTION} must be a table.")
-    values = {key.replace("-", "_"): value for key, value in table.items()}
+    values = {key.replace("-", "_"): value for key, value in read_table().items()}
     allowed = [name for name in Settings.__struct_fields__ if name not in _FLAGS_ONLY]
     for key in values.keys() - allowed:
         hint = " It is a flag only." if key in _FLAGS_ONLY else did_you_mean(key, allowed)
-        raise UsageError(f'{_SECTION} has no setting "{key}".{hint or " There are: " + ", ".join(allowed) + "."}')
+        raise UsageError(f'{SECTION} has no setting "{key}".{hint or " There are: " + ", ".join(allowed) + "."}')
     if isinstance(values.get("paths"), str):
         values["paths"] = [values["paths"]]
     return values

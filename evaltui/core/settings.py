@@ -16,6 +16,10 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True):
     cached_input: float | None = None
     cache_write: float | None = None
 
+    def __post_init__(self) -> None:
+        if not all(0 <= (rate or 0) < 1e9 for rate in (self.input, self.output, self.cached_input, self.cache_write)):
+            raise ValueError("a price must be a number of US dollars, 0 or more")
+
 
 class ProviderLimits(Struct, frozen=True, forbid_unknown_fields=True):
     requests_per_minute: float | None = None

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from evaltui.analysis.bill import Charge, bill
 from evaltui.analysis.pricing import cost
-from evaltui.core.text import plural
+from evaltui.core.text import age, one_line, plural
 from evaltui.presentation.formatting import dollars_text, tokens_text
+from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
 
 
@@ -42,3 +43,11 @@ def spent_text(suites: Sequence[SuiteState]) -> str:
     """Such as "spent: target $0.84, judge $0.0055". Empty if nothing was paid for."""
     parts = [f"{spender} {text}" for spender, charge in bill(suites).items() if (text := charge_text(charge))]
     return f"spent: {', '.join(parts)}" if parts else ""
+
+
+def replay_text(state: RunState) -> str:
+    """Where replayed replies came from, if not from this session."""
+    if state.info.replay:
+        return f"replay of {one_line(state.info.replay, 40)}"
+    oldest = max((suite.spending.oldest_recording_s or 0 for suite in state.suites), default=0)
+    return f"recordings up to {age(oldest)} old" if oldest else ""

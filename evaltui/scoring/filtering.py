@@ -113,4 +113,5 @@ def _trace_without(run: Run, messages: list[Message], hidden: set[int]) -> Trace
     tools = {index: call_of(span) for index, span in enumerate(view.spans) if span.kind == "tool"}
     pairs = pair_calls({number: call for number, (_, call) in enumerate(calls)}, tools)
     dropped = {view.spans[index].id for number, index in pairs.items() if calls[number][0]}
-    return Trace(tuple(without(view.spans, dropped)), view.tool_evidence, view.total_tokens)
+    spans = tuple(without(view.spans, dropped))
+    return Trace(spans, view.tool_evidence, view.total_tokens, run.trace.reported_usage, run.trace.unseen_calls)

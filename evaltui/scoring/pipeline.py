@@ -293,7 +293,9 @@ def _run_of_step(run: Run, name: str) -> Run | Skip:
         return no_evidence(f'step "{name}" failed: {step.error or "it never finished"}')
     # A transcript does not tell which step made a call, so it is no evidence here.
     is_known = run.trace.tool_evidence != "none" and not view_of(run).has_unrecorded_calls
-    trace = Trace(tuple(inside(run.trace.spans, step)), "marked" if is_known else "none")
+    trace = Trace(
+        tuple(inside(run.trace.spans, step)), "marked" if is_known else "none", unseen_calls=run.trace.unseen_calls
+    )
     finder = None if run.find_control is None else partial(_step_of_control, run, name)
     return run.replace(
         input=step.input, output=step.output, latency_ms=step.duration_ms, trace=trace, find_control=finder

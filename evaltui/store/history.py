@@ -96,11 +96,11 @@ class History:
         if (result_id := suite.history_id) is None:
             return
         if result_id not in self._writers:
-            self._writers[result_id] = BatchWriter(self._database, result_id, suite.name)
+            self._writers[result_id] = BatchWriter(self._database, result_id, suite.plan)
         if (batch := self._writers[result_id].batch(indexes, items)) is None:
             return
         self._database.write(
-            ("INSERT INTO batches SELECT id, ?, 1 FROM results WHERE id = ?", [(batch, suite.history_id)]),
+            ("INSERT INTO batches SELECT id, ?, ? FROM results WHERE id = ?", [(*batch, suite.history_id)]),
             ("UPDATE results SET spending = ? WHERE id = ?", [(_encode(suite.spending), suite.history_id)]),
         )
 

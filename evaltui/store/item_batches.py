@@ -13,13 +13,15 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from evaltui.results.records import ItemResult, ScorerResult
+from evaltui.results.records import ItemResult, ScorerResult, SuitePlan
 from evaltui.store.database import Database
 
 _DURATION = re.compile(rb'duration_ms":([\d.]+)')
 _HOLE = b"\0"  # where a duration was; JSON never has this byte, nor a line break
 _DIGEST_SIZE = 16
 _PLACES = 2**24  # a part's address is its pack's id times this, plus its place in the pack
+_TINY = 64  # characters of an output that takes no more room than its digest and address would
+_SHORT = 500
 _EARLIER_RESULTS = 3  # whose parts are shared, so that an undo is free and a long history is not read
 
 _Answer = tuple[Any, Any, Any, Any, str | None]
@@ -37,8 +39,9 @@ class _Batch(msgspec.Struct, array_like=True):
 class BatchWriter:
     """Writes the items of one result. It borrows the packs of earlier results, which keeps them from being pruned."""
 
-    def __init__(self, database: Database, result_id: int, suite_name: str) -> None:
+    def __init__(self, database: Database, result_id: int, plan: SuitePlan) -> None:
         self._database, self._result_id = database, result_id
+        self._is_judged = any(info.judge_steps for info in plan.scorers)
         self._used: set[int] = set()
         self._addresses: dict[bytes, int] = {}
         database.execute(
@@ -49,7 +52,7 @@ class BatchWriter:
                 UNION SELECT pack FROM borrowed WHERE result IN earlier
             ) WHERE id = ?
             """,
-            suite_name,
+            plan.name,
             result_id,
             _EARLIER_RESULTS,
             result_id,
@@ -60,9 +63,15 @@ class BatchWriter:
             self._borrowed.add(pack)
             self._note(pack, [digests[at : at + _DIGEST_SIZE] for at in range(0, len(digests), _DIGEST_SIZE)])
 
-    def batch(self, indexes: Sequence[int], items: Sequence[ItemResult]) -> bytes | None:
-        """Store the items' new parts, and return their batch. None if the history cannot be written."""
-        lines = msgspec.json.Encoder().encode_lines([part for item in items for part in _parts(item)])
+    def batch(self, indexes: Sequence[int], items: Sequence[ItemResult]) -> tuple[bytes, bool] | None:
+        """Store the items' new parts. Return their batch and whether it has any, or None if writing failed."""
+        if not self._is_judged and all(
+            _is_shorter(item, _TINY) and not (item.spans or item.messages) for item in items
+        ):
+            return zlib.compress(msgspec.json.encode((indexes, items)), 1), False
+        # Results are worth sharing where they may repeat much of the output, as a judge's prompt does.
+        split = [_split(item, with_results=self._is_judged or not _is_shorter(item, _SHORT)) for item in items]
+        lines = msgspec.json.Encoder().encode_lines([part for _, parts in split for part in parts])
         pieces = _DURATION.split(lines)
         parts = _HOLE.join(pieces[::2]).split(b"\n")[:-1]
         digests = {part: sha256(part).digest()[:_DIGEST_SIZE] for part in dict.fromkeys(parts)}
@@ -78,8 +87,8 @@ class BatchWriter:
             self._note(pack, list(new))
         addresses = [self._addresses[digests[part]] for part in parts]
         self._used.update([address // _PLACES for address in addresses])
-        batch = _Batch(indexes, list(map(_remainder, items)), addresses, b" ".join(pieces[1::2]).decode())
-        return zlib.compress(msgspec.json.encode(batch), 1)
+        batch = _Batch(indexes, [remainder for remainder, _ in split], addresses, b" ".join(pieces[1::2]).decode())
+        return zlib.compress(msgspec.json.encode(batch), 1), True
 
     def close(self) -> None:
         """Give back the borrowed packs that no item needed."""
@@ -103,7 +112,7 @@ def read_items(database: Database, result_id: int) -> Iterator[tuple[int, ItemRe
         return packs[pack][place]
 
     for data, packed in database.read("SELECT items, packed FROM batches WHERE result = ? ORDER BY rowid", result_id):
-        if not packed:  # version 0.1 stored whole items
+        if not packed:  # tiny items, and all those of version 0.1, are stored whole
             indexes, items = msgspec.json.decode(zlib.decompress(data), type=tuple[list[int], list[ItemResult]])
             yield from zip(indexes, items, strict=True)
             continue
@@ -115,23 +124,25 @@ def read_items(database: Database, result_id: int) -> Iterator[tuple[int, ItemRe
         yield from zip(batch.indexes, map(_whole, batch.remainders, decoded), strict=True)
 
 
-def _parts(item: ItemResult) -> _Parts:
-    trace = None
-    if item.spans or item.messages or item.trajectory:
-        trace = item.messages, item.trajectory, [(span.input, span.output) for span in item.spans]
-    return (item.input, item.ground_truth, item.context, item.output, item.output_text), trace, item.results
+def _is_shorter(item: ItemResult, characters: int) -> bool:
+    return item.output is None or (type(item.output) is str and len(item.output) < characters)
 
 
-def _remainder(item: ItemResult) -> ItemResult:
-    item = replace(item, input=None, ground_truth=None, context=None, output=None, output_text=None, results={})
-    if item.spans or item.messages or item.trajectory:
-        spans = tuple(replace(span, input=None, output=None) for span in item.spans)
-        return replace(item, messages=(), trajectory=(), spans=spans)
-    return item
+def _split(item: ItemResult, *, with_results: bool) -> tuple[ItemResult, _Parts]:
+    """The item without its parts, and those parts."""
+    answer = item.input, item.ground_truth, item.context, item.output, item.output_text
+    kept, shared = ({}, item.results) if with_results else (item.results, {})
+    remainder = replace(item, input=None, ground_truth=None, context=None, output=None, output_text=None, results=kept)
+    if not (item.spans or item.messages or item.trajectory):
+        return remainder, (answer, None, shared)
+    trace = item.messages, item.trajectory, [(span.input, span.output) for span in item.spans]
+    spans = tuple(replace(span, input=None, output=None) for span in item.spans)
+    return replace(remainder, messages=(), trajectory=(), spans=spans), (answer, trace, shared)
 
 
 def _whole(remainder: ItemResult, parts: _Parts) -> ItemResult:
     (input, truth, context, output, text), trace, results = parts
+    results = results or remainder.results
     item = replace(
         remainder, input=input, ground_truth=truth, context=context, output=output, output_text=text, results=results
     )

@@ -3,7 +3,7 @@
 from evaltui.analysis.bill import bill
 from evaltui.core.text import one_line, plural
 from evaltui.presentation import formatting, marks
-from evaltui.presentation.spending import charge_text
+from evaltui.presentation.spending import charge_text, replay_text
 from evaltui.presentation.styled import GAP, Line, StyledText, join, without_folders
 from evaltui.results.records import NO_MODEL_CALLS
 from evaltui.results.suite_state import SuiteState
@@ -89,6 +89,7 @@ class VerdictBar(Canvas):
             (3, [("scripted" if scripted else "", "dim")]),
             (2, _spent("simulator", [], dollars["simulator"])),
             (4, [(f"{tokens:,}", ""), (" tokens", "dim")] if tokens else []),
+            (2, [(replay_text(state), "note")]),
             (5, [(f"{reused:,}", "note"), (" reused", "dim")] if reused else []),
             (7, [(formatting.duration(took) if took else "", "dim")]),
         ]
@@ -121,10 +122,11 @@ class VerdictBar(Canvas):
 
 
 def _spent(spender: str, calls: Line, dollars: str) -> Line:
-    """Such as "judge 4 live $0.0055". Empty for one that made no calls."""
+    """Such as "judge 4 live, $0.0055". Empty for one that made no calls."""
     if not (calls or dollars):
         return []
-    return [(f"{spender} ", "dim"), *calls, (f"{' ' if calls else ''}{dollars}" if dollars else "", "bold")]
+    gap = ", " if calls and dollars else ""
+    return [(f"{spender} ", "dim"), *calls, (gap, "dim"), (dollars, "bold")]
 
 
 def _target_calls(suites: list[SuiteState]) -> Line:
