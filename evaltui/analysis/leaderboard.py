@@ -94,8 +94,8 @@ def case_scores(suite: SuiteState, info: ScorerInfo, control: SuiteState | None)
         return found
     if info.pairwise and variant_of(suite).is_control:
         return found._replace(means=dict.fromkeys(suite.plan.case_ids, TIE))
-    unanswered = set()  # by the control, so that there was nothing to be preferred to
-    if info.pairwise and control is not None:
+    unanswered = set()  # by the control, so that there was nothing to compare with
+    if control is not None and variant_of(suite).reads_control:
         unanswered = {item.id for item in control.items if item and item.error is not None}
     items, running = suite.items, suite.running
     for number, case_id in enumerate(suite.plan.case_ids):
@@ -107,7 +107,9 @@ def case_scores(suite: SuiteState, info: ScorerInfo, control: SuiteState | None)
             elif item is not None and item.error is not None:
                 total, count = total + worst, count + 1
                 found.failed.add(case_id)
-            elif _lacks_score(item, key, running) and case_id not in unanswered:
+            elif result is not None and result.not_scorable and case_id in unanswered:
+                continue
+            elif _lacks_score(item, key, running):
                 total, count = total + worst, count + 1
                 found.unjudged.add(case_id)
         if count:
@@ -186,8 +188,8 @@ def _test_against(
 def compare(ours: CaseScores, theirs: CaseScores, info: ScorerInfo) -> AgainstControl | None:
     """Test one variant against another, with no allowance for other tests. None if they share no case.
 
-    A side wins only if it wins without the cases on which the other went unjudged, and if it is not the worse one
-    on the cases that both have a score for.
+    Ours is better only if it is so without the cases on which theirs lacks a score, and worse only if it is so
+    without those on which it went unjudged. Neither holds if the cases that both have a score for say otherwise.
     """
     sign = -1 if lower_is_better(info) else 1
     differences = {
@@ -203,7 +205,7 @@ def compare(ours: CaseScores, theirs: CaseScores, info: ScorerInfo) -> AgainstCo
         total = math.fsum(values) * sign
         return (total > TOLERANCE) - (total < -TOLERANCE)
 
-    paired = without(theirs.unjudged)
+    paired = without(theirs.unjudged | theirs.failed)
     side = max(lead(paired), 0)
     if not side and lead(against := without(ours.unjudged)) < 0:
         paired, side = against, -1

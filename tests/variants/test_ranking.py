@@ -145,16 +145,25 @@ def test_failing_on_the_hard_cases_does_not_help(error):
     assert rows(result)["new"].against_control["right"].direction != "better"
 
 
-@pytest.mark.parametrize(("old", "new"), [("!" * 20 + "1" * 10, "1" * 27 + "000"), ("?" * 20 + "1" * 10, "1" * 30)])
+@pytest.mark.parametrize(
+    ("old", "new"), [("!" * 20 + "1" * 10, "1" * 27 + "000"), *((e * 20 + "1" * 10, "1" * 30) for e in "!?")]
+)
 def test_an_outage_of_the_control_makes_no_winner(old, new):
     result = race(old=old, new=new, max_errors=30)
     assert not rows(result)["new"].against_control["right"].significant and result.leaderboard.best is None
 
 
+def test_a_variant_that_breaks_down_is_worse_but_one_that_the_judge_failed_on_is_undecided():
+    found = rows(race(old="1" * 30, broken="!" * 20 + "1" * 10, unjudged="?" * 20 + "1" * 10, max_errors=30))
+    tests = {name: found[name].against_control["right"] for name in ("broken", "unjudged")}
+    assert (tests["broken"].direction, tests["broken"].significant) == ("worse", True)
+    assert not tests["unjudged"].significant
+
+
 def test_lower_can_be_better():
     toxic = create_scorer(id="toxic", higher_is_better=False).generate_score(read_mark)
     result = race([toxic], old="1" * 10, new="0" * 10, broken="!" * 10)
-    assert result.leaderboard.best == "new"
+    assert result.leaderboard.rows[0].variant == "new"
     assert rows(result)["new"].against_control["toxic"].direction == "better"
     assert rows(result)["broken"].scores["toxic"] == 1
 

@@ -170,6 +170,11 @@ class GridPanel(Panel):
         self._scorer: ScorerInfo | None = None
         self._selected = 0
 
+    def wanted_width(self) -> int:
+        suites = self._variants.suites
+        longest = max((cells(one_line(variant_of(suite).name, 24)) for suite in suites), default=0)
+        return min(max(max(longest + 2, _SCORE_WIDTH) * len(suites) + 24, 48), 84)
+
     def prepare(self, width: int) -> None:
         variants = self._variants
         suites, grid, column = variants.suites, variants.grid, variants.column
@@ -268,7 +273,9 @@ class AnswersPanel(ListPanel):
         self._laid_out, self.cursor, self.top = state, -1, 0
         name = formatting.trial_name(shown[0], *key) if shown and key else ""
         self.heading = [("Answers", ""), (f" · {name}" if name else "", "dim")]
-        self.caption = [(f"{len(shown)} of {len(variants.suites)} variants; ← → for others", "dim")] if shown else ()
+        self.caption = [(f"{len(shown)} of {len(variants.suites)} variants; ← → for others", "dim")]
+        if len(shown) in (0, len(variants.suites)):
+            self.caption = ()
         column_width = (width + 3) // max(len(shown), 1) - 3
         selected = variants.suites[variants.column] if shown else None
 

@@ -19,7 +19,7 @@ from evaltui.tui.widgets.outline_panel import OutlinePanel
 from evaltui.tui.widgets.panel import Panel
 
 _MIN_GRID_ROWS = 8
-_SIDE_BY_SIDE = 150  # columns from which the answers stand beside the grid
+_ANSWERS_WIDTH = 76  # that the answers need to stand beside the grid
 
 
 class VariantsScreen(RunScreen):
@@ -54,8 +54,8 @@ class VariantsScreen(RunScreen):
             places[self.conclusion], area = area.split_horizontal(words_height)
             if spare < _MIN_GRID_ROWS - 2:
                 return places
-        if area.width >= _SIDE_BY_SIDE:
-            places[self.grid], places[self.answers] = area.split_vertical(min(area.width // 2, 84))
+        if area.width >= self.grid.wanted_width() + _ANSWERS_WIDTH:
+            places[self.grid], places[self.answers] = area.split_vertical(self.grid.wanted_width())
         elif self.panel is self.answers:
             places[self.answers] = area
         elif area.height >= _MIN_GRID_ROWS * 2 + 2:
