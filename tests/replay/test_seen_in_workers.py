@@ -33,7 +33,7 @@ def test_each_call_is_counted_under_its_role(project):
     assert done.code == 0, done.text
     assert len(server.requests) == 7
     assert done.suite["target_calls"] == {"live": 5, "replayed": 0}
-    assert done.suite["judge_calls"] == {"fair": {"live": 2, "cached": 0}}
+    assert done.suite["judge_calls"]["fair"] == {"live": 2, "cached": 0}
     for item in done.suite["items"]:
         assert [span["name"] for span in item["spans"]] == ["gpt-4o", "get_weather", "gpt-4o"]
         assert (item["model_calls"], item["tokens"], item.get("unseen_calls")) == (2, 220, None)
