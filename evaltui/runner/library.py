@@ -13,6 +13,7 @@ from msgspec.structs import astuple, replace
 
 from evaltui.analysis.calibration import with_agreement
 from evaltui.analysis.leaderboard import leaderboard
+from evaltui.analysis.pricing import use_prices
 from evaltui.analysis.report import state_from_report, suite_report
 from evaltui.context import thread_pool
 from evaltui.context.awaiting import call
@@ -21,6 +22,7 @@ from evaltui.context.threads import threads_followed
 from evaltui.core import secrets
 from evaltui.core.locations import display_path
 from evaltui.core.settings import Settings
+from evaltui.core.settings_file import read_prices
 from evaltui.llm.seen_calls import SeenCalls
 from evaltui.replay import hooks
 from evaltui.results.control import Control
@@ -198,6 +200,7 @@ class _Evaluation:
         calls: InProcessCalls,
     ) -> None:
         secrets.register_environment()
+        use_prices(read_prices())
         runnable = prepare(suite, name, display_path(path), Settings())
         if control is not None:
             same_target = control.plan.target == runnable.plan.target

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from evaltui.core.errors import SuiteError
 from evaltui.scoring.run import Run, view_of
 from evaltui.traces.joining import pair_calls
@@ -114,4 +116,4 @@ def _trace_without(run: Run, messages: list[Message], hidden: set[int]) -> Trace
     pairs = pair_calls({number: call for number, (_, call) in enumerate(calls)}, tools)
     dropped = {view.spans[index].id for number, index in pairs.items() if calls[number][0]}
     spans = tuple(without(view.spans, dropped))
-    return Trace(spans, view.tool_evidence, view.total_tokens, run.trace.reported_usage, run.trace.unseen_calls)
+    return replace(run.trace, spans=spans, tool_evidence=view.tool_evidence, total_tokens=view.total_tokens)

@@ -66,7 +66,7 @@ async def test_cost_is_known_or_unknown_and_never_zero(model, prices, shown):
     suite.spending = Spending({"tone": JudgeCalls(3, 25)}, (Usage(model, 1000, 100),))
     use_prices(prices)
     async with using(states.run(suite)) as user:
-        assert f"judge 3 live 25 cached · 1,100 tokens · {shown}" in user.lines[1]
+        assert f"judge 3 live 25 cached, {shown} · 1,100 tokens" in user.lines[1]
 
 
 async def test_scorers_show_role_mean_change_noise_and_judge_calls():
