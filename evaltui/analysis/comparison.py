@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from evaltui.analysis.eval_changes import EvalChange, case_changes, paired_items, plan_changes, removals
+from evaltui.analysis.former_ids import with_current_ids
 from evaltui.analysis.metric_changes import MetricChange, metric_changes, uncompared_metrics
 from evaltui.analysis.prompt_changes import PromptChange, prompt_changes
 from evaltui.analysis.statistics import alpha_for_each, difference_interval, scores_by_case, sign_flip_p
@@ -177,6 +178,8 @@ def check_baseline(state: RunState, name: str = "The baseline") -> None:
         problem = f'ran only the items that match -k "{selection.filter}"'
     elif selection.variants:
         problem = "ran only the variants given to --variant"
+    elif selection.sample:
+        problem = f"ran only a sample (--sample {selection.sample})"
     elif state.info.interrupted:
         problem = "was interrupted"
     elif unloaded := [suite.name for suite in state.suites if not suite.loaded]:
@@ -194,7 +197,7 @@ def compare_runs(before: RunState, after: RunState, *, enforced: bool = False) -
     """Pair suites by name. The allowance for false alarms is shared by all the scorers of all the suites."""
     old = {suite.name: suite for suite in before.suites if suite.loaded}
     new = {suite.name: suite for suite in after.suites if suite.loaded}
-    filters = bool(before.info.selection.filter), bool(after.info.selection.filter)
+    filters = before.info.selection.narrows, after.info.selection.narrows
     suites = [_pair(old[name], suite, *filters) for name, suite in new.items() if name in old]
     _weigh(suites)
     added = [name for name in new if name not in old] if _lists_all_suites(before) else []
@@ -226,7 +229,7 @@ def lower_is_better(info: ScorerInfo) -> bool:
 
 def _lists_all_suites(state: RunState) -> bool:
     whole = not (
-        state.info.selection.filter or state.info.selection.variants or state.info.interrupted or state.pending
+        state.info.selection.narrows or state.info.selection.variants or state.info.interrupted or state.pending
     )
     return whole and all(suite.loaded for suite in state.suites)
 
@@ -258,6 +261,7 @@ def _weigh(suites: list[SuiteComparison]) -> None:
 
 
 def _pair(before: SuiteState, after: SuiteState, was_filtered: bool, is_filtered: bool) -> SuiteComparison:
+    before = with_current_ids(before, after)
     was_whole, is_whole = _lists_all_cases(before) and not was_filtered, _lists_all_cases(after) and not is_filtered
     old_ids, new_ids = set(before.plan.case_ids), set(after.plan.case_ids)
     paired = {item.id for item in before.items if item} & {item.id for item in after.items if item}

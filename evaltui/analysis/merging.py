@@ -28,6 +28,7 @@ _RERUN = "Run every shard from one commit, with the same flags."
 _RUN_TRAITS: dict[str, Callable[[RunState], object]] = {
     "the commit": lambda state: state.info.commit,
     "the -k filter": lambda state: state.info.selection.filter,
+    "--sample": lambda state: state.info.selection.sample,
     "--variant": lambda state: sorted(state.info.selection.variants),
     "the number of shards": lambda state: _shard_of(state)[1],
 }

@@ -86,7 +86,8 @@ def run_parser(*, paths: bool = True) -> argparse.ArgumentParser:
     add("--headless", action="store_true", help="run once without the dashboard")
     add("--watch", action="store_true", help="with --headless: keep going, and rerun on each save")
     add = parser.add_argument_group("what runs").add_argument
-    add("-k", dest="filter", metavar="TEXT", help="only cases whose suite name, id or input has TEXT")
+    add("-k", dest="filter", metavar="TEXT", help="only cases whose suite name, id, input or metadata has TEXT")
+    add("--sample", type=_whole_number(1), metavar="N", help="only N cases of each suite, the same ones each time")
     add("--variant", dest="variants", action="append", metavar="NAME", help="only this variant; may be repeated")
     add("--shard", type=_shard, metavar="I/N", help="only part I of N; join the reports with `merge`")
     add("--repeat", type=_whole_number(1), metavar="N", help="independent trials of each case")

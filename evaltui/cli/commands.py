@@ -67,6 +67,7 @@ def _row_of(run: PastRun) -> list[Printable]:
     notes = [
         formatting.listing(outcome.suites, 3) if outcome else None,
         f"-k {one_line(selection.filter, 20)}" if selection.filter else None,
+        f"--sample {selection.sample}" if selection.sample else None,
         "shard {}/{}".format(*selection.shard) if selection.shard else None,
         one_line(outcome.trigger, 50) if outcome and outcome.trigger else None,
     ]

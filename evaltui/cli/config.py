@@ -14,7 +14,7 @@ from evaltui.core.text import did_you_mean
 
 # Left in a file, one of these would make every later run partial or stale, unnoticed.
 _FLAGS_ONLY = frozenset(
-    {"filter", "variants", "shard", "resume", "rescore", "dry_run", "record", "replay", "labels_only"}
+    {"filter", "sample", "variants", "shard", "resume", "rescore", "dry_run", "record", "replay", "labels_only"}
 )
 _RANGES = {
     "concurrency": (1, MAX_CONCURRENCY),

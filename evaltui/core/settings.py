@@ -31,6 +31,7 @@ class Settings(Struct, frozen=True, kw_only=True):
 
     paths: tuple[str, ...] = (".",)
     filter: str | None = None
+    sample: int | None = None
     shard: tuple[int, int] | None = None
     concurrency: int | None = None
     jobs: int | None = None

@@ -71,16 +71,16 @@ class Columns:
         for field, column in self.mapped.items():
             self._fields[loose(column)] = (*self._fields.get(loose(column), ()), field)
         self.paths = {field: column.split(".") for field, column in self.mapped.items() if "." in column}
+        self._input_holders = {loose(path[0]) for field, path in self.paths.items() if field in INPUT_FIELDS}
         for field in _FILE_FIELDS:
-            if field not in mapping:
+            if field not in mapping and not (field in INPUT_FIELDS and field in self._input_holders):
                 self._fields.setdefault(loose(field), (field,))
 
     def fields_of(self, name: str) -> tuple[str, ...]:
         return self._fields.get(loose(name), ())
 
     def has_input(self, names: Collection[str]) -> bool:
-        holders = {loose(path[0]) for field, path in self.paths.items() if field in INPUT_FIELDS}
-        short = (name for name in names if len(name) < 1000)
+        short, holders = (name for name in names if len(name) < 1000), self._input_holders
         return any(not INPUT_FIELDS.isdisjoint(self.fields_of(name)) or loose(name) in holders for name in short)
 
     def is_metadata(self, name: str) -> bool:

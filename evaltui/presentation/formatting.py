@@ -38,6 +38,7 @@ def run_outcome(state: RunState, comparison: RunComparison | None = None, *, bri
         reasons = comparison.reasons() + reasons if regressed else reasons + comparison.reasons()
         reasons += _unpaired_notes(comparison)
     scope = [f'only items that match -k "{selection.filter}"'] if selection.filter else []
+    scope += [f"only a sample of each suite (--sample {selection.sample})"] if selection.sample else []
     if code is ExitCode.INTERRUPTED:
         return RunOutcome("INTERRUPTED", "warn", reasons or ["stopped before the end"])
     if unknown := state.unknown_variants:
@@ -50,7 +51,9 @@ def run_outcome(state: RunState, comparison: RunComparison | None = None, *, bri
         scope.append(f"not counting {plural(others, 'other variant')}")
     if state.is_empty:
         cause = "no suite has any cases" if state.suites else "no suite was found"
-        return RunOutcome("NOTHING RAN", "bad", [f'no item matches -k "{selection.filter}"' if scope else cause])
+        return RunOutcome(
+            "NOTHING RAN", "bad", [f'no item matches -k "{selection.filter}"' if selection.filter else cause]
+        )
     if selection.shard:
         scope.append("shard {}/{}: `evaltui merge` gives the run's verdict".format(*selection.shard))
     if state.verdict == "failed" or regressed:

@@ -12,6 +12,7 @@ from evaltui.core.values import to_text
 from evaltui.presentation import formatting, metrics
 from evaltui.presentation.calibration import agreement_notes
 from evaltui.presentation.findings import ErrorGroup, errors_of, misses_of
+from evaltui.presentation.inputs import question_text
 from evaltui.reports.printer import defuse
 from evaltui.results.records import ItemResult
 from evaltui.results.run_state import RunState
@@ -158,7 +159,7 @@ def _item_tests(suite: SuiteState) -> Iterator[_TestCase]:
 def _item_details(suite: SuiteState, item: ItemResult) -> str:
     lines = [miss.text(_TEXT_LIMIT) for miss in misses_of(suite, item)]
     lines += map(_error_text, errors_of(item))
-    lines.append(f"input: {one_line(to_text(item.input), _TEXT_LIMIT)}")
+    lines.append(f"input: {one_line(question_text(item.input), _TEXT_LIMIT)}")
     if item.error is None:
         lines.append(f"output: {one_line(item.answer or to_text(item.output), _TEXT_LIMIT)}")
     return "\n".join(lines)

@@ -23,7 +23,7 @@ def check_destinations(settings: Settings) -> None:
             raise UsageError(f"--{kind} {path} names a Python file. Put the report's own name after --{kind}.")
         for other, other_path in taken.items():
             rolls_forward = (kind, other) == ("json", "baseline") and not (
-                settings.filter or settings.shard or settings.variants
+                settings.filter or settings.shard or settings.variants or settings.sample
             )
             if same_place(path, other_path) and not rolls_forward and not is_special(path):
                 raise UsageError(f"--{other} and --{kind} both name {path}. Give each a file of its own.")

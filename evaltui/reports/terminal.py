@@ -12,6 +12,7 @@ from evaltui.core.values import to_text
 from evaltui.presentation import formatting, metrics, spending
 from evaltui.presentation.calibration import agreement_notes
 from evaltui.presentation.findings import ErrorGroup, error_groups, failing_items, hints
+from evaltui.presentation.inputs import question_text
 from evaltui.presentation.leaderboard import one_to_detail
 from evaltui.reports.comparison import print_comparison
 from evaltui.reports.leaderboard import print_leaderboard
@@ -189,7 +190,7 @@ def _print_findings(out: Printer, suite: SuiteState, elsewhere: str) -> None:
         mark: Printable = ("✗ ", "bad") if entry.missed_gate else ("◐ ", "warn")
         name = formatting.item_name(suite, item)
         out.wrapped(mark, (name, "bold"), "  ", (formatting.place(item.file, item.line), "dim"), indent=2)
-        out.wrapped(("input   ", "dim"), one_line(to_text(item.input), 200), indent=4, hang=8)
+        out.wrapped(("input   ", "dim"), one_line(question_text(item.input), 200), indent=4, hang=8)
         out.wrapped(("output  ", "dim"), one_line(item.answer or to_text(item.output), 200), indent=4, hang=8)
         for miss in entry.misses[:_MAX_MISSES]:
             out.wrapped(miss.text(), indent=4)

@@ -379,6 +379,12 @@ class Selection(Record, frozen=True):
     filter: str | None = None
     shard: tuple[int, int] | None = None
     variants: tuple[str, ...] = ()
+    sample: int | None = None  # cases of each suite
+
+    @property
+    def narrows(self) -> bool:
+        """Whether some cases may have been left out of all shards."""
+        return bool(self.filter or self.sample)
 
 
 class Spending(Record, frozen=True):

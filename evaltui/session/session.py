@@ -72,7 +72,7 @@ class Session:
         self.root = os.getcwd()
         self.state = RunState(
             RunInfo(
-                selection=Selection(settings.filter, settings.shard, settings.variants),
+                selection=Selection(settings.filter, settings.shard, settings.variants, settings.sample),
                 strict=settings.strict,
                 replay=settings.replay,
             )

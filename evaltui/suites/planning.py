@@ -21,7 +21,7 @@ from evaltui.scoring.metric import ClassReaders
 from evaltui.suites.assertions import BoundScorer, ScorerBinder
 from evaltui.suites.case import CASE_FIELDS, Case
 from evaltui.suites.fingerprint import Fingerprinter
-from evaltui.suites.identity import case_ids, digest
+from evaltui.suites.identity import case_ids, digest, sample_rank
 from evaltui.suites.metric_plan import BoundMetric, bind_metrics, slice_fields, unlisted_scorers
 from evaltui.suites.mocks import check_tools_can_be_mocked
 from evaltui.suites.suite import Suite
@@ -108,7 +108,7 @@ def prepare(suite: Suite, name: str, path: str, settings: Settings) -> RunnableS
             suite.target.check()
     extras = _checked_world(suite, extras, settings)
 
-    matching = _matching(everything, name, choice.filter)
+    matching = _sampled(_matching(everything, name, choice.filter), settings.sample)
     cases = _of_shard(matching, settings.shard)
     repeat = settings.repeat or suite.repeat
     digests = Fingerprinter()
@@ -198,15 +198,28 @@ def _is_missing(value: object) -> bool:
 
 
 def _matching(cases: list[PlannedCase], suite_name: str, text: str | None) -> list[PlannedCase]:
-    """`-k` matches the suite's name, a case's id, or its input."""
+    """`-k` matches the suite's name, or a case's id, input, goal or metadata, also as `topic:refund`."""
     wanted = (text or "").casefold()
     if wanted in suite_name.casefold():
         return cases
-    return [
-        planned
-        for planned in cases
-        if any(wanted in to_text(each).casefold() for each in (planned.id, *planned.case.questions))
-    ]
+    field, colon, value = wanted.partition(":")
+
+    def matches(case_id: str, case: Case) -> bool:
+        metadata = {str(name).casefold(): held for name, held in case.metadata.items() if held is not None}
+        if colon and field in metadata and to_text(metadata[field]).casefold() == value:
+            return True
+        searched = (case_id, *case.questions, case.goal or "", *metadata.values())
+        return any(wanted in to_text(part).casefold() for part in searched)
+
+    return [planned for planned in cases if matches(planned.id, planned.case)]
+
+
+def _sampled(cases: list[PlannedCase], size: int | None) -> list[PlannedCase]:
+    """Pick by id alone, so that the sample is the same in each run, and a larger one holds a smaller one."""
+    if size is None:
+        return cases
+    chosen = set(sorted((planned.id for planned in cases), key=sample_rank)[:size])
+    return [planned for planned in cases if planned.id in chosen]
 
 
 def _of_shard(cases: list[PlannedCase], shard: tuple[int, int] | None) -> list[PlannedCase]:

@@ -6,7 +6,7 @@ from json import loads
 from typing import Any
 
 from evaltui.traces.importers.exported import Attributes, Event, ExportedSpan, Operation
-from evaltui.traces.shapes import get, parsed
+from evaltui.traces.shapes import get, parsed, word
 
 # Where conventions disagree, the first attribute that a span has wins.
 _KIND = (
@@ -140,7 +140,9 @@ def read_operation(span: ExportedSpan) -> Operation:
         args = _first(attributes, *_ARGUMENTS, "tool_arguments", *_ANY_INPUT)
         result = _first(attributes, *_RESULT, "tool_response", *_ANY_OUTPUT)
         if args is None and asked:  # Strands
-            args, result = asked[0].get("content"), answered and answered[0].get("content")
+            args, result = asked[0].get("content"), answered[0].get("content") if answered else None
+            if type(blocks := parsed(result)) is list and all(word(block, "text") for block in blocks):
+                result = "\n".join(block["text"] for block in blocks)
         name = _first(attributes, *_TOOL_NAME) or (span.name or "").removeprefix("execute_tool ")
         return Operation(
             span, kind, str(name), _value(args), _value(result), call_id=_first(attributes, *_CALL_ID) or ""

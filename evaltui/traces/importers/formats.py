@@ -258,6 +258,7 @@ def _langsmith(run: dict[str, Any]) -> ExportedSpan:
     extra, outputs = parsed(run.get("extra")), parsed(run.get("outputs"))
     metadata = get(extra, "metadata") or {}
     usage = get(outputs, "usage_metadata") or metadata.get("usage_metadata")
+    counted = run if run.get("prompt_tokens") else get(outputs, "llm_output", "token_usage")
     attributes = {
         "openinference.span.kind": run["run_type"],
         "input.value": parsed(run.get("inputs")) or None,
@@ -265,8 +266,8 @@ def _langsmith(run: dict[str, Any]) -> ExportedSpan:
             outputs["output"] if type(outputs) is dict and outputs.keys() == {"output"} else outputs or None
         ),
         "llm.model_name": metadata.get("ls_model_name"),
-        "llm.token_count.prompt": run.get("prompt_tokens") or get(usage, "input_tokens"),
-        "llm.token_count.completion": run.get("completion_tokens") or get(usage, "output_tokens"),
+        "llm.token_count.prompt": get(counted, "prompt_tokens") or get(usage, "input_tokens"),
+        "llm.token_count.completion": get(counted, "completion_tokens") or get(usage, "output_tokens"),
         "gen_ai.tool.definitions": get(extra, "invocation_params", "tools"),
         "session.id": _first(metadata, "thread_id", "session_id", "conversation_id"),  # the run's own is its project
         "metadata": metadata | ({"tags": run["tags"]} if run.get("tags") else {}),
