@@ -72,8 +72,7 @@ def _merged(span: Span, call: ToolCall) -> Span:
     """The call as the model worded it, with the outcome that was seen first hand, if it was."""
     if span.call_id and not span.finished:  # only a model's request showed it
         span = with_outcome(span, call)
-    error = span.error or call.error
-    return replace(span, input=call.args, call_id=call.id or span.call_id, error=error, outcome_unknown=False)
+    return replace(span, input=call.args, call_id=call.id or span.call_id, error=span.error or call.error)
 
 
 def _end_of(spans: Sequence[Span], index: int) -> int:

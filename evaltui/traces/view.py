@@ -26,7 +26,13 @@ class TraceView:
     @lazy
     def _joined(self) -> tuple[tuple[Span, ...], list[Span]]:
         calls = [call for message in self.parsed.messages if message.role == "assistant" for call in message.tool_calls]
-        return join_calls(self._trace.spans, calls) if calls else (self._trace.spans, [])
+        if not calls:
+            return self._trace.spans, []
+        spans, returned = join_calls(self._trace.spans, calls)
+        if self.parsed.shows_tools:  # a transcript that the target returns says which of its calls failed
+            ids = {span.id for span in returned}
+            spans = tuple(replace(span, outcome_unknown=False) if span.id in ids else span for span in spans)
+        return spans, returned
 
     @property
     def spans(self) -> tuple[Span, ...]:

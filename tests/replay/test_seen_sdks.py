@@ -11,7 +11,6 @@ import requests
 from google import genai
 
 from evaltui import Case, checks, run_evals_sync
-from evaltui.replay import hooks
 from evaltui.replay.exchange import Handler, Ticket
 from tests.support.model_server import ModelServer
 
@@ -178,6 +177,13 @@ class Tape(Handler):
         return ticket
 
 
+@pytest.fixture
+def tape(monkeypatch):
+    tape = Tape()
+    monkeypatch.setattr("evaltui.runner.library.SeenCalls", lambda limiter: tape)
+    return tape
+
+
 def evaluate(target, *gates):
     return run_evals_sync(data=[Case("Weather?")], target=target, gates=gates or [checks.matches(".")], cache=False)
 
@@ -188,9 +194,7 @@ LOOPS += [ollama_on_httpx, ollama_on_requests]
 
 @pytest.mark.parametrize(("stream", "compress"), [(False, False), (True, False), (False, True), (True, True)])
 @pytest.mark.parametrize("loop", LOOPS)
-def test_a_plain_loop_shows_its_calls_live_and_replayed(loop, stream, compress, monkeypatch):
-    tape = Tape()
-    monkeypatch.setattr(hooks.state, "handlers", type("Fixed", (list,), {"__getitem__": lambda *_: tape})())
+def test_a_plain_loop_shows_its_calls_live_and_replayed(loop, stream, compress, tape):
     gates = (
         checks.called_tool("get_weather", args={"city": "Paris"}),
         checks.no_tool_errors(),

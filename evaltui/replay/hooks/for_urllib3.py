@@ -7,7 +7,7 @@ import io
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from typing import TYPE_CHECKING, Any
 
 from evaltui.replay.hooks import state
@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from evaltui.replay.hooks.model_call import ModelCall
 
 _READ_SIZE = 65536
-# To try again or follow a redirect, `urlopen` calls itself. Each of those requests is a call of its own.
-_attempt: ContextVar[ModelCall | None] = ContextVar("urllib3_attempt", default=None)
 
 
 def install(urllib3: Any) -> None:
@@ -25,13 +23,19 @@ def install(urllib3: Any) -> None:
     if names[:4] != ["method", "url", "body", "headers"]:
         raise TypeError("urlopen has other parameters")
     _response_class(urllib3)
+    # To try again or follow a redirect, `urlopen` calls itself. Each of those requests is a call of its own.
+    attempt: ContextVar[ModelCall | None] = ContextVar("urllib3_attempt", default=None)
 
     def wrap(urlopen: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(urlopen)
         def seeing_urlopen(pool: Any, *args: Any, **kwargs: Any) -> Any:
             arguments = dict(zip(names, args, strict=False)) | kwargs
-            if call := _call_for(pool, arguments):
-                return _exchange(urllib3, call, lambda **changes: urlopen(pool, **arguments | changes), arguments)
+            if call := _call_for(pool, arguments, attempt.get()):
+                token = attempt.set(call)
+                try:
+                    return _exchange(urllib3, call, partial(urlopen, pool, **arguments), arguments)
+                finally:
+                    attempt.reset(token)
             with state.sending_request(None):
                 return urlopen(pool, *args, **kwargs)
 
@@ -40,8 +44,7 @@ def install(urllib3: Any) -> None:
     state.patches.wrap(urllib3.HTTPConnectionPool, "urlopen", wrap)
 
 
-def _call_for(pool: Any, arguments: dict[str, Any]) -> ModelCall | None:
-    earlier = _attempt.get()
+def _call_for(pool: Any, arguments: dict[str, Any], earlier: ModelCall | None) -> ModelCall | None:
     if str(arguments.get("method")).upper() != "POST" or (earlier is None and state.is_sending_model_call()):
         return None
     from evaltui.replay.hooks.model_call import model_call_for
@@ -60,12 +63,8 @@ def _exchange(urllib3: Any, call: ModelCall, send: Callable[..., Any], arguments
     if recorded := call.begin():
         body = _Body(call.replay(recorded), lambda: None)
         return respond(body, recorded.headers, recorded.status, version=11, preload_content=preload)
-    token = _attempt.set(call)
-    try:
-        with state.sending_request(call):
-            response = send(preload_content=False, release_conn=False)
-    finally:
-        _attempt.reset(token)
+    with state.sending_request(call):
+        response = send(preload_content=False, release_conn=False)
     headers = response.headers.copy()
     call.receive(response.status, headers)
     if headers.pop("content-encoding", None):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 import zlib
 from collections.abc import Iterator, Mapping
@@ -26,8 +27,6 @@ from evaltui.replay.protocols.usage import usage_of
 from evaltui.results.records import Usage
 
 GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
-# These frameworks either let a tool's exception through, or report it in a form that evaltui knows.
-_REPORT_TOOL_ERRORS = ("pydantic-ai", "Agents/Python", "strands-agents", "langchain", "google-genai-sdk")
 _counting = threading.Lock()
 _register_secret = lru_cache(maxsize=1024)(register_field)  # a server may echo a key that is written in the code
 
@@ -40,11 +39,21 @@ def model_call_for(url: str, content: object, headers: Mapping[str, Any]) -> Mod
         for name, value in (*fields.items(), *parse_qsl(url.partition("?")[2])):
             if name != "authorization" or not value.startswith("AWS4"):  # a signature is no key, and is new each time
                 _register_secret(name, value)
-        agent = fields.get("user-agent", "")
-        return ModelCall(request, any(name in agent for name in _REPORT_TOOL_ERRORS))
+        return ModelCall(request, _reports_tool_errors(fields.get("user-agent", "")))
     parts = urlsplit(url)
     unseen.note(f"it sent a request to {parts.hostname} that evaltui cannot read", likely=may_ask_a_model(url, body))
     return None
+
+
+def _reports_tool_errors(user_agent: str) -> bool:
+    """Whether a framework sends this that lets a tool's exception through, or reports it in a known form."""
+    if any(name in user_agent for name in ("pydantic-ai", "Agents/Python", "strands-agents", "google-genai-sdk")):
+        return True
+    # LangChain sends the SDK's own User-Agent.
+    return (
+        "langgraph.prebuilt.tool_node" in sys.modules
+        and "langchain_core.language_models.chat_models" in unseen.calling_modules()
+    )
 
 
 def _text(value: object) -> str:

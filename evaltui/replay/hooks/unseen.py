@@ -54,7 +54,7 @@ def _noticing(notice: Callable[..., None]) -> Callable[[Any], Any]:
     return wrap
 
 
-def _calling_modules() -> list[str]:
+def calling_modules() -> list[str]:
     frame: FrameType | None = sys._getframe(2)
     names = []
     while frame is not None:
@@ -64,13 +64,13 @@ def _calling_modules() -> list[str]:
 
 
 def _started_process(*_: object) -> None:
-    if not any(name in _MACHINE_PROBES or name.startswith(_CREDENTIAL_HELPERS) for name in _calling_modules()):
+    if not any(name in _MACHINE_PROBES or name.startswith(_CREDENTIAL_HELPERS) for name in calling_modules()):
         _note_lasting("it started a child process", likely=True)
 
 
 def _connected(socket: object = None, address: object = None, *_: object) -> None:
     if misfits:
-        for library in misfits.keys() & {name.partition(".")[0] for name in _calling_modules()}:
+        for library in misfits.keys() & {name.partition(".")[0] for name in calling_modules()}:
             _note_lasting(misfits[library], likely=True)
     where = f"{address[0]}:{address[1]}" if isinstance(address, tuple) and len(address) > 1 else "a local socket"
     _note_lasting(f"it opened a connection to {where} that evaltui cannot read", likely=False)
