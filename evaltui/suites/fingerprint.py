@@ -77,8 +77,12 @@ class _Walk:
 
     def visit(self, value: Any, words: list[str], depth: int = 0) -> None:
         self._room -= 1
-        if self._room < 0 or depth > 50 or value is None or isinstance(value, Location):
-            return
+        kind: type = type(value)
+        if self._room >= 0 and depth <= 50 and value is not None and not _is_opaque(kind):
+            with suppress(Exception):  # a value that cannot be read must not keep the suite from running
+                self._read(value, words, depth)
+
+    def _read(self, value: Any, words: list[str], depth: int) -> None:
         if isinstance(value, str | bytes | int | float):
             words.append(repr(value))
         elif isinstance(value, re.Pattern):
@@ -107,10 +111,15 @@ class _Walk:
             self.code.append(self._sources.source_of(code))
             names = sorted(_names_in(code))
             read += [function.__globals__.get(name) for name in names]
-            modules = [value for value in read if isinstance(value, ModuleType) and _is_users(value.__name__)]
+            modules = [value for value in read if type(value) is ModuleType and _is_users(value.__name__)]
             read += [vars(module).get(name) for module in modules for name in names]
             read = [value for value in read if not _is_from_machine(value)]
             self.visit(read, self.code, depth + 1)
+
+
+def _is_opaque(kind: type) -> bool:
+    """Whether to leave a value alone: a place in a file, or a lazy proxy, which `isinstance` would wake."""
+    return kind is Location or any("__class__" in vars(base) for base in kind.__mro__[:-1])
 
 
 def _members(value: Any) -> Iterator[Any]:
@@ -153,13 +162,10 @@ def _attributes(value: object) -> list[Any]:
 
 def _is_from_machine(value: object) -> bool:
     """Whether a value is a path, an address or a setting of the environment, and so differs between machines."""
-    if not isinstance(value, str):
+    if type(value) is not str:
         return False
-    return os.path.isabs(value) or value.startswith(("http://", "https://")) or _is_in_environment(value)
-
-
-def _is_in_environment(value: str) -> bool:
-    return len(value) >= 16 and value in os.environ.values()
+    is_place = os.path.isabs(value) or value.startswith(("http://", "https://"))
+    return is_place or (len(value) >= 16 and value in os.environ.values())
 
 
 def _is_evaltui(module: str | None) -> bool:

@@ -90,6 +90,11 @@ def test_an_edit_that_changes_no_measurement_is_no_alarm(tmp_path, old, new):
     assert changes_after(tmp_path, old, new) == []
 
 
+def test_a_lazy_object_that_a_scorer_reads_is_not_woken(tmp_path):
+    proxy = "class Lazy:\n    __class__ = property(lambda self: exit(1))\n\nHERE = Lazy()\n#"
+    assert changes_after(tmp_path, "HERE = ", proxy) == []
+
+
 def test_a_gate_that_became_tracked_is_told():
     before, after = (states.suite_of_scores(info, [1]) for info in (states.gate("g"), states.tracked("g")))
     assert [change.text for change in compare_suites(before, after).eval_changes] == ["role of g: gate min 1 → tracked"]

@@ -244,3 +244,18 @@ async def test_with_no_suites_it_says_how_to_make_one_and_no_key_breaks():
     async with using(RecordingWatch(states.run()), size=(80, 24)) as user:
         await user.press(*"jknN[]vsdbcfirweyo+*lhG", "enter", "tab", "escape", "escape")
         assert "NOTHING RAN" in user.screen and "evaltui init" in user.screen and "suite = Suite(" in user.screen
+
+
+async def test_items_show_time_and_cost_and_the_bar_only_what_this_save_spent():
+    items = [
+        states.item("known", {"gate": states.scored(1)}, duration_ms=1500, model_calls=1, cost=0.0123),
+        states.item("unpriced", {"gate": states.scored(1)}, duration_ms=20, model_calls=1),
+    ]
+    ran, earlier = (states.suite([states.gate()], items, name=name, target="agent") for name in "ab")
+    ran.spending = Spending(target_usage=(Usage("m", 9, 1, cost=0.84),))
+    earlier.spending, earlier.carried_over = Spending({"gate": JudgeCalls(7, 0)}, (Usage("m", 9, 1, cost=5),)), True
+    async with using(states.run(ran, earlier), size=(120, 24)) as user:
+        assert "target $0.8400 · judge 0 · 10 tokens" in user.lines[1]
+        rows = [" ".join(line.split()) for line in user.lines]
+        assert any("known ✓ 1.5 s $0.0123" in row for row in rows)
+        assert any("unpriced ✓ 20 ms ?" in row for row in rows)

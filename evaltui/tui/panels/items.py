@@ -98,6 +98,8 @@ class ItemsPanel(Panel):
         name_floor = room // 3 if sum(least) <= room - room // 3 else room * 2 // 5
         self._name_width = min(max(longest, 4) + 2, max(room - sum(least), name_floor, 8))
         room -= self._name_width
+        self._figures = _figure_titles(view.shown, room - sum(least))
+        room -= _FIGURE_WIDTH * len(self._figures)
         in_sight = self._in_sight(least, room)
         sizes = [(scorers[n], least[n], max(cells(scorers[n].id) + 2, least[n] + 3)) for n in in_sight]
         for cap in range(_WIDEST, 0, -1):
@@ -105,11 +107,6 @@ class ItemsPanel(Panel):
             if sum(size for _, size in self._columns) <= room:
                 break
         room -= sum(size for _, size in self._columns)
-        self._figures = []
-        for title in _figure_titles(view.shown):
-            if room >= _FIGURE_WIDTH + (0 if title == "cost" else _LEAST_OUTPUT):
-                self._figures.insert(0, title)
-                room -= _FIGURE_WIDTH
         self._output_width = room if room >= _LEAST_OUTPUT else 0
         titles = [_title(info.id, size - 1) for info, size in self._columns]
         depth = max(map(len, titles), default=1)
@@ -180,10 +177,12 @@ class ItemsPanel(Panel):
         return line
 
 
-def _figure_titles(suite: SuiteState) -> list[str]:
-    """The columns of figures that a suite has, the one that is most worth its room first."""
+def _figure_titles(suite: SuiteState, room: int) -> list[str]:
+    """The columns of figures that fit in the room that the scorers leave. Cost comes first, where there is one."""
     timed = suite.plan.target is not None or any(item and item.duration_ms for item in suite.items[:1])
-    return ["cost"] * suite.has_costs + ["time"] * timed
+    if suite.has_costs:
+        return ["time"] * (timed and room >= 2 * _FIGURE_WIDTH) + ["cost"] * (room >= _FIGURE_WIDTH)
+    return ["time"] * (timed and room >= _FIGURE_WIDTH + 2 * _LEAST_OUTPUT)
 
 
 def _figure(title: str, item: ItemResult) -> str:
