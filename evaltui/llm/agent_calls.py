@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
 import msgspec
@@ -10,7 +11,6 @@ from msgspec.structs import replace
 from evaltui.analysis.pricing import priced
 from evaltui.context.call import CallContext
 from evaltui.context.spans import OpenSpan
-from evaltui.core.values import to_data
 from evaltui.llm.endpoint import Endpoint
 from evaltui.llm.limiter import active_limiter
 from evaltui.llm.options import Options
@@ -33,7 +33,7 @@ def replay_or_send(
     if span is not None:
         span.update(replayed=recorded is not None, note=call.note)
     if recorded is not None:
-        reply = msgspec.json.decode(recorded.body, type=ModelReply)
+        reply = _decode_reply(recorded.body)
         stats.cached += 1
         stats.attempts.append(Attempt(recorded.duration_ms, cached=True))
     else:
@@ -42,7 +42,7 @@ def replay_or_send(
                 call.start()
                 reply = RetryingRequest(endpoint, options, request, context).run()
                 if not (reply.unusable or reply.invalid):
-                    body = msgspec.json.encode(to_data(msgspec.to_builtins(reply))).decode()
+                    body = json.dumps(msgspec.to_builtins(reply))
                     call.save(RecordedReply(200, {}, stats.attempts[-1].duration_ms, body))
             finally:
                 call.discard()
@@ -64,6 +64,12 @@ def describe_request(request: ModelRequest, options: Options) -> dict[str, Any]:
         "extra_body": options.extra_body,
     }
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def _decode_reply(body: str) -> ModelReply:
+    fields = json.loads(body)
+    tokens = fields.pop("tokens")  # msgspec cannot choose between tuples of two lengths
+    return replace(msgspec.convert(fields, ModelReply), tokens=tokens and tuple(tokens))
 
 
 def _as_sent(message: Message) -> Message:

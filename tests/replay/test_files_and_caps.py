@@ -12,7 +12,7 @@ from tests.support.stand_in import KEY, Reply, echo_key
 FILE = "recorded/calls.jsonl"
 JUDGED = """
     judge = create_scorer(id="tone", judge=Judge("openai/gpt-5-mini", "Rate it.")).generate_score(
-        Prompt(lambda ctx: ctx.run.output_text)
+        Prompt(create_prompt=lambda ctx: ctx.run.output_text)
     )
     def target(question):
         try:
@@ -89,7 +89,7 @@ def test_a_simulated_user_is_recorded_and_counted_apart(project, server, paid):
         from evaltui import Case, SimulatedUser, Suite, checks
         from client import ask
         user = SimulatedUser("openai/gpt-5-mini")
-        suite = Suite(data=[Case(goal="Say hi")], user=user, target=lambda text: ask(text), gates=[checks.includes("ok")])
+        suite = Suite(data=[Case(goal="Hi")], user=user, target=lambda text: ask(text), gates=[checks.includes("ok")])
         """,
     )
     first = project.run("--record", FILE, "--max-judge-calls", 0)

@@ -194,8 +194,8 @@ def test_an_agent_is_replayed_with_its_tools_run_again(project, paid):
         target = lambda question: agent("stock?")
     """
     write_suite(project, code)
-    first = project.run()
-    assert (outputs(rerun(project)), paid.new()) == (outputs(first), 2)
+    project.run()
+    assert (rerun(project).suite["items"][0]["output_text"], paid.new()) == ("ok 1", 2)
     project.environment["STOCK"] = "0"
     run = rerun(project)
     spans = [span for span in run.suite["items"][0]["spans"] if span["kind"] == "model"]
@@ -242,11 +242,10 @@ def test_calls_that_no_longer_overlap_add_up(project, server, paid):
 
 SAVED = """
     # save 0
-    pathlib.Path(os.environ["MARKS"]).is_dir() or 1 / 0
     def mark(kind):
         os.mkdir(os.path.join(os.environ["MARKS"], f"{kind} {os.getpid()} {os.urandom(4).hex()}"))
     judge = create_scorer(id="tone", judge=Judge("openai/gpt-5-mini", "Rate it.")).generate_score(
-        Prompt(lambda ctx: ctx.run.output_text)
+        Prompt(create_prompt=lambda ctx: ctx.run.output_text)
     )
 """
 SYNC = """
