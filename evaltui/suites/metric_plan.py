@@ -91,14 +91,18 @@ def _check(info: MetricInfo, metric: Metric, suite: Suite, repeat: int) -> None:
         raise SuiteError(
             f"{info.id} needs {info.k} trials of each case, not {repeat}. Set repeat={info.k}.", metric.where
         )
+    if info.kind == "agreement" and info.by is not None:
+        raise SuiteError(f"{info.id} is computed from labels, which have no slices. Remove by=.", metric.where)
     if info.kind not in CLASS_KINDS or (metric.readers and metric.readers.expected):
         return
-    classes = {label_text(case.ground_truth) for case in suite.cases if case.ground_truth is not None}
-    if not classes:
+    if all(case.ground_truth is None for case in suite.cases):
         raise SuiteError(
             f"{info.id} needs the right class of each case. Give them a ground_truth, or pass expected=.", metric.where
         )
-    if info.label is not None and info.label not in classes:
+    if info.label is None:
+        return
+    classes = {label_text(case.ground_truth) for case in suite.cases if case.ground_truth is not None}
+    if info.label not in classes:
         hint = did_you_mean(info.label, sorted(classes))
         raise SuiteError(
             f'no case has the ground truth "{info.label}", so {info.id} has nothing to find.{hint}', metric.where

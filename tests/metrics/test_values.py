@@ -179,6 +179,7 @@ def test_a_custom_metric_sees_every_item_and_its_failure_is_no_pass():
     ("arguments", "message"),
     [
         (lambda: {"metrics": [metrics.f1]}, r"Call it: f1\("),
+        (lambda: {"metrics": [Threshold(metrics.agreement(passes), min=0.5, by="topic")]}, "Remove by="),
         (lambda: {"metrics": [passes]}, "is a scorer"),
         (lambda: {"gates": [Threshold(metrics.f1(), min=1)]}, "List it in metrics="),
         (lambda: {"metrics": [metrics.f1(), metrics.f1()]}, "used twice"),
