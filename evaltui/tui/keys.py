@@ -43,7 +43,7 @@ RUN = (
 FIND = (
     Key("n", "failure(1)", "next failure", "Jump to the next failure"),
     Key("N", "failure(-1)", "previous failure", "Jump to the previous failure"),
-    Key("slash", "filter", "filter", "Filter items by text; a leading ! inverts"),
+    Key("slash", "filter", "filter", "Filter items by text or field:value; a leading ! inverts"),
     Key("v", "cycle_state", "view", "View all, failing, errored, changed or unstable items"),
     Key("s", "sort", "sort", "Sort by the selected scorer: worst first, best first, off"),
     Key("right_square_bracket", "suite(1)", "suite", "Next suite"),
