@@ -13,6 +13,7 @@ Cells = Sequence[float]  # TP, FN, FP, TN
 Figures = tuple[float | None, float | None, float | None]  # TPR, TNR, kappa
 
 _SIMULATIONS = 1000
+_TAIL = 0.017  # under 2.5%, which in simulations held the true kappa only 90 to 95 times in 100
 _PRIOR = 0.5  # Jeffreys's, so that a cell with no label yet is not taken to be impossible
 
 
@@ -73,7 +74,7 @@ def agreement(strata: tuple[Stratum, ...]) -> Agreement:
 
 
 def _simulated_intervals(strata: Sequence[Stratum], values: Figures) -> list[Interval | None]:
-    """The middle 95% of each figure over tables drawn from each stratum's Dirichlet posterior, with a fixed seed.
+    """The middle of each figure over tables drawn from each stratum's Dirichlet posterior, with a fixed seed.
 
     The textbook interval of kappa has no width when the judge makes no mistake, and none allows for weights.
     """
@@ -92,7 +93,7 @@ def _simulated_intervals(strata: Sequence[Stratum], values: Figures) -> list[Int
     intervals: list[Interval | None] = []
     for position, value in enumerate(values):
         found = sorted(drawn[position] or 0.0 for drawn in tables)
-        tail = len(found) // 40 - 1
+        tail = int(len(found) * _TAIL)
         intervals.append(None if value is None else (min(found[tail], value), max(found[-1 - tail], value)))
     return intervals
 

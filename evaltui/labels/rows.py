@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,8 +23,8 @@ from evaltui.suites.case import Case
 from evaltui.traces.messages import Message
 
 _WORDS = {
-    **dict.fromkeys(("yes", "y", "pass", "passed", "true", "1", "1.0", "1,0", "good"), True),
-    **dict.fromkeys(("no", "n", "fail", "failed", "false", "0", "0.0", "0,0", "bad"), False),
+    **dict.fromkeys(("yes", "y", "pass", "passed", "true", "1", "good"), True),
+    **dict.fromkeys(("no", "n", "fail", "failed", "false", "0", "bad"), False),
 }
 _OWN_COLUMNS = ("label", "scorer", "case", "note", "by", "chosen", "at", "undone", "draw", "recorded", "control")
 _MERGE_MARKS = re.compile(r"^(?:<{7}|>{7}|\|{7})(?: .*)?$|^={7}$", re.MULTILINE)
@@ -115,7 +116,10 @@ def _text(value: Any) -> str | None:
 
 def _acceptable(source: Source, line: int, value: Any) -> bool:
     text = _text(value)
-    if text is None or (meaning := _WORDS.get(snake_case(text))) is None:
+    word = snake_case(text or "")
+    with suppress(ValueError):  # a spreadsheet may write 1 as 1.00, 1,0 or 1E+00
+        word = {1.0: "1", 0.0: "0"}.get(float(word.replace(",", ".")), word)
+    if (meaning := _WORDS.get(word)) is None:
         problem = "the label is empty" if text is None else f'"{one_line(text, 40)}" is not a label'
         raise source.error(line, f"{problem}. Write yes or no, pass or fail, 1 or 0, or true or false.")
     return meaning
