@@ -39,31 +39,44 @@ class LabelWatcher(Listener):
         self._session.post(self._check)
 
     def _check(self) -> None:
+        changed = []
         for path, suite in list(self._session.registry):
             key = path, suite.name
             if key not in self._files or suite.running or (now := _state_of(self._files[key])) == self._seen.get(key):
                 continue
+            was_edited, before = key in self._seen, suite.ending
             self._seen[key] = now
-            has_labels = any(now) or (suite.ending and suite.ending.labelled)
-            if (has_labels or not suite.started) and not self._load(suite) and self._rerun_for.get(key) != now:
+            if suite.started and not (any(now) or (before and before.labelled)):
+                continue
+            if _reload(suite):
+                changed += [suite] if was_edited or suite.ending is not before else []
+            elif self._rerun_for.get(key) != now:
                 self._rerun_for[key] = now
                 self._rerun(path, suite.name, "labels changed")
+        if changed:
+            self._publish(changed)
 
-    def _load(self, suite: SuiteState) -> bool:
-        from evaltui.labels.reloading import reload_labels
+    def _publish(self, suites: list[SuiteState]) -> None:
+        """Have the reports written again, as after a run, since the verdict may be another."""
+        self._session.announce()
+        for listener in self._session.listeners if not self._session.state.running else ():
+            if listener is not self:
+                listener.run_ended(suites)
 
-        before = suite.ending
-        if not suite.started:
-            return False
-        if before is None or before.error is not None or before.cut_short or not suite.items:  # the next run reads them
-            return True
-        try:
-            is_current = reload_labels(suite)
-        except SuiteError:
-            return False
-        if suite.ending is not before:
-            self._session.announce()
-        return is_current
+
+def _reload(suite: SuiteState) -> bool:
+    """Bring a suite up to date with its labels. False if that takes a run."""
+    from evaltui.labels.reloading import reload_labels
+
+    ending = suite.ending
+    if not suite.started:
+        return False
+    if ending is None or ending.error is not None or ending.cut_short or not suite.items:  # the next run reads them
+        return True
+    try:
+        return reload_labels(suite)
+    except SuiteError:
+        return False
 
 
 def _state_of(files: list[str]) -> list[tuple[int, int] | None]:
