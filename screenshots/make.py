@@ -75,6 +75,16 @@ async def tour(watch):
         await shoot("light", "escape", "t")
         await shoot("trace", "t", "l", "l", "enter", "+", "j", "j", "enter")
 
+        await pilot.press("escape", "escape")
+        app.view.select_suite("replies")
+        await pilot.press("K")
+        before = watch.state.suite("replies")
+        await edit("../replies/replies_suite.py", 'judge("Is polite"', 'judge("Is polite, with no sarcasm"', "scored")
+        async with asyncio.timeout(60):
+            while watch.state.suite("replies") is before or watch.state.running:
+                await pilot.pause(0.05)
+        await shoot("calibration", "j")
+
 
 def main():
     if shutil.which("rsvg-convert") is None:

@@ -36,6 +36,7 @@ class Labelling:
             self._random.shuffle(side)
         self._tools_seen = any(span.kind == "tool" for item in suite.finished_items() for span in item.spans)
         self._taken_back: list[ItemResult] = []
+        self._drawn_again: list[dict[str, Any]] = []  # rows for drawn outputs that had a label already
         self._by_hand: ItemResult | None = None
         self.current: ItemResult | None = None
 
@@ -75,7 +76,7 @@ class Labelling:
 
     def _save(self, item: ItemResult, label: Label) -> dict[str, Any]:
         row = self._row(item, label)
-        append_row(written_file(self.suite.plan), row)
+        self._write(row)
         return row
 
     def _draw(self) -> ItemResult | None:
@@ -92,9 +93,19 @@ class Labelling:
             if all(draw != self._population.draw for _, draw in output.draws):
                 row = self._row(item, output.labels[0])
                 del row["at"]  # it records the draw, and is no label of its own
-                append_row(written_file(self.suite.plan), row)
-        reload_labels(self.suite)
+                self._drawn_again.append(row)
+        if any(answered.rows for answered in self.answered):
+            self._write()
+            reload_labels(self.suite)
         return None
+
+    def _write(self, *rows: dict[str, Any]) -> None:
+        """Save rows, after those of the outputs drawn on the way, so that looking without answering changes nothing."""
+        while self._drawn_again:
+            append_row(written_file(self.suite.plan), self._drawn_again[-1])
+            self._drawn_again.pop()
+        for row in rows:
+            append_row(written_file(self.suite.plan), row)
 
     def _row(self, item: ItemResult, label: Label) -> dict[str, Any]:
         chosen, draw = BY_HAND, None

@@ -129,7 +129,7 @@ def change_text(change: RubricChange) -> str:
         fixed, broken = (sum(pair.held_out == held_out for pair in pairs) for pairs in change)
         return f"fixed {fixed:,} and broke {broken:,}"
 
-    return f"The last edit {counts(False)}; among those held out, it {counts(True)}." if any(change) else ""
+    return f"The last edit {counts(False)}; held out, it {counts(True)}." if any(change) else ""
 
 
 def verdict_text(pair: Pair) -> Cell:

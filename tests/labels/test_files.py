@@ -236,3 +236,11 @@ def test_a_preference_is_checked_against_rows_with_a_control(file):
     file.write_text("\n".join(json.dumps({"input": "q", **row}) for row in rows))
     better = scorers.preference("Better", ScriptedModel(prefers_kind), id="better")
     assert cells(run(file, scorers=[better]), "better") == (1, 0, 0, 1)
+
+
+def test_looking_without_answering_writes_nothing(file):
+    data = [{"input": str(n), "output": f"kind {n}"} for n in range(20)]
+    file.write_text(text := "\n".join(json.dumps({**row, "label": True}) for row in data[1:]))
+    person = sitting(run(file, data))
+    person.answer(None)
+    assert file.read_text() == text

@@ -42,7 +42,7 @@ def test_every_sample_passes_with_no_key(project):
     assert run.code == 0, run.text
     suites = {suite["name"]: suite for suite in run.report["suites"]}
     assert {name: suite["verdict"] for name, suite in suites.items()} == dict.fromkeys(
-        [*NAMES, "prompts[brief]", "prompts[guiding]"], "passed"
+        [*NAMES, "prompts[brief]", "prompts[guiding]", "replies"], "passed"
     )
     assert run.report["leaderboards"][0]["best"] == "guiding"
     assert len(suites["library"]["items"]) == 14
@@ -102,7 +102,7 @@ def test_editing_a_threshold_or_scorer_reuses_the_agents_answers(project):
         for name, file, old, new in edits:
             project.edit(f"sample_suites/{name}/{file}", old, new)
             run = watching.next()
-            suite = run.report["suites"][NAMES.index(name)]
+            suite = next(suite for suite in run.report["suites"] if suite["name"] == name)
             assert suite["verdict"] == "passed" and f"{file} changed" in run.text, run.text
             assert all(item["reused"] for item in suite["items"]), run.text
 
@@ -110,6 +110,7 @@ def test_editing_a_threshold_or_scorer_reuses_the_agents_answers(project):
 def test_one_variable_moves_every_agent_and_judge_to_a_provider(project):
     scripts = {name: runpy.run_path(str(SAMPLES / name / "models.py")) for name in NAMES}
     by_phrase = {
+        "Is polite\n</criterion": runpy.run_path(str(SAMPLES / "replies/models.py"))["judge"],
         "Riverside Library": scripts["library"]["librarian"],
         "library's front desk": scripts["library"]["judge"],
         "report the weather": scripts["weather"]["forecaster"],

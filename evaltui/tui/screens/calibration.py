@@ -23,6 +23,8 @@ from evaltui.tui.screens.labels_base import LabelsScreen, labellable_scorers, sc
 from evaltui.tui.view import View
 from evaltui.tui.widgets.lines import fit, width_of
 
+_ROOMY_HEIGHT = 28  # under it, the dim remarks give way to the list
+
 
 class CalibrationScreen(LabelsScreen):
     DEFAULT_CSS = """
@@ -78,7 +80,7 @@ class CalibrationScreen(LabelsScreen):
                 self._before = self._suite
             self._suite = suite
         before = self._before or view.insights.previous(suite)
-        if (inputs := (suite, suite.ending, before, info.id, self.app.theme, self.size.width)) != self._drawn:
+        if (inputs := (suite, suite.ending, before, info.id, self.app.theme, self.app.size)) != self._drawn:
             self._drawn = inputs
             self._draw(suite, info, words.rubric_change(before, suite, info.id))
 
@@ -93,7 +95,8 @@ class CalibrationScreen(LabelsScreen):
                 pairs = zip([*matrix, fit((), width_of(matrix[0]))], figures, strict=True)
                 tables = [[*left, ("  ", ""), *right] for left, right in pairs]
             notes = [(words.change_text(change), "note"), *words.remarks(found), words.enough_text(found)]
-            self.fill("figures", [*tables, *([note] for note in notes if note[0])])
+            is_roomy = self.app.size.height >= _ROOMY_HEIGHT
+            self.fill("figures", [*tables, *([note] for note in notes if note[0] and (is_roomy or note[1] != "dim"))])
         tags = {pair.output.key: ("", "") for pair in words.disagreements(suite, info.id)}
         tags |= {pair.output.key: ("fixed", "good bold") for pair in change.fixed if not pair.held_out}
         tags |= {pair.output.key: ("broke", "bad bold") for pair in change.broken if not pair.held_out}
@@ -118,6 +121,7 @@ class CalibrationScreen(LabelsScreen):
             (list(by_key).index(selected.output.key) if kept and selected else 0) if rows else None
         )
         self._show_selected()
+        self.call_after_refresh(self._outputs.scroll_to_highlight)
 
     @property
     def _selected(self) -> Pair | None:
