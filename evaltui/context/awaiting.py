@@ -44,9 +44,9 @@ class NeedsThread(BaseException):
 
 
 def is_async(function: Callable[..., Any]) -> bool:
-    """Whether calling `function` only creates a coroutine."""
+    """Whether calling `function` only creates a coroutine or an async generator."""
     if type(function) is FunctionType:
-        return bool(function.__code__.co_flags & inspect.CO_COROUTINE)
+        return bool(function.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR))
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 

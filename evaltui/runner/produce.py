@@ -8,6 +8,8 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
+from msgspec.structs import replace
+
 from evaltui.context.awaiting import ON_THREAD, invoke
 from evaltui.context.call import CallContext, ItemContext, current, milliseconds
 from evaltui.context.mocks import Mocks, mocks_in_use
@@ -18,6 +20,7 @@ from evaltui.results.records import ScorerInfo
 from evaltui.runner.answers import Answer, turn_run
 from evaltui.suites.planning import PlannedCase, RunnableSuite
 from evaltui.targets.built_in import BuiltInTarget
+from evaltui.targets.streams import is_stream, read_stream
 from evaltui.traces import reading
 from evaltui.traces.messages import Message
 
@@ -128,10 +131,19 @@ async def _call_once(
     context.begin("target")
     context.stats = stats  # it covers all the turns
     recorder = context.recorder = SpanRecorder(context.origin)
+    first_token: list[float] = []
+
+    def note_content() -> None:
+        if not first_token:
+            first_token.append(monotonic() + recorder.added_seconds - context.started)
+
     try:
         if mocks is not None:
             mocks_in_use.add(mocks)
         output = await invoke(target, question, **extras)
+        if type(output) is not str and is_stream(output):
+            output = await read_stream(output, note_content)
+            note_content()  # where no chunk was a piece of the answer, it all came at the end
     finally:
         ended = monotonic() + recorder.added_seconds
         context.origin -= recorder.added_seconds
@@ -153,5 +165,7 @@ async def _call_once(
         recorder.check_attribution()
     if stats := context.stats:
         ended -= stats.waited - waited
+    if first_token:
+        trace = replace(trace, first_token_ms=milliseconds(min(first_token[0], max(ended - context.started, 0))))
     # The target may return an object that it goes on to change, such as its own message list.
     return Answer(private_copy(output), milliseconds(max(ended - context.started, 0)), trace)
