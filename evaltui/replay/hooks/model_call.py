@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from time import perf_counter
@@ -72,7 +72,7 @@ def _parsed(content: Any, encoding: str) -> Any:
 class ModelCall:
     """A hook serves what `begin` returns. If that is None, it sends the request and passes the reply on to `feed`."""
 
-    ended = True  # until the request is sent
+    ended = True  # False only while a request that was sent has no outcome
 
     def __init__(self, request: SeenRequest, reports_tool_errors: bool) -> None:
         self._request, self._reports_tool_errors = request, reports_tool_errors
@@ -191,7 +191,8 @@ class ModelCall:
             self._close_span(elapsed_ms, usage, note=problem)
         else:
             self._close_span(elapsed_ms, usage, note=self._ticket.note, error=problem)
-        self._ticket.failed(problem, usage)
+        unknown = Usage(self._request.model, 0, 0) if reply and reply.was_accepted else None  # its price is None
+        self._ticket.failed(problem, usage or unknown)
 
     def _open_span(self) -> None:
         if self._recorder is not None:
@@ -213,13 +214,14 @@ class ModelCall:
         return milliseconds(perf_counter() - self._started)
 
 
-def _reader(request: SeenRequest, reply: ReplyCollector | None) -> Any:
+def _reader(request: SeenRequest, reply: ReplyCollector | None) -> Callable[[], dict[str, Any]]:
     """Return a function that gives a span's input and output. Reading a long conversation would add to the latency."""
 
     def read() -> dict[str, Any]:
         asked = contents.span_input(request)
-        if reply is not None and reply.unreadable:
+        body = reply.whole_body() if reply else {}
+        if body is None:
             return {"input": asked, "output": contents.UNREADABLE_REPLY}
-        return {"input": asked, "output": contents.span_output(asked, reply.body) if reply and reply.body else None}
+        return {"input": asked, "output": contents.span_output(asked, body) if body else None}
 
     return read

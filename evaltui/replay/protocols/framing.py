@@ -11,7 +11,7 @@ from evaltui.replay.exchange import RecordedReply
 
 _AWS_TYPE = "application/vnd.amazon.eventstream"
 _AWS_STRING = 7  # the type of every header that Bedrock sends
-_BLANK_LINE = re.compile(rb"\r?\n\r?\n")
+_BLANK_LINE = re.compile(rb"\n\r?\n")
 _DATA_LINE = re.compile(r"^data: ?(.*?)\r?$", re.MULTILINE)
 DONE = {"type": "[DONE]"}  # stands for OpenAI's last event, which is not JSON
 

@@ -25,7 +25,7 @@ class ReplyCollector:
 
     def __init__(self, request: SeenRequest, status: int, headers: Mapping[str, str]) -> None:
         self.headers = {name: value for name in _KEPT_HEADERS if (value := headers.get(name)) is not None}
-        self.body: Json = {}  # once it is closed; of a stream, as the same request gives it without streaming
+        self.body: Json = {}  # once it is closed; that of a stream lacks most of its content
         self.problem: str | None = None
         self.unreadable = False  # the user's SDK may well read what this class cannot
         self.first_token_ms: float | None = None
@@ -35,6 +35,11 @@ class ReplyCollector:
         framing = framing_of(self.headers.get("content-type", ""), request.body.get("stream") is True)
         streams = framing is not None and status == 200 and request.protocol in ASSEMBLERS
         self._stream = (framing, ASSEMBLERS[request.protocol]()) if framing and streams else None
+
+    @property
+    def was_accepted(self) -> bool:
+        """Whether the server began to answer, and so may charge for it."""
+        return self._status == 200 and not (self._stream is None and self.body.get("error"))
 
     @property
     def has_ended(self) -> bool:
@@ -68,10 +73,25 @@ class ReplyCollector:
             self._cannot_read(error)
         return None if self.problem else RecordedReply(self._status, self.headers, at_ms, text, tuple(self._events))
 
+    def whole_body(self) -> Json | None:
+        """Return `body` with all of a stream's content, or None if it cannot be read."""
+        if self.unreadable or self._stream is None:
+            return None if self.unreadable else self.body
+        assembler = ASSEMBLERS[self._protocol]()
+        try:
+            for _, text in self._events:
+                assembler.add(self._stream[0].parse(text))
+        except Exception:
+            return None
+        return assembler.body()
+
     def _add_events(self, events: list[str], at_ms: float) -> None:
         assert self._stream is not None
         framing, assembler = self._stream
         for text in events:
+            if assembler.has_content and not assembler.ended and assembler.only_adds_content(text):
+                self._events.append((at_ms, text))  # left for `whole_body`, so that it adds nothing to the latency
+                continue
             if assembler.ended or (event := framing.parse(text)) is None:
                 continue
             self._events.append((at_ms, text))
