@@ -100,7 +100,7 @@ def label_rows(source: Source, rows: Iterable[Row]) -> Iterator[LabelRow]:
             at,
             own.get("undone") is True,
             recorded,
-            digest if control is None else fingerprint([digest, control]),
+            digest if control is None and not case.history else fingerprint([digest, control, case.history]),
             answer,
             control,
         )

@@ -72,6 +72,8 @@ def _counts(state: RunState, elapsed: float, *, bar: bool) -> str:
     if total:
         filled = _BAR * done // total
         head = ("━" * filled + "─" * (_BAR - filled) + " " if bar else "") + f"{done:,}/{total:,} items"
+    elif labelled := sum(sum(suite.plan.labelled.values()) for suite in state.suites):
+        head = f"scoring {plural(labelled, 'labelled output')}"
     else:
         head = f"loading {formatting.listing(state.pending, 2)}".rstrip()
     return formatting.joined(

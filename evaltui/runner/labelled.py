@@ -91,7 +91,7 @@ class LabelledOutputs:
         case, own = rows.row.case, self._cases.get(rows.output.case)
         if own is None or own.input != case.input:
             return case
-        missing = {name: getattr(own, name) for name in CASE_FACTS if getattr(case, name) is None}
+        missing = {name: getattr(own, name) for name in (*CASE_FACTS, "history") if getattr(case, name) is None}
         return dataclasses.replace(case, metadata={**own.metadata, **case.metadata}, **missing)
 
 
@@ -143,13 +143,21 @@ def _run_of(planned: PlannedCase, recorded: Recorded | None, *, tools_visible: b
             return run
     if not messages:
         return run.replace(output=recorded.answer)
-    given, start = run.input, len(opening := _gist(read_input(run.input)))
-    if start == len(messages):  # a log shows every call
-        run = run.replace(trace=Trace(recorded.spans, "all"))
-    if _gist(messages[:start]) != opening or start == len(messages):  # the input is all the questions, or a whole log
-        start = next((at for at, message in enumerate(messages) if message.role == "assistant"), 0)
-        given = messages[0].content if start == 1 else list(messages[:start])
-    return run.replace(input=given, output=Conversation(without_closing_turns(messages[start:])))
+    return _as_conversation(run, messages)
+
+
+def _as_conversation(run: Run, messages: tuple[Message, ...]) -> Run:
+    """Split the saved messages into the history, the input, and all that followed as the output."""
+    opening, said = _gist(read_input(run.input)), _gist(messages)
+    if said == opening:  # the input is a whole log, which shows every call
+        run = run.replace(trace=Trace(run.trace.spans, "all"))
+    given, size = run.input, len(opening)
+    first = next((at for at in range(len(said) - size) if said[at : at + size] == opening), None)
+    if first is None:  # the input is that log, or all the questions
+        first, size = 0, next((at for at, message in enumerate(messages) if message.role == "assistant"), 0)
+        given = messages[0].content if size == 1 else list(messages[:size])
+    output = Conversation(without_closing_turns(messages[first + size :]))
+    return run.replace(input=given, history=messages[:first], output=output)
 
 
 def _gist(messages: Iterable[Message]) -> list[tuple[str, str, int]]:

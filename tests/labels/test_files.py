@@ -127,6 +127,7 @@ HISTORY = [
         (Case(inputs=["A-1", "A-2"]), with_tool),
         (Case(HISTORY), lambda messages: "Yes."),
         (Case("q"), as_messages),
+        (Case("q", history=HISTORY[:2]), lambda question, history: "Yes."),
         (Case({"n": 1}, ground_truth=2), lambda given: {"sum": 2}),
         (Case("q"), lambda question: "<think>Hm.</think>Yes."),
         (Case("q"), lambda question: ""),
@@ -140,7 +141,7 @@ def test_a_saved_output_reaches_the_scorer_as_it_was(file, case, target):
         given = ctx.run
         said = [(one.role, one.content, [(c.name, c.args, c.result) for c in one.tool_calls]) for one in given.messages]
         seen.append(
-            (said, given.input_text, given.output_text, given.tools_visible, given.metadata, given.ground_truth)
+            (said, given.input_text, given.assistant_text, given.tools_visible, given.metadata, given.ground_truth)
         )
         return 1
 

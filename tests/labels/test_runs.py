@@ -119,3 +119,12 @@ def test_variants_share_one_file_and_pay_for_it_once(desk, rows):
     assert [cells(suite["calibration"]["tone"]) for suite in suites] == [(36, 4, 3, 7)] * 3
     assert sum("reply" not in request.prompt for request in desk.server.requests) == 50
     assert desk.command("calibrate").stdout.count("desk · tone") == 1
+
+
+def test_a_recording_holds_the_judgements_of_labelled_outputs(desk, rows):
+    desk.suite(BOUNDED)
+    desk.label(rows)
+    recorded = desk.run("--record", "../replies.jsonl").suite["calibration"]
+    assert desk.command("clean").code == 0
+    replayed = desk.run("--replay", "../replies.jsonl")
+    assert (replayed.code, replayed.suite["calibration"], len(desk.server.requests)) == (0, recorded, 56)
