@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
@@ -34,7 +34,10 @@ class ModelRequest(Struct, frozen=True):
         return next((message.content for message in reversed(self.messages) if message.role == "user"), "")
 
 
-TokenCounts = tuple[int, int, int] | tuple[int, int, int, int]  # input, output, cache reads, and cache writes
+if TYPE_CHECKING:
+    TokenCounts = tuple[int, int, int] | tuple[int, int, int, int]  # input, output, cache reads, and cache writes
+else:  # a recorded reply is decoded by this type, and msgspec takes no union of tuples
+    TokenCounts = tuple[int, ...]
 
 
 class ModelReply(Struct, frozen=True):
