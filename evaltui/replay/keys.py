@@ -1,6 +1,6 @@
 """Puts a model request in the form under which it is recorded, and says where two such requests differ.
 
-Only what is known not to matter is left out. Lists and nested keys keep their order, since a model sees it.
+Only what is known not to matter is left out. Lists, schemas and arguments keep their order, which a model sees.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from evaltui.core.values import to_data
 
 _BOOKKEEPING = frozenset({"prompt_cache_key", "user", "metadata", "safety_identifier", "requestMetadata"})
 _CONVERSATIONS = frozenset({"messages", "input", "contents"})
-_PARTS = ("content", "parts", "tool_calls", "toolUse", "toolResult", "functionCall", "functionResponse")
+_PARTS = ("content", "parts", "tool_calls", "function", "toolUse", "toolResult", "functionCall", "functionResponse")
 _CALL_HOLDERS = frozenset({"tool_calls", "toolUse", "functionCall"})
 _CALL_TYPES = ("tool_use", "function_call", "custom_tool_call")
 _ID_FIELDS = ("call_id", "toolUseId", "tool_call_id", "tool_use_id", "id")
@@ -99,7 +99,7 @@ def _with_numbered_calls(value: Any, holder: str, call_ids: dict[str, str]) -> A
         if holder in _CALL_HOLDERS or value.get("type") in _CALL_TYPES:
             call_ids.setdefault(value[field], f"<call {len(call_ids) + 1}>")
         changes[field] = call_ids.get(value[field], value[field])
-    return value | changes
+    return dict(sorted((value | changes).items()))  # an SDK chooses the order of these fields, and no model sees it
 
 
 def _has_objects(values: list[Any]) -> bool:

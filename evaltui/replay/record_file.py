@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from evaltui.core.errors import UsageError
 from evaltui.replay.keys import digest
-from evaltui.replay.recording import Owner, Recording
+from evaltui.replay.recording import UNKNOWN_TIME, Owner, Recording
 
 FORMAT = 1
 _HEADER_START = b'{"evaltui_recording"'
@@ -97,9 +97,9 @@ class RecordFile:
             recording,
             owner=replace(recording.owner, path=path),
             server="",
-            sent_at=0.0,
+            sent_at=UNKNOWN_TIME,
             session="",
-            run_at=0.0,
+            run_at=UNKNOWN_TIME,
         )
 
 

@@ -8,6 +8,8 @@ from msgspec import Raw, Struct
 
 from evaltui.replay.exchange import RecordedReply
 
+UNKNOWN_TIME = 0.0  # msgspec leaves a float out only if it is the default's very object
+
 
 class Owner(Struct, frozen=True, order=True, omit_defaults=True):
     """Who made a call. One with no `case` belongs to no item, and one with no `suite` was made as the file loaded."""
@@ -31,9 +33,9 @@ class Recording(Struct, frozen=True, kw_only=True, omit_defaults=True):
     depends_on: str = ""  # the digest of the suite's `depends_on` files, for a private host
     # A file that is committed leaves the rest out.
     server: str = ""
-    sent_at: float = 0.0
+    sent_at: float = UNKNOWN_TIME
     session: str = ""  # the id of the watch or command
-    run_at: float = 0.0  # when the suite's run began
+    run_at: float = UNKNOWN_TIME  # when the suite's run began
 
 
 class Recordings(Protocol):

@@ -46,6 +46,8 @@ def _blocks(state: RunState, comparison: RunComparison | None) -> Iterator[str]:
         yield "\n".join([*(f"- {_code(reason, 300)}" for reason in reasons[:10]), *more])
     commit = f"commit {_code(state.info.commit[:12])}" if state.info.commit else None
     yield formatting.joined([formatting.totals_text(state), spending.spent_text(state.spenders), commit])
+    if replayed := spending.replay_text(state):
+        yield _code(replayed)
     if comparison is not None:
         base = f" ({_code(comparison.baseline_commit[:12])})" if comparison.baseline_commit else ""
         yield f"**Against the baseline**{base}: {changes.conclusion(comparison)[0].lower()}."

@@ -59,6 +59,8 @@ def print_summary(
     _print_warnings(out, state)
     if len(state.suites) > 1 and not state.is_empty:
         out.wrapped((formatting.joined([formatting.totals_text(state), spending.spent_text(state.spenders)]), "dim"))
+    if replayed := spending.replay_text(state):
+        out.wrapped((replayed, "note"))
     label, style, reasons = formatting.run_outcome(state, comparison)
     out.wrapped((label, style), "  ", formatting.listing(reasons, 6, "; ", 200))
     stream.flush()

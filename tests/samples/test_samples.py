@@ -166,3 +166,11 @@ def test_dropping_the_refund_rule_fails_pass_k(project):
     assert (run.report["verdict"], under(run.suite, "right_refunds")) == ("scored", {"too-late"})
     trace = project.command("show", "-k", "bank-is-down").stdout
     assert "tool refund failed  mock 1" in trace and "the user was done" in trace
+
+
+def test_the_sdk_sample_passes_on_its_recording_with_no_key(project):
+    pytest.importorskip("openai")
+    project.root /= "sample_suites/openai_sdk"
+    project.environment["OPENAI_BASE_URL"] = "http://127.0.0.1:9/v1"
+    run = project.run("parcels_eval.py", "--replay", "recording.jsonl")
+    assert (run.code, run.suite["target_calls"]) == (0, {"live": 0, "replayed": 6}), run.text
