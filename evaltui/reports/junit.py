@@ -48,8 +48,8 @@ def junit_chunks(state: RunState, comparison: RunComparison | None = None) -> It
     for owner, name, duration_ms, tests in groups:
         stamp = f' timestamp="{_attribute(state.info.started_at[:19])}"' if state.info.started_at else ""
         yield f'<testsuite name="{_attribute(name)}" {_totals(tests, duration_ms)}{stamp}>\n'.encode()
-        if state.info.replay:
-            yield f'<properties><property name="replay" value="{_attribute(state.info.replay)}"/></properties>\n'.encode()
+        if file := _attribute(state.info.replay or ""):
+            yield f'<properties><property name="replay" value="{file}"/></properties>\n'.encode()
         common = f'classname="{_attribute(name)}"' + (f' file="{_attribute(owner.plan.path)}"' if owner else "")
         seen: Counter[str] = Counter()
         for test in tests:
