@@ -3,34 +3,36 @@
 from __future__ import annotations
 
 import os
+import sqlite3
 import stat
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import wraps
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from evaltui.context.call import current
 from evaltui.core import secrets
-from evaltui.core.locations import is_users, stack
+from evaltui.core.locations import display_path, is_users, stack
 from evaltui.observe.importing import watch_imports
-from evaltui.observe.observer import Observer, loading_file
-from evaltui.observe.project import namespace_of
-from evaltui.observe.signatures import is_shell_variable
+from evaltui.observe.observer import Observer, in_scorer, loading_file
+from evaltui.observe.signatures import Dependency, is_shell_variable
 
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 _IGNORES_CONTENT = os.O_WRONLY | os.O_TRUNC | os.O_EXCL
-# Modules that look around for Python's own ends, not for the suite's.
+_SQL_WRITES = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
+# Modules that look around for Python's or evaltui's own ends, not for the suite's.
 _SEARCHERS = ("importlib._bootstrap", "_frozen_importlib", "importlib.metadata", "importlib_metadata", "zipimport")
 _SOURCE_SHOWERS = ("traceback", "warnings", "evaltui.results.failures", "evaltui.scorers.lambda_words")
 _MACHINE_PROBES = ("platform", "ctypes.util", "uuid")
-
+_PROXY_SCAN = ("urllib.request",)  # it reads every variable, only to find those that name a proxy
 
 observer: Observer  # the one that the hooks report to
 
 
 def install(new: Observer) -> None:
-    """A second observer takes over from the first, with what that one saw."""
+    """Start observing. A second observer takes over from the first, with what that one saw."""
     global observer
     if "observer" in globals():
         earlier, observer = observer, new
@@ -38,8 +40,9 @@ def install(new: Observer) -> None:
         return
     observer = new
     secrets.watch_process()
-    _watch_audit_events()
+    sys.addaudithook(_audit)
     _watch_path_tests()
+    _watch_sql()
     _watch_environment()
     watch_imports(lambda: observer)
 
@@ -55,123 +58,186 @@ def _called_from(modules: tuple[str, ...]) -> bool:
     return False
 
 
-def _watch_audit_events() -> None:  # noqa: C901
-    def opened(given: object, mode: object, flags: int) -> None:
-        if (path := observer.path_of(given)) is None:
-            return
-        if flags & _WRITES:
-            observer.before_write(path)
-        if not flags & _IGNORES_CONTENT and not (path.endswith(".py") and _called_from(_SOURCE_SHOWERS)):
-            observer.read(f"file:{path}")
-        if flags & _WRITES:
-            observer.wrote(path)
+def _accessed(action: str, path: str | None = None, *, only_reads: bool = False) -> None:
+    """Report that the user's own code reaches out of the process, unless it does so in a target call."""
+    if observer.on_scorer_access is None or not (in_scorer() or current.get() is None):
+        return
+    by_user = any(is_users(frame.f_code.co_filename) for frame in stack()) and loading_file() in (None, _MAIN)
+    if by_user and not _called_from(("evaltui.llm.", *_SEARCHERS, *_SOURCE_SHOWERS)):
+        with observer.pause():
+            observer.on_scorer_access(f"{action} {display_path(path)}" if path else action, path if only_reads else None)
 
-    def listed(given: object) -> None:
-        if (path := observer.path_of("." if given is None else given)) and not _called_from(_SEARCHERS):
-            observer.read(f"list:{path}")
 
-    def changed(*arguments: object) -> None:
-        for given in arguments[:2]:
-            if path := observer.path_of(given):
-                observer.before_write(path)
-                observer.wrote(path)
+_MAIN = getattr(sys.modules["__main__"], "__file__", "<string>")  # always on the main thread's stack
 
-    def made_folder(given: object, *_: object) -> None:
+
+def _opened(given: object, mode: object, flags: int) -> None:
+    if (path := observer.path_of(given)) is None:
+        return
+    _accessed("opens", path, only_reads=not flags & _WRITES)
+    if flags & _WRITES:
+        observer.before_write(path)
+    if not flags & _IGNORES_CONTENT and not (path.endswith(".py") and _called_from(_SOURCE_SHOWERS)):
+        observer.read("file", path)
+    if flags & _WRITES:
+        observer.wrote(path)
+
+
+def _listed(given: object) -> None:
+    if (path := observer.path_of("." if given is None else given)) and not _called_from(_SEARCHERS):
+        _accessed("lists", path)
+        observer.read("list", path)
+
+
+def _changed(*arguments: object) -> None:
+    for path in filter(None, map(observer.path_of, arguments[:2])):
+        _accessed("changes", path)
+        observer.before_write(path)
+        observer.wrote(path)
+
+
+def _made_folder(given: object, *_: object) -> None:
+    with observer.pause():
         if (path := observer.path_of(given)) and not os.path.lexists(path):
             observer.wrote(path)
 
-    def connected_to_sqlite(given: object) -> None:
-        read_only = False
-        if isinstance(given, str) and given.startswith("file:"):
-            uri = urlsplit(given)
-            given, read_only = unquote(uri.path), "mode=ro" in uri.query or "immutable=1" in uri.query
-        if given in ("", ":memory:") or (path := observer.path_of(given)) is None:
-            return
-        if not read_only:
-            observer.before_write(path)
-        observer.read(f"file:{path}")
-        with observer.pause():  # rows may wait in the log, which is empty or missing while there are none
-            has_log = os.path.isfile(f"{path}-wal") and os.path.getsize(f"{path}-wal")
-        if has_log:
-            observer.read(f"file:{path}-wal")
-        else:
-            observer.note(f"file:{path}-wal")
-        observer.written.update([f"{path}-wal", f"{path}-shm", f"{path}-journal", *([] if read_only else [path])])
 
-    def started_process(*_: object) -> None:
-        if not observer.started_subprocess and not _called_from(_MACHINE_PROBES):
-            observer.started_subprocess = True
-            if observer.on_subprocess is not None:
-                observer.on_subprocess()
+def _made_temporary(given: object) -> None:
+    if path := observer.path_of(given):
+        observer.temporary.add(path)
+        observer.wrote(path)
 
-    def connected(socket: object, address: object) -> None:
-        if context := current.get():
-            context.used_network = True
 
-    def made_temporary(given: object) -> None:
-        if path := observer.path_of(given):
-            observer.wrote(path)
-            observer.temporary.add(path)
+def _database_path(given: object) -> str | None:
+    if isinstance(given, str) and given.startswith("file:"):
+        given = ":memory:" if "mode=memory" in given else unquote(urlsplit(given).path)
+    return None if given in ("", ":memory:") else observer.path_of(given)
 
-    def unpickled(module: str, name: str) -> None:
-        """As the suite loads, this lookup would pass for one that the user's own source shows."""
-        if observer.loading and (path := observer.path_of(namespace_of(sys.modules.get(module)).get("__file__"))):
-            observer.on_lookup(path, name.partition(".")[0])
 
-    def set_variable(name: str | bytes, value: str | bytes | None = None) -> None:
-        importing = loading_file()
-        if importing is None or is_users(importing):
-            before = observer.environment.get(os.fsdecode(name))
-            observer.changed_environment |= before != (None if value is None else os.fsdecode(value))
+def _connected_to_sqlite(given: object) -> None:
+    path = _database_path(given)
+    if path is None and not str(given).startswith("file:"):
+        return
+    _accessed("opens the database", path)
+    observer.had_effect()
+    if path is None:
+        return
+    if "mode=ro" not in str(given) and "immutable=1" not in str(given):
+        observer.before_write(path)
+    observer.read("file", path)
+    with observer.pause():  # rows may wait in the log, which is empty or missing while there are none
+        is_new, has_log = not os.path.exists(path), os.path.isfile(f"{path}-wal") and os.path.getsize(f"{path}-wal")
+    if has_log:
+        observer.read("file", f"{path}-wal")
+    elif not observer.is_temporary(path):
+        observer.note(Dependency("file", f"{path}-wal"))
+    if is_new:
+        observer.wrote(path)
 
-    handlers: dict[str, Callable[..., None]] = {
-        "open": opened,
-        "os.listdir": listed,
-        "os.scandir": listed,
-        "os.rename": changed,
-        "os.remove": changed,
-        "os.rmdir": changed,
-        "os.truncate": changed,
-        "os.mkdir": made_folder,
-        "tempfile.mkstemp": made_temporary,
-        "tempfile.mkdtemp": made_temporary,
-        "pickle.find_class": unpickled,
-        "sqlite3.connect": connected_to_sqlite,
-        "socket.connect": connected,
-        "os.putenv": set_variable,
-        "os.unsetenv": set_variable,
-        **dict.fromkeys(
-            ("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.fork", "_winapi.CreateProcess"),
-            started_process,
-        ),
-    }
 
-    def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in handlers and not observer.paused:
-            handlers[event](*arguments)
+def _started_process(*arguments: object) -> None:
+    if not _called_from(_MACHINE_PROBES):
+        _accessed("starts a process")
+        observer.had_effect()
+        observer.started_subprocess = True
+        observer.read("env", "*")
+        for word in (word for argument in arguments[:2] if isinstance(argument, list | tuple) for word in argument):
+            with observer.pause():
+                path = observer.path_of(word)
+                is_file = path is not None and os.path.isfile(path)
+            if path and is_file:
+                observer.read("named", path)
 
-    sys.addaudithook(audit)
+
+def _connected(socket: object, address: object) -> None:
+    if context := current.get():
+        context.used_network = True
+    _accessed("opens a connection")
+    observer.had_effect()
+    is_local = isinstance(address, tuple) and str(address[0]).startswith(("127.", "::1", "localhost", "0.0.0.0"))
+    if isinstance(address, tuple) and is_local and not in_scorer():
+        observer.local_ports.add(address[1])
+
+
+def _loaded_native_code(name: object) -> None:
+    if name and is_users(loading_file() or "<") or current.get():
+        observer.uses_native_code = True
+
+
+def _set_variable(name: str | bytes, value: str | bytes | None = None) -> None:
+    importing = loading_file()
+    if importing is None or is_users(importing):
+        observer.had_effect()
+        before = observer.environment.get(os.fsdecode(name))
+        observer.changed_environment |= before != (None if value is None else os.fsdecode(value))
+
+
+_HANDLERS: dict[str, Callable[..., None]] = {
+    "open": _opened,
+    "os.mkdir": _made_folder,
+    "sqlite3.connect": _connected_to_sqlite,
+    "socket.connect": _connected,
+    "ctypes.dlopen": _loaded_native_code,
+    **dict.fromkeys(("os.listdir", "os.scandir"), _listed),
+    **dict.fromkeys(("os.rename", "os.remove", "os.rmdir", "os.truncate"), _changed),
+    **dict.fromkeys(("tempfile.mkstemp", "tempfile.mkdtemp"), _made_temporary),
+    **dict.fromkeys(("os.putenv", "os.unsetenv"), _set_variable),
+    **dict.fromkeys(
+        ("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.fork", "_winapi.CreateProcess"),
+        _started_process,
+    ),
+}
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event in _HANDLERS and not observer.paused:
+        _HANDLERS[event](*arguments)
+
+
+def _watch_sql() -> None:
+    """Tell a database that is written from one that is only read, which the audit event cannot."""
+    connect = sqlite3.connect
+
+    @wraps(connect)
+    def observed(database: Any, *args: Any, **kwargs: Any) -> Any:
+        connection = connect(database, *args, **kwargs)
+        if observer.paused or (path := _database_path(database)) is None:
+            return connection
+
+        def authorize(action: int, table: str | None, *_: object) -> int:
+            if action in _SQL_WRITES and not str(table).startswith("sqlite_"):
+                observer.wrote(path)
+                observer.wrote(f"{path}-wal")
+            elif action == sqlite3.SQLITE_ATTACH:
+                _connected_to_sqlite(table or "")
+            return sqlite3.SQLITE_OK
+
+        connection.set_authorizer(authorize)
+        return connection
+
+    sqlite3.connect = sqlite3.dbapi2.connect = observed  # type: ignore[assignment]
+
+
+def _tested(path: str) -> None:
+    if not _called_from((*_SOURCE_SHOWERS, *_SEARCHERS)):
+        _accessed("looks for", path, only_reads=True)
+        observer.read("exists" if path.endswith(".py") else "named", path)
+
+
+def _tested_without_following(path: str) -> None:
+    """Note a file that `resolve()` passes on its way, or that `glob()` tests for by a plain name."""
+    mode = 0
+    with observer.pause(), suppress(OSError, ValueError):
+        mode = os.lstat(path).st_mode
+    if not stat.S_ISDIR(mode) and not _called_from(_SOURCE_SHOWERS):
+        _accessed("looks for", path, only_reads=True)
+        observer.read("link" if stat.S_ISLNK(mode) else "exists", path)
 
 
 def _watch_path_tests() -> None:
-    """No audit event covers `exists()` and its kin."""
+    """Wrap `exists()` and its kin, which no audit event covers."""
 
-    def tested(path: str) -> None:
-        if not path.endswith(".py"):
-            observer.read(f"touched:{path}")  # a C library may be about to read it
-        elif not _called_from(_SOURCE_SHOWERS):
-            observer.read(f"exists:{path}")
-
-    def tested_without_following(path: str) -> None:
-        """`resolve()` does so for every folder on the way, and `glob()` for a plain name."""
-        try:
-            mode = lstat(path).st_mode
-        except (OSError, ValueError):
-            mode = 0
-        if not stat.S_ISDIR(mode) and not _called_from(_SOURCE_SHOWERS):
-            observer.read(f"link:{path}" if stat.S_ISLNK(mode) else f"exists:{path}")
-
-    def observing(test: Callable[..., Any], note: Callable[[str], None] = tested) -> Callable[..., Any]:
+    def observing(test: Callable[..., Any], note: Callable[[str], None] = _tested) -> Callable[..., Any]:
         @wraps(test)
         def observed(path: Any, *args: Any, **kwargs: Any) -> Any:
             if not observer.paused and kwargs.get("dir_fd") is None and (full := observer.path_of(path)):
@@ -183,8 +249,8 @@ def _watch_path_tests() -> None:
                 supported.add(observed)
         return observed
 
-    lstat = os.lstat
-    os.stat, os.access, os.lstat = observing(os.stat), observing(os.access), observing(lstat, tested_without_following)
+    os.stat, os.access = observing(os.stat), observing(os.access)
+    os.lstat = observing(os.lstat, _tested_without_following)
     globber = getattr(sys.modules.get("glob"), "_StringGlobber", None)
     if globber is not None and hasattr(globber, "lstat"):  # Python 3.13's Path.glob holds the original
         globber.lstat = staticmethod(os.lstat)
@@ -196,20 +262,18 @@ def _watch_path_tests() -> None:
 def _watch_environment() -> None:
     environ: Any = type(os.environ)
     get, iterate = environ.__getitem__, environ.__iter__
-    # httpx and others have urllib scan every variable, only to find those that name a proxy.
-    proxy_scan = ("urllib.request",)
 
     def get_observed(self: Any, key: Any) -> Any:
         if isinstance(key, str | bytes) and not observer.paused:
             name = os.fsdecode(key).upper() if os.name == "nt" else os.fsdecode(key)
-            wanted = f"env:{name}" not in observer.target_reads and not is_shell_variable(name)
-            if wanted and (name.lower().endswith("_proxy") or not _called_from(proxy_scan)):
-                observer.read(f"env:{name}")
+            wanted = ("env", name) not in observer.target_reads and not is_shell_variable(name)
+            if wanted and (name.lower().endswith("_proxy") or not _called_from(_PROXY_SCAN)):
+                observer.read("env", name)
         return get(self, key)
 
     def iterate_observed(self: Any) -> Iterator[Any]:
-        if not observer.paused and not _called_from(proxy_scan):
-            observer.read("env:*")
+        if not observer.paused and not _called_from(_PROXY_SCAN):
+            observer.read("env", "*")
         return iterate(self)  # type: ignore[no-any-return]
 
     environ.__getitem__, environ.__iter__ = get_observed, iterate_observed

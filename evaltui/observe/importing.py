@@ -1,4 +1,4 @@
-"""Watches the import of the user's modules, and the names that are then looked up in them."""
+"""Watches the import of the user's modules."""
 
 from __future__ import annotations
 
@@ -33,11 +33,9 @@ def watch_imports(active: Callable[[], Observer]) -> None:
             with observer.pause():
                 source = self.get_data(path)
         except OSError:
-            observer.read(f"file:{path}")
+            observer.read("file", path)
             raise
-        observer.imported(path, source)
-        if type(module := sys.modules.get(fullname)) is ModuleType:
-            module.__class__ = _observed_module(observer, path)
+        observer.imported(fullname, path, source)
         with observer.pause():
             return _compile(self, source, path)
 
@@ -52,7 +50,7 @@ def watch_imports(active: Callable[[], Observer]) -> None:
             for folder in filter(None, map(observer.path_of, search_path or sys.path)):
                 base = os.path.join(folder, name.rpartition(".")[2])
                 for candidate in (f"{base}.py", base, os.path.join(base, "__init__.py")):
-                    observer.read(f"exists:{candidate}")
+                    observer.read("exists", candidate)
 
     SourceFileLoader.get_code = get_current_code  # type: ignore[method-assign,assignment]
     sys.meta_path.insert(0, CandidateFinder)
@@ -72,38 +70,6 @@ def _compile(loader: SourceFileLoader, source: bytes, path: str) -> CodeType:
     if not sys.dont_write_bytecode:
         loader.set_data(cached, header + marshal.dumps(code))
     return code
-
-
-def _observed_module(observer: Observer, path: str) -> type[ModuleType]:
-    """A library can reach the user's code by a name in a pickle or a configuration file, which no source shows."""
-    settled: set[str] = set()
-    look_up = ModuleType.__getattribute__
-
-    class module(ModuleType):
-        def __getattribute__(self, name: str) -> Any:
-            if name in settled:
-                return look_up(self, name)
-            value = look_up(self, name)
-            if name.startswith("__"):
-                settled.add(name)
-            elif not observer.paused and _may_be_for_target(observer):
-                with observer.pause():
-                    observer.on_lookup(path, name)
-                settled.add(name)
-            return value
-
-        def __reduce__(self) -> tuple[Any, ...]:  # cloudpickle knows modules by their exact type
-            return import_module, (self.__name__,)
-
-    return module
-
-
-def _may_be_for_target(observer: Observer) -> bool:
-    if not observer.loading:
-        context = current.get()
-        return context is None or context.role == "target"
-    frame = sys._getframe(2)  # the source shows what the user's own code looks up
-    return not is_users(frame.f_code.co_filename) and not frame.f_globals.get("__name__", "").startswith(_IMPORT_SYSTEM)
 
 
 def _imported_by_user() -> bool:

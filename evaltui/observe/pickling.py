@@ -1,74 +1,113 @@
-"""Turns what a target receives and returns into bytes, and its outputs back."""
+"""Turns what a target receives, keeps and returns into bytes, and its outputs back."""
 
 from __future__ import annotations
 
 import io
 import pickle
+import sqlite3
+import sys
 import weakref
+from collections.abc import Iterable
 from importlib import import_module
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
-from evaltui.observe.project import namespace_of
-from evaltui.observe.reach import Reach
-from evaltui.observe.shared_state import is_machinery
+from evaltui.core.locations import is_installed, is_users
+from evaltui.observe.project import Global, namespace_of
+from evaltui.observe.signatures import hash_of
 from evaltui.traces.messages import ToolCall, TrajectoryStep
 from evaltui.traces.trace import Trace
 
-Name = tuple[str, str]  # a module, and a global in it
 Route = tuple[str | int, ...]  # a module, then attributes and indexes
 _LONGEST_ROUTE = 6
 
 
-def canonical(value: object, definitions: set[Name]) -> bytes:
-    """Equal values give equal bytes. Adds the classes and functions that the value needs to `definitions`."""
+def _file_of(definition: type | FunctionType) -> str:
+    return namespace_of(sys.modules.get(definition.__module__)).get("__file__") or "<built in>"
 
-    class Noting(pickle.Pickler):
-        def reducer_override(self, each: Any) -> Any:
-            if isinstance(each, type | FunctionType):
-                definitions.add((each.__module__, each.__qualname__.partition(".")[0]))
+
+class CanonicalPickler(pickle.Pickler):
+    """Gives equal bytes for equal values, and notices the user's own classes and functions among them."""
+
+    met_users_code = False
+
+    def __init__(self) -> None:
+        self._buffer = io.BytesIO()
+        super().__init__(self._buffer, protocol=5)
+        self.fast = True  # no memo
+
+    def reducer_override(self, value: Any) -> Any:
+        self.met_users_code |= isinstance(value, type | FunctionType) and is_users(_file_of(value))
+        return NotImplemented
+
+    def hash(self, value: object) -> str:
+        self._buffer.seek(0)
+        self._buffer.truncate()
+        self.dump(value)
+        return hash_of(self._buffer.getvalue())
+
+
+class _StatePickler(pickle.Pickler):
+    """Writes the data in the user's own objects. A library's object, such as a client, stands as its type."""
+
+    def reducer_override(self, value: Any) -> Any:
+        kind = type(value)
+        if value is list or value is str:
             return NotImplemented
+        if kind is FunctionType:
+            cells = [cell.cell_contents for cell in value.__closure__ or ()] if is_users(_file_of(value)) else []
+            return list, (), None, iter([cells, value.__defaults__, value.__dict__])
+        if isinstance(value, type):
+            members = vars(value).items() if is_users(_file_of(value)) else ()
+            return list, (), None, (member for name, member in members if not name.startswith(("__", "_abc")))
+        if kind is sqlite3.Connection:
+            return str, (value.total_changes,)
+        if kind is ModuleType or not (is_users(_file_of(kind)) or kind.__module__ in _HOLDERS_OF_DATA):
+            return str, (kind.__name__,)
+        return NotImplemented
 
-    pickler = Noting(buffer := io.BytesIO(), protocol=5)
-    pickler.fast = True  # no memo
-    pickler.dump(value)
-    return buffer.getvalue()
+
+_HOLDERS_OF_DATA = ("builtins", "collections", "functools", "itertools", "types", "random", "_io")
 
 
-def dump(value: object, reach: Reach) -> bytes:
+def state_of(value: object) -> str | None:
+    """Hash the data that a global holds. None if that cannot be done."""
+    try:
+        _StatePickler(buffer := io.BytesIO(), protocol=5).dump(value)
+    except Exception:
+        return None
+    return hash_of(buffer.getvalue())
+
+
+def dump(value: object, shared: Iterable[Global]) -> bytes:
     """A framework's result may hold the agent and its tools, which cannot be copied. They are stored by name."""
     try:
         return pickle.dumps(value, protocol=5)
     except Exception:
-        routes = _routes(reach)
+        routes = _routes(shared)
 
     class Naming(pickle.Pickler):
-        def persistent_id(self, each: Any) -> Route | None:
-            return routes.get(id(each))
+        def persistent_id(self, part: Any) -> Route | None:
+            return routes.get(id(part))
 
-        def reducer_override(self, each: Any) -> Any:
-            return (weakref.ref, (each(),)) if type(each) is weakref.ref and each() is not None else NotImplemented
+        def reducer_override(self, part: Any) -> Any:
+            return (weakref.ref, (part(),)) if type(part) is weakref.ref and part() is not None else NotImplemented
 
     Naming(buffer := io.BytesIO(), protocol=5).dump(value)
     return buffer.getvalue()
 
 
-def _routes(reach: Reach) -> dict[int, Route]:
-    """The way from a global to each function or piece of a framework near it. A call changes none of those."""
-    queue: list[tuple[object, Route]] = [
-        (reach.project.namespace(unit.module).get(name), (unit.module.name, name))
-        for unit in reach.kept.copy()
-        if unit.statement.kind == "code"
-        for name in unit.statement.binds
-    ]
+def _routes(shared: Iterable[Global]) -> dict[int, Route]:
+    """Find the way from a global to each function or piece of a framework near it."""
+    queue: list[tuple[object, Route]] = [(found.value, (found.module.name, found.name)) for found in shared]
     routes: dict[int, Route] = {}
     for value, route in queue:
         if type(value) is list and len(route) > 2:
-            queue += [(each, (*route, index)) for index, each in enumerate(value)]
-        elif id(value) not in routes and (type(value) is FunctionType or is_machinery(value)):
+            queue += [(member, (*route, index)) for index, member in enumerate(value)]
+        elif id(value) not in routes and (type(value) is FunctionType or is_installed(_file_of(type(value)))):
             routes[id(value)] = route
             if len(route) < _LONGEST_ROUTE:
-                queue += [(each, (*route, name)) for name, each in list(namespace_of(value).items())]
+                queue += [(member, (*route, name)) for name, member in list(namespace_of(value).items())]
     return routes
 
 

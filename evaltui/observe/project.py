@@ -1,209 +1,133 @@
-"""The user's modules as outlines, and what a name in one of them refers to."""
+"""The user's modules as statements, and what a name in one of them refers to."""
 
 from __future__ import annotations
 
-import builtins
 import os
 import sys
-from collections.abc import Callable, Iterator
-from importlib.machinery import ModuleSpec, PathFinder
-from importlib.util import find_spec
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from evaltui.core.locations import Site, is_users
+from evaltui.core.locations import Location, Site, is_users
 from evaltui.observe.outline import Statement
-
-Outliner = Callable[[str, bytes], list[Statement]]
 
 
 class Module:
     def __init__(self, path: str, name: str, statements: list[Statement]) -> None:
-        self.path = path
-        self.name = name
+        self.path, self.name = path, name
         self.units = [Unit(self, statement) for statement in statements]
+        self.arguments = [unit for unit in self.units if unit.statement.kind in ("cases", "scoring")]
         self.binders: dict[str, list[Unit]] = {}
         for unit in self.units:
             for bound in unit.statement.binds:
                 self.binders.setdefault(bound, []).append(unit)
 
-    def absolute(self, dotted: str) -> str:
-        """The full name of what a relative import in this module names."""
-        rest = dotted.lstrip(".")
-        if level := len(dotted) - len(rest):
-            parts = self.name.split(".")
-            package = parts if os.path.basename(self.path) == "__init__.py" else parts[:-1]
-            return ".".join(filter(None, [*package[: len(package) - level + 1], rest]))
-        return dotted
+    def absolute(self, dotted: str) -> list[str]:
+        """Return the parts of the full name that an import in this module stands for."""
+        rest, parts = dotted.lstrip("."), self.name.split(".")
+        level = len(dotted) - len(rest)
+        package = parts if os.path.basename(self.path) == "__init__.py" else parts[:-1]
+        return [*(package[: len(package) - level + 1] if level else ()), *rest.split(".")]
+
+    def imported_packages(self) -> set[str]:
+        return {self.absolute(dotted)[0] for unit in self.units for _, dotted in unit.statement.imports}
 
 
+@dataclass(eq=False, slots=True)
 class Unit:
     """A statement in its module."""
 
-    __slots__ = ("module", "statement")
+    module: Module
+    statement: Statement
 
-    def __init__(self, module: Module, statement: Statement) -> None:
-        self.module = module
-        self.statement = statement
+    def __str__(self) -> str:
+        return str(Location(self.module.path, self.statement.start[0]))
 
-    def on_its_line(self) -> list[Unit]:
-        """One import is a statement for each name that it binds."""
-        if self.statement.kind != "import":
-            return [self]
-        return [unit for unit in self.module.units if unit.statement.start == self.statement.start]
+    def globals(self) -> list[Global]:
+        """List the globals that it gives a value of their own, as an import does not."""
+        imported = {name for name, _ in self.statement.imports}
+        return [Global(self.module, name) for name in self.statement.binds - imported]
 
 
-class Binding(NamedTuple):
-    """A statement that gives a name its value, and the attributes that are then looked up on it."""
-
-    unit: Unit
+class Global(NamedTuple):
+    module: Module
     name: str
-    attributes: tuple[str, ...]
+
+    @property
+    def value(self) -> object:
+        return namespace_of(sys.modules.get(self.module.name)).get(self.name)
 
 
-# A name can refer to a binding, to a module as a whole, or to something outside the project, by its full name.
-Referent = Binding | Module | str
+# A name leads to statements, to their globals, and to things outside the project, by their full names.
+Referent = Unit | Global | str
 
 
 class Project:
-    def __init__(self, sources: dict[str, bytes], outliner: Outliner, on_read: Callable[[str, bytes], None]) -> None:
-        self._outliner = outliner
-        self._on_read = on_read
-        names: dict[str, str] = {}
-        for name, loaded in list(sys.modules.items()):
-            if isinstance(file := namespace_of(loaded).get("__file__"), str) and is_users(file):
-                names.setdefault(os.path.abspath(file), name)  # sys.path may hold "evals/../src"
-        self.modules = {
-            path: Module(path, names.get(path, ""), outliner(path, source)) for path, source in sources.items()
-        }
-        self._specs: dict[str, ModuleSpec | None] = {}
-        self._named: dict[str, Module | None] = {}
-        self._users_packages: dict[str, bool] = {}
+    def __init__(self, modules: list[Module]) -> None:
+        self.modules = {module.path: module for module in modules}
+        self.units = [unit for module in modules for unit in module.units]
+        self._by_name = {module.name: module for module in modules}
+        self._packages = {name.partition(".")[0] for name in self._by_name}
         self._resolved: dict[tuple[Module, str], list[Referent]] = {}
-        self._units_at: dict[Site, Unit | None] = {}
 
-    def unit_at(self, site: Site) -> Unit | None:
-        """The innermost statement: a `Suite` argument comes before the statement that it was cut from."""
-        if site not in self._units_at:
-            module, position = self.modules.get(site.file), (site.line, site.column)
-            units = module.units if module else ()
-            found = (unit for unit in units if unit.statement.start <= position < unit.statement.end)
-            self._units_at[site] = next(found, None)
-        return self._units_at[site]
+    def unit_at(self, site: Site | None) -> Unit | None:
+        """Find the innermost statement at a place: an argument of a `Suite` comes before the statement around it."""
+        if site is None or (module := self.modules.get(site.file)) is None:
+            return None
+        position = site.line, site.column
+        return next((unit for unit in module.units if unit.statement.start <= position < unit.statement.end), None)
 
-    def units(self) -> list[Unit]:
-        return [unit for module in self.modules.values() for unit in module.units]
+    def resolve(self, module: Module, name: str) -> list[Referent]:
+        if (module, name) not in self._resolved:
+            if name.startswith("@"):
+                found = self._from_import(module.absolute(name[1:]), set())
+            else:
+                found = self._in_module(module, name.split("."), set())
+            self._resolved[module, name] = list(found)
+        return self._resolved[module, name]
 
-    def namespace(self, module: Module) -> dict[str, object]:
-        return namespace_of(sys.modules.get(module.name))
-
-    def value_of(self, binding: Binding) -> object:
-        return self.namespace(binding.unit.module).get(binding.name)
-
-    def resolve(self, module: Module, mention: str) -> list[Referent]:
-        if (found := self._resolved.get((module, mention))) is None:
-            found = self._resolved[module, mention] = list(self._resolve(module, mention))
-        return found
-
-    def _resolve(self, module: Module, mention: str) -> Iterator[Referent]:
-        if mention.startswith("@"):
-            return self._from_import(module.absolute(mention[1:]).split("."), set())
-        name, *attributes = mention.split(".")
-        return self._in_module(module, name, tuple(attributes), set())
-
-    def _whole(self, module: Module, seen: set[object]) -> Iterator[Referent]:
-        """A module that is handed around leads to all its names, those that it imports too."""
-        if module in seen:
+    def _in_module(self, module: Module, parts: list[str], seen: set[object]) -> Iterator[Referent]:
+        name, *rest = parts
+        if (module, *parts) in seen or len(parts) > 20:
             return
-        seen.add(module)
-        yield module
-        for unit in module.units:
-            for dotted in (each for imported in unit.statement.imports.values() for each in imported):
-                yield from self._from_import(module.absolute(dotted).removesuffix(".*").split("."), seen)
-
-    def _in_module(self, module: Module, name: str, rest: tuple[str, ...], seen: set[object]) -> Iterator[Referent]:
-        if (module, name, rest) in seen or len(rest) > 20:
-            return
-        seen.add((module, name, rest))
-        for unit in module.binders.get(name, ()):
-            yield Binding(unit, name, rest)
-            for dotted in unit.statement.imports.get(name, ()):
-                yield from self._from_import([*module.absolute(dotted).split("."), *rest], seen)
-        for unit in module.binders.get("*", ()):
-            yield Binding(unit, name, rest)
-            for dotted in unit.statement.imports["*"]:
-                yield from self._from_import([*module.absolute(dotted).split(".")[:-1], name, *rest], seen)
-        if name not in module.binders and (hasattr(builtins, name) or name.startswith("__")):
-            yield ".".join(("builtins", name, *rest))
+        seen.add((module, *parts))
+        for unit in (*module.binders.get(name, ()), *module.binders.get("*", ())):
+            yield unit
+            dotted = [dotted for bound, dotted in unit.statement.imports if bound in (name, "*")]
+            if not dotted:
+                yield Global(module, name)
+            for source in dotted:
+                if not source.endswith("*") or name not in module.binders:
+                    yield from self._from_import([*module.absolute(source.replace("*", name)), *rest], seen)
+        if name not in module.binders:
+            yield ".".join(("builtins", *parts))
 
     def _from_import(self, parts: list[str], seen: set[object]) -> Iterator[Referent]:
         """Follow `package.module.name.attribute`. Each part may be a submodule, a name in its parent, or both."""
-        if not self.is_users_package(parts[0]):
+        if parts[0] not in self._packages:
             yield ".".join(parts)
             return
         for depth in range(1, len(parts) + 1):
-            name = ".".join(parts[:depth])
-            if self._spec(name) is None:
-                return
-            module = self.module_named(name)
-            if depth < len(parts) and module is not None:
-                if parts[depth].startswith("__") and parts[depth] not in ("__file__", "__name__"):
-                    yield from self._whole(module, seen)
-                yield from self._in_module(module, parts[depth], tuple(parts[depth + 1 :]), seen)
-        whole = ".".join(parts)
-        if module is not None:  # under whichever name it was first imported
-            yield from self._whole(module, seen)
-        if (spec := self._spec(whole)) and spec.submodule_search_locations is not None:
-            for inner in [each for each in self.modules.values() if each.name.startswith(f"{whole}.")]:
-                yield from self._whole(inner, seen)
+            prefix = ".".join(parts[:depth])
+            if depth == len(parts) or parts[depth] == "__dict__":  # a module that is handed around leads to all of it
+                for module in self.modules.values():
+                    for name in module.binders if f"{module.name}.".startswith(f"{prefix}.") else ():
+                        yield from self._in_module(module, [name], seen)
+            elif named := self._by_name.get(prefix):
+                yield from self._in_module(named, parts[depth:], seen)
 
-    def is_users_package(self, name: str) -> bool:
-        if name not in self._users_packages:
-            places: list[str | None] = []
-            if (spec := self._spec(name)) is not None:
-                places = [spec.origin] if spec.has_location else list(spec.submodule_search_locations or ())
-            self._users_packages[name] = any(place and is_users(place) for place in places)
-        return self._users_packages[name]
 
-    def module_named(self, name: str) -> Module | None:
-        """Reads a module that is not imported yet, since a function may import it later."""
-        if name not in self._named:
-            try:
-                self._named[name] = self._read_module(name)
-            except OSError:  # the import will fail in the same way
-                self._named[name] = None
-        return self._named[name]
-
-    def _read_module(self, name: str) -> Module | None:
-        spec = self._spec(name)
-        if spec is None or not spec.origin or not spec.origin.endswith(".py") or not is_users(spec.origin):
-            return None
-        path = os.path.abspath(spec.origin)
-        if path not in self.modules:
-            with open(path, "rb") as file:
-                source = file.read()
-            self._on_read(path, source)
-            try:
-                self.modules[path] = Module(path, name, self._outliner(path, source))
-            except (SyntaxError, ValueError):  # the import will fail in the same way
-                self.modules[path] = Module(path, name, [])
-        return self.modules[path]
-
-    def _spec(self, name: str) -> ModuleSpec | None:
-        """Without importing anything."""
-        if name not in self._specs:
-            parent = name.rpartition(".")[0]
-            spec = namespace_of(sys.modules.get(name)).get("__spec__")
-            if spec is None and name and name not in sys.modules:
-                if not parent:
-                    spec = find_spec(name)
-                elif (outer := self._spec(parent)) and outer.submodule_search_locations:
-                    spec = PathFinder.find_spec(name.rpartition(".")[2], list(outer.submodule_search_locations))
-            self._specs[name] = spec
-        return self._specs[name]
+def module_names() -> dict[str, str]:
+    """Return the name of each of the user's loaded modules, by its file."""
+    names: dict[str, str] = {}
+    for name, loaded in list(sys.modules.items()):
+        if isinstance(file := namespace_of(loaded).get("__file__"), str) and is_users(file):
+            names.setdefault(os.path.abspath(file), name)  # sys.path may hold "evals/../src"
+    return names
 
 
 def namespace_of(module: object) -> dict[str, Any]:
-    """Without `getattr`, which would wake a lazy module."""
+    """Return an object's attributes without `getattr`, which would wake a lazy module."""
     try:
         return object.__getattribute__(module, "__dict__")  # type: ignore[no-any-return]
     except AttributeError:

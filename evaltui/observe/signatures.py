@@ -1,26 +1,37 @@
-"""A dependency is named "kind:subject", and its signature changes when it does.
-
-file      a file that was read, by content
-touched   a file that was only tested for, or named by `depends_on`, by content; Python cannot see who writes it
-exists    a path, by whether it is a file, a folder or missing
-link      a symbolic link, by where it points
-list      a folder, by its names
-code      a module imported during the run, by its syntax tree
-env       an environment variable, by a hash of its value; "env:*" is all of them
-packages  a folder of installed packages, by their names, versions and times of installation
-"""
+"""The things that a suite can depend on. Each has a signature, which changes when the thing does."""
 
 import os
 import re
 import stat
 from collections.abc import Mapping
 from hashlib import blake2b
+from typing import Literal, NamedTuple
+
+from evaltui.core.locations import display_path
+from evaltui.observe.project_files import is_litter, stamp_of
 
 MISSING = "missing"
-_MAX_HASHED_BYTES = 4_000_000  # larger files go by size and time
-_EDITOR_LITTER = re.compile(r"^(__pycache__|\.evaltui|\.DS_Store|4913|\.#.*|#.*#)$|(\.sw[a-px]|~|___jb_\w+___|\.tmp)$")
+_MAX_HASHED_BYTES = 4_000_000  # larger files go by their stamp
 # These differ between two shells of one user, and say nothing about a suite.
-_SHELL_VARIABLE = re.compile(r"(_|SHLVL|OLDPWD|WINDOWID|COLUMNS|LINES|(TMUX|SSH_|TERM_|ITERM_|VSCODE_|XDG_SESSION).*)$")
+_SHELL_VARIABLE = re.compile(
+    r"(_|PATH|SHLVL|OLDPWD|WINDOWID|COLUMNS|LINES|(TMUX|SSH_|TERM_|ITERM_|VSCODE_|XDG_SESSION).*)$"
+)
+
+DependencyKind = Literal[
+    "file",  # that Python read, by content
+    "named",  # a file that the code names or tests for, by content: a C library or a child process may read it
+    "exists",  # a path, by whether it is a file, a folder or missing
+    "link",  # a symbolic link, by where it points
+    "list",  # a folder, by its names
+    "code",  # a module, by its syntax tree
+    "env",  # an environment variable, or "*" for all
+    "packages",  # a folder of installed packages, by their names and times of installation
+]
+
+
+class Dependency(NamedTuple):
+    kind: DependencyKind
+    subject: str  # an absolute path, or the name of a variable
 
 
 def hash_of(data: bytes) -> str:
@@ -31,49 +42,49 @@ def is_shell_variable(name: str) -> bool:
     return _SHELL_VARIABLE.match(name) is not None
 
 
-def split(dependency: str) -> tuple[str, str]:
-    kind, _, subject = dependency.partition(":")
-    return kind, subject
+class Signatures(dict[Dependency, str]):
+    """Signatures as they are now, each worked out when it is first looked up."""
+
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._environment = environment
+
+    def __missing__(self, dependency: Dependency) -> str:
+        return self.setdefault(dependency, signature(dependency, self._environment))
 
 
-def signature(dependency: str, environment: Mapping[str, str]) -> str:
-    kind, subject = split(dependency)
+def signature(dependency: Dependency, environment: Mapping[str, str]) -> str:
+    kind, subject = dependency
+    if dependency == ("env", "*"):
+        return hash_of(ascii(sorted(pair for pair in environment.items() if not is_shell_variable(pair[0]))).encode())
     if kind == "env":
-        return _of_variable(subject, environment)
+        return hash_of(ascii(environment[subject]).encode()) if subject in environment else MISSING
     try:
-        if kind == "link":
-            return hash_of(os.fsencode(os.readlink(subject)))
-        if kind == "packages":  # a package can be installed again under the same version
-            with os.scandir(subject) as entries:
-                found = [(each.name, _installed_at(each)) for each in entries if each.name != "__pycache__"]
-            return hash_of(ascii(sorted(found)).encode())
-        if kind == "list":
-            wanted = (name for name in os.listdir(subject) if not _EDITOR_LITTER.search(name))
-            return hash_of(os.fsencode("/".join(sorted(wanted))))
-        status = os.stat(subject)
-        if not stat.S_ISREG(status.st_mode):
-            return "folder" if stat.S_ISDIR(status.st_mode) else "special"
-        if kind == "exists":
-            return "file"
-        if status.st_size > _MAX_HASHED_BYTES:
-            return f"{status.st_size}@{status.st_mtime_ns}"
-        with open(subject, "rb") as file:
-            content = file.read()
+        return _of_path(kind, subject)
     except (FileNotFoundError, NotADirectoryError):
         return MISSING
     except (OSError, ValueError):
         return "unreadable"
+
+
+def _of_path(kind: DependencyKind, path: str) -> str:
+    if kind == "link":
+        return hash_of(os.fsencode(os.readlink(path)))
+    if kind == "packages":  # a package can be installed again under the same version
+        names = [name for name in sorted(os.listdir(path)) if name != "__pycache__"]
+        times = [os.lstat(f"{path}/{name}").st_mtime_ns for name in names if name.endswith((".dist-info", ".pth"))]
+        return hash_of(ascii([names, times]).encode())
+    if kind == "list":
+        return hash_of(os.fsencode("/".join(sorted(name for name in os.listdir(path) if not is_litter(name)))))
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        return "folder" if stat.S_ISDIR(status.st_mode) else "special"
+    if kind == "exists":
+        return "file"
+    if status.st_size > _MAX_HASHED_BYTES:
+        return str(stamp_of(status))
+    with open(path, "rb") as file:
+        content = file.read()
     return code_signature(content) if kind == "code" else hash_of(content)
-
-
-def _installed_at(entry: os.DirEntry[str]) -> int:
-    return entry.stat(follow_symlinks=False).st_mtime_ns if entry.name.endswith((".dist-info", ".pth")) else 0
-
-
-def _of_variable(name: str, environment: Mapping[str, str]) -> str:
-    if name == "*":
-        return hash_of(ascii(sorted(pair for pair in environment.items() if not is_shell_variable(pair[0]))).encode())
-    return hash_of(ascii(environment[name]).encode()) if name in environment else MISSING
 
 
 def code_signature(source: bytes) -> str:
@@ -85,11 +96,9 @@ def code_signature(source: bytes) -> str:
         return hash_of(source)
 
 
-def describe_change(dependency: str, before: str, after: str) -> str:
-    """Such as "prompt.md changed"."""
-    from evaltui.core.locations import display_path
-
-    kind, subject = split(dependency)
+def describe_change(dependency: Dependency, before: str, after: str) -> str:
+    """Put a change into words, such as "prompt.md changed"."""
+    kind, subject = dependency
     if kind == "env":
         return f"${subject} changed" if subject != "*" else "the environment changed, and all of it is read"
     if kind == "packages":
