@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -19,6 +20,7 @@ _OWN_FOLDERS = (f"{os.sep}{FOLDER}{os.sep}", f"{os.sep}__pycache__{os.sep}")
 class Observer:
     def __init__(self, environment: dict[str, str]) -> None:
         self.environment = environment  # as it was before any of the user's code ran
+        self.started_ns = time.time_ns()
         self.loading = True
         self.signatures: dict[Dependency, str] = {}  # each as it was when first read
         self.target_reads: set[Dependency] = set()

@@ -70,6 +70,10 @@ class _StatePickler(pickle.Pickler):
 _HOLDERS_OF_DATA = ("builtins", "collections", "functools", "itertools", "types", "random", "_io")
 
 
+def is_library_object(value: object) -> bool:
+    return is_installed(_file_of(type(value)))
+
+
 def state_of(value: object) -> str | None:
     """Hash the data that a global holds. None if that cannot be done."""
     try:
@@ -104,7 +108,7 @@ def _routes(shared: Iterable[Global]) -> dict[int, Route]:
     for value, route in queue:
         if type(value) is list and len(route) > 2:
             queue += [(member, (*route, index)) for index, member in enumerate(value)]
-        elif id(value) not in routes and (type(value) is FunctionType or is_installed(_file_of(type(value)))):
+        elif id(value) not in routes and (type(value) is FunctionType or is_library_object(value)):
             routes[id(value)] = route
             if len(route) < _LONGEST_ROUTE:
                 queue += [(member, (*route, name)) for name, member in list(namespace_of(value).items())]

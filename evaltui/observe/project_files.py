@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from glob import has_magic
 
 from evaltui.store.database import FOLDER
+from evaltui.store.outputs import REPORT, WRITING, OutputStore
 
 Stamp = tuple[int, int, int]  # it changes whenever the file is written or replaced
 FOLDER_STAMP: Stamp = (0, 0, 0)
@@ -38,6 +39,11 @@ def stamp_at(path: str) -> Stamp | None:
         return FOLDER_STAMP if os.path.isdir(path) else stamp_of(os.stat(path))
     except (OSError, ValueError):
         return None
+
+
+def is_run_output(path: str, store: OutputStore) -> bool:
+    """Whether a file is as some run left it, in this process or another, or a run is writing it now."""
+    return store.written_stamp(path) in (WRITING, REPORT, str(stamp_at(path)))
 
 
 def scan(root: str) -> Iterator[tuple[str, Stamp]]:

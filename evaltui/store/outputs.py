@@ -1,15 +1,20 @@
-"""Stores each suite's latest target outputs, with what they depend on."""
+"""Stores targets' outputs with what they depend on, and which files the runs in a project read and write."""
 
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import chain
 from typing import NamedTuple
-
-import msgspec
 
 from evaltui.store.database import Database
 
 NAME = "outputs.db"
+WRITING = "writing"  # in place of a file's stamp, while the run that writes it goes on
+REPORT = "report"  # in place of the stamp of a file that evaltui writes after each run
 _ROWS_AT_ONCE = 400
+_OUTPUTS_KEPT = 3  # of each item
+_BATCHES_KEPT = 50  # of each suite
+_LONGEST_RUN_SECONDS = 6 * 3600  # a file that is still marked WRITING then belongs to a run that was killed
+_FILES_KEPT_SECONDS = 30 * 86400
 _MIGRATIONS = (
     """
     CREATE TABLE generations (id INTEGER PRIMARY KEY AUTOINCREMENT, suite TEXT NOT NULL UNIQUE, code BLOB NOT NULL);
@@ -23,15 +28,29 @@ _MIGRATIONS = (
     );
     CREATE TABLE outlines (path BLOB PRIMARY KEY, source_hash TEXT NOT NULL, outline BLOB NOT NULL)
     """,
+    """
+    CREATE TABLE batches (id INTEGER PRIMARY KEY AUTOINCREMENT, suite TEXT NOT NULL, basis BLOB);
+    CREATE TABLE answers (
+        batch INTEGER REFERENCES batches ON DELETE CASCADE, item TEXT, answers BLOB NOT NULL,
+        set_aside INTEGER NOT NULL DEFAULT 0, UNIQUE (batch, item)
+    );
+    CREATE TABLE files_read (path BLOB PRIMARY KEY);
+    CREATE TABLE files_written (path BLOB PRIMARY KEY, stamp TEXT NOT NULL, at REAL NOT NULL);
+    INSERT INTO batches SELECT id, suite, NULL FROM generations;
+    INSERT INTO answers SELECT generation, item, answers, 0 FROM outputs;
+    DROP TABLE outputs;
+    DROP TABLE dependencies;
+    DROP TABLE generations
+    """,
 )
+_OF_SUITE = "batch IN (SELECT id FROM batches WHERE suite = ?)"
 
 
-class Generation(NamedTuple):
-    """Outputs that one version of a target made."""
+class Batch(NamedTuple):
+    """The outputs that one run got from its target."""
 
     id: int
-    code: list[str]
-    dependencies: list[tuple[str, str]]
+    basis: bytes | None  # what they depend on; None for those of an earlier evaltui
 
 
 def _bytes(name: str) -> bytes:
@@ -40,44 +59,71 @@ def _bytes(name: str) -> bytes:
 
 def _insert_outputs(count: int) -> str:
     rows = ", ".join(["(?, ?)"] * count)
-    return f"INSERT OR REPLACE INTO outputs SELECT id, column1, column2 FROM (VALUES {rows}), generations WHERE id = ?"
+    return f"INSERT OR REPLACE INTO answers SELECT id, column1, column2, 0 FROM (VALUES {rows}), batches WHERE id = ?"
 
 
 class OutputStore:
-    """Reads and writes `outputs.db`. A write to a generation that another process has replaced does nothing."""
+    """Reads and writes `outputs.db`. An output goes only when newer ones of its item have been stored."""
 
     def __init__(self, root: str, warn: Callable[[str], None]) -> None:
         self._database = Database(root, NAME, _MIGRATIONS, warn)
 
-    def latest(self, suite: str) -> Generation | None:
-        for generation, code in self._database.read("SELECT id, code FROM generations WHERE suite = ?", suite):
-            rows = self._database.read("SELECT name, signature FROM dependencies WHERE generation = ?", generation)
-            named = [(name.decode(errors="surrogatepass"), signature) for name, signature in rows]
-            return Generation(generation, msgspec.json.decode(code), named)
-        return None
+    def batches(self, suite: str) -> list[Batch]:
+        """List a suite's batches, the newest first."""
+        rows = self._database.read("SELECT id, basis FROM batches WHERE suite = ? ORDER BY id DESC", suite)
+        return [Batch(*row) for row in rows]
 
-    def replace(self, suite: str, code: list[str]) -> int | None:
-        statement = "INSERT OR REPLACE INTO generations (suite, code) VALUES (?, ?)"
-        return self._database.execute(statement, suite, msgspec.json.encode(code))
+    def begin_batch(self, suite: str, basis: bytes) -> int | None:
+        return self._database.execute("INSERT INTO batches (suite, basis) VALUES (?, ?)", suite, basis)
 
-    def outputs(self, generation: int) -> dict[str, bytes]:
-        return dict(self._database.read("SELECT item, answers FROM outputs WHERE generation = ?", generation))
+    def outputs(self, batch: int, *, set_aside_too: bool) -> dict[str, bytes]:
+        query = "SELECT item, answers FROM answers WHERE batch = ? AND set_aside <= ?"
+        return dict(self._database.read(query, batch, set_aside_too))
 
-    def forget(self, generation: int, items: Iterable[str]) -> None:
-        rows = [(generation, item) for item in items]
-        self._database.write(("DELETE FROM outputs WHERE generation = ? AND item = ?", rows))
+    def set_aside(self, suite: str, case_ids: Collection[str] | None) -> None:
+        """Keep the outputs of these cases, or of all, from serving after a save, since fresh ones were asked for."""
+        statement = f"UPDATE answers SET set_aside = 1 WHERE NOT set_aside AND {_OF_SUITE}"
+        if case_ids is None:
+            self._database.execute(statement, suite)
+        else:  # an item is its case's id, a slash and its trial, and "0" is the character after the slash
+            rows = [(suite, f"{case_id}/", f"{case_id}0") for case_id in case_ids]
+            self._database.write((f"{statement} AND item >= ? AND item < ?", rows))
 
-    def add(self, generation: int, dependencies: Iterable[tuple[str, str]], outputs: list[tuple[str, bytes]]) -> None:
-        """Store outputs and their dependencies in one transaction, so that no output is stored without them."""
+    def add(self, batch: int, basis: bytes | None, outputs: list[tuple[str, bytes]]) -> None:
+        """Store outputs and any new basis in one transaction, so that no output is stored without it."""
         # Many rows to a statement: SQLite lets go of the interpreter for each, and a busy run is slow to hand it back.
         parts = (outputs[start : start + _ROWS_AT_ONCE] for start in range(0, len(outputs), _ROWS_AT_ONCE))
         self._database.write(
-            (
-                "INSERT OR IGNORE INTO dependencies SELECT id, ?, ? FROM generations WHERE id = ?",
-                [(_bytes(name), signature, generation) for name, signature in dependencies],
-            ),
-            *((_insert_outputs(len(part)), [(*chain.from_iterable(part), generation)]) for part in parts),
+            ("UPDATE batches SET basis = ? WHERE id = ?", [(basis, batch)] if basis else []),
+            *((_insert_outputs(len(part)), [(*chain.from_iterable(part), batch)]) for part in parts),
         )
+
+    def prune(self, suite: str) -> None:
+        ranked = f"SELECT rowid AS n, rank() OVER (PARTITION BY item ORDER BY batch DESC) AS age FROM answers WHERE {_OF_SUITE}"
+        kept = "SELECT id FROM batches WHERE suite = ?1 AND EXISTS (SELECT 1 FROM answers WHERE batch = id)"
+        self._database.write(
+            (f"DELETE FROM answers WHERE rowid IN (SELECT n FROM ({ranked}) WHERE age > ?)", [(suite, _OUTPUTS_KEPT)]),
+            (f"DELETE FROM batches WHERE suite = ?1 AND id NOT IN ({kept} ORDER BY id DESC LIMIT ?2)", [(suite, _BATCHES_KEPT)]),
+            ("DELETE FROM files_written WHERE at < ?", [(time.time() - _FILES_KEPT_SECONDS,)]),
+        )
+
+    def files_read(self) -> set[str]:
+        """Return the files that some suite of the project is known to read."""
+        return {path.decode(errors="surrogatepass") for (path,) in self._database.read("SELECT path FROM files_read")}
+
+    def note_read(self, paths: Iterable[str]) -> None:
+        if new := set(paths) - self.files_read():
+            self._database.write(("INSERT OR IGNORE INTO files_read VALUES (?)", [(_bytes(path),) for path in new]))
+
+    def written_stamp(self, path: str) -> str | None:
+        """Return the stamp with which a run last left a file. None if no run is known to write it."""
+        query = "SELECT stamp FROM files_written WHERE path = ? AND (stamp != ? OR at > ?)"
+        rows = self._database.read(query, _bytes(path), WRITING, time.time() - _LONGEST_RUN_SECONDS)
+        return rows[0][0] if rows else None
+
+    def note_written(self, stamps: Mapping[str, str]) -> None:
+        if rows := [(_bytes(path), stamp, time.time()) for path, stamp in stamps.items()]:
+            self._database.write(("INSERT OR REPLACE INTO files_written VALUES (?, ?, ?)", rows))
 
     def outline(self, path: str, source_hash: str) -> bytes | None:
         query = "SELECT outline FROM outlines WHERE path = ? AND source_hash = ?"

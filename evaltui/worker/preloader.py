@@ -9,7 +9,6 @@ from evaltui.core.locations import is_installed
 from evaltui.observe import hooks
 from evaltui.observe.observer import Observer
 from evaltui.observe.project import Project, namespace_of
-from evaltui.observe.signatures import split
 from evaltui.worker.protocol import LIBRARIES, PreloadCommand, PreloadPlan
 
 # Every worker may have these, so they never call for a standby of the suite's own.
@@ -60,8 +59,8 @@ class Preloader:
                     return True
         if self._early is None:
             return False
-        imported_users_code = any(split(each)[0] == "code" for each in self._early.signatures)
-        if imported_users_code or self._early.changed_since_read(("file", "touched", "exists", "list", "link")):
+        imported_users_code = bool(self._early.late_modules)
+        if imported_users_code or self._early.changed_since_read("file", "named", "exists", "list", "link"):
             return True
         if project is None:
             return observer.changed_environment
@@ -85,26 +84,22 @@ class Preloader:
 
 def _sets_the_stage(observer: Observer, project: Project) -> bool:
     """Whether the user's code changes something that a library may look at as it is imported."""
-    if observer.changed_environment or any(is_installed(each + os.sep) for each in set(sys.path) - _PATH_AT_START):
+    if observer.changed_environment or any(is_installed(folder + os.sep) for folder in set(sys.path) - _PATH_AT_START):
         return True
     return any(
         isinstance(referent, str) and referent.startswith(_STAGING)
-        for unit in project.units()
-        if unit.statement.kind == "code"
-        for name in unit.statement.on_load.uses
-        for referent in project.resolve(unit.module, name.removesuffix("()"))
+        for unit in project.units
+        for name in unit.statement.names
+        for referent in project.resolve(unit.module, name)
     )
 
 
 def _imports(project: Project) -> set[str]:
-    """The installed modules that the user's code names in its imports."""
-    names = {name for unit in project.units() for name in unit.statement.modules}
-    quiet = _COMMON | sys.stdlib_module_names
-    return {
-        name
-        for name in names
-        if (top := name.partition(".")[0]) and top not in quiet and not project.is_users_package(top)
-    }
+    """Return the installed modules that the user's code names in its imports."""
+    others = _COMMON | sys.stdlib_module_names | {module.name.partition(".")[0] for module in project.modules.values()}
+    names = {dotted for unit in project.units for _, dotted in unit.statement.imports}
+    names |= {name[1:] for unit in project.units for name in unit.statement.names if name.startswith("@")}
+    return {name for name in names if name.partition(".")[0] not in {"", *others}}
 
 
 def _preload_libraries(libraries: tuple[str, ...]) -> None:
@@ -113,7 +108,6 @@ def _preload_libraries(libraries: tuple[str, ...]) -> None:
 
         for name in ("checks", "Agent", "Judge", "ScriptedModel", "filter_run", "load_cases"):
             getattr(evaltui, name)
-        import_module("evaltui.observe.effects")
     if "yaml" in libraries:
         import_module("evaltui.datasets.strict_yaml")
     if "asyncio" in libraries:

@@ -1,60 +1,46 @@
-"""Saves a target's outputs as they come, and gives back those that are still right."""
+"""Saves a target's outputs as they come, and gives back those that are certainly still right."""
 
 from __future__ import annotations
 
-import sys
+import marshal
+import os
 import threading
 from collections import deque
-from collections.abc import Collection, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import fields
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NoReturn
 
-import msgspec
-
-from evaltui import __version__
 from evaltui.core import secrets
 from evaltui.core.errors import EvaltuiError
 from evaltui.core.gc import gc_paused
-from evaltui.core.locations import Site
 from evaltui.observe import pickling
-from evaltui.observe.observer import Observer
-from evaltui.observe.outline import FORMAT, Statement, outline
-from evaltui.observe.project import Project
-from evaltui.observe.reach import Reach
-from evaltui.observe.shared_state import SharedState, state_name
-from evaltui.observe.signatures import describe_change, hash_of, signature, split
+from evaltui.observe.observer import Observer, in_scorer
+from evaltui.observe.project import Global, Project
+from evaltui.observe.project_files import FOLDER_STAMP, stamp_at
+from evaltui.observe.proof import Proof
+from evaltui.observe.signatures import Dependency, hash_of
 from evaltui.runner.answers import Answer
-from evaltui.store.outputs import Generation, OutputStore
+from evaltui.suites.case import Case
 from evaltui.suites.planning import PlannedCase, RunnableSuite
+from evaltui.targets.recording import declared
+from evaltui.worker.basis import Basis, Changes, change_in_code
+from evaltui.worker.observations import Observations, outline_modules
 from evaltui.worker.protocol import Job
 
 _WORTH_SAVING_AT_ONCE_MS = 5
-_WORTH_CACHING_BYTES = 2000  # a smaller module is outlined faster than it is looked up and saved
-_UNSTEADY = "changed during the run"
-_SHARED = "seen by a scorer"  # which may be what changed it, so taking that scorer away matters too
-
-
-@gc_paused()
-def outline_project(observer: Observer, store: OutputStore) -> Project:
-    def outline_cached(path: str, source: bytes) -> list[Statement]:
-        if len(source) < _WORTH_CACHING_BYTES:
-            return outline(source)
-        key = f"{__version__} {FORMAT} {sys.version_info.minor} {hash_of(source)}"
-        if stored := store.outline(path, key):
-            return msgspec.json.decode(stored, type=list[Statement])
-        statements = outline(source)
-        for statement in statements:  # a key written in code looks like a dotted name
-            statement.strings = {text for text in statement.strings if not secrets.holds_secret(text.encode())}
-        store.save_outline(path, key, msgspec.json.encode(statements))
-        return statements
-
-    def note_source(path: str, source: bytes) -> None:
-        observer.signatures.setdefault(f"file:{path}", hash_of(source))
-
-    return Project(observer.sources, outline_cached, note_source)
+_FOR_SCORERS = ("ground_truth", "context", "expected_trajectory", "request_context", "output")
+_KNOWN_FIELDS = {*_FOR_SCORERS, "id", "metadata", "where", "input", "inputs", "turns", "messages"}
+_FOR_THE_TARGET = [field.name for field in fields(Case) if field.name not in _KNOWN_FIELDS]
 
 
 class Reuse:
-    """The runner's `Outputs`. Make it, and call `flush` and `finish`, while the observer is paused."""
+    """The runner's `Outputs`. Make it, and call `flush` and `finish`, while the observer is paused.
+
+    It calls `start_over` if outputs that it has given back turn out to be unproven.
+    """
 
     @gc_paused()
     def __init__(
@@ -62,125 +48,181 @@ class Reuse:
         job: Job,
         runnable: RunnableSuite,
         project: Project,
-        all_built_at: Iterable[Site],
         observer: Observer,
-        store: OutputStore,
+        observations: Observations,
+        start_over: Callable[[], NoReturn],
     ) -> None:
-        self._job, self._runnable, self._observer, self._store = job, runnable, observer, store
+        self._job, self._runnable, self._project, self._observer = job, runnable, project, observer
+        self._observations, self._store, self._start_over = observations, observations.store, start_over
+        self._key = f"{runnable.plan.path}::{runnable.plan.name}"
         self._lock = threading.RLock()
         self._unsaved: deque[tuple[str, bytes]] = deque()
-        self._saved_dependencies: set[str] = set()
         self._stored: dict[str, bytes] = {}
-        self._state_checked = False
+        self._batch: int | None = None
+        self._saved_basis: object = None
+        self._oldest_ns = observer.started_ns  # when the oldest output that may be scored was made
+        self._has_reused = False
+        self._state: dict[Global, str | None] | None = None  # the target's globals, before its first call
+        self._environment: dict[str, str] = {}
+        self._keeps_state = False
+        self._obstacle: str | None = None
         self.note: str | None = None  # why the target is called again
-        self._reach = reach = Reach(project, observer, runnable.suite.built_at, all_built_at)
-        definitions: set[tuple[str, str]] = set()
-        self._received = {planned.id: self._hash_received(planned, definitions) for planned in runnable.cases}
-        received = list(self._received.values())
-        if len(runnable.cases) < len(runnable.suite.cases):  # the kept code must not depend on the selection
-            received = [self._hash_received(PlannedCase("", 0, case, []), definitions) for case in runnable.suite.cases]
-        for module_name, name in definitions:
-            reach.keep_definition(module_name, name)
-        self._cases = hash_of(ascii(received).encode())
-        self._depend_on_load_reads()
-        observer.reaches_target = reach.scorer_read_matters
-        self._shared_state = SharedState(reach)
-        self._seen_by_scorers = {state_name(*key) for key in reach.names_used_by_scorers()}
-        self._generation = self._choose_generation()
-        observer.on_lookup = self._looked_up
+        self.outside_changed_at = 0.0  # when a file last changed that a local server may read
+        pickler = pickling.CanonicalPickler()
+        received = {id(case): self._hash_received(case, pickler) for case in runnable.suite.cases}
+        self._received = {planned.id: received[id(planned.case)] for planned in runnable.cases}
+        self._cases = hash_of(ascii([*received.values(), runnable.plan.repeat, len(runnable.cases)]).encode())
+        self._cases_are_code = pickler.met_users_code
+        self._proofs: dict[int, Proof] = {}
+        observations.add_named(self._proof())
+        self._changes = Changes(job, observer, observations, observations.own_files(runnable.plan))
+        self._choose_outputs()
+        observer.on_scorer_access = self._scorer_accessed
 
-    def _depend_on_load_reads(self) -> None:
-        reads = set(self._observer.load_reads)
-        self._observer.target_reads.update(read.dependency for read in reads if self._reach.load_read_matters(read))
+    def _proof(self) -> Proof:
+        """Return the proof for the modules that are loaded by now."""
+        late = sorted(self._observer.late_modules.copy())
+        if len(late) not in self._proofs:
+            project = self._project
+            with suppress(OSError, SyntaxError, ValueError, RecursionError):  # their signatures then differ too
+                modules = outline_modules({path: Path(path).read_bytes() for path in late}, self._store) if late else []
+                project = Project([*project.modules.values(), *modules]) if modules else project
+            built_at = self._runnable.suite.built_at
+            self._proofs[len(late)] = Proof(project, self._observer, built_at, cases_are_code=self._cases_are_code)
+        return self._proofs[len(late)]
 
-    def _looked_up(self, path: str, name: str) -> None:
-        """The target took a name from a module. If that was subtracted, its files count as a whole from here on."""
-        with self._lock:
-            files = self._reach.keep_lookup(path, name)
-            for file in files & self._observer.sources.keys():
-                self._observer.runs_for_target(file, self._observer.sources[file])
-            if files:
-                self._depend_on_load_reads()
+    def _choose_outputs(self) -> None:
+        request, plan = self._job.request, self._runnable.plan
+        batches = [(batch.id, Basis.decode(batch.basis)) for batch in self._store.batches(self._key)]
+        if batches and (request.reuse == "none" or request.fresh_items):
+            everything = request.reuse == "none" and len(plan.case_ids) == len(self._runnable.suite.cases)
+            self._store.set_aside(self._key, None if everything else request.fresh_items or plan.case_ids)
+        if request.reuse == "none":
+            return
+        if batches and (latest := batches[0][1]):
+            self.outside_changed_at = max(self._changes.unexplained(latest).values(), default=0) / 1e9
+        wanted = {f"{case_id}/{trial}" for case_id in plan.case_ids for trial in range(plan.repeat)}
+        resuming = self._job.settings.resume and request.trigger is None
+        for batch, basis in batches:
+            if request.reuse == "any":
+                self._restore(basis)
+            elif doubt := self._doubt(basis):
+                self.note = self.note or f"target called again: {doubt}"
+                continue
+            outputs = self._store.outputs(batch, set_aside_too=resuming or request.reuse == "any")
+            if basis and basis.cases and request.reuse == "valid":  # all of them or none
+                outputs = outputs if wanted <= outputs.keys() and not self._stored else {}
+            if basis and outputs:
+                self._adopt(basis)
+            self._stored = outputs | self._stored
+            if wanted <= self._stored.keys():
+                self.note = None
+                return
 
-    def _choose_generation(self) -> int | None:
-        job, plan = self._job, self._runnable.plan
-        suite_key, fresh = f"{plan.path}::{plan.name}", job.request.fresh_items
-        partial = len(plan.case_ids) < len(self._runnable.suite.cases)
-        latest = self._store.latest(suite_key) if job.request.reuse != "none" or partial else None
-        if job.request.reuse == "any":
-            self._stored = self._store.outputs(latest.id) if latest else {}
-            return None  # nothing is called, and these outputs must not pass for today's target's
-        change = self._what_changed(latest) if latest else None
-        if latest is None or change is not None:
-            self.note = f"target called again: {change}" if change and job.request.reuse == "valid" else None
-            return self._store.replace(suite_key, self._reach.code())
-        for dependency, _ in latest.dependencies:  # a reused call reads nothing
-            if split(dependency)[0] != "state":
-                self._observer.read_for_target(dependency)
-        self._stored = self._store.outputs(latest.id)
-        self._forget(latest.id, set(plan.case_ids if job.request.reuse == "none" else fresh))
-        return latest.id
+    def _doubt(self, basis: Basis | None) -> str | None:
+        """Say why a batch's outputs may not be those of a run made now."""
+        if basis is None:
+            return "its outputs were stored by another version of evaltui"
+        if not self._job.request.may_rescore:
+            return basis.obstacle or "what it reads may have changed unseen"
+        if basis.prices != self._prices():
+            return "the prices changed"
+        if basis.cases not in (None, self._cases):
+            return "the cases changed, and one call can affect the next"
+        if doubt := self._changes.in_dependencies(basis) or basis.obstacle or self._changes.in_project(basis):
+            return doubt
+        if basis.late_modules and (doubt := self._proof().obstacle() or self._restore(basis)):
+            return doubt
+        proof = self._proof()
+        doubt = change_in_code(basis.code, proof.code()) or proof.obstacle()
+        if not doubt and (of_cases := proof.obstacle(of_cases=True)):  # plain data can only hold a shared list or dict
+            return of_cases if basis.cases or not _are_plain(self._runnable.suite.cases) else None
+        return doubt
 
-    def _forget(self, generation: int, case_ids: Collection[str]) -> None:
-        keys = [key for key in self._stored if key.rpartition("/")[0] in case_ids] if case_ids else []
-        for key in keys:
-            del self._stored[key]
-        if keys:
-            self._store.forget(generation, keys)
-
-    def _what_changed(self, latest: Generation) -> str | None:
-        states = []
-        for dependency, before in latest.dependencies:
-            if split(dependency)[0] == "state":
-                states.append((dependency, before))
-            elif (now := signature(dependency, self._observer.environment)) != before:
-                return describe_change(dependency, before, now)
-        if change := self._reach.explain(latest.code):
-            return change
-        for dependency, before in states:
-            if before == _SHARED or dependency in self._seen_by_scorers:
-                return f"it changes {split(dependency)[1]}, which a scorer can see"
-            if before not in ("", self._cases):
-                return f"the cases changed, and one can affect the next through {split(dependency)[1]}"
+    def _restore(self, basis: Basis | None) -> str | None:
+        """Import and declare what the calls did, since scorers look there for tools whose calls they cannot see."""
+        self._observer.paused = False
+        try:
+            for name in basis.late_modules if basis else ():
+                import_module(name)
+        except (Exception, SystemExit):
+            return f"{name} cannot be imported"
+        finally:
+            self._observer.paused = True
+        if basis and self._job.request.reuse == "any":
+            declared.update(basis.marked)
         return None
 
-    def _hash_received(self, planned: PlannedCase, definitions: set[tuple[str, str]]) -> str | None:
-        """None for a case that cannot be compared with an earlier one."""
-        case = planned.case
-        received: Any = [*case.questions, *(case.history or ())]
-        if "case" in self._runnable.extras:
-            fields = (case.ground_truth, case.context, case.expected_trajectory, case.request_context, case.output)
-            received = (received, case.id, dict(case.metadata), fields)
-        elif type(case.input) is str and not case.history:
+    def _adopt(self, basis: Basis) -> None:
+        """Depend on what a batch's calls did, since a reused call reads nothing."""
+        observer = self._observer
+        for dependency, _ in basis.dependencies:
+            observer.note(dependency)
+        declared.update(basis.marked)
+        observer.local_ports.update(basis.unseen.local_ports)
+        observer.started_subprocess |= basis.unseen.child_process
+        observer.uses_native_code |= basis.unseen.native_code
+        self._oldest_ns = min(self._oldest_ns, basis.started_ns)
+
+    def _scorer_accessed(self, action: str, file_read: str | None) -> None:
+        """Give up on reuse, unless the scorer only reads a file that is older than every output."""
+        stamp = stamp_at(file_read) if file_read and file_read not in self._observer.written else None
+        is_old = stamp is not None and stamp != FOLDER_STAMP and stamp[0] < self._oldest_ns
+        if not is_old and (in_scorer() or self._state is None):  # else it may be a thread of the target's
+            self._obstacle = self._obstacle or f"a scorer {action}"
+            self._check_reuse()
+
+    def _check_reuse(self) -> None:
+        if self._has_reused and (self._obstacle or self._keeps_state) and self._job.request.reuse == "valid":
+            with self._lock:
+                self._start_over()
+
+    def _prices(self) -> str:
+        return hash_of(ascii(self._job.settings.prices).encode())
+
+    def _hash_received(self, case: Case, pickler: pickling.CanonicalPickler) -> str | None:
+        """Hash what the target gets of a case. None if that cannot be compared with an earlier one."""
+        others = [(name, value) for name in _FOR_THE_TARGET if (value := getattr(case, name))]
+        received: Any = list(case.questions) if case.input is None or others else [case.input]
+        if "case" in self._runnable.extras or self._runnable.suite.user is not None:
+            received = (received, case.id, dict(case.metadata), tuple(getattr(case, name) for name in _FOR_SCORERS))
+        elif type(case.input) is str and not others:
             return hash_of(case.input.encode(errors="surrogatepass"))
         try:
-            return hash_of(pickling.canonical(received, definitions))
+            return pickler.hash((received, others) if others else received)
         except Exception:
             return None
 
     def recall(self, planned: PlannedCase, trial: int) -> tuple[list[Answer], str] | None:
-        stored = self._stored.pop(f"{planned.id}/{trial}", None)
         rescoring = self._job.request.reuse == "any"
-        if stored is None and not rescoring:
-            return None
-        try:
-            received, rows, logs = pickling.load(stored) if stored else (None, [], "")
-        except Exception:  # its class has changed, or is gone
-            received, rows, logs = None, [], ""
-            self.note = self.note or f"target called again: the stored output of {planned.id} cannot be read back"
-        answers = [Answer(*row) for row in rows]
-        in_time = all((answer.duration_ms or 0) <= self._runnable.plan.timeout * 1000 for answer in answers)
-        if received is not None and received == self._received[planned.id] and (in_time or rescoring):
-            return answers, logs
+        if stored := self._stored.pop(f"{planned.id}/{trial}", None):
+            try:
+                received, rows, logs = pickling.load(stored)
+            except Exception:  # its class has changed, or is gone
+                received, rows, logs = None, [], ""
+                self.note = self.note or f"target called again: the stored output of {planned.id} cannot be read back"
+            answers = [Answer(*row) for row in rows]
+            in_time = all((answer.duration_ms or 0) <= self._runnable.plan.timeout * 1000 for answer in answers)
+            if received is not None and received == self._received[planned.id] and (in_time or rescoring):
+                self._has_reused = True
+                return answers, logs
         if rescoring:
             raise EvaltuiError("no output is stored for this case. Run once without --rescore.")
+        if self._state is None:
+            with self._lock, self._observer.pause():
+                if self._state is None:
+                    self._environment = dict(os.environ)
+                    self._state = {found: pickling.state_of(found.value) for found in self._proof().state}
         return None
 
     def keep(self, planned: PlannedCase, trial: int, answers: list[Answer], logs: str) -> None:
         received, stored = self._received[planned.id], b""
         obstacle = "its input cannot be pickled" if received is None else None
+        is_text = type(planned.case.input) is str and "case" not in self._runnable.extras
+        if not is_text and received != self._hash_received(planned.case, pickling.CanonicalPickler()):
+            obstacle = "the target changes its input"
         try:
-            stored = pickling.dump((received, [answer.as_row() for answer in answers], logs), self._reach)
+            stored = pickling.dump((received, [answer.as_row() for answer in answers], logs), self._proofs[0].state)
         except Exception as error:
             obstacle = secrets.redact(str(error))[:200] or type(error).__name__
         if obstacle := obstacle or (secrets.holds_secret(stored) and "it holds an API key") or None:
@@ -191,29 +233,75 @@ class Reuse:
             with self._observer.pause():
                 self.flush()
 
-    def flush(self, extra: Iterable[tuple[str, str]] = ()) -> None:
+    def flush(self) -> None:
         with self._lock:
             outputs = [self._unsaved.popleft() for _ in range(len(self._unsaved))]
+            if not outputs:
+                return
+            if self._batch is None:  # also now, in case the run is killed
+                self._compare_state()
             observer = self._observer
-            new = observer.target_reads.copy() - self._saved_dependencies
-            self._saved_dependencies |= new
-            # A file that the suite only tests for and then writes, such as a log, is not an input.
-            logs = {f"touched:{path}" for path in observer.written.copy()}
-            dependencies = [(name, observer.signatures[name]) for name in new - logs] + list(extra)
-            if outputs and not self._state_checked:  # also now, in case the run is killed
-                self._state_checked = True
-                dependencies += self._changed_state()
-            if self._generation is not None and (outputs or dependencies):
-                self._store.add(self._generation, dependencies, outputs)
+            progress = len(observer.target_reads), len(declared), self._obstacle, self._observations.unseen
+            basis = self._basis().encode() if progress != self._saved_basis else None
+            self._saved_basis = progress
+            self._batch = self._batch or self._store.begin_batch(self._key, basis or b"")
+            if self._batch is not None:
+                self._store.add(self._batch, basis, outputs)
 
     def finish(self) -> None:
-        unsteady = self._observer.target_reads.intersection(self._observer.changed_since_read(("file", "touched")))
-        self._state_checked = True
-        self.flush([*((name, _UNSTEADY) for name in unsteady), *self._changed_state()])
+        with self._lock:
+            self.flush()
+            if self._state is not None:
+                self._compare_state()
+            if self._batch is not None:
+                basis = self._basis()
+                if basis.unseen.may_read_any_file or basis.unseen.declared or basis.unseen.named:
+                    basis.files = self._changes.checksums()
+                self._store.add(self._batch, basis.encode(), [])
+                self._store.prune(self._key)
+            self._check_reuse()
 
-    def _changed_state(self) -> list[tuple[str, str]]:
-        """State that builds up ties the outputs to this very list of cases."""
-        return [
-            (name, _SHARED if name in self._seen_by_scorers else self._cases if builds_up else "")
-            for name, builds_up in self._shared_state.changed().items()
-        ]
+    def _compare_state(self) -> None:
+        """Find out whether one call can affect the next, through the target's globals or the environment."""
+        assert self._state is not None
+        for found in self._proof().state:
+            now = pickling.state_of(found.value)
+            before = self._state.setdefault(found, now)
+            is_library_object = pickling.is_library_object(found.value)
+            if is_library_object and before == pickling.state_of(None):
+                continue  # a client that is made on first use
+            in_order = self._runnable.concurrency == 1  # which may be so because a library's object remembers
+            self._keeps_state |= now is None or now != before or (is_library_object and in_order)
+        if dict(os.environ) != self._environment:
+            self._obstacle = self._obstacle or "a call sets an environment variable"
+
+    def _basis(self) -> Basis:
+        observer, proof, unseen = self._observer, self._proof(), self._observations.unseen
+        if unseen.child_process or unseen.local_ports:  # which may run any part of a module that is not an eval's
+            for module in proof.project.modules.values():
+                if "evaltui" not in module.imported_packages():
+                    observer.read_for_target(Dependency("code", module.path))
+        # A file that the suite only names and then writes, such as a log, is no input.
+        reads = (observer.target_reads.copy() | proof.load_reads()) - {("named", path) for path in observer.written.copy()}
+        return Basis(
+            started_ns=observer.started_ns,
+            code=list(proof.code()),
+            dependencies=[(name, observer.signatures[name]) for name in sorted(reads)],
+            prices=self._prices(),
+            unseen=unseen,
+            late_modules=list(observer.late_modules.copy().values()),
+            marked=sorted(declared.copy()),
+            cases=self._cases if self._keeps_state else None,
+            obstacle=self._obstacle,
+        )
+
+
+def _are_plain(cases: Iterable[Case]) -> bool:
+    """Whether the cases hold only built-in data, and so no code that a scorer could run."""
+    try:
+        for case in cases:
+            marshal.dumps([dict(case.metadata), *(getattr(case, name) for name in _FOR_SCORERS)])
+            marshal.dumps([(*turn.gates, *turn.scorers) for turn in case.turns or ()])
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,161 @@
+"""Decides what changed files mean for each suite: nothing, a rerun, or a stale result."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from evaltui.core.locations import display_path
+from evaltui.observe.project_files import is_log, is_run_output, matches, stamp_at
+from evaltui.observe.signatures import Dependency, Signatures
+from evaltui.store.outputs import OutputStore
+from evaltui.suites.discovery import SUFFIX
+from evaltui.watch.dependency_set import DependencySet
+from evaltui.watch.project_changes import ProjectChanges, is_own_stream
+
+# "unknown" is a change during a run whose child process, C library or server may have made it.
+Author = Literal["user", "run", "unknown", "not yet known"]
+
+
+@dataclass
+class Effect:
+    """The changes that concern one suite, each in words by its path."""
+
+    rerun: dict[str, str] = field(default_factory=dict)
+    stale: dict[str, str] = field(default_factory=dict)
+    unseen: bool = False  # some are in files that only a child process, C library or server can have read
+    packages: bool = False
+
+
+def summarise(changes: dict[str, str]) -> str:
+    words = list(dict.fromkeys(changes.values()))
+    return words[0] if len(words) == 1 else f"{words[0]}, and {len(words) - 1} more"
+
+
+class Authors:
+    """Tells the user's edits from what runs write, in this process or another."""
+
+    def __init__(self, store: OutputStore, project: ProjectChanges, own_files: Callable[[], set[str]]) -> None:
+        self._store, self._project, self._own_files = store, project, own_files
+        self.running: list[DependencySet] = []
+        self._doubted: dict[str, str] = {}  # each with the stamp that it had
+
+    def of(self, path: str) -> Author:
+        if self.is_evaltuis(path) or any(path in run.written for run in self.running):
+            return "run"
+        if self._doubted.get(path) == str(stamp_at(path)):
+            return "unknown"
+        if is_run_output(path, self._store):
+            return "run"
+        return "not yet known" if any(self._may_write(run, path) for run in self.running) else "user"
+
+    def is_evaltuis(self, path: str) -> bool:
+        """Whether it is a report or a label file, the draft of one, or where the standard output goes."""
+        folder, name = os.path.split(path)
+        drafts = (own for own in self._own_files() if os.path.dirname(own) == folder and os.path.basename(own) in name)
+        return any(path == own or not os.path.exists(path) for own in drafts) or is_own_stream(path)
+
+    def _may_write(self, run: DependencySet, path: str) -> bool:
+        changed_at, unseen = self._project.changed_at.get(path, 0), run.unseen
+        if changed_at < run.began_ns or path in run.read_on_load or path.endswith(SUFFIX):
+            return False
+        if path.endswith(".py") and self._project.created_at.get(path, 0) < run.began_ns:
+            return False
+        if unseen.child_process or unseen.native_code:
+            return True
+        return bool(unseen.local_ports) and not (run.reads(path) or matches(path, (*unseen.declared, *unseen.named)))
+
+    def settle(self, run: DependencySet) -> set[str]:
+        """Decide who changed each file during a run that has ended, and return their paths.
+
+        A file is the run's own if it appeared during it, or if it changed during an earlier run too.
+        """
+        paths = {path for path in self._project.changed_at if self._may_write(run, path)} - run.written
+        stamps = {path: str(stamp_at(path)) for path in paths if not self.is_evaltuis(path)}
+        own = {}
+        for path, stamp in stamps.items():
+            seen = self._doubted.get(path) not in (None, stamp) or self._store.written_stamp(path) is not None
+            if seen or is_log(path) or self._project.created_at.get(path, 0) >= run.began_ns:
+                own[path] = stamp
+                self._doubted.pop(path, None)
+            else:
+                self._doubted[path] = stamp
+        self._store.note_written(own)
+        run.written.update(own)
+        return paths
+
+
+class Effects:
+    """Works out the effect of one set of changes. It updates each suite's signatures, so that a change counts once."""
+
+    def __init__(self, authors: Authors, project: ProjectChanges, now: Signatures, explained: Callable[[str], bool]) -> None:
+        self._authors, self._project, self._now, self._explained = authors, project, now, explained
+        self._known: dict[str, Author] = {}
+
+    def on(self, run: DependencySet, paths: set[str] | None, files: Iterable[str], has_server: Callable[[], bool]) -> Effect:
+        """Weigh the dependencies that `paths` concern, and the project's `files` that have changed."""
+        effect = Effect()
+        for dependency, words in run.changes(paths, self._now).items():
+            author = self._author_of_change(dependency, run)
+            if author != "not yet known":
+                run.signatures[dependency] = self._now[dependency]
+                effect.packages |= dependency.kind == "packages"
+                self._add(effect, run, dependency.subject, words, author)
+        for path in sorted(files):
+            if self._project.is_file(path) and (action := self._action_for_unseen(run, path, has_server)):
+                author, words = self._author(path), f"{display_path(path)} changed"
+                if author == "unknown" or (author == "user" and action == "stale"):
+                    effect.stale.setdefault(path, _in_doubt(words) if author == "unknown" else words)
+                elif author == "user":
+                    effect.rerun.setdefault(path, words)
+                effect.unseen |= author in ("user", "unknown")
+        return effect
+
+    def _add(self, effect: Effect, run: DependencySet, path: str, words: str, author: Author) -> None:
+        if author == "user":
+            effect.rerun.setdefault(path, words)
+        elif author == "unknown":
+            effect.stale.setdefault(path, _in_doubt(words))
+        elif path not in run.written and not os.path.isdir(path) and not self._authors.is_evaltuis(path):
+            effect.stale.setdefault(path, f"another run wrote {display_path(path)}")
+
+    def _action_for_unseen(self, run: DependencySet, path: str, has_server: Callable[[], bool]) -> Literal["rerun", "stale"] | None:
+        unseen = run.unseen
+        if matches(path, unseen.declared):
+            return "rerun"
+        if run.reads(path) or is_log(path) or self._explained(path):
+            return None
+        if matches(path, unseen.named) and not (path.endswith(".py") and not unseen.child_process):
+            return "stale" if unseen.local_ports and has_server() else "rerun"
+        if unseen.local_ports and has_server():  # it still runs its old code, so a rerun would prove nothing
+            return "stale"
+        if unseen.child_process:
+            return "rerun" if path.endswith(".py") else "stale"
+        return "stale" if unseen.native_code and not path.endswith((".py", ".md")) else None
+
+    def _author(self, path: str) -> Author:
+        if path not in self._known:
+            self._known[path] = self._authors.of(path)
+        return self._known[path]
+
+    def _author_of_change(self, dependency: Dependency, run: DependencySet) -> Author:
+        if dependency.kind in ("env", "packages"):
+            return "user"
+        if dependency.kind != "list":
+            is_log_file = dependency.kind == "named" and is_log(dependency.subject)
+            if is_log_file and not matches(dependency.subject, run.unseen.declared):
+                run.written.add(dependency.subject)
+                return "run"
+            return self._author(dependency.subject)
+        changed = (path for path, at in self._project.changed_at.items() if at >= run.began_ns)
+        authors = {self._author(path) for path in changed if os.path.dirname(path) == dependency.subject}
+        if not authors and any(os.path.dirname(path) == dependency.subject for path in run.written):
+            return "run"  # a folder outside the project
+        order: tuple[Author, ...] = ("user", "not yet known", "unknown", "run")
+        return next((author for author in order if author in authors), "user")
+
+
+def _in_doubt(words: str) -> str:
+    return f"{words} during the run, by an edit or by the run itself"

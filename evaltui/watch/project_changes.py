@@ -1,0 +1,68 @@
+"""Knows the project's files, and when each last changed during the watch."""
+
+import os
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+from evaltui.observe.project_files import FOLDER_STAMP, Stamp, is_litter, matches, scan, stamp_at
+
+
+class ProjectChanges:
+    def __init__(self) -> None:
+        self.folders: set[str] = set()
+        self.changed_at: dict[str, int] = {}  # in nanoseconds since 1970
+        self.created_at: dict[str, int] = {}  # of the paths that had never been seen before
+        self._roots: list[str] = []
+        self._stamps: dict[str, Stamp] = {}
+
+    def follow(self, root: str) -> None:
+        """Add a folder, with all that is in it."""
+        if not matches(root, self._roots) or (root not in self.folders and os.path.isdir(root)):
+            self._roots.append(root)
+            found = dict(scan(root))
+            self._stamps = found | self._stamps
+            self.folders.update(path for path, stamp in found.items() if stamp == FOLDER_STAMP)
+
+    def update(self, paths: Iterable[str] | None) -> set[str]:
+        """Look at these paths again, or at all. Return those that have changed."""
+        now: dict[str, Stamp | None] = {}
+        if paths is None:
+            now = dict.fromkeys(self._stamps) | {path: stamp for root in self._roots for path, stamp in scan(root)}
+        for path in paths or ():
+            if path in self.folders:
+                now |= {known: None for known in self._stamps if (known + os.sep).startswith(path + os.sep)}
+            if (os.path.dirname(path) in self.folders or path in self._roots) and not is_litter(os.path.basename(path)):
+                stamp = stamp_at(path)
+                now |= dict(scan(path)) if stamp == FOLDER_STAMP and not os.path.islink(path) else {path: stamp}
+        changed = {path for path, stamp in now.items() if stamp != self._stamps.get(path)}
+        for path in changed:
+            self._note(path, now[path])
+        return changed
+
+    def _note(self, path: str, stamp: Stamp | None) -> None:
+        at = stamp[0] if stamp and stamp != FOLDER_STAMP else time.time_ns()
+        if path not in self._stamps and path not in self.changed_at:
+            self.created_at[path] = at
+        elif stamp is not None:  # a file that comes with a moved folder keeps its old times
+            at = max(at, self.changed_at.get(path, 0) + 1, self._stamps.get(path, stamp)[0] + 1)
+        self.changed_at[path] = at
+        self.folders.discard(path)
+        if stamp is None:
+            del self._stamps[path]
+        else:
+            self._stamps[path] = stamp
+            if stamp == FOLDER_STAMP:
+                self.folders.add(path)
+
+    def is_file(self, path: str) -> bool:
+        """Whether a changed path is or was a file, and not a folder."""
+        return path not in self.folders
+
+
+def is_own_stream(path: str) -> bool:
+    """Whether evaltui's own output is redirected to this file."""
+    with suppress(OSError):
+        status = os.stat(path)
+        return any(os.path.samestat(status, os.fstat(descriptor)) for descriptor in (1, 2))
+    return False
