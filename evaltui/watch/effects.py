@@ -25,7 +25,6 @@ class Effect:
 
     rerun: dict[str, str] = field(default_factory=dict)
     stale: dict[str, str] = field(default_factory=dict)
-    unseen: bool = False  # some are in files that only a child process, C library or server can have read
     packages: bool = False
 
 
@@ -104,13 +103,12 @@ class Effects:
                 effect.packages |= dependency.kind == "packages"
                 self._add(effect, run, dependency.subject, words, author)
         for path in sorted(files):
-            if self._project.is_file(path) and (action := self._action_for_unseen(run, path, has_server)):
+            if path not in self._project.ever_folders and (action := self._action_for_unseen(run, path, has_server)):
                 author, words = self._author(path), f"{display_path(path)} changed"
                 if author == "unknown" or (author == "user" and action == "stale"):
                     effect.stale.setdefault(path, _in_doubt(words) if author == "unknown" else words)
                 elif author == "user":
                     effect.rerun.setdefault(path, words)
-                effect.unseen |= author in ("user", "unknown")
         return effect
 
     def _add(self, effect: Effect, run: DependencySet, path: str, words: str, author: Author) -> None:

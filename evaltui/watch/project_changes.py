@@ -5,12 +5,16 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from evaltui.observe.project_files import FOLDER_STAMP, Stamp, is_litter, matches, scan, stamp_at
+from evaltui.observe.project_files import FOLDER_STAMP, Stamp, is_litter, scan, stamp_at
+
+_RECENT_NS = 2_000_000_000
 
 
 class ProjectChanges:
     def __init__(self) -> None:
+        self.began_ns = time.time_ns()
         self.folders: set[str] = set()
+        self.ever_folders: set[str] = set()
         self.changed_at: dict[str, int] = {}  # in nanoseconds since 1970
         self.created_at: dict[str, int] = {}  # of the paths that had never been seen before
         self._roots: list[str] = []
@@ -18,11 +22,12 @@ class ProjectChanges:
 
     def follow(self, root: str) -> None:
         """Add a folder, with all that is in it."""
-        if not matches(root, self._roots) or (root not in self.folders and os.path.isdir(root)):
+        if root not in self.folders and root not in self._roots:
             self._roots.append(root)
             found = dict(scan(root))
             self._stamps = found | self._stamps
             self.folders.update(path for path, stamp in found.items() if stamp == FOLDER_STAMP)
+            self.ever_folders |= self.folders
 
     def update(self, paths: Iterable[str] | None) -> set[str]:
         """Look at these paths again, or at all. Return those that have changed."""
@@ -41,11 +46,11 @@ class ProjectChanges:
         return changed
 
     def _note(self, path: str, stamp: Stamp | None) -> None:
-        at = stamp[0] if stamp and stamp != FOLDER_STAMP else time.time_ns()
+        at = time.time_ns()
+        if stamp is not None and at - stamp[0] < _RECENT_NS:  # a file in a moved folder keeps its old times
+            at = stamp[0]
         if path not in self._stamps and path not in self.changed_at:
             self.created_at[path] = at
-        elif stamp is not None:  # a file that comes with a moved folder keeps its old times
-            at = max(at, self.changed_at.get(path, 0) + 1, self._stamps.get(path, stamp)[0] + 1)
         self.changed_at[path] = at
         self.folders.discard(path)
         if stamp is None:
@@ -54,10 +59,7 @@ class ProjectChanges:
             self._stamps[path] = stamp
             if stamp == FOLDER_STAMP:
                 self.folders.add(path)
-
-    def is_file(self, path: str) -> bool:
-        """Whether a changed path is or was a file, and not a folder."""
-        return path not in self.folders
+                self.ever_folders.add(path)
 
 
 def is_own_stream(path: str) -> bool:

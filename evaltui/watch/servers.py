@@ -1,12 +1,15 @@
 """Finds out about the servers on this machine that a target connects to, where the system tells (Linux)."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from glob import glob
 from pathlib import Path
+from time import monotonic, time_ns
 
 _OLLAMA_PORT = 11434
 _LISTENING = "0A"
+_LOOK_SECONDS = 0.5
 
 
 def listening_sockets() -> dict[int, str]:
@@ -35,3 +38,33 @@ def is_plainly_foreign(port: int, root: str) -> bool:
                 in_container = any(word in words[0] for word in ("docker", "podman", "rootlessport"))
                 return not in_container and not any((path + os.sep).startswith(root + os.sep) for path in paths)
     return False
+
+
+class LocalServers:
+    """Follows the ports that targets connect to."""
+
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._sockets: dict[int, tuple[str, int]] = {}  # the id of each, and when it was first seen
+        self._foreign: set[int] = set()
+        self._next_look = 0.0
+
+    def may_be_the_projects(self, ports: Iterable[int]) -> bool:
+        for port in set(ports) - self._foreign:
+            if not is_plainly_foreign(port, self._root):
+                return True
+            self._foreign.add(port)
+        return False
+
+    def restarted(self, ports: set[int]) -> dict[int, int]:
+        """Return the ports that have a new server, each with the time when the one before was first seen."""
+        if not ports or (monotonic() < self._next_look and ports <= self._sockets.keys()):
+            return {}
+        self._next_look = monotonic() + _LOOK_SECONDS
+        listening, restarted = listening_sockets(), {}
+        for port in ports:
+            before, since = self._sockets.setdefault(port, (listening.get(port, ""), time_ns()))
+            if listening.get(port, before) != before:
+                self._sockets[port] = listening[port], time_ns()
+                restarted[port] = since
+        return restarted

@@ -3,60 +3,106 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
+import time
+from collections.abc import Callable, Collection
+from functools import partial
 
 from msgspec.structs import replace
 
 from evaltui.core.errors import UsageError
 from evaltui.core.locations import display_path
 from evaltui.core.settings import Settings
-from evaltui.observe.signatures import split
+from evaltui.observe.project_files import fixed_part, is_log, stamp_at
+from evaltui.observe.signatures import Dependency, Signatures
 from evaltui.results.suite_state import SuiteState
 from evaltui.session.active_job import ActiveJob
 from evaltui.session.launch import DOTENV, Connection, worker_environment
 from evaltui.session.requests import first_request, live_from_now
 from evaltui.session.session import Listener, Session
+from evaltui.store.outputs import REPORT, OutputStore
 from evaltui.suites.discovery import SUFFIX, discover
-from evaltui.watch.dependency_set import DependencySet, Signatures, is_certainly_an_edit, is_our_output, summarise
+from evaltui.watch.dependency_set import DependencySet
+from evaltui.watch.effects import Authors, Effects, summarise
 from evaltui.watch.files import FolderWatcher
+from evaltui.watch.labels import LabelWatcher
+from evaltui.watch.project_changes import ProjectChanges
+from evaltui.watch.runaway import RunawayGuard
+from evaltui.watch.servers import LocalServers
 from evaltui.worker.protocol import Observed, RunRequest
 
+_SETTINGS_FILE = "pyproject.toml"
+_MAX_PORTS = 50
 Key = tuple[str, str | None]  # a file, and its suite once that is known
 
 
 class Watch(Listener):
     """`serve` runs it on the calling thread. `rerun`, `cancel`, `set_paused` and `stop` are safe from any other."""
 
-    def __init__(self, settings: Settings, environment: dict[str, str], first_worker: Connection | None = None) -> None:
-        self.session = Session(settings, environment, first_worker, watching=True)
-        self.session.listeners.append(self)
+    def __init__(
+        self,
+        settings: Settings,
+        environment: dict[str, str],
+        first_worker: Connection | None = None,
+        read_settings: Callable[[], Settings] | None = None,
+    ) -> None:
+        self.session = session = Session(settings, environment, first_worker, watching=True)
+        session.listeners.append(self)
         self.settings = settings
-        self.state = self.session.state
-        self.lock = self.session.lock
-        self.history = self.session.history
+        self.state, self.lock, self.history = session.state, session.lock, session.history
         self.paused = False
+        self._read_settings = read_settings or (lambda: settings)
         self._held: list[RunRequest] = []  # until the pause ends
         self._files: set[str] = set()
         self._deleted: set[str] = set()
         self._searched_folders: set[str] = set()
-        self._ledgers: dict[Key, DependencySet] = {}
-        self._unsteady: dict[Key, set[str]] = {}
-        self._excused: set[str] = set()  # unsteady dependencies that the user has been told of
+        self._last_runs: dict[Key, DependencySet] = {}
         self._running: dict[ActiveJob, DependencySet] = {}
-        self._prompted_by_writes: set[Key] = set()  # each only once a round, or two suites could loop
-        self._stopping = False
+        self._unsettled: dict[ActiveJob, DependencySet] = {}  # those whose result is still open
+        self._store = OutputStore(session.root, self.state.warn)
+        self._project = ProjectChanges()
+        self._authors = Authors(self._store, self._project, self._own_files)
+        self._servers = LocalServers(session.root)
+        self._guard = RunawayGuard()
+        self._paused_by: str | None = None  # the file that keeps changing
+        self._has_news = False  # a result went stale or the watch paused, and no run has ended since
+        self._settings_broken = self._stopping = False
+        session.project_changes, session.watching_since_ns = self._project.changed_at, self._project.began_ns
         self._watcher = FolderWatcher(
-            lambda paths: self.session.post(lambda: self._files_changed(paths)),
-            lambda message: self.session.post(lambda: self.state.warn(message)),
+            lambda paths: session.post(lambda: self._files_changed(paths)),
+            lambda message: session.post(lambda: self.state.warn(message)),
         )
+        self._labels = LabelWatcher(session, lambda path, name, why: self._submit([self._after_edit((path, name), why)]))
 
     def serve(self) -> None:
         try:
-            self.session.post(lambda: self._discover(first=True))
-            self.session.serve(until=lambda: self._stopping and self.session.idle)
+            self.session.post(self._start)
+            self.session.serve(until=self._tick)
         finally:
             self._watcher.close()
+            self._labels.close()
+            self._store.close()
             self.session.close()
+
+    def _start(self) -> None:
+        self._project.follow(self.session.root)
+        self._store.note_written(dict.fromkeys(map(os.path.abspath, self.settings.output_files()), REPORT))
+        self._discover(first=True)
+
+    def _tick(self) -> bool:
+        """Do what no event prompts. Return whether the watch is over."""
+        if not self.session.idle:
+            self._guard.note_busy()
+        elif self.settings is not self.session.settings:
+            self.session.change_settings(self.settings)
+            self._start()
+            self._submit([self._after_edit((path, None), f"{_SETTINGS_FILE} changed") for path in sorted(self._files)])
+            self.session.post(lambda: None)
+        else:
+            self._check_servers()
+        if self._has_news and not (self._unsettled or self.session.scheduler.queue):
+            for listener in self.session.listeners:
+                listener.run_ended([])
+        return self._stopping and self.session.idle
 
     def stop(self) -> None:
         def stop() -> None:
@@ -95,19 +141,23 @@ class Watch(Listener):
         self.session.enqueue(requests, first=True)
 
     def _set_paused(self, paused: bool) -> None:
-        self.paused = paused
+        self.paused, self._paused_by = paused, None
+        self._guard.forget()
         if paused:
             self._held += self.session.cancel("paused")
         else:
-            held, self._held = self._held, []
-            self.session.enqueue(each for each in held if each.path in self._files)
+            self._release_held()
+
+    def _release_held(self) -> None:
+        held, self._held = self._held, []
+        self.session.enqueue(request for request in held if request.path in self._files)
 
     def _submit(self, requests: list[RunRequest]) -> None:
         for request in requests:
             for suite in self.session.registry.states(request.path, request.suite):
                 suite.stale = True
         if self.paused or self._stopping:
-            self._held += requests
+            self._held = [held for held in self._held if held not in requests] + requests
             self.state.trigger = requests[-1].trigger if requests else self.state.trigger
             self.session.announce()
         elif requests:
@@ -124,8 +174,10 @@ class Watch(Listener):
         files, self._searched_folders = discover(self.settings.paths)
         gone, new = self._files - set(files), [path for path in files if path not in self._files]
         self._files = set(files)
+        for path in new:
+            self._project.follow(os.path.dirname(path))
         for path in gone:
-            self._ledgers = {key: ledger for key, ledger in self._ledgers.items() if key[0] != path}
+            self._last_runs = {key: run for key, run in self._last_runs.items() if key[0] != path}
             self.session.forget(path)
             self.state.trigger = f"{self._shown(path)} was deleted"
         self._deleted |= gone
@@ -137,7 +189,7 @@ class Watch(Listener):
             for path in new
         ]
         self._submit(
-            [each if first else replace(each, trigger=f"{self._shown(each.path)} appeared") for each in requests]
+            [new if first else replace(new, trigger=f"{self._shown(new.path)} appeared") for new in requests]
         )
         if first and not files:  # a display shows "loading" until it hears something
             self.session.announce()
@@ -152,17 +204,27 @@ class Watch(Listener):
         clashing = {path for path, suite in self.session.registry if path != but and suite.error_cause == "name_clash"}
         self._submit([self._after_edit((path, None), "another suite's name changed") for path in sorted(clashing)])
 
+    def _own_files(self) -> set[str]:
+        labels = (suite.plan.label_file for suite in self.state.suites)
+        return {os.path.abspath(path) for path in (*self.settings.output_files(), *labels) if path}
+
     def _update_watches(self) -> None:
-        ledgers = [*self._ledgers.values(), *self._running.values()]
-        folders = self._searched_folders.union([self.session.root], *(ledger.folders for ledger in ledgers))
-        self._watcher.watch(frozenset(folders | {os.path.realpath(each) for each in self._searched_folders}))
+        runs = [*self._last_runs.values(), *self._running.values()]
+        folders = self._searched_folders.union(self._project.folders, *(run.folders for run in runs))
+        linked = map(os.path.realpath, self._searched_folders - self._project.folders)
+        self._watcher.watch(frozenset(folders.union(linked)))
 
     def _files_changed(self, paths: set[str] | None) -> None:
+        files = self._project.update(paths)
         if paths is None or any(self._may_change_the_suites(path) for path in paths):
             self._discover()
+        elif not files.isdisjoint(self._project.ever_folders):
+            self._update_watches()
+        if os.path.join(self.session.root, _SETTINGS_FILE) in files:
+            self._reload_settings()
         if (paths is None or os.path.join(self.session.root, DOTENV) in paths) and self._reload_environment():
             paths = None
-        self._check(paths)
+        self._check(paths and paths | files, files)
 
     def _may_change_the_suites(self, path: str) -> bool:
         if path in self._files:
@@ -182,96 +244,164 @@ class Watch(Listener):
         self.session.restart_workers(environment)
         return True
 
-    def _check(self, paths: set[str] | None, *, written_by: Key | None = None) -> None:
-        now, requests = self._now(), []
-        for key, ledger in self._current_ledgers().items():
-            concerned = {each for each in ledger.concerned_by(paths) if not is_our_output(each)}
-            for running in self._running.values():  # what a running suite writes is looked at when it has ended
-                concerned = {each for each in concerned if not running.may_be_own_work(each)}
-            changes = ledger.changes(concerned, now)
-            ledger.accept(changes, now)
-            if not changes or (written_by is not None and key in self._prompted_by_writes):
-                continue
-            if written_by is not None:
-                self._prompted_by_writes.add(key)
-            if any(each.startswith("packages:") for each in changes):
-                self.session.restart_workers(self.session.pool.environment)
-            requests.append(self._after_edit(key, summarise(changes)))
-        self._submit(requests)
+    def _reload_settings(self) -> None:
+        try:
+            settings = self._read_settings()
+        except UsageError as error:
+            for path in self._files:
+                self._mark_stale((path, None), str(error).removesuffix("."))
+            self._settings_broken = True  # so that mending the file reruns the suites
+            return
+        if settings != self.settings or self._settings_broken:
+            self.settings, self._settings_broken = settings, False  # they take effect once the workers have stopped
+            self.session.cancel("the settings changed")
 
-    def _current_ledgers(self) -> dict[Key, DependencySet]:
-        """A running suite's ledger stands in for that of its last run, and comes last."""
-        ledgers = dict(self._ledgers)
+    def _check(self, paths: set[str] | None, files: Collection[str] = ()) -> None:
+        """Rerun, or mark as stale, each suite that changes at these paths concern."""
+        runs = self._current_runs()
+        self._authors.running = list(self._unsettled.values())
+        effects = Effects(self._authors, self._project, self._now(), self._is_explained)
+        requests, causes = [], set[str]()
+        for key, run in runs.items():
+            effect = effects.on(run, paths, files, partial(self._has_own_server, run))
+            if effect.packages:
+                self.session.restart_workers(self.session.pool.environment)
+            if effect.rerun:
+                requests.append(self._after_edit(key, summarise(effect.rerun)))
+                # A suite with no target may score a file that grows, and pays only for what is new in it.
+                is_free = all(suite.started and not suite.plan.target for suite in self.session.registry.states(*key))
+                causes.update(() if is_free and self.session.registry.states(*key) else effect.rerun)
+            elif effect.stale:
+                self._mark_stale(key, summarise(effect.stale))
+        if causes:
+            self._guard_against_runaway(causes)
+        if requests:
+            self._submit(requests)
+
+    def _guard_against_runaway(self, causes: set[str]) -> None:
+        restless = self._guard.restless(causes)
+        if restless and not self.paused:
+            self.paused, self._paused_by, self._has_news = True, restless, True
+            self._warn_of_pause()
+        elif self._paused_by and not restless:
+            self.paused, self._paused_by = False, None
+            self._release_held()
+
+    def _warn_of_pause(self) -> None:
+        if self._paused_by:
+            self.state.warn(
+                f"paused, because {self._shown(self._paused_by)} keeps changing and no edit explains it. "
+                "Stop what writes it, then resume, or save another file that the suite uses."
+            )
+
+    def _is_explained(self, path: str) -> bool:
+        return path.endswith(SUFFIX) or path in (os.path.join(self.session.root, name) for name in (DOTENV, _SETTINGS_FILE))
+
+    def _has_own_server(self, run: DependencySet) -> bool:
+        """Whether the suite's target talks to a server on this machine that may run the project's code."""
+        return run.unseen.http_target or self._servers.may_be_the_projects(run.unseen.local_ports)
+
+    def _check_servers(self) -> None:
+        """Rerun for a server that was restarted after an edit. With no edit, only mark the result."""
+        runs = self._last_runs
+        for port, since in self._servers.restarted({p for run in runs.values() for p in run.unseen.local_ports}).items():
+            server = f"the server on port {port}"
+            changed = (path for path, at in self._project.changed_at.items() if at > since and os.path.isabs(path))
+            edited = any(not is_log(path) and self._authors.of(path) == "user" for path in changed)
+            for key, run in runs.items():
+                if port in run.unseen.local_ports and self._has_own_server(run):
+                    self._project.changed_at[server] = time.time_ns()
+                    if edited:
+                        self._submit([self._after_edit(key, f"{server} was restarted")])
+                    else:
+                        self._mark_stale(key, f"{server} was restarted")
+            self.session.post(lambda: None)
+
+    def _mark_stale(self, key: Key, cause: str) -> None:
+        for suite in self.session.registry.states(*key):
+            if not suite.stale:
+                suite.stale, suite.stale_cause, self._has_news = True, cause, True
+        self.session.announce()
+
+    def _current_runs(self) -> dict[Key, DependencySet]:
+        """Return what each suite depends on. A running suite stands in for its last run, and comes last."""
+        runs = dict(self._last_runs)
         for job, running in self._running.items():
             if not job.superseded:
-                ledgers.pop(_key(job), None)
-                ledgers[_key(job)] = running
-        return ledgers
+                runs.pop(_key(job), None)
+                runs[_key(job)] = running
+        return runs
 
     def _now(self) -> Signatures:
         return Signatures(self.session.pool.environment)
 
     def job_began(self, job: ActiveJob) -> None:
-        ledger = self._running[job] = DependencySet(self.session.root)
-        own_file = f"file:{job.request.path}"
-        ledger.add({own_file: self._now().of(own_file)})
+        run = self._running[job] = self._unsettled[job] = DependencySet(self.session.root)
+        own_file = Dependency("file", job.request.path)
+        run.add([(own_file, self._now()[own_file])])
 
     def suites_renamed(self, path: str) -> None:
         names = self.session.registry.names(path)
-        self._ledgers = {key: each for key, each in self._ledgers.items() if key[0] != path or key[1] in names}
+        self._last_runs = {key: run for key, run in self._last_runs.items() if key[0] != path or key[1] in names}
         self._retry_name_clashes(but=path)
 
     def observed(self, job: ActiveJob, event: Observed) -> None:
-        self._running[job].add(event.dependencies, event.written)
+        run = self._running[job]
+        run.add(event.dependencies)
+        run.written.update(event.written)
+        if job.suite is None:
+            run.read_on_load.update(path for (kind, path), _ in event.dependencies if kind == "file")
+        # A replayed request connects to nothing, so the servers of the last run still count.
+        before = self._last_runs.get(_key(job), run).unseen.local_ports if job.request.reuse != "none" else ()
+        run.unseen = replace(event.unseen, local_ports=tuple({*event.unseen.local_ports, *before})[-_MAX_PORTS:])
+        for folder in map(fixed_part, event.unseen.declared):
+            self._project.follow(folder)
         self._update_watches()
         # A save between the suite's read and now was reported to nobody.
-        self._check({split(each)[1] for each in event.dependencies})
+        self._check({dependency.subject for dependency, _ in event.dependencies})
+
+    def changed(self) -> None:
+        for job in [job for job in self._unsettled if job.over and job.reported]:
+            self._settle(job)  # before the result is shown
+
+    def _settle(self, job: ActiveJob) -> None:
+        """Weigh the changes that the job's child processes, C libraries or servers may have made."""
+        if (run := self._unsettled.pop(job, None)) is None or not run.unseen.may_read_any_file:
+            return
+        called = job.suite is None or job.suite.reused < len(job.suite.arrivals) or not job.reported
+        files = self._project.update(None) if called else set()
+        files |= self._authors.settle(run)
+        self._check(files, files)
+
+    def wrote_late(self, paths: tuple[str, ...]) -> None:
+        self._store.note_written({path: str(stamp_at(path)) for path in paths})
 
     def job_ended(self, job: ActiveJob) -> None:
-        ledger = self._running.pop(job)
+        self._settle(job)
+        run = self._running.pop(job)
+        if not job.reported:  # a worker that is killed cannot say how it left its files
+            self.wrote_late(tuple(filter(self._project.changed_at.__contains__, run.written)))
         path, name = key = _key(job)
         if path not in self._files or not job.over:  # then it only loaded the file, and its forks report for it
             return
-        now = self._now()
         if not (job.reported or job.superseded or job.suite) and job.worker.preloaded.plan.modules:
             self.session.restart_workers(self.session.pool.environment)  # its early imports may be out of date
+        now = self._now()
         if not job.reported:  # it may not have told all that it reads
-            for (other_path, other_name), before in self._ledgers.items():
+            for (other_path, other_name), before in self._last_runs.items():
                 if other_path == path and name in (None, other_name):
-                    ledger.add({each: now.of(each) for each in before.signatures})
+                    run.add((dependency, now[dependency]) for dependency in before.signatures)
         if name is None:
-            self._ledgers = {other: each for other, each in self._ledgers.items() if other[0] != path}
+            self._last_runs = {other: earlier for other, earlier in self._last_runs.items() if other[0] != path}
         elif name not in self.session.registry.names(path):
             return
-        self._ledgers.pop((path, None), None)
-        self._ledgers[key] = ledger
-        ledger.accept(filter(ledger.is_own_work, list(ledger.signatures)), now)
-        changed = self._weigh_doubtful_changes(key, ledger, now)
+        self._last_runs.pop((path, None), None)
+        self._last_runs[key] = run
         self._update_watches()
-        self._check(ledger.written | changed, written_by=key)
-
-    def _weigh_doubtful_changes(self, key: Key, ledger: DependencySet, now: Signatures) -> set[str]:
-        """What changes during two runs in a row is the suite's own doing. The first time, it may be an edit.
-
-        Returns the paths that changed.
-        """
-        doubtful = (each for each in ledger.signatures if not is_certainly_an_edit(each) and not is_our_output(each))
-        changes = ledger.changes(doubtful, now)
-        ledger.accept(changes, now)
-        first_time = {each: words for each, words in changes.items() if each not in self._unsteady.get(key, ())}
-        self._unsteady[key] = set(changes)
-        if first_time:
-            self._submit([self._after_edit(key, summarise(first_time))])
-        elif unexplained := {each: words for each, words in changes.items() if each not in self._excused}:
-            self._excused.update(unexplained)
-            self.state.warn(
-                f"{summarise(unexplained)} during two runs in a row, which is taken as the suite's own writing. "
-                "If that was your edit, rerun the suite."
-            )
-        return {split(each)[1] for each in changes}
 
     def run_ended(self, ran: list[SuiteState]) -> None:
-        self._prompted_by_writes.clear()
+        self._has_news = False
+        self._warn_of_pause()
 
 
 def _key(job: ActiveJob) -> Key:

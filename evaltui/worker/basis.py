@@ -51,6 +51,7 @@ class Changes:
     def __init__(self, job: Job, observer: Observer, observations: Observations, own_files: set[str]) -> None:
         self._job, self._observer, self._observations = job, observer, observations
         self._own_files = own_files | {os.path.join(job.root, name) for name in _SETTINGS_FILES}
+        self._watched = None if job.settings.resume else job.project_changes
         self._now = Signatures(observer.environment)
 
     def in_dependencies(self, basis: Basis) -> str | None:
@@ -59,22 +60,29 @@ class Changes:
 
     def in_project(self, basis: Basis) -> str | None:
         """Name a changed file that the target may have read unseen."""
-        if paths := self.unexplained(basis):
-            return f"{display_path(max(paths, key=paths.__getitem__))} changed, which the target may read"
-        if basis.files and self._job.project_changes is None and not set(basis.files) <= set(self.checksums()):
-            return "a file was deleted, which the target may read"
+        if latest := self.latest_unexplained(basis, basis.started_ns):
+            return f"{display_path(latest[0])} changed, which the target may depend on"
+        if basis.files and self._watched is None and not set(basis.files) <= set(self.checksums()):
+            return "a file was deleted, which the target may depend on"
         return None
 
-    def unexplained(self, basis: Basis) -> dict[str, int]:
-        """Return the time of each change since the batch began that no known read or write accounts for."""
-        changes, store = self._job.project_changes, self._observations.store
-        changed = {path: at for path, at in (self._scanned if changes is None else changes).items() if at > basis.started_ns}
-        known = self._own_files | {name.subject for name in (*self._observer.signatures, *dict(basis.dependencies))}
-        declared = {path for path in changed if matches(path, self._observations.declared)}
-        others = {path for path in changed.keys() - known if not (path.endswith(SUFFIX) or is_log(path))}
-        if others and not basis.unseen.may_read_any_file:
-            others -= {path for path in store.files_read() & others if not matches(path, self._observations.named)}
-        return {path: changed[path] for path in declared | others if not is_run_output(path, store)}
+    def latest_unexplained(self, basis: Basis | None, since_ns: int = 0) -> tuple[str, int] | None:
+        """Find the latest change, and its time, that `depends_on` names or that no known read or write accounts for."""
+        observations, store = self._observations, self._observations.store
+        changes = self._scanned if self._watched is None else self._watched
+        recent = sorted(((at, path) for path, at in changes.items() if at > since_ns), reverse=True)
+        if not recent:
+            return None
+        dependencies = [*self._observer.signatures, *dict(basis.dependencies if basis else ())]
+        known = self._own_files | {dependency.subject for dependency in dependencies if dependency.kind != "exists"}
+        of_others = set() if basis and basis.unseen.may_read_any_file else store.files_read()
+        for at, path in recent:
+            is_explained = path in known or path.endswith(SUFFIX) or is_log(path)
+            is_explained = is_explained or (path in of_others and not matches(path, observations.named))
+            counts = not is_explained or (matches(path, observations.declared) and path not in self._own_files)
+            if counts and not is_run_output(path, store):
+                return path, at
+        return None
 
     def checksums(self) -> list[int]:
         paths = (path for path in self._scanned if not is_log(path) and path not in self._own_files)

@@ -52,6 +52,7 @@ class Observations:
         self._observer, self._send = observer, send
         self.declared: tuple[str, ...] = ()  # by `depends_on`, as absolute paths and globs
         self.named: tuple[str, ...] = ()  # the folders and globs that the target's code names
+        self._http_target = False
         self.begin(job)
         observer.on_write = self._announce_write
 
@@ -73,6 +74,7 @@ class Observations:
 
     def add_declared(self, suite: Suite) -> None:
         folder = os.path.dirname(self._job.request.path)
+        self._http_target = type(suite.target).__name__ == "HttpTarget"  # importing the class would cost time
         self.declared = tuple(os.path.abspath(os.path.join(folder, pattern)) for pattern in suite.depends_on)
         for pattern in suite.depends_on:
             if not any(glob.iglob(pattern, root_dir=folder, recursive=True, include_hidden=True)):
@@ -94,14 +96,14 @@ class Observations:
 
     def own_files(self, plan: SuitePlan) -> set[str]:
         """Return the files that evaltui itself writes for this suite."""
-        paths = [*self._job.settings.outputs, getattr(plan, "label_file", None)]
+        paths = [*self._job.settings.output_files(), plan.label_file]
         return {os.path.abspath(os.path.join(self._job.root, path)) for path in paths if path}
 
     @property
     def unseen(self) -> UnseenReads:
         observer = self._observer
         ports = tuple(sorted(observer.local_ports.copy()))
-        return UnseenReads(self.declared, self.named, ports, observer.started_subprocess, observer.uses_native_code)
+        return UnseenReads(self.declared, self.named, ports, observer.started_subprocess, observer.uses_native_code, self._http_target and bool(ports))
 
     def send(self) -> None:
         observer = self._observer

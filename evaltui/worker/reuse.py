@@ -39,7 +39,7 @@ _FOR_THE_TARGET = [field.name for field in fields(Case) if field.name not in _KN
 class Reuse:
     """The runner's `Outputs`. Make it, and call `flush` and `finish`, while the observer is paused.
 
-    It calls `start_over` if outputs that it has given back turn out to be unproven.
+    It calls `start_over`, with the cause, if outputs that it has given back turn out to be unproven.
     """
 
     @gc_paused()
@@ -50,7 +50,7 @@ class Reuse:
         project: Project,
         observer: Observer,
         observations: Observations,
-        start_over: Callable[[], NoReturn],
+        start_over: Callable[[str], NoReturn],
     ) -> None:
         self._job, self._runnable, self._project, self._observer = job, runnable, project, observer
         self._observations, self._store, self._start_over = observations, observations.store, start_over
@@ -99,8 +99,10 @@ class Reuse:
             self._store.set_aside(self._key, None if everything else request.fresh_items or plan.case_ids)
         if request.reuse == "none":
             return
-        if batches and (latest := batches[0][1]):
-            self.outside_changed_at = max(self._changes.unexplained(latest).values(), default=0) / 1e9
+        if request.reuse == "valid" and (latest := self._changes.latest_unexplained(batches[0][1] if batches else None)):
+            self.outside_changed_at = latest[1] / 1e9
+        if request.reuse == "valid" and not self._job.settings.resume:  # a remote model may have changed since
+            batches = [(batch, basis) for batch, basis in batches if basis and basis.started_ns >= self._job.watching_since_ns]
         wanted = {f"{case_id}/{trial}" for case_id in plan.case_ids for trial in range(plan.repeat)}
         resuming = self._job.settings.resume and request.trigger is None
         for batch, basis in batches:
@@ -123,8 +125,8 @@ class Reuse:
         """Say why a batch's outputs may not be those of a run made now."""
         if basis is None:
             return "its outputs were stored by another version of evaltui"
-        if not self._job.request.may_rescore:
-            return basis.obstacle or "what it reads may have changed unseen"
+        if self._job.request.rescore_obstacle:
+            return basis.obstacle or self._job.request.rescore_obstacle
         if basis.prices != self._prices():
             return "the prices changed"
         if basis.cases not in (None, self._cases):
@@ -175,7 +177,7 @@ class Reuse:
     def _check_reuse(self) -> None:
         if self._has_reused and (self._obstacle or self._keeps_state) and self._job.request.reuse == "valid":
             with self._lock:
-                self._start_over()
+                self._start_over(self._obstacle or "one call can affect the next")
 
     def _prices(self) -> str:
         return hash_of(ascii(self._job.settings.prices).encode())
