@@ -17,6 +17,7 @@ from evaltui.core.locations import Site, display_path
 from evaltui.observe.observer import Observer
 from evaltui.observe.project import Global, Project, Referent, Unit, namespace_of
 from evaltui.observe.signatures import Dependency
+from evaltui.scoring.metric import Metric
 from evaltui.scoring.scorer import Scorer
 from evaltui.scoring.threshold import Threshold
 from evaltui.suites.suite import Suite
@@ -180,7 +181,7 @@ def _is_eval(unit: Unit) -> bool:
     """Whether a statement makes scorers or suites."""
     values = [found.value for found in unit.globals()]
     members = [member for value in values for member in (value[:1] if type(value) is list else [value])]
-    made = bool(members) and all(isinstance(member, Scorer | Threshold | Suite) for member in members)
+    made = bool(members) and all(isinstance(member, Scorer | Threshold | Metric | Suite) for member in members)
     return made or any(_arguments_of(unit))
 
 

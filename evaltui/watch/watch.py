@@ -46,10 +46,11 @@ class Watch(Listener):
         read_settings: Callable[[], Settings] | None = None,
     ) -> None:
         self.session = session = Session(settings, environment, first_worker, watching=True)
-        session.listeners.append(self)
+        session.listeners.append(self)  # the first, so that its warnings are in each summary
         self.settings = settings
         self.state, self.lock, self.history = session.state, session.lock, session.history
         self.paused = False
+        self._environment = environment
         self._read_settings = read_settings or (lambda: settings)
         self._held: list[RunRequest] = []  # until the pause ends
         self._files: set[str] = set()
@@ -64,6 +65,7 @@ class Watch(Listener):
         self._servers = LocalServers(session.root)
         self._guard = RunawayGuard()
         self._paused_by: str | None = None  # the file that keeps changing
+        self._stale_causes: dict[SuiteState, str] = {}  # of the results that no rerun is going to replace
         self._has_news = False  # a result went stale or the watch paused, and no run has ended since
         self._settings_broken = self._stopping = False
         session.project_changes, session.watching_since_ns = self._project.changed_at, self._project.began_ns
@@ -239,8 +241,9 @@ class Watch(Listener):
         except UsageError as error:
             self.state.warn(str(error))
             return False
-        if environment == self.session.pool.environment:
+        if environment == self._environment:
             return False
+        self._environment = environment
         self.session.restart_workers(environment)
         return True
 
@@ -320,7 +323,8 @@ class Watch(Listener):
     def _mark_stale(self, key: Key, cause: str) -> None:
         for suite in self.session.registry.states(*key):
             if not suite.stale:
-                suite.stale, suite.stale_cause, self._has_news = True, cause, True
+                suite.stale = self._has_news = True
+                self._stale_causes[suite] = self.state.trigger = cause
         self.session.announce()
 
     def _current_runs(self) -> dict[Key, DependencySet]:
@@ -402,6 +406,9 @@ class Watch(Listener):
     def run_ended(self, ran: list[SuiteState]) -> None:
         self._has_news = False
         self._warn_of_pause()
+        self._stale_causes = {suite: cause for suite, cause in self._stale_causes.items() if suite in self.state.suites}
+        for suite, cause in self._stale_causes.items():
+            self.state.warn(f"{suite.name} is stale: {cause}. Save its file, or rerun it.")
 
 
 def _key(job: ActiveJob) -> Key:

@@ -22,7 +22,7 @@ from evaltui.observe.proof import Proof
 from evaltui.observe.signatures import Dependency, hash_of
 from evaltui.results.events import Event
 from evaltui.results.records import SuitePlan
-from evaltui.store.outputs import WRITING, OutputStore
+from evaltui.store.outputs import REPORT, WRITING, OutputStore
 from evaltui.suites.suite import Suite
 from evaltui.worker.protocol import Job, Observed, UnseenReads, Warned
 
@@ -129,4 +129,6 @@ class Observations:
         with observer.pause():
             written = (path for path in observer.written.copy() if not observer.is_temporary(path))
             self.store.note_written({path: str(stamp_at(path)) for path in written})
+            reports = (os.path.join(job.root, path) for path in job.settings.output_files())
+            self.store.note_written(dict.fromkeys(map(os.path.abspath, reports), REPORT))
             self.store.note_read(path for kind, path in observer.signatures.copy() if kind in ("file", "named"))

@@ -92,19 +92,19 @@ class Reuse:
         return self._proofs[len(late)]
 
     def _choose_outputs(self) -> None:
-        request, plan = self._job.request, self._runnable.plan
+        request, settings, plan = self._job.request, self._job.settings, self._runnable.plan
         batches = [(batch.id, Basis.decode(batch.basis)) for batch in self._store.batches(self._key)]
         if batches and (request.reuse == "none" or request.fresh_items):
             everything = request.reuse == "none" and len(plan.case_ids) == len(self._runnable.suite.cases)
             self._store.set_aside(self._key, None if everything else request.fresh_items or plan.case_ids)
-        if request.reuse == "none":
-            return
         if request.reuse == "valid" and (latest := self._changes.latest_unexplained(batches[0][1] if batches else None)):
             self.outside_changed_at = latest[1] / 1e9
-        if request.reuse == "valid" and not self._job.settings.resume:  # a remote model may have changed since
+        if request.reuse == "none" or settings.record or settings.replay or self._runnable.suite.fixture:
+            return
+        if request.reuse == "valid" and not settings.resume:  # a remote model may have changed since
             batches = [(batch, basis) for batch, basis in batches if basis and basis.started_ns >= self._job.watching_since_ns]
         wanted = {f"{case_id}/{trial}" for case_id in plan.case_ids for trial in range(plan.repeat)}
-        resuming = self._job.settings.resume and request.trigger is None
+        resuming = settings.resume and request.trigger is None
         for batch, basis in batches:
             if request.reuse == "any":
                 self._restore(basis)
