@@ -65,7 +65,9 @@ def _accessed(action: str, path: str | None = None, *, only_reads: bool = False)
     by_user = any(is_users(frame.f_code.co_filename) for frame in stack()) and loading_file() in (None, _MAIN)
     if by_user and not _called_from(("evaltui.llm.", *_SEARCHERS, *_SOURCE_SHOWERS)):
         with observer.pause():
-            observer.on_scorer_access(f"{action} {display_path(path)}" if path else action, path if only_reads else None)
+            observer.on_scorer_access(
+                f"{action} {display_path(path)}" if path else action, path if only_reads else None
+            )
 
 
 _MAIN = getattr(sys.modules["__main__"], "__file__", "<string>")  # always on the main thread's stack
@@ -160,7 +162,7 @@ def _connected(socket: object, address: object) -> None:
 
 
 def _loaded_native_code(name: object) -> None:
-    if name and is_users(loading_file() or "<") or current.get():
+    if (name and is_users(loading_file() or "<")) or current.get():
         observer.uses_native_code = True
 
 
@@ -215,7 +217,7 @@ def _watch_sql() -> None:
         connection.set_authorizer(authorize)
         return connection
 
-    sqlite3.connect = sqlite3.dbapi2.connect = observed  # type: ignore[assignment]
+    sqlite3.connect = sqlite3.dbapi2.connect = observed
 
 
 def _tested(path: str) -> None:

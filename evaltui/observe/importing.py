@@ -7,13 +7,10 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from importlib import import_module
 from importlib.machinery import SourceFileLoader
 from importlib.util import MAGIC_NUMBER, cache_from_source, source_hash
-from types import CodeType, ModuleType
-from typing import Any
+from types import CodeType
 
-from evaltui.context.call import current
 from evaltui.core.locations import is_users, stack
 from evaltui.observe.observer import Observer
 

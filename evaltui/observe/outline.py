@@ -13,7 +13,18 @@ from evaltui.observe.signatures import hash_of
 
 FORMAT = 4  # of stored outlines; raise it when the same source gives another outline
 # The arguments of `Suite` that cannot reach the target. Any other is the target's.
-_SCORING_ARGUMENTS = ("data", "gates", "scorers", "metrics", "slices", "labels", "ship", "repeat", "max_errors", "timeout")
+_SCORING_ARGUMENTS = (
+    "data",
+    "gates",
+    "scorers",
+    "metrics",
+    "slices",
+    "labels",
+    "ship",
+    "repeat",
+    "max_errors",
+    "timeout",
+)
 _POSITIONAL_ARGUMENTS = ("name", "data", "target", "gates", "scorers")
 _TOOL_CHECKS = ("evaltui.checks.called_tool", "evaltui.checks.did_not_call", "evaltui.checks.tool_order")
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
@@ -57,11 +68,13 @@ def outline(source: bytes) -> list[Statement]:
 class _Scanner:
     """Walks one statement. `eager` says whether the code at hand may run as the module loads."""
 
-    def __init__(self, node: ast.stmt | ast.expr, kind: StatementKind, aliases: dict[str, str], local: set[str]) -> None:
+    def __init__(
+        self, node: ast.stmt | ast.expr, kind: StatementKind, aliases: dict[str, str], local: set[str]
+    ) -> None:
         self._aliases, self._outer_locals = aliases, local
         self._statement = statement = _located(node, kind)
         self.statements = [statement]  # the arguments that are cut out of it come first
-        if kind == "code":
+        if isinstance(node, ast.stmt):
             statement.binds = _bound_in([node])
             self._visit(node, local, eager=True)
         else:
@@ -86,6 +99,9 @@ class _Scanner:
             inside = local | _bound_in(loop.target for loop in node.generators)
             self._visit(node.generators[0].iter, local, eager)
             self._visit_all(ast.iter_child_nodes(node), inside, eager)
+        elif isinstance(node, ast.With):  # in its block, `f` is its own, whatever other statements bind that name
+            self._visit_all(node.items, local, eager)
+            self._visit_all(node.body, local | _bound_in(node.items), eager)
         elif isinstance(node, ast.Import | ast.ImportFrom):
             self._import(node, local, eager)
         elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
@@ -122,7 +138,9 @@ class _Scanner:
             if eager:
                 self._statement.runs.add(f"@{dotted}")
 
-    def _function(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda, local: set[str], eager: bool) -> None:
+    def _function(
+        self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda, local: set[str], eager: bool
+    ) -> None:
         body: list[ast.AST] = [node.body] if isinstance(node, ast.Lambda) else list(node.body)
         self._visit_all((part for part in ast.iter_child_nodes(node) if part not in body), local, eager)
         parameters = {part.arg for part in ast.iter_child_nodes(node.args) if isinstance(part, ast.arg)}

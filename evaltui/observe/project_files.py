@@ -7,6 +7,7 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from glob import has_magic
 
+from evaltui.core.settings import Settings
 from evaltui.store.database import FOLDER
 from evaltui.store.outputs import REPORT, WRITING, OutputStore
 
@@ -28,6 +29,12 @@ def is_litter(name: str) -> bool:
 
 def is_log(path: str) -> bool:
     return _LOG.search(path) is not None
+
+
+def output_files(settings: Settings, root: str) -> list[str]:
+    """List the files that evaltui writes after a run."""
+    paths = (settings.json, settings.junit, settings.markdown, settings.record)
+    return [os.path.normpath(os.path.join(root, path)) for path in paths if path]
 
 
 def stamp_of(status: os.stat_result) -> Stamp:

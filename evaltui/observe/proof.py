@@ -133,7 +133,7 @@ class Proof:
         return (
             unit in self._effects
             or any(found in self.state or (isinstance(found, str) and _is_unobserved(found)) for found in runs)
-            or any(isinstance(found, str) and found not in ("builtins.print", "builtins.next") for found in changes)
+            or any(isinstance(found, str) and not found.endswith((".print", ".next")) for found in changes)
         )
 
     def _is_data(self, unit: Unit) -> bool:
@@ -148,8 +148,8 @@ class Proof:
     def _is_mutable(self, found: Global) -> bool:
         value = found.value
         if type(value) is FunctionType:  # a call for its effect does not change the function itself
-            return not _is_constant(value) or len(found.module.binders[found.name]) > 1 and found in self._changed
-        return found in self._changed and not isinstance(value, PurePath) or not _is_constant(value)
+            return not _is_constant(value) or (len(found.module.binders[found.name]) > 1 and found in self._changed)
+        return (found in self._changed and not isinstance(value, PurePath)) or not _is_constant(value)
 
 
 def _is_constant(value: object) -> bool:

@@ -103,7 +103,10 @@ class OutputStore:
         kept = "SELECT id FROM batches WHERE suite = ?1 AND EXISTS (SELECT 1 FROM answers WHERE batch = id)"
         self._database.write(
             (f"DELETE FROM answers WHERE rowid IN (SELECT n FROM ({ranked}) WHERE age > ?)", [(suite, _OUTPUTS_KEPT)]),
-            (f"DELETE FROM batches WHERE suite = ?1 AND id NOT IN ({kept} ORDER BY id DESC LIMIT ?2)", [(suite, _BATCHES_KEPT)]),
+            (
+                f"DELETE FROM batches WHERE suite = ?1 AND id NOT IN ({kept} ORDER BY id DESC LIMIT ?2)",
+                [(suite, _BATCHES_KEPT)],
+            ),
             ("DELETE FROM files_written WHERE at < ?", [(time.time() - _FILES_KEPT_SECONDS,)]),
         )
 

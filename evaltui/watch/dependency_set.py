@@ -23,7 +23,9 @@ class DependencySet:
         for dependency, seen in signatures:
             if dependency not in self.signatures:
                 self.signatures[dependency] = seen
-                for path in () if dependency.kind == "env" else {dependency.subject, os.path.realpath(dependency.subject)}:
+                for path in (
+                    () if dependency.kind == "env" else {dependency.subject, os.path.realpath(dependency.subject)}
+                ):
                     self._follow(path, dependency)
 
     def _follow(self, path: str, dependency: Dependency) -> None:

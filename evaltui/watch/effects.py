@@ -89,11 +89,15 @@ class Authors:
 class Effects:
     """Works out the effect of one set of changes. It updates each suite's signatures, so that a change counts once."""
 
-    def __init__(self, authors: Authors, project: ProjectChanges, now: Signatures, explained: Callable[[str], bool]) -> None:
+    def __init__(
+        self, authors: Authors, project: ProjectChanges, now: Signatures, explained: Callable[[str], bool]
+    ) -> None:
         self._authors, self._project, self._now, self._explained = authors, project, now, explained
         self._known: dict[str, Author] = {}
 
-    def on(self, run: DependencySet, paths: set[str] | None, files: Iterable[str], has_server: Callable[[], bool]) -> Effect:
+    def on(
+        self, run: DependencySet, paths: set[str] | None, files: Iterable[str], has_server: Callable[[], bool]
+    ) -> Effect:
         """Weigh the dependencies that `paths` concern, and the project's `files` that have changed."""
         effect = Effect()
         for dependency, words in run.changes(paths, self._now).items():
@@ -119,7 +123,9 @@ class Effects:
         elif path not in run.written and not os.path.isdir(path) and not self._authors.is_evaltuis(path):
             effect.stale.setdefault(path, f"another run wrote {display_path(path)}")
 
-    def _action_for_unseen(self, run: DependencySet, path: str, has_server: Callable[[], bool]) -> Literal["rerun", "stale"] | None:
+    def _action_for_unseen(
+        self, run: DependencySet, path: str, has_server: Callable[[], bool]
+    ) -> Literal["rerun", "stale"] | None:
         unseen = run.unseen
         if matches(path, unseen.declared):
             return "rerun"

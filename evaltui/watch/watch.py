@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from evaltui.core.errors import UsageError
 from evaltui.core.locations import display_path
 from evaltui.core.settings import Settings
-from evaltui.observe.project_files import fixed_part, is_log, stamp_at
+from evaltui.observe.project_files import fixed_part, is_log, output_files, stamp_at
 from evaltui.observe.signatures import Dependency, Signatures
 from evaltui.results.suite_state import SuiteState
 from evaltui.session.active_job import ActiveJob
@@ -73,7 +73,9 @@ class Watch(Listener):
             lambda paths: session.post(lambda: self._files_changed(paths)),
             lambda message: session.post(lambda: self.state.warn(message)),
         )
-        self._labels = LabelWatcher(session, lambda path, name, why: self._submit([self._after_edit((path, name), why)]))
+        self._labels = LabelWatcher(
+            session, lambda path, name, why: self._submit([self._after_edit((path, name), why)])
+        )
 
     def serve(self) -> None:
         try:
@@ -87,7 +89,7 @@ class Watch(Listener):
 
     def _start(self) -> None:
         self._project.follow(self.session.root)
-        self._store.note_written(dict.fromkeys(map(os.path.abspath, self.settings.output_files()), REPORT))
+        self._store.note_written(dict.fromkeys(output_files(self.settings, self.session.root), REPORT))
         self._discover(first=True)
 
     def _tick(self) -> bool:
@@ -190,9 +192,7 @@ class Watch(Listener):
             else first_request(path, self.settings, watching=True)
             for path in new
         ]
-        self._submit(
-            [new if first else replace(new, trigger=f"{self._shown(new.path)} appeared") for new in requests]
-        )
+        self._submit([new if first else replace(new, trigger=f"{self._shown(new.path)} appeared") for new in requests])
         if first and not files:  # a display shows "loading" until it hears something
             self.session.announce()
         if gone:
@@ -208,7 +208,7 @@ class Watch(Listener):
 
     def _own_files(self) -> set[str]:
         labels = (suite.plan.label_file for suite in self.state.suites)
-        return {os.path.abspath(path) for path in (*self.settings.output_files(), *labels) if path}
+        return {os.path.abspath(path) for path in (*output_files(self.settings, self.session.root), *labels) if path}
 
     def _update_watches(self) -> None:
         runs = [*self._last_runs.values(), *self._running.values()]
@@ -298,7 +298,9 @@ class Watch(Listener):
             )
 
     def _is_explained(self, path: str) -> bool:
-        return path.endswith(SUFFIX) or path in (os.path.join(self.session.root, name) for name in (DOTENV, _SETTINGS_FILE))
+        return path.endswith(SUFFIX) or path in (
+            os.path.join(self.session.root, name) for name in (DOTENV, _SETTINGS_FILE)
+        )
 
     def _has_own_server(self, run: DependencySet) -> bool:
         """Whether the suite's target talks to a server on this machine that may run the project's code."""
@@ -307,7 +309,9 @@ class Watch(Listener):
     def _check_servers(self) -> None:
         """Rerun for a server that was restarted after an edit. With no edit, only mark the result."""
         runs = self._last_runs
-        for port, since in self._servers.restarted({p for run in runs.values() for p in run.unseen.local_ports}).items():
+        for port, since in self._servers.restarted(
+            {p for run in runs.values() for p in run.unseen.local_ports}
+        ).items():
             server = f"the server on port {port}"
             changed = (path for path, at in self._project.changed_at.items() if at > since and os.path.isabs(path))
             edited = any(not is_log(path) and self._authors.of(path) == "user" for path in changed)

@@ -9,6 +9,8 @@ import sys
 from collections.abc import Callable
 from contextlib import closing
 
+import msgspec
+
 from evaltui import __version__
 from evaltui.core import secrets
 from evaltui.core.gc import gc_paused
@@ -17,7 +19,7 @@ from evaltui.observe import unseen
 from evaltui.observe.observer import Observer
 from evaltui.observe.outline import FORMAT, Statement, outline
 from evaltui.observe.project import Module, Project, module_names
-from evaltui.observe.project_files import fixed_part, stamp_at
+from evaltui.observe.project_files import fixed_part, output_files, stamp_at
 from evaltui.observe.proof import Proof
 from evaltui.observe.signatures import Dependency, hash_of
 from evaltui.results.events import Event
@@ -25,8 +27,6 @@ from evaltui.results.records import SuitePlan
 from evaltui.store.outputs import REPORT, WRITING, OutputStore
 from evaltui.suites.suite import Suite
 from evaltui.worker.protocol import Job, Observed, UnseenReads, Warned
-
-import msgspec
 
 _WORTH_CACHING_BYTES = 2000  # a smaller module is outlined faster than it is looked up and saved
 
@@ -96,14 +96,21 @@ class Observations:
 
     def own_files(self, plan: SuitePlan) -> set[str]:
         """Return the files that evaltui itself writes for this suite."""
-        paths = [*self._job.settings.output_files(), plan.label_file]
+        paths = [*output_files(self._job.settings, self._job.root), plan.label_file]
         return {os.path.abspath(os.path.join(self._job.root, path)) for path in paths if path}
 
     @property
     def unseen(self) -> UnseenReads:
         observer = self._observer
         ports = tuple(sorted(observer.local_ports.copy()))
-        return UnseenReads(self.declared, self.named, ports, observer.started_subprocess, observer.uses_native_code, self._http_target and bool(ports))
+        return UnseenReads(
+            self.declared,
+            self.named,
+            ports,
+            observer.started_subprocess,
+            observer.uses_native_code,
+            self._http_target and bool(ports),
+        )
 
     def send(self) -> None:
         observer = self._observer
@@ -129,6 +136,5 @@ class Observations:
         with observer.pause():
             written = (path for path in observer.written.copy() if not observer.is_temporary(path))
             self.store.note_written({path: str(stamp_at(path)) for path in written})
-            reports = (os.path.join(job.root, path) for path in job.settings.output_files())
-            self.store.note_written(dict.fromkeys(map(os.path.abspath, reports), REPORT))
+            self.store.note_written(dict.fromkeys(output_files(job.settings, job.root), REPORT))
             self.store.note_read(path for kind, path in observer.signatures.copy() if kind in ("file", "named"))

@@ -97,12 +97,16 @@ class Reuse:
         if batches and (request.reuse == "none" or request.fresh_items):
             everything = request.reuse == "none" and len(plan.case_ids) == len(self._runnable.suite.cases)
             self._store.set_aside(self._key, None if everything else request.fresh_items or plan.case_ids)
-        if request.reuse == "valid" and (latest := self._changes.latest_unexplained(batches[0][1] if batches else None)):
+        if request.reuse == "valid" and (
+            latest := self._changes.latest_unexplained(batches[0][1] if batches else None)
+        ):
             self.outside_changed_at = latest[1] / 1e9
         if request.reuse == "none" or settings.record or settings.replay or self._runnable.suite.fixture:
             return
         if request.reuse == "valid" and not settings.resume:  # a remote model may have changed since
-            batches = [(batch, basis) for batch, basis in batches if basis and basis.started_ns >= self._job.watching_since_ns]
+            batches = [
+                (batch, basis) for batch, basis in batches if basis and basis.started_ns >= self._job.watching_since_ns
+            ]
         wanted = {f"{case_id}/{trial}" for case_id in plan.case_ids for trial in range(plan.repeat)}
         resuming = settings.resume and request.trigger is None
         for batch, basis in batches:
@@ -284,7 +288,9 @@ class Reuse:
                 if "evaltui" not in module.imported_packages():
                     observer.read_for_target(Dependency("code", module.path))
         # A file that the suite only names and then writes, such as a log, is no input.
-        reads = (observer.target_reads.copy() | proof.load_reads()) - {("named", path) for path in observer.written.copy()}
+        reads = (observer.target_reads.copy() | proof.load_reads()) - {
+            ("named", path) for path in observer.written.copy()
+        }
         return Basis(
             started_ns=observer.started_ns,
             code=list(proof.code()),
