@@ -59,6 +59,7 @@ class Watch(Listener):
         self._last_runs: dict[Key, DependencySet] = {}
         self._running: dict[ActiveJob, DependencySet] = {}
         self._unsettled: dict[ActiveJob, DependencySet] = {}  # those whose result is still open
+        self._after_job: dict[ActiveJob, RunRequest] = {}
         self._store = OutputStore(session.root, self.state.warn)
         self._project = ProjectChanges()
         self._authors = Authors(self._store, self._project, self._own_files)
@@ -270,16 +271,26 @@ class Watch(Listener):
             if effect.packages:
                 self.session.restart_workers(self.session.pool.environment)
             if effect.rerun:
-                requests.append(self._after_edit(key, summarise(effect.rerun)))
-                # A suite with no target may score a file that grows, and pays only for what is new in it.
-                is_free = all(suite.started and not suite.plan.target for suite in self.session.registry.states(*key))
-                causes.update(() if is_free and self.session.registry.states(*key) else effect.rerun)
+                request = self._after_edit(key, summarise(effect.rerun))
+                if not self._scores_growing_file(key, effect.rerun):
+                    requests.append(request)
+                    causes.update(effect.rerun)
+                elif job := next((job for job, its_run in self._unsettled.items() if its_run is run), None):
+                    self._after_job[job] = request  # or a file that keeps growing would let no run end
+                else:
+                    requests.append(request)
             elif effect.stale:
                 self._mark_stale(key, summarise(effect.stale))
         if causes:
             self._guard_against_runaway(causes)
         if requests:
             self._submit(requests)
+
+    def _scores_growing_file(self, key: Key, paths: Collection[str]) -> bool:
+        """Whether only the data of a suite with no target has changed, as when a log of traces is written."""
+        suites = self.session.registry.states(*key)
+        has_no_target = bool(suites) and all(suite.started and not suite.plan.target for suite in suites)
+        return has_no_target and not any(path.endswith(".py") for path in paths)
 
     def _guard_against_runaway(self, causes: set[str]) -> None:
         restless = self._guard.restless(causes)
@@ -387,6 +398,8 @@ class Watch(Listener):
     def job_ended(self, job: ActiveJob) -> None:
         self._settle(job)
         run = self._running.pop(job)
+        if (request := self._after_job.pop(job, None)) and job.over and request.path in self._files:
+            self._submit([request])
         if not job.reported:  # a worker that is killed cannot say how it left its files
             self.wrote_late(tuple(filter(self._project.changed_at.__contains__, run.written)))
         path, name = key = _key(job)
