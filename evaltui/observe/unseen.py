@@ -25,7 +25,7 @@ def named_paths(proof: Proof) -> Iterator[str]:
                 if text and (first in listings[folder] or "*." in first) and "\0" not in text:
                     path = os.path.abspath(os.path.join(folder, text))
                     # A folder that holds the code itself says nothing about the data.
-                    is_home = (folder + os.sep).startswith(path.rstrip(os.sep) + os.sep)
+                    is_home = unit.module.path.startswith(path.rstrip(os.sep) + os.sep)
                     if not is_home and os.path.exists(fixed_part(path)):
                         yield path
 

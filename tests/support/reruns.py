@@ -7,6 +7,10 @@ def target_calls(finished, suite=0):
     return sum(not item["reused"] for item in finished.report["suites"][suite]["items"])
 
 
+def is_stale(suite):
+    return not suite["complete"] and any("files have changed" in reason for reason in suite["reasons"])
+
+
 def outcome(finished):
     """All that must be the same in a watched run and a fresh one."""
     return [

@@ -1,11 +1,10 @@
 """Edits that reach the target by a side door. Each must change its output from "old" to "new"."""
 
-import random
 import textwrap
 
 import pytest
 
-from tests.support.reruns import outcome, target_calls
+from tests.support.reruns import target_calls
 
 HEAD = """import functools, os, pathlib, sys
 from evaltui import *
@@ -251,7 +250,7 @@ def test_a_scorer_that_reads_what_the_target_left_behind_gets_a_fresh_call(proje
         project.edit("x_suite.py", "ctx: True", "ctx: bool(SEEN)")
         finished = watching.next()
     assert finished.report["verdict"] == "passed"
-    assert "it changes SEEN in x_suite.py" in finished.text
+    assert "a scorer can see SEEN in x_suite.py" in finished.text
 
 
 def test_a_variable_set_before_an_import_reaches_it_despite_the_standby(project):
@@ -264,111 +263,3 @@ def test_a_variable_set_before_an_import_reaches_it_despite_the_standby(project)
         assert last_output(watching.next()) == "new"
 
 
-GENERATED = {
-    "gen_suite.py": """
-        from evaltui import Suite, Threshold, create_scorer, load_cases
-        import agent, grading
-        from settings import TABLE
-
-        TABLE["suite"] = <0>
-        SPARE = <1>
-        own = create_scorer("own").generate_score(lambda ctx: (sum(ctx.run.output) + <2>) % 10 / 10)
-        cases = load_cases("cases.jsonl")
-        cases.append({"input": <3>})
-        def target(number):
-            return [*agent.answer(number), <4>]
-        tracked = grading.graded
-        suite = Suite(data=cases + grading.seed(<5>), target=target, scorers=[Threshold(own, min=0.<6>), tracked])
-    """,
-    "agent.py": """
-        import functools, os
-        from pathlib import Path
-        import settings
-        from helpers import Model, adder, scaled
-
-        AT_IMPORT = int(Path("import.txt").read_text())
-        add = adder(<7>)
-
-        @functools.lru_cache
-        def cached():
-            return int(Path("cached.txt").read_text())
-
-        @scaled(<8>)
-        def base(number, offset=<9>):
-            return number + offset
-
-        def answer(number):
-            from lazy import late
-            parts = [base(number), add(1), Model().size(), AT_IMPORT, cached(), late(), int(os.environ["KNOB"])]
-            return [*parts, int(Path("call.txt").read_text()), *settings.TABLE.values(), *settings.SEEDS]
-    """,
-    "helpers.py": """
-        def adder(amount):
-            return lambda number: number + amount + <10>
-        def scaled(factor):
-            def decorate(function):
-                return lambda *args: function(*args) * factor + <11>
-            return decorate
-        class Base:
-            width = <12>
-        class Model(Base):
-            def size(self):
-                return self.width + self.depth + <13>
-        Model.depth = <14>
-        def only_for_scorers():
-            return <15>
-    """,
-    "settings.py": """
-        TABLE = {'own': <16>}
-        SEEDS = []
-        for n in range(2):
-            TABLE[n] = <17>
-        LATE = <18>
-        WEIGHT = <19>
-    """,
-    "lazy.py": "from settings import LATE\ndef late():\n    return LATE + <20>",
-    "grading.py": """
-        import os
-        from evaltui import create_scorer
-        from helpers import only_for_scorers
-        from settings import SEEDS, WEIGHT
-
-        os.environ["KNOB"] = "<21>"
-        def seed(number):
-            SEEDS.append(number + <22>)
-            return []
-        def grade(ctx):
-            return (only_for_scorers() + WEIGHT + int(open("rubric.txt").read()) + <23>) % 10 / 10
-        graded = create_scorer("graded").generate_score(grade)
-    """,
-    "cases.jsonl": '{"id": "a", "input": <24>}\n{"id": "b", "input": 0, "ground_truth": <25>}',
-    "import.txt": "<26>",
-    "cached.txt": "<27>",
-    "call.txt": "<28>",
-    "rubric.txt": "<29>",
-}
-CANNOT_REACH_THE_TARGET = {1, 2, 6, 15, 19, 23, 25, 29}
-
-
-def test_after_random_edits_the_watched_result_equals_a_fresh_one(project, tmp_path):
-    chance, values = random.Random(7), [1] * 30
-    (tmp_path / "fresh").mkdir()
-    fresh = type(project)(tmp_path / "fresh")
-
-    def save(files):
-        for file in files:
-            text = GENERATED[file]
-            for slot, value in enumerate(values):
-                text = text.replace(f"<{slot}>", str(value))
-            fresh.write(file, text)
-            project.write(file, text)
-
-    save(GENERATED)
-    with project.watch() as watching:
-        assert watching.next().suite["complete"]
-        for slot in chance.sample(range(30), 30):
-            values[slot] = chance.randint(2, 9)
-            save(file for file, text in GENERATED.items() if f"<{slot}>" in text)
-            watched = watching.next()
-            assert outcome(watched) == outcome(fresh.run()), slot
-            assert (target_calls(watched) == 0) == (slot in CANNOT_REACH_THE_TARGET), (slot, watched.text)

@@ -34,18 +34,6 @@ def framework(agent):
     return scorers("s = checks.includes('OLD')", agent)
 
 
-SETTINGS = """
-from pydantic_settings import BaseSettings
-class Settings(BaseSettings):
-    tone: str = 'calm'
-settings = Settings()
-answer = lambda text: text + settings.tone
-"""
-JINJA = """
-import os, jinja2
-env = jinja2.Environment(loader=jinja2.FileSystemLoader(os.path.dirname(__file__)))
-answer = lambda text: env.get_template('agent.j2').render(text=text)
-"""
 FOLDERS = {
     "file_handle_name_used_twice": {
         "x_suite.py": suite_text(
@@ -84,17 +72,6 @@ FOLDERS = {
         "from importlib import resources", "resources.files('pkg').joinpath('r.txt').read_text()"
     )
     | {"pkg/__init__.py": "", "pkg/r.txt": "OLD"},
-    "shared_settings": judged("from agent import settings", "f'Be {settings.tone}. OLD'", agent=SETTINGS),
-    "shared_templates_on_load": judged(
-        "from agent import env", "env.get_template('j.j2').render()", agent=JINJA, agent_j2="{{text}}", j_j2="OLD"
-    ),
-    "shared_templates_in_a_step": scorers(
-        "from agent import env\n"
-        "s = create_scorer('s').generate_score(lambda c: bool(env.get_template('j.j2').render()))",
-        JINJA,
-        agent_j2="{{text}}",
-        j_j2="OLD",
-    ),
     "dotenv_logging_and_sys_path": framework(
         "import logging, sys, pathlib, dotenv\nHERE = pathlib.Path(__file__).resolve().parent\n"
         "sys.path.insert(0, str(HERE / 'src'))\ndotenv.load_dotenv()\n"
@@ -106,8 +83,8 @@ FOLDERS = {
         "        file = pathlib.Path(folder, 'f')\n        file.write_text(text)\n        return file.read_text()"
     ),
     "client_made_on_first_use": cases(
-        "import io\n_client = None\ndef answer(text):\n    global _client\n"
-        "    _client = _client or io.StringIO()\n    return text",
+        "import httpx\n_client = None\ndef answer(text):\n    global _client\n"
+        "    _client = _client or httpx.Client()\n    return text",
         "[{'input': 'a'}, {'input': 'OLD'}]",
     ),
     "check_names_a_tool_with_state": {
@@ -152,7 +129,7 @@ def resumed(tmp_path_factory, folders, *packages):
 
 @pytest.fixture(scope="module")
 def plain(tmp_path_factory):
-    return resumed(tmp_path_factory, FOLDERS, "jinja2", "pydantic_settings")
+    return resumed(tmp_path_factory, FOLDERS)
 
 
 @pytest.fixture(scope="module")

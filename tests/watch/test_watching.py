@@ -160,7 +160,7 @@ def test_a_folder_that_is_made_before_its_file_is_followed(project):
 WRITERS = {
     "a counter": "os.listdir('.'); open('n.txt', 'a+').write('x'); open(os.urandom(4).hex(), 'w')",
     "a database": "sqlite3.connect('n.db').executescript('create table if not exists t(n); insert into t values (1)')",
-    "a subprocess": "os.system('echo x >> n.txt')",
+    "a subprocess": "os.system('echo x >> new.txt')",
 }
 
 
