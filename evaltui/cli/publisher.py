@@ -22,7 +22,9 @@ class RunPublisher:
     """Made before the run, so that a wrong path or baseline costs nothing."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.configure(settings)
+
+    def configure(self, settings: Settings) -> None:
         check_destinations(settings)
         self.baseline: RunState | None = None
         if settings.baseline:
@@ -32,6 +34,7 @@ class RunPublisher:
             check_baseline(self.baseline, f"The baseline {settings.baseline}")
         elif settings.fail_on_regression:
             raise UsageError("--fail-on-regression needs --baseline FILE to compare with.")
+        self._settings = settings
         reports = filter(None, (settings.json, settings.junit, settings.markdown))
         # A report on the standard output must be all that is there.
         self.stream: TextIO = sys.stderr if any(own_stream(path) == 1 for path in reports) else sys.stdout

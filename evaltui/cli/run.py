@@ -1,10 +1,14 @@
 """`evaltui [PATH...]`: the dashboard, one headless run, or watching without the dashboard."""
 
+from __future__ import annotations
+
 import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from time import monotonic
+from typing import TYPE_CHECKING
 
 from evaltui.cli.arguments import run_parser
 from evaltui.cli.config import load_settings
@@ -20,19 +24,25 @@ from evaltui.session.launch import Connection
 from evaltui.session.requests import check_paths, first_request, suite_files
 from evaltui.session.session import Listener, Session
 
+if TYPE_CHECKING:
+    from evaltui.watch.watch import Watch
+
 
 def run(arguments: list[str], environment: dict[str, str], first_worker: Connection) -> int:
     try:
         flags = vars(run_parser().parse_intermixed_args(arguments))
         headless, watch = flags.pop("headless", False), flags.pop("watch", False)
-        settings = load_settings({name: value for name, value in flags.items() if value != []})
+        read_settings = partial(load_settings, {name: value for name, value in flags.items() if value != []})
+        settings = read_settings()
         if watch and settings.dry_run:
             raise UsageError("--dry-run calls nothing, so there is nothing to --watch. Choose one.")
         check_paths(settings.paths)
         publisher = RunPublisher(settings)
         if not (headless or settings.dry_run) and sys.stdin.isatty() and sys.stdout.isatty():
-            return _dashboard(settings, environment, first_worker, publisher)
-        return (_watch if watch else _once)(settings, environment, first_worker, publisher)
+            return _dashboard(_new_watch(read_settings, environment, first_worker, publisher), publisher)
+        if watch:
+            return _watch(_new_watch(read_settings, environment, first_worker, publisher), publisher)
+        return _once(settings, environment, first_worker, publisher)
     finally:
         if first_worker.process is not None:
             first_worker.process.kill()
@@ -88,12 +98,27 @@ def _once(settings: Settings, environment: dict[str, str], first_worker: Connect
     return ExitCode.OK if code == ExitCode.INCOMPLETE else code
 
 
-def _watch(settings: Settings, environment: dict[str, str], first_worker: Connection, publisher: RunPublisher) -> int:
+def _new_watch(
+    read_settings: Callable[[], Settings],
+    environment: dict[str, str],
+    first_worker: Connection,
+    publisher: RunPublisher,
+) -> Watch:
     from evaltui.watch.watch import Watch
 
-    watch = Watch(settings, environment, first_worker)
-    watch.session.controls.baseline = publisher.baseline
+    def read_again() -> Settings:
+        settings = read_settings()
+        check_paths(settings.paths)
+        publisher.configure(settings)
+        watch.session.controls.baseline = publisher.baseline
+        return settings
 
+    watch = Watch(read_settings(), environment, first_worker, read_again)
+    watch.session.controls.baseline = publisher.baseline
+    return watch
+
+
+def _watch(watch: Watch, publisher: RunPublisher) -> int:
     def summarise(ran: list[SuiteState]) -> None:
         publisher.conclude(watch.state, only=[suite.name for suite in ran])
         if not watch.state.info.interrupted:
@@ -105,20 +130,13 @@ def _watch(settings: Settings, environment: dict[str, str], first_worker: Connec
     return ExitCode.INTERRUPTED
 
 
-def _dashboard(
-    settings: Settings, environment: dict[str, str], first_worker: Connection, publisher: RunPublisher
-) -> int:
-    from evaltui.watch.watch import Watch
-
-    watch = Watch(settings, environment, first_worker)
-    watch.session.controls.baseline = publisher.baseline
-
+def _dashboard(watch: Watch, publisher: RunPublisher) -> int:
     def write_reports(ran: list[SuiteState]) -> None:
-        for problem in publisher.publish(watch.state):
+        settings = watch.settings
+        for problem in publisher.publish(watch.state) if settings.json or settings.junit or settings.markdown else ():
             watch.state.warn(problem)
 
-    if settings.json or settings.junit or settings.markdown:
-        watch.session.listeners.append(_AfterEachRun(write_reports))
+    watch.session.listeners.append(_AfterEachRun(write_reports))
     with guarding_terminal():
         from evaltui.tui.launch import run_dashboard
 

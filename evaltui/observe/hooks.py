@@ -24,7 +24,13 @@ _IGNORES_CONTENT = os.O_WRONLY | os.O_TRUNC | os.O_EXCL
 _SQL_WRITES = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
 # Modules that look around for Python's or evaltui's own ends, not for the suite's.
 _SEARCHERS = ("importlib._bootstrap", "_frozen_importlib", "importlib.metadata", "importlib_metadata", "zipimport")
-_SOURCE_SHOWERS = ("traceback", "warnings", "evaltui.results.failures", "evaltui.scorers.lambda_words", "evaltui.suites.")
+_SOURCE_SHOWERS = (
+    "traceback",
+    "warnings",
+    "evaltui.results.failures",
+    "evaltui.scorers.lambda_words",
+    "evaltui.suites.",
+)
 _MACHINE_PROBES = ("platform", "ctypes.util", "uuid")
 _PROXY_SCAN = ("urllib.request",)  # it reads every variable, only to find those that name a proxy
 

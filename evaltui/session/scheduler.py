@@ -15,8 +15,8 @@ from evaltui.worker.protocol import RunRequest
 
 class Scheduler:
     def __init__(self, settings: Settings, pool: WorkerPool) -> None:
-        self._pool, self._timeout = pool, settings.timeout
-        self.max_jobs = min(settings.jobs or JOBS, settings.concurrency or settings.jobs or JOBS)
+        self._pool = pool
+        self.configure(settings)
         self.queue: list[RunRequest] = []
         self.jobs: dict[WorkerHandle, ActiveJob] = {}
         self.runs_alone: set[tuple[str, str | None]] = set()  # suites that were found to need it, by file and name
@@ -24,6 +24,10 @@ class Scheduler:
         self.keeps_last_file = False  # loaded, for requests that come one by one
         self._loaded: dict[str, WorkerHandle] = {}  # processes that have loaded a file, and fork for its suites
         self._unshared: set[str] = set()  # files that must be loaded once for each suite
+
+    def configure(self, settings: Settings) -> None:
+        self._timeout = settings.timeout
+        self.max_jobs = min(settings.jobs or JOBS, settings.concurrency or settings.jobs or JOBS)
 
     def live_jobs(self, path: str | None = None) -> list[ActiveJob]:
         """The jobs whose result is still open, of one file or of all."""

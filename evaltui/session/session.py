@@ -14,7 +14,6 @@ from evaltui.core import secrets
 from evaltui.core.errors import UsageError
 from evaltui.core.locations import display_path
 from evaltui.core.settings import Settings
-from evaltui.observe.signatures import split
 from evaltui.replay.record_file import RecordFile
 from evaltui.replay.record_writer import RecordWriter
 from evaltui.results.events import Event, Progressed
@@ -83,6 +82,8 @@ class Session:
         self.history = History(self.root, self.state.warn)
         self.records = not settings.dry_run  # whether runs go into the history
         self.holds_run = False  # keeps one run open over requests that come one by one
+        self.watching_since_ns = 0
+        self.project_changes: dict[str, int] | None = None  # a watch keeps both, for its workers
         self._watching = watching
         self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._recorder: RunRecorder | None = None
@@ -179,6 +180,12 @@ class Session:
     def restart_workers(self, environment: dict[str, str]) -> None:
         self.pool.restart(self._completed(environment))
 
+    def change_settings(self, settings: Settings) -> None:
+        """Go on with other settings. The session must be idle."""
+        self.settings, self._slots, self._calls = settings, ItemSlots(settings.concurrency), CallLimits(settings)
+        self.state.info = replace(self.state.info, strict=settings.strict)
+        self.scheduler.configure(settings)
+
     def _completed(self, environment: dict[str, str]) -> dict[str, str]:
         """Note the environment's secrets, and under `--replay` add placeholders for its missing keys."""
         if self._replay_file is not None:
@@ -240,6 +247,7 @@ class Session:
     def _begin(self, job: ActiveJob) -> None:
         has_company = self.scheduler.max_jobs > 1 and not job.alone
         orders = protocol.Job(job.request, self.settings, self.root, self._watching, has_company)
+        orders = replace(orders, watching_since_ns=self.watching_since_ns, project_changes=self.project_changes)
         job.worker.send(replace(orders, session=self._id, earlier_requests=self._draining.requests()))
         self._current_run()
         for listener in self.listeners:
@@ -334,7 +342,7 @@ class Session:
                 self._restart(job, event)
 
     def _observed(self, job: ActiveJob, event: protocol.Observed) -> None:
-        if self._files.note_reads(job, {path for kind, path in map(split, event.dependencies) if kind == "file"}):
+        if self._files.note_reads(job, {path for (kind, path), _ in event.dependencies if kind == "file"}):
             self._restart_alone([job])
         for listener in self.listeners:
             listener.observed(job, event)
@@ -430,6 +438,10 @@ class Session:
         request = job.request
         if request.restarts >= _MAX_RESTARTS:
             job.fail("a file that this suite reads keeps changing while it loads")
+            return
+        if event.cause == "unproven":
+            self.scheduler.queue.insert(0, replace(job.remainder(), rescore_obstacle=event.rescore_obstacle))
+            job.stop(superseded=True)
             return
         job.finish(reported=False)
         if event.cause == "preloads":

@@ -7,12 +7,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from evaltui.core.settings import Settings
+from evaltui.observe.signatures import Dependency
 from evaltui.replay.recording import Recording
 from evaltui.results.events import Event, Progressed
 from evaltui.results.records import ItemResult, Record, SuiteEnd, SuitePlan, Variant
 
 LIBRARIES = ("asyncio", "evaltui", "httpcore", "pydantic", "yaml")
-RestartCause = Literal["preloads", "edit", "company"]
+RestartCause = Literal["preloads", "edit", "company", "unproven"]
 PermitKind = Literal["file", "call", "judge_call", "request", "earlier_request"]
 
 
@@ -25,6 +26,7 @@ class RunRequest(Struct, frozen=True, kw_only=True):
     fresh_items: tuple[str, ...] = ()  # case ids whose target is called whatever is stored
     fresh_judge: bool = False  # for `fresh_items` if there are any, and else for all
     live_since: dict[str, float] = {}  # by case id, or "" for all: the time before which no recording serves
+    rescore_obstacle: str | None = None  # what an abandoned attempt found against the stored outputs
     trigger: str | None = None
     list_only: bool = False  # load the file and name its suites
     follows: bool = False  # an earlier load of the file named this suite, and this load must agree with it
@@ -86,6 +88,8 @@ class Job(Command, frozen=True):
     root: str
     watching: bool
     has_company: bool  # other suites may load or run at the same time
+    watching_since_ns: int = 0
+    project_changes: dict[str, int] | None = None  # under watch, when each file last changed, in nanoseconds
     session: str = ""  # the id of this watch or command
     earlier_requests: dict[str, float] = {}  # that replaced workers still have in flight, with their start times
 
@@ -192,11 +196,27 @@ class SuiteStarted(Event, frozen=True):
     target_note: str | None = None  # why the target is called again
 
 
+class UnseenReads(Struct, frozen=True):
+    """The ways in which a target may read files that Python does not see it open."""
+
+    declared: tuple[str, ...] = ()  # `depends_on`, as absolute paths and globs
+    named: tuple[str, ...] = ()  # the folders and globs that its code names
+    local_ports: tuple[int, ...] = ()  # of the servers on this machine that it connects to
+    child_process: bool = False
+    native_code: bool = False
+    http_target: bool = False  # the local server is the agent itself
+
+    @property
+    def may_read_any_file(self) -> bool:
+        return self.child_process or self.native_code or bool(self.local_ports)
+
+
 class Observed(Event, frozen=True):
     """New dependencies with their signatures, and the files that the suite wrote."""
 
-    dependencies: dict[str, str]
+    dependencies: list[tuple[Dependency, str]]
     written: tuple[str, ...] = ()
+    unseen: UnseenReads = UnseenReads()
 
 
 class Warned(Event, frozen=True):
@@ -210,9 +230,10 @@ class SuiteEnded(Event, frozen=True):
 
 
 class RestartNeeded(Event, frozen=True):
-    """Nothing was called yet, and this process may not give the right result."""
+    """This process may not give the right result."""
 
     cause: RestartCause
+    rescore_obstacle: str | None = None  # if the cause is that reused outputs turned out to be unproven
 
 
 class WorkerExited(Event, frozen=True):

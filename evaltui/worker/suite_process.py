@@ -5,14 +5,14 @@ from __future__ import annotations
 import atexit
 import dataclasses
 import gc
-import glob
 import io
 import os
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import suppress
 from contextvars import Context
+from functools import partial
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -27,14 +27,14 @@ from evaltui.llm.seen_calls import SeenCalls
 from evaltui.observe import hooks
 from evaltui.observe.observer import Observer
 from evaltui.observe.project import Project
+from evaltui.observe.project_files import is_log
+from evaltui.observe.signatures import Dependency
 from evaltui.replay import hooks as http_hooks
 from evaltui.results.events import Progressed
 from evaltui.results.failures import describe
 from evaltui.results.records import ErrorKind, SuiteEnd
 from evaltui.runner.item import MAX_LOG_CHARACTERS
 from evaltui.runner.runner import Runner, with_labelled_outputs
-from evaltui.store.outputs import OutputStore
-from evaltui.suites.discovery import walk
 from evaltui.suites.loading import load_suites
 from evaltui.suites.planning import RunnableSuite, prepare
 from evaltui.suites.suite import Suite
@@ -43,6 +43,7 @@ from evaltui.worker.capture import Capture
 from evaltui.worker.channel import Channel
 from evaltui.worker.control import ControlClient
 from evaltui.worker.model_calls import ModelCallSetup
+from evaltui.worker.observations import Observations
 from evaltui.worker.permits import Permits
 from evaltui.worker.preloader import Preloader
 from evaltui.worker.protocol import (
@@ -50,7 +51,6 @@ from evaltui.worker.protocol import (
     ControlItems,
     FileLoaded,
     Job,
-    Observed,
     Permit,
     RestartCause,
     RestartNeeded,
@@ -59,9 +59,8 @@ from evaltui.worker.protocol import (
     Stop,
     SuiteEnded,
     SuiteStarted,
-    Warned,
 )
-from evaltui.worker.reuse import Reuse, outline_project
+from evaltui.worker.reuse import Reuse
 
 if TYPE_CHECKING:
     from evaltui.runner.labelled import LabelledOutputs
@@ -74,6 +73,7 @@ class SuiteProcess:
         self._job, self._channel, self._preloader, self._capture = job, channel, preloader, capture
         self._send = channel.send
         self._observer = Observer(dict(os.environ))
+        self._observations = Observations(job, self._observer, channel.send)
         use_prices(job.settings.prices)
         self._permits = Permits(job.settings, channel.send, lambda: channel.listen(self._obey))
         self._model_calls = ModelCallSetup(job, self._permits, channel.send, self._observer.pause)
@@ -88,8 +88,6 @@ class SuiteProcess:
         self._random_state: Any = None
         self._slots_number = 0
         self._sent_slots: SlotsWanted | None = None
-        self._sent_dependencies = 0
-        self._sent_writes: set[str] = set()
 
     def load(self) -> bool:
         """Load the file, or end the process with the error. Returns whether forks can share this load."""
@@ -99,8 +97,8 @@ class SuiteProcess:
         open_before = forks.open_files()
         for folder in sys.path:
             if is_installed(folder + os.sep):
-                observer.read_for_target(f"packages:{folder}")
-        observer.on_import = self._send_observations  # in case that module hangs, or ends the process
+                observer.read_for_target(Dependency("packages", folder))
+        observer.on_import = self._observations.send  # in case that module hangs, or ends the process
         observer.before_write = self._claim_file
         self._seeing = http_hooks.use(SeenCalls(self._model_calls.limiter))  # for the rest of this process's life
         self._seeing.__enter__()
@@ -124,7 +122,7 @@ class SuiteProcess:
         )
         if shared and "random" in sys.modules:
             self._random_state = sys.modules["random"].getstate()  # a fork reseeds it
-        self._send_observations()
+        self._observations.send()
         lines = {name: suite.where and suite.where.line for name, suite in self._suites.items()}
         self._send(FileLoaded(lines, shared, tuple(suite.variant for suite in self._suites.values() if suite.variant)))
         return shared
@@ -132,7 +130,8 @@ class SuiteProcess:
     def run(self, job: Job) -> NoReturn:
         """Run one suite of the loaded file, and end the process."""
         if job is not self._job:  # the parent knows nothing yet of what this job depends on
-            self._job, self._sent_dependencies, self._sent_writes = job, 0, set()
+            self._job = job
+            self._observations.begin(job)
             self._restart_if_edited()
             if self._random_state is not None:
                 sys.modules["random"].setstate(self._random_state)
@@ -159,12 +158,7 @@ class SuiteProcess:
             self._observer.loading = False
             with self._observer.pause():
                 secrets.register_environment()
-        with (
-            self._observer.pause(),
-            closing(OutputStore(self._job.root, self._warn)) as store,
-            suppress(RecursionError),  # too deep to analyse: nothing is reused
-        ):
-            self._project = outline_project(self._observer, store)
+        self._project = self._observations.outline_project()
         self._suites = {secrets.redact(name): suite for name, suite in suites.items()}
         if len(self._suites) < len(suites):
             raise SuiteError("two suites have one name once keys are masked. Give each its own name=.")
@@ -177,11 +171,11 @@ class SuiteProcess:
         self._restart_if_edited()
 
     def _restart_if_edited(self) -> None:
-        if self._job.watching and self._observer.changed_since_read(("file",)):  # it may have seen half of a save
+        if self._job.watching and self._observer.changed_since_read("file"):  # it may have seen half of a save
             self._restart("edit")
 
-    def _restart(self, cause: RestartCause) -> NoReturn:
-        self._send(RestartNeeded(cause))
+    def _restart(self, cause: RestartCause, rescore_obstacle: str | None = None) -> NoReturn:
+        self._send(RestartNeeded(cause, rescore_obstacle))
         self._exit()
 
     def _run_suite(self, runnable: RunnableSuite, labelled: LabelledOutputs | None) -> NoReturn:
@@ -197,22 +191,21 @@ class SuiteProcess:
         items = len(runnable.cases) * runnable.plan.repeat + len(labelled or ())
         self._sent_slots = SlotsWanted(min(items, runnable.concurrency), alone=runnable.concurrency == 1)
         self._send(self._sent_slots)
-        self._add_unseen_dependencies(runnable.suite)
         with self._observer.pause():
-            if runnable.cases and runnable.target is not None and self._project is not None and not settings.replay:
-                built_at = [site for suite in self._suites.values() for site in suite.built_at]
-                store = OutputStore(job.root, self._warn)
-                self._reuse = Reuse(job, runnable, self._project, built_at, self._observer, store)
+            self._observations.add_declared(runnable.suite)
+            if runnable.cases and runnable.target is not None and self._project is not None:
+                start_over = partial(self._restart, "unproven")
+                self._reuse = Reuse(job, runnable, self._project, self._observer, self._observations, start_over)
+        self._observations.send()
         self._send(SuiteStarted(runnable.plan, self._reuse.note if self._reuse else None))
-        self._send_observations()
-        self._model_calls.begin_suite(job, runnable)
+        self._model_calls.begin_suite(job, runnable, self._reuse.outside_changed_at if self._reuse else 0.0)
         # This thread takes items too: with concurrency=1, objects made at import stay on their own thread.
         work: SimpleQueue[Callable[[], None]] = SimpleQueue()
         runner = Runner(
             runnable,
             self._model_calls.limiter,
             self._send_progress,
-            outputs=None if settings.record else self._reuse,  # the file needs every call
+            outputs=None if settings.record or settings.replay else self._reuse,  # the file is for every call
             labelled=labelled,
             fresh_judge=request.fresh_judge and (set(request.fresh_items) or True),
             start_first_thread=work.put,
@@ -239,7 +232,7 @@ class SuiteProcess:
                 self._runner.set_slots(command.count)
                 self._slots_number = command.number
             elif isinstance(command, Stop) and command.drain:
-                has_effects = self._load_has_effects or bool(self._observer.written)
+                has_effects = self._load_has_effects or not all(map(is_log, self._observer.written.copy()))
                 self._model_calls.drain(self._runner, has_effects=has_effects)
             elif isinstance(command, Stop):
                 self._runner.stop("stopped")
@@ -247,7 +240,7 @@ class SuiteProcess:
     def _claim_file(self, path: str) -> None:
         if self._job.has_company and path not in self._permits.claimed_files and self._channel.is_ours:
             with self._observer.pause():
-                self._send_observations()  # the parent must know if the file was read first
+                self._observations.send()  # the parent must know if the file was read first
                 self._permits.claim_file(path)
 
     def _supervise(self, runner: Runner) -> NoReturn:
@@ -267,59 +260,12 @@ class SuiteProcess:
             ending = self._failure(error, "crash")
         self._end(ending)
 
-    def _add_unseen_dependencies(self, suite: Suite) -> None:
-        observer, folder = self._observer, os.path.dirname(self._job.request.path)
-        for pattern in suite.depends_on:
-            matches = glob.glob(os.path.join(glob.escape(folder), pattern), recursive=True)
-            if not matches:
-                self._warn(
-                    f'depends_on "{pattern}" matches no file. It is relative to {display_path(folder + os.sep) or "./"}'
-                )
-            if not glob.has_magic(pattern):
-                matches = [os.path.join(folder, pattern)]
-            for match in map(os.path.abspath, matches):
-                self._depend_on_tree(match) if os.path.isdir(match) else observer.read_for_target(f"touched:{match}")
-
-        def depend_on_everything() -> None:
-            observer.read_for_target("env:*")
-            if not suite.depends_on:
-                self._depend_on_tree(self._job.root)
-                if not folder.startswith(self._job.root):
-                    self._depend_on_tree(folder)
-
-        observer.on_subprocess = depend_on_everything
-        if observer.started_subprocess:
-            depend_on_everything()
-
-    def _depend_on_tree(self, root: str) -> None:
-        settings = self._job.settings
-        reports = {
-            os.path.join(self._job.root, path) for path in (settings.json, settings.junit, settings.markdown) if path
-        }
-        with self._observer.pause():
-            for folder, names in walk(root):
-                self._observer.read_for_target(f"list:{folder}")
-                for path in {os.path.join(folder, name) for name in names} - set(map(os.path.normpath, reports)):
-                    self._observer.read_for_target(f"touched:{path}")
-
     def _send_progress(self, event: Progressed) -> None:
         if self._reuse is not None:
             with self._observer.pause():
                 self._reuse.flush()
-        self._send_observations()
+        self._observations.send()
         self._send(event)
-
-    def _send_observations(self) -> None:
-        observer = self._observer
-        is_news = len(observer.signatures) > self._sent_dependencies or len(observer.written) > len(self._sent_writes)
-        if is_news and (self._job.watching or self._job.has_company):
-            dependencies = list(observer.signatures.copy().items())
-            written = observer.written.copy()
-            self._send(Observed(dict(dependencies[self._sent_dependencies :]), tuple(written - self._sent_writes)))
-            self._sent_dependencies, self._sent_writes = len(dependencies), written
-
-    def _warn(self, message: str) -> None:
-        self._send(Warned(message))
 
     def _failure(self, error: BaseException, kind: ErrorKind) -> SuiteEnd:
         with self._observer.pause():
@@ -328,7 +274,7 @@ class SuiteProcess:
 
     def _end(self, ending: SuiteEnd) -> NoReturn:
         with self._observer.pause():
-            self._send_observations()
+            self._observations.send()
             logs = secrets.redact("".join(self._capture.outside_items))[-MAX_LOG_CHARACTERS:]
             plan = self._preloader.for_next_time(self._observer, self._project) if self._project else None
             self._send(SuiteEnded(replace(ending, logs=logs), plan, self._reuse.note if self._reuse else None))
@@ -339,9 +285,10 @@ class SuiteProcess:
         with suppress(BaseException):
             atexit._run_exitfuncs()
             if self._observer.written:
-                for each in gc.get_objects():
-                    if type(each) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+                for file in gc.get_objects():
+                    if type(file) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
                         with suppress(Exception):
-                            each.flush()
-            self._send_observations()
+                            file.flush()
+            self._observations.send()
+            self._observations.save()
         os._exit(0)

@@ -142,7 +142,9 @@ def answer(text):
 def test_a_log_costs_nothing_and_what_a_child_writes_starts_no_run(project):
     project.write("server.log", "")
     project.write("state.txt", "")
-    project.write("x_suite.py", suite_text(f"{COUNT}answer = lambda _: str(count() or os.system('echo x >> state.txt'))"))
+    project.write(
+        "x_suite.py", suite_text(f"{COUNT}answer = lambda _: str(count() or os.system('echo x >> state.txt'))")
+    )
     with project.watch() as watching:
         first = watching.next()
         assert is_stale(first.suite) and "state.txt changed during the run" in first.text

@@ -261,5 +261,3 @@ def test_a_variable_set_before_an_import_reaches_it_despite_the_standby(project)
         assert last_output(watching.next()) == "old"
         project.edit("x_suite.py", "import reads_env", "os.environ['WORD'] = 'new'\nimport reads_env")
         assert last_output(watching.next()) == "new"
-
-
