@@ -99,7 +99,8 @@ class OutputStore:
         )
 
     def prune(self, suite: str) -> None:
-        ranked = f"SELECT rowid AS n, rank() OVER (PARTITION BY item ORDER BY batch DESC) AS age FROM answers WHERE {_OF_SUITE}"
+        age = "rank() OVER (PARTITION BY item ORDER BY batch DESC)"
+        ranked = f"SELECT rowid AS n, {age} AS age FROM answers WHERE {_OF_SUITE}"
         kept = "SELECT id FROM batches WHERE suite = ?1 AND EXISTS (SELECT 1 FROM answers WHERE batch = id)"
         self._database.write(
             (f"DELETE FROM answers WHERE rowid IN (SELECT n FROM ({ranked}) WHERE age > ?)", [(suite, _OUTPUTS_KEPT)]),

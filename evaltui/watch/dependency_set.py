@@ -16,6 +16,7 @@ class DependencySet:
         self.unseen = UnseenReads()
         self.written: set[str] = set()
         self.read_on_load: set[str] = set()
+        self.undecided: set[str] = set()  # paths that changed during the run, which may have written them
         self.folders: set[str] = set()  # to watch
         self._by_path: dict[str, set[Dependency]] = {}
 

@@ -102,7 +102,10 @@ class Effects:
         effect = Effect()
         for dependency, words in run.changes(paths, self._now).items():
             author = self._author_of_change(dependency, run)
-            if author != "not yet known":
+            if author == "not yet known" or (author == "run" and run in self._authors.running):
+                run.undecided.add(dependency.subject)
+            else:
+                run.undecided.discard(dependency.subject)
                 run.signatures[dependency] = self._now[dependency]
                 effect.packages |= dependency.kind == "packages"
                 self._add(effect, run, dependency.subject, words, author)

@@ -384,13 +384,16 @@ class Watch(Listener):
             self._settle(job)  # before the result is shown
 
     def _settle(self, job: ActiveJob) -> None:
-        """Weigh the changes that the job's child processes, C libraries or servers may have made."""
-        if (run := self._unsettled.pop(job, None)) is None or not run.unseen.may_read_any_file:
+        """Weigh the changes that the job, or its child processes, C libraries or servers, may have made."""
+        if (run := self._unsettled.pop(job, None)) is None:
             return
-        called = job.suite is None or job.suite.reused < len(job.suite.arrivals) or not job.reported
-        files = self._project.update(None) if called else set()
-        files |= self._authors.settle(run)
-        self._check(files, files)
+        files: set[str] = set()
+        if run.unseen.may_read_any_file:
+            called = job.suite is None or job.suite.reused < len(job.suite.arrivals) or not job.reported
+            files = self._project.update(None) if called else set()
+            files |= self._authors.settle(run)
+        if paths := files.union(*(other.undecided for other in self._current_runs().values())):
+            self._check(paths, files)
 
     def wrote_late(self, paths: tuple[str, ...]) -> None:
         self._store.note_written({path: str(stamp_at(path)) for path in paths})

@@ -178,8 +178,8 @@ UNSEEN_READS = {
     "child_suite.py": """
         import subprocess, sys
         from evaltui import Suite, checks
-        answer = lambda _: subprocess.check_output([sys.executable, "-SB", "bin/main.py"], text=True)  # <4>
-        suite = Suite(data=[{"input": "a"}], target=answer, scorers=[checks.includes("1")], depends_on=["*.evaltui.txt"])
+        run = lambda _: subprocess.check_output([sys.executable, "-SB", "bin/main.py"], text=True)  # <4>
+        suite = Suite(data=[{"input": "a"}], target=run, scorers=[checks.includes("1")], depends_on=["*.evaltui.txt"])
     """,
     "bin/main.py": "import helper\nprint(<5>, helper.N, open('.hidden').read(), open('my.evaltui.txt').read())",
     "bin/helper.py": "N = <6>",
