@@ -79,7 +79,7 @@ SAVES = [
     (SUITE_FILE, "Tone of: ", "The tone of: ", 0, 3),
     (SUITE_FILE, "suite = Suite(", FACTORY + "suite = Suite(", 0, 0),
     ("rubric.txt", "Be", "Do be", 0, 3),
-    ("question.txt", "Polite", "Very polite", 0, 3),
+    ("question.txt", "Polite", "Very polite", 3, 3),  # read as it scores, so the target may have written it
     (SUITE_FILE, '{"input": "ann"}', '{"input": "ann", "ground_truth": "x"}', 0, 0),
     (SUITE_FILE, "INLINE = [", 'INLINE = [{"input": "dee"}, ', 1, 2),
     (SUITE_FILE, '{"input": "dee"}, ', "", 0, 0),
