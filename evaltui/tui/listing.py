@@ -41,7 +41,7 @@ class Listing:
         self._suite, self._query, self._before, self._unstable, self._kept = suite, query, before, unstable, kept
         self._filter = ItemFilter(query.text)
         self.totals = Totals(suite.plan) if self._filter else None  # of the finished items that match
-        self._counted: set[int] = set()
+        self._counted = bytearray(len(suite.items))  # by index; a set this large would slow the garbage collector
         tally = suite.tallies.get(query.sort_by or "")
         self._sign = 0  # rows go by score times this, so 0 leaves them unsorted
         if tally is not None:
@@ -112,8 +112,8 @@ class Listing:
             matches = self._in_state(item) and (
                 not self._filter or self._filter.matches(self._suite.case_id(index), item)
             )
-            if matches and item is not None and self.totals is not None and index not in self._counted:
-                self._counted.add(index)
+            if matches and item is not None and self.totals is not None and not self._counted[index]:
+                self._counted[index] = True
                 found.append(item)
             if index == self._kept:
                 self._kept_matches = matches
