@@ -76,6 +76,11 @@ class Listing:
             self.catch_up()
         return [self[row] for row in range(len(self)) if self._kept_matches or self[row] != self._kept]
 
+    @property
+    def scanning(self) -> bool:
+        """Whether the first pass over the items is still under way."""
+        return not self._plain and self._scanned < len(self._suite.items)
+
     def row_of(self, index: int) -> int | None:
         if self._plain:
             return index

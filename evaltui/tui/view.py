@@ -84,8 +84,8 @@ class View:
 
     @property
     def filtered(self) -> Totals | None:
-        """The means and metrics of the items that match the filter's text, if it has one."""
-        return None if self.listing is None else self.listing.totals
+        """The means and metrics of the items that match the filter's text, once they are all known."""
+        return None if self.listing is None or self.listing.scanning else self.listing.totals
 
     @property
     def item(self) -> ItemResult | None:

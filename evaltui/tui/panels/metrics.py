@@ -14,6 +14,7 @@ from evaltui.results.suite_state import SuiteState
 from evaltui.tui.widgets.lines import TableColumn, cells, fit
 
 _MAX_SLICES = 100
+_LEAST_MS = 1.0  # a smaller change in a time is jitter
 
 
 class MetricHistory(NamedTuple):
@@ -66,7 +67,7 @@ def _is_share(info: MetricInfo) -> bool:
 def _change(info: MetricInfo, difference: float | None) -> Line:
     if difference is None:
         return ()
-    if abs(difference) <= TOLERANCE:
+    if abs(difference) <= (_LEAST_MS if info.of.endswith("_ms") else TOLERANCE):
         return [("=", "faint")]
     style = "note" if info.higher_is_better is None else "good" if (difference > 0) == info.higher_is_better else "bad"
     return [(("▲" if difference > 0 else "▼") + metrics.size_text(difference, info), style)]
