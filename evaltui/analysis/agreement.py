@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from random import Random
 from typing import NamedTuple
 
 from evaltui.analysis.statistics import Interval, Z
@@ -78,6 +77,8 @@ def _simulated_intervals(strata: Sequence[Stratum], values: Figures) -> list[Int
 
     The textbook interval of kappa has no width when the judge makes no mistake, and none allows for weights.
     """
+    from random import Random
+
     gamma = Random(0).gammavariate
     shapes = [(_shape(stratum), sum(stratum.counts) * stratum.weight) for stratum in strata]
 

@@ -93,6 +93,15 @@ class _Known(NamedTuple):
 
 
 _known: WeakKeyDictionary[SuiteState, _Known] = WeakKeyDictionary()  # displays ask at every frame
+_populations: WeakKeyDictionary[SuiteState, dict[str, Population]] = WeakKeyDictionary()
+
+
+def population_of(suite: SuiteState, info: ScorerInfo) -> Population:
+    """The outputs of a suite that has ended. Hashing them all is too slow to do for each label."""
+    known = _populations.setdefault(suite, {})
+    if info.id not in known:
+        known[info.id] = Population(suite, info)
+    return known[info.id]
 
 
 def calibrations(suite: SuiteState) -> dict[str, Calibration]:
@@ -207,7 +216,7 @@ def _corrected(suite: SuiteState, scorer_id: str, pairs: list[Pair]) -> Correcte
     could_cover = {item.id for item in suite.finished_items()} <= {case for case, _ in decided}
     if is_partial or not tally.scored or not (could_cover or any(pair.output.draws for pair in pairs)):
         return None
-    population = Population(suite, tally.info)
+    population = population_of(suite, tally.info)
     verdicts = population.verdicts
     samples = {
         draw: [(passed, (pair.output.case, pair.output.digest)) for passed, pair in drawn]

@@ -3,7 +3,7 @@
 from random import Random
 from typing import Any, NamedTuple
 
-from evaltui.analysis.calibration import BY_HAND, JUDGE_FAIL, JUDGE_PASS, OutputId, Population
+from evaltui.analysis.calibration import BY_HAND, JUDGE_FAIL, JUDGE_PASS, OutputId, population_of
 from evaltui.analysis.labelled_outputs import item_digest
 from evaltui.labels.files import written_file
 from evaltui.labels.reloading import reload_labels
@@ -27,7 +27,7 @@ class Labelling:
         self.suite, self.info = suite, info
         self.answered: list[Answered] = []
         self._random = random or Random()
-        self._population = population = Population(suite, info)
+        self._population = population = population_of(suite, info)
         self._left = {
             passed: [key for key, verdict in population.verdicts.items() if verdict == passed]
             for passed in (True, False)
