@@ -10,6 +10,7 @@ def test_labels_that_arrive_are_scored_and_a_bad_row_is_shown_until_mended(desk,
         assert labels_of(watching.next()) is None
         desk.label(rows)
         watching.until(lambda finished: labels_of(finished) == 50)
+        assert desk.target_calls == 6
         desk.label([*rows, {**rows[0], "label": "maybe"}])
         assert "desk.labels.jsonl:51" in watching.until(lambda finished: finished.code == 2).text
         desk.label(rows[:40])
