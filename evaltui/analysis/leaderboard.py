@@ -26,6 +26,7 @@ from evaltui.results.records import (
 from evaltui.results.suite_state import SuiteState
 
 SIGNIFICANCE = 0.05  # two-sided, for all the variants together
+_MANY_TERMS = 100
 
 _latest: WeakKeyDictionary[SuiteState, tuple[object, Leaderboard]] = WeakKeyDictionary()
 
@@ -226,7 +227,10 @@ def compare(ours: CaseScores, theirs: CaseScores, info: ScorerInfo) -> AgainstCo
 def two_sided_p(differences: Sequence[float]) -> float:
     """The p-value of paired differences. Where all have one size, it is that of the exact sign test."""
     changed = [difference for difference in differences if difference]
-    if len(set(map(abs, changed))) != 1:
+    if len(sizes := set(map(abs, changed))) != 1:
+        squares = math.fsum([difference * difference for difference in changed])
+        if sizes and max(sizes) ** 2 * _MANY_TERMS <= squares:  # the sum is as good as normal, and that is quicker
+            return math.erfc(max(abs(math.fsum(changed)) - min(sizes), 0) / math.sqrt(2 * squares))
         return min(2 * sign_flip_p(changed), 1.0)
     count, rises = len(changed), sum(difference > 0 for difference in changed)
     scale = math.lgamma(count + 1) - count * math.log(2)

@@ -177,3 +177,15 @@ def test_pytest_runs_the_control_once_even_if_its_test_is_not_selected(project):
     )
     assert "1 passed, 1 skipped" in run.stdout and "larger is better than mini" in run.stdout, run.stdout
     assert project.calls == {"mini": 8, "larger": 8, "rude": 8}
+
+
+def test_an_edit_to_a_variants_arguments_is_never_answered_from_before(project):
+    project.suite('variants={"old": {"model": "mini"}, "new": {"model": NEW}}')
+    project.edit("desk_suite.py", "import os", 'import os\nNEW = "larger"')
+    with project.watch() as watching:
+        assert scores(watching.next().report)["desk[new]"] == 1
+        project.edit("desk_suite.py", 'NEW = "larger"', 'NEW = "xs"')
+        watching.until(lambda run: run.code == 0 and scores(run.report)["desk[new]"] == 0)
+        project.edit("desk_suite.py", '"model": "mini"', '"model": "s"')
+        watching.until(lambda run: run.code == 0 and scores(run.report)["desk[new]"] == 1)
+    assert project.calls == {"mini": 8, "larger": 8, "xs": 8, "s": 8}

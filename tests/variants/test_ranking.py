@@ -20,6 +20,7 @@ from evaltui import (
     tool,
 )
 from evaltui.analysis.leaderboard import CaseScores, compare, holm, two_sided_p
+from evaltui.analysis.statistics import sign_flip_p
 from evaltui.results.records import ScorerInfo
 
 
@@ -111,6 +112,13 @@ def test_published_values():
     assert (counts.wins, counts.ties, counts.losses, counts.flips) == (15, 10, 5, 0)
     assert right.significant and liked.significant and result.leaderboard.best == "new"
     assert result.variants["new"].judge_calls["liked"].live == 40  # equal answers tie with no call
+
+
+@pytest.mark.parametrize("shift", [0.01, 0.03, 0.05])
+def test_the_shortcut_for_many_graded_scores_agrees_with_the_full_test(shift):
+    chance = random.Random(2)
+    differences = [chance.uniform(-1, 1) + shift for _ in range(1000)]
+    assert two_sided_p(differences) == pytest.approx(2 * sign_flip_p(differences), rel=0.05)
 
 
 def test_more_variants_need_more_evidence():
