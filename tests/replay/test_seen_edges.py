@@ -4,6 +4,7 @@ import functools
 import gzip
 import json
 import queue
+import random
 import socket
 import subprocess
 import sys
@@ -338,3 +339,40 @@ def test_a_hook_that_another_library_has_wrapped_does_not_count_twice(server, mo
         pool.urlopen = functools.wraps(ours := pool.urlopen)(lambda *args, **kwargs: ours(*args, **kwargs))
     [item] = items_of(lambda _: requests.post(server.chat, json=BODY).text)
     assert [span.error for span in item.spans] == [None]
+
+
+def test_odd_requests_and_replies_never_break_the_agent(server):
+    chance = random.Random(1)
+    names = ["messages", "input", "contents", "tools", "choices", "message", "content", "output", "usage", "candidates"]
+    names += [
+        "parts",
+        "tool_calls",
+        "function",
+        "name",
+        "role",
+        "type",
+        "text",
+        "tool_choice",
+        "data",
+        "embeddings",
+        "system",
+    ]
+
+    def odd(depth=3):
+        if depth == 0 or chance.random() < 0.2:
+            return chance.choice([None, 1, True, "", "assistant", "tool_use", "function_call", [], {}])
+        if chance.random() < 0.4:
+            return [odd(depth - 1) for _ in range(2)]
+        return {name: odd(depth - 1) for name in chance.sample(names, 7)}
+
+    paths = ["/v1/chat/completions", "/v1/responses", "/v1/embeddings", "/v1/messages", "/models/m:generateContent"]
+    paths += ["/model/m/converse", "/model/m/invoke", "/api/chat"]
+    server.script = lambda _: Raw(json.dumps({name: odd() for name in chance.sample(names, 8)}))
+
+    def agent(_):
+        body = {name: odd() for name in names} | {"model": "m"}
+        return str(client.post(server.url + chance.choice(paths), json=body).status_code)
+
+    with httpx.Client() as client:
+        items = items_of(agent, checks.did_not_call("wipe"), data=list(map(str, range(150))), concurrency=1)
+    assert {(item.output, item.error, item.has_error) for item in items} == {("200", None, False)}
