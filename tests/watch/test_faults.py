@@ -150,10 +150,14 @@ def test_a_log_costs_nothing_and_what_a_child_writes_starts_no_run(project):
         assert is_stale(first.suite) and "state.txt changed during the run" in first.text
         project.edit("x_suite.py", "echo x", "echo y")
         assert watching.next().code == 0  # it has changed in two runs, so it is the run's own
+        project.write("notes.txt", "The child may read this.")
+        assert "STALE" in watching.next().text
+        project.edit("x_suite.py", "echo y", "echo y")
+        assert watching.next().code == 0
         project.write("server.log", "GET /")
         project.edit("x_suite.py", "ctx: 1", "ctx: True")
         assert watching.next().code == 0
-    assert calls(project) <= 3
+    assert calls(project) <= 4
 
 
 SERVER = """
@@ -241,3 +245,13 @@ def test_a_file_that_keeps_changing_pauses_the_watch_until_a_real_edit(project):
         assert number < 50 and is_stale(finished.suite)
         project.edit("x_suite.py", "ctx: 1", "ctx: True")
         assert watching.next().code == 0
+
+
+def test_a_rescored_report_is_marked_and_is_no_baseline(project):
+    project.write("x_suite.py", suite_text("answer = str", scorers=gate("True")))
+    assert "rescored" not in project.run().report["run"]
+    finished = project.run("--rescore")
+    assert finished.report["run"]["rescored"] and "--rescore" in finished.stdout.splitlines()[-1]
+    (project.outside / "report.json").rename(project.outside / "base.json")
+    refused = project.run("--baseline", "../base.json")
+    assert refused.code == 2 and "--rescore" in refused.stderr
