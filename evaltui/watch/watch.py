@@ -228,9 +228,13 @@ class Watch(Listener):
         if (paths is None or os.path.join(self.session.root, DOTENV) in paths) and self._reload_environment():
             paths = None
         self._check(paths and paths | files, files)
-        saved = [(path, suite) for path, suite in self.session.registry if suite in self._stale_causes and path in files]
+        saved = [
+            (path, suite) for path, suite in self.session.registry if suite in self._stale_causes and path in files
+        ]
         if saved and not self.session.scheduler.queue:  # a save that changes nothing still asks for a true result
-            self._submit([self._after_edit((path, suite.name), f"{self._shown(path)} was saved") for path, suite in saved])
+            self._submit(
+                [self._after_edit((path, suite.name), f"{self._shown(path)} was saved") for path, suite in saved]
+            )
 
     def _may_change_the_suites(self, path: str) -> bool:
         if path in self._files:

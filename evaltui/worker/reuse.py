@@ -118,7 +118,7 @@ class Reuse:
             outputs = self._store.outputs(batch, set_aside_too=resuming or request.reuse == "any")
             if basis and basis.cases and request.reuse == "valid":  # all of them or none
                 outputs = outputs if wanted <= outputs.keys() and not self._stored else {}
-            if basis and outputs:
+            if basis and not wanted.isdisjoint(outputs.keys() - self._stored.keys()):
                 self._adopt(basis)
             self._stored = outputs | self._stored
             if wanted <= self._stored.keys():

@@ -115,13 +115,15 @@ APART = {
     "settings.py": "SHARED = <7>\nLATE = <8>\nWEIGHT = <9>",
     "grading.py": """
         from pathlib import Path
-        from evaltui import scorer, scorers
+        from evaltui import Judge, Prompt, create_scorer, scorer
         from settings import SHARED, WEIGHT
         RUBRIC = Path("rubric.txt").read_text()
         @scorer
-        def graded(ctx):
-            return (sum(ctx.run.output) + SHARED + WEIGHT + <10>) % 10 / 10
-        judged = scorers.judge(RUBRIC, model="openai/m", id="judged")
+        def graded(run):
+            return (sum(run.output) + SHARED + WEIGHT + <10>) % 10 / 10
+        judged = create_scorer("judged", judge=Judge("openai/m", RUBRIC)).generate_score(
+            Prompt(create_prompt=lambda ctx: ctx.run.output_text)
+        )
     """,
     "cases.jsonl": '{"id": "a", "input": 1}\n{"id": "b", "input": 0, "ground_truth": <11>}',
     "call.txt": "<12>",
