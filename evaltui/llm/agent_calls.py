@@ -33,7 +33,7 @@ def replay_or_send(
     if span is not None:
         span.update(replayed=recorded is not None, note=call.note)
     if recorded is not None:
-        reply = _decode_reply(recorded.body)
+        reply = msgspec.convert(json.loads(recorded.body), ModelReply)
         stats.cached += 1
         stats.attempts.append(Attempt(recorded.duration_ms, cached=True))
     else:
@@ -64,12 +64,6 @@ def describe_request(request: ModelRequest, options: Options) -> dict[str, Any]:
         "extra_body": options.extra_body,
     }
     return {name: value for name, value in fields.items() if value is not None}
-
-
-def _decode_reply(body: str) -> ModelReply:
-    fields = json.loads(body)
-    tokens = fields.pop("tokens")  # msgspec cannot choose between tuples of two lengths
-    return replace(msgspec.convert(fields, ModelReply), tokens=tokens and tuple(tokens))
 
 
 def _as_sent(message: Message) -> Message:

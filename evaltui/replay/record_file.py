@@ -14,10 +14,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from evaltui.core.errors import UsageError
-from evaltui.replay.keys import digest
 from evaltui.replay.recording import UNKNOWN_TIME, Owner, Recording
 
 FORMAT = 1
+_PLACEHOLDER = "evaltui-replay-needs-no-key-0"  # the same for all, as two variables may have held one key
 _HEADER_START = b'{"evaltui_recording"'
 _KEY_VARIABLE = re.compile(
     r"[A-Z\d_]+_API_(KEY|TOKEN)|ANTHROPIC_AUTH_TOKEN|AZURE_OPENAI_(AD_TOKEN|KEY)|HF_TOKEN"
@@ -78,8 +78,7 @@ class RecordFile:
 
     def placeholder_keys(self, environment: Mapping[str, str]) -> dict[str, str]:
         """Values for the keys that were set while recording and are missing now. An SDK needs one to start."""
-        missing = sorted(name for name in self._key_variables if not environment.get(name))
-        return {name: f"no-key-{digest(name)[:16]}" for name in missing}
+        return {name: _PLACEHOLDER for name in sorted(self._key_variables) if not environment.get(name)}
 
     def save(self, new: Iterable[Recording], is_outdated: Callable[[Owner], bool], variables: Iterable[str]) -> None:
         """Write the new recordings, with the old ones whose owner is not outdated."""

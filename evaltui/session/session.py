@@ -248,7 +248,14 @@ class Session:
         has_company = self.scheduler.max_jobs > 1 and not job.alone
         orders = protocol.Job(job.request, self.settings, self.root, self._watching, has_company)
         orders = replace(orders, watching_since_ns=self.watching_since_ns, project_changes=self.project_changes)
-        job.worker.send(replace(orders, session=self._id, earlier_requests=self._draining.requests()))
+        job.worker.send(
+            replace(
+                orders,
+                session=self._id,
+                earlier_requests=self._draining.requests(),
+                earlier_files=self._draining.files(),
+            )
+        )
         self._current_run()
         for listener in self.listeners:
             listener.job_began(job)
@@ -275,8 +282,8 @@ class Session:
     def _handle_model_call(self, job: ActiveJob, event: Event) -> bool:
         """Handle an event about a model request. Returns False for any other."""
         match event:
-            case protocol.PermitWanted(kind="earlier_request"):
-                self._draining.await_request(job, event)
+            case protocol.PermitWanted(kind="earlier_request" | "earlier_file"):
+                self._draining.wait(job, event)
             case protocol.PermitWanted() if event.kind != "file":
                 self._calls.ask(job, event)
             case protocol.PermitReturned():
@@ -306,7 +313,7 @@ class Session:
         match event:
             case protocol.Draining(exclusive=False) if event.requests and job.drain_until and self._watching:
                 job.drain_until = None
-                self._draining.add(job, event.requests)
+                self._draining.add(job, event)
                 self._release(job)
                 self.announce()
             case protocol.PermitWanted(kind="file"):

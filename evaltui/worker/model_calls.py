@@ -70,19 +70,23 @@ class ModelCallSetup:
         self._job, self._replayer.validity = job, _validity(job, local_since)
         self._needs_order = runnable.concurrency == 1 or runnable.suite.fixture is not None or job.settings.jobs == 1
         self._permits.earlier_requests = job.earlier_requests
+        self._permits.earlier_files = set(job.earlier_files)
         self._replayer.begin_suite(runnable.plan.name, digest_depends_on)
         self.limiter.limit_in_flight(runnable.concurrency)
         self._open_stores()
 
-    def drain(self, runner: Runner, *, has_effects: bool) -> None:
+    def drain(self, runner: Runner, written: list[str], *, load_has_effects: bool) -> None:
         """Stop the run, but interrupt each item only once its requests in flight have been stored."""
-        exclusive = has_effects or self._needs_order
+        with (
+            self._unobserved()
+        ):  # the successor waits before it writes a file of ours, but not before it makes a folder
+            exclusive = load_has_effects or self._needs_order or any(map(os.path.isdir, written))
 
         def request_ended(names: list[str]) -> None:
             self._send(RequestsEnded(names))
             runner.stop("stopped", drain=True)
 
-        self.limiter.drain(lambda requests: self._send(Draining(requests, exclusive)), request_ended)
+        self.limiter.drain(lambda requests: self._send(Draining(requests, written, exclusive)), request_ended)
         runner.stop("stopped", drain=True)
 
     def _open_stores(self) -> tuple[JudgeCache, RecordingStore]:

@@ -22,6 +22,7 @@ class Permits(SharedLimits):
         super().__init__(settings)
         self._send, self._listen = send, listen
         self.earlier_requests: dict[str, float] = {}  # that replaced workers have in flight, with their start times
+        self.earlier_files: set[str] = set()  # that they have written, and may yet clean up
         self._ids = count()
         self._waiting: dict[int, SimpleQueue[Permit]] = {}
         self._unwanted: dict[int, PermitReturned] = {}  # asked for by calls that have since been given up
@@ -70,6 +71,11 @@ class Permits(SharedLimits):
     def await_earlier_request(self, context: CallContext, name: str, not_before: float = 0.0) -> None:
         if self.earlier_requests.get(name, -1.0) >= not_before:
             self._ask(context, "earlier_request", name, "waiting for the reply that the last run asked for")
+
+    def await_earlier_file(self, path: str) -> None:
+        context = current.get() or CallContext(ItemContext(), "target")
+        self._ask(context, "earlier_file", path, f"waiting for the last run, which wrote {display_path(path)}")
+        self.earlier_files.discard(path)
 
     def may_wait(self, name: str) -> bool:
         return bool(self.settings.providers) or name in self.earlier_requests

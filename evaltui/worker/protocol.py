@@ -14,7 +14,7 @@ from evaltui.results.records import ItemResult, Record, SuiteEnd, SuitePlan, Var
 
 LIBRARIES = ("asyncio", "evaltui", "httpcore", "pydantic", "yaml")
 RestartCause = Literal["preloads", "edit", "company", "unproven"]
-PermitKind = Literal["file", "call", "judge_call", "request", "earlier_request"]
+PermitKind = Literal["file", "call", "judge_call", "request", "earlier_request", "earlier_file"]
 
 
 class RunRequest(Struct, frozen=True, kw_only=True):
@@ -92,6 +92,7 @@ class Job(Command, frozen=True):
     project_changes: dict[str, int] | None = None  # under watch, when each file last changed, in nanoseconds
     session: str = ""  # the id of this watch or command
     earlier_requests: dict[str, float] = {}  # that replaced workers still have in flight, with their start times
+    earlier_files: tuple[str, ...] = ()  # that those workers have written
 
 
 class SetSlots(Command, frozen=True):
@@ -184,6 +185,7 @@ class Draining(Event, frozen=True):
     """The model requests that a stopped worker waits for, with their start times."""
 
     requests: dict[str, float]
+    written: list[str]  # files that its `finally` blocks may yet change
     exclusive: bool  # what it has left to clean up may disturb its successor
 
 

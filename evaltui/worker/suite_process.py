@@ -232,12 +232,17 @@ class SuiteProcess:
                 self._runner.set_slots(command.count)
                 self._slots_number = command.number
             elif isinstance(command, Stop) and command.drain:
-                has_effects = self._load_has_effects or not all(map(is_log, self._observer.written.copy()))
-                self._model_calls.drain(self._runner, has_effects=has_effects)
+                observer = self._observer
+                written = [
+                    path for path in observer.written.copy() if not (is_log(path) or observer.is_temporary(path))
+                ]
+                self._model_calls.drain(self._runner, written, load_has_effects=self._load_has_effects)
             elif isinstance(command, Stop):
                 self._runner.stop("stopped")
 
     def _claim_file(self, path: str) -> None:
+        if path in self._permits.earlier_files and self._channel.is_ours:
+            self._permits.await_earlier_file(path)
         if self._job.has_company and path not in self._permits.claimed_files and self._channel.is_ours:
             with self._observer.pause():
                 self._observations.send()  # the parent must know if the file was read first

@@ -243,7 +243,7 @@ def test_calls_that_no_longer_overlap_add_up(project, server, paid):
 SAVED = """
     # save 0
     def mark(kind):
-        os.mkdir(os.path.join(os.environ["MARKS"], f"{kind} {os.getpid()} {os.urandom(4).hex()}"))
+        pathlib.Path(os.environ["MARKS"], f"{kind} {os.urandom(8).hex()}").touch()
     judge = create_scorer(id="tone", judge=Judge("openai/gpt-5-mini", "Rate it.")).generate_score(
         Prompt(create_prompt=lambda ctx: ctx.run.output_text)
     )
@@ -305,3 +305,28 @@ def test_a_hung_request_holds_up_neither_a_rerun_nor_ctrl_c(project, server, pai
         project.edit("shop_suite.py", "ask(question)", "ask(question + '?')")
         assert (watching.next().code, marks("ended")) == (0, 2)
     assert (watching.process.returncode, marks("ended")) == (130, 4)
+
+
+def test_the_old_runs_clean_up_does_not_delete_the_new_runs_file(project, server, paid, marks):
+    code = """
+    def target(question):
+        mark("began")
+        scratch = pathlib.Path(os.environ["MARKS"], question)
+        try:
+            scratch.write_text("kept")
+            answer = ask(question)
+            while len(list(scratch.parent.glob("ended *"))) < 2:
+                time.sleep(0.01)
+            return answer + scratch.read_text()
+        finally:
+            scratch.unlink()
+            mark("ended")
+    """
+    write_suite(project, SAVED + code, cases=2)
+    server.hold()
+    with project.watch() as watching:
+        server.wait_for_requests(2)
+        project.edit("shop_suite.py", "# save 0", "# save 1")
+        wait_until(lambda: marks("began") == 4)
+        server.release()
+        assert (watching.next().code, paid.new()) == (0, 2)
