@@ -19,7 +19,7 @@ def read_sheet(file: str, data: bytes, columns: Columns, name: str | None) -> So
     """Return the sheet of this name, or else the only visible one that has an input column."""
     shown = display_path(file)
     try:
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
         if name is not None and name not in workbook.sheet_names:
             raise SuiteError(f'"{shown}" has no sheet "{name}". Its sheets are {_listed(workbook.sheet_names)}.')
         visible = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]

@@ -230,7 +230,7 @@ def _up_to_question(messages: tuple[Message, ...]) -> tuple[Message, ...]:
 
 def _answer(around: list[Operation], models: list[Span]) -> Any:
     """Prefer what the agent returned to the model's last reply, which it may have changed."""
-    reply = models[-1].output if models else None
+    reply = models[-1].output if models and not models[-1].error else None
     is_final = reply is not None and all(call.finished for call in reply.tool_calls)
     text = reply.content if is_final and reply else None
     answers = (payloads.answer_in(step.output, text) for step in around)
@@ -260,7 +260,8 @@ def _why_unscorable(
     models: list[Span],
     exported: Sequence[ExportedSpan],
 ) -> str | None:
-    errors = [_error(step.span) for step in around[:2]] + [span.error for span in models[-1:] if answer is None]
+    outermost = [*(span for span in exported if not span.parent_id), *(step.span for step in around[:2])]
+    errors = [*map(_error, outermost), *(span.error for span in models[-1:] if answer is None)]
     if error := next(filter(None, errors), None):
         return f"the traced run failed: {one_line(error, 500)}"
     if messages and answer is not None:

@@ -263,7 +263,9 @@ def _indexed_messages(indexed: dict[str, Any], *prefixes: str) -> list[Any]:
         usual = "user" if prefix.endswith(("prompt", "input_messages")) else "assistant"
         is_whole = entries and (usual == "assistant" or "0" in indexed[prefix] or "1" in indexed[prefix])
         messages = [_chat_message(entry, usual) for entry in entries if is_whole]
-        if any(message["content"] or message["tool_calls"] for message in messages) and REDACTED not in repr(messages):
+        if any(message["content"] or "tool_calls" in message for message in messages) and REDACTED not in repr(
+            messages
+        ):
             return messages
     return []
 
@@ -281,4 +283,5 @@ def _chat_message(entry: dict[str, Any], usual_role: str) -> dict[str, Any]:
         calls.append({"name": name, "arguments": arguments})
     role = str(entry.get("role") or usual_role).lower()
     role = {"model": "assistant", "tool-call": "assistant", "tool-response": "tool"}.get(role, role)
-    return {"role": role, "content": content, "tool_calls": calls, "tool_call_id": entry.get("tool_call_id")}
+    of_tools = {"tool_calls": calls, "tool_call_id": entry.get("tool_call_id")}
+    return {"role": role, "content": content} | {name: value for name, value in of_tools.items() if value}

@@ -40,7 +40,11 @@ def _entries(payload: Any) -> list[Any]:
     entries = payload if type(payload) is list else [payload]
     if len(entries) == 1 and type(entries[0]) is list:
         entries = entries[0]
-    return [_without_additions(entry) for entry in entries if not get(entry, "content", "function", "name")]
+    return [_without_additions(entry) for entry in entries if not _is_tool_definition(entry)]
+
+
+def _is_tool_definition(entry: Any) -> bool:
+    return type(entry) is dict and type(content := entry.get("content")) is dict and "function" in content
 
 
 def _without_additions(entry: Any) -> Any:
@@ -96,10 +100,11 @@ def reply_message(payload: Any) -> Message | None:
 
 def _output_messages(payload: Any) -> tuple[Message, ...] | None:
     """Return the messages in an output: None if it is text or plain data, and none if they are broken."""
-    if type(generations := get(payload, "generations")) is list and generations:  # LangChain's result
+    fields = payload if type(payload) is dict else {}
+    if type(generations := fields.get("generations")) is list and generations:  # LangChain's result
         first = _entries(generations[0])[0] if generations[0] else None
         payload = get(first, "message") or get(first, "text")
-    elif get(payload, "content", "parts") is not None:  # Google ADK's response
+    elif fields and get(fields, "content", "parts") is not None:  # Google ADK's response
         payload = payload["content"]
     elif type(payload) is list and payload and all(word(call, "toolName") for call in payload):
         payload = {"role": "assistant", "content": [{**call, "type": "tool-call"} for call in payload]}

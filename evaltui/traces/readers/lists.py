@@ -27,13 +27,13 @@ Reader = Callable[[Transcript, Any], object]
 # Forms that no ordinary data takes.
 _CERTAIN: tuple[tuple[Callable[[Any], bool], Reader], ...] = (
     (lambda value: isinstance(value, Message), Transcript.add),
+    (typed_parts.is_message, typed_parts.add_message),
     (langchain.is_message, langchain.add_message),
     (pydantic_ai.is_message, pydantic_ai.add_message),
     (anthropic.is_response, anthropic.add_response),
     (openai_agents.is_item, openai_agents.add_item),
     (openai_items.is_item, openai_items.add_item),
     (llama_index.is_message, llama_index.add_message),
-    (typed_parts.is_message, typed_parts.add_message),
     (sharegpt.is_message, sharegpt.add_message),
     (gemini.is_content, gemini.add_message),
     (gemini.is_event, gemini.add_event),

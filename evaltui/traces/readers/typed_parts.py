@@ -14,7 +14,7 @@ _FIELDS = frozenset({"role", "parts", "content", "finish_reason", "name", "id", 
 
 
 def is_message(value: Any) -> bool:
-    if type(value) is not dict or word(value, "role") not in _ROLES:
+    if type(value) is not dict or type(role := value.get("role")) is not str or role not in _ROLES:
         return False
     if type(parts := value.get("parts")) is list and value.get("content") is None:
         return all(type(part) is dict and word(part, "type") for part in parts)
@@ -23,6 +23,10 @@ def is_message(value: Any) -> bool:
 
 
 def add_message(transcript: Transcript, message: Any) -> None:
+    match message:  # most are one text, and a file of traces has many thousands
+        case {"role": role, "parts": [{"type": "text", "content": str(text)}]} if role != "tool":
+            transcript.begin(_ROLES[role], text).note_unknown_fields(message, _FIELDS)
+            return
     blocks = [block for part in message.get("content") or message["parts"] for block in _blocks(part)]
     if blocks or message["role"] != "tool":
         add_content(transcript, _ROLES[message["role"]], blocks).note_unknown_fields(message, _FIELDS)

@@ -24,6 +24,7 @@ class CaseForm(PathPrompt):
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "confirm", show=False, priority=True),
+        Binding("space", "tick", show=False, priority=True),  # so that it keeps its order among the other keys
         Binding("tab,down", "move(1)", show=False, priority=True),
         Binding("shift+tab,up", "move(-1)", show=False, priority=True),
     ]
@@ -57,8 +58,13 @@ class CaseForm(PathPrompt):
             *(self._as_given, self._mocks, self._all, self._message),
         )
 
+    def action_tick(self) -> None:
+        if isinstance(self.focused, Checkbox):
+            self.focused.toggle()
+
     def action_move(self, by: int) -> None:
-        (self.focus_next if by > 0 else self.focus_previous)()
+        fields = self.focus_chain
+        self.set_focus(fields[(fields.index(self.focused) + by) % len(fields) if self.focused in fields else 0])
 
     async def action_confirm(self) -> None:
         await self.submit(self._input.value)
