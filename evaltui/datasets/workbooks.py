@@ -19,12 +19,12 @@ def read_sheet(file: str, data: bytes, columns: Columns, name: str | None) -> So
     """Return the sheet of this name, or else the only visible one that has an input column."""
     shown = display_path(file)
     try:
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
         if name is not None and name not in workbook.sheet_names:
             raise SuiteError(f'"{shown}" has no sheet "{name}". Its sheets are {_listed(workbook.sheet_names)}.')
         visible = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
         sheets = {
-            title: [list(map(_text, row)) for row in workbook.get_sheet_by_name(title).to_python(skip_empty_area=False)]
+            title: [list(map(_text, row)) for row in _cells(workbook, title)]
             for title in (visible if name is None else [name])
         }
     except CalamineError as error:
@@ -36,6 +36,10 @@ def read_sheet(file: str, data: bytes, columns: Columns, name: str | None) -> So
     text = io.StringIO()
     csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows(rows)
     return Source(file, text.getvalue(), tuple(_row_of_each_line(rows)))
+
+
+def _cells(workbook: CalamineWorkbook, title: str) -> list[list[Any]]:
+    return workbook.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
 
 
 def _row_of_each_line(rows: list[list[str]]) -> Iterator[int]:

@@ -150,7 +150,7 @@ def test_a_workbook(tmp_path):
 
 def test_a_workbook_with_two_sheets_of_cases_needs_a_name(tmp_path):
     path = workbook(tmp_path / "a.xlsx", Old=[["input"], ["a"]], New=[["input"], ["b"]])
-    with pytest.raises(SuiteError, match='"Old", "New". Name one'):
+    with pytest.raises(SuiteError, match=r'"Old", "New"\. Name one'):
         load_cases(path)
     with pytest.raises(SuiteError, match='no sheet "Neu"'):
         load_cases(path, sheet="Neu")

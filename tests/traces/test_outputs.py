@@ -223,3 +223,22 @@ def test_errors_in_json_text_and_from_mcp_are_failures(result):
 def test_messages_pickled_before_they_had_attachments_load():
     old = b"cevaltui.messages.types\nMessage\n(Vuser\nVHi\n(tNV\ntR."
     assert pickling.load(old) == Message("user", "Hi")
+
+
+def test_a_frameworks_run_inside_a_dict_is_not_scored_as_its_dump():
+    from pydantic_ai import Agent
+
+    from evaltui.traces.reading import read_output
+
+    with pytest.raises(ValueError, match="holds a whole AgentRunResult"):
+        read_output({"result": Agent("test").run_sync("Say the secret word")})
+
+
+def test_calls_before_a_repeat_of_the_question_are_not_taken_for_absent():
+    from evaltui import Run
+
+    question = {"role": "user", "content": "Delete it"}
+    calling = {"role": "assistant", "content": None, "tool_calls": [{"id": "1", "function": {"name": "delete"}}]}
+    result, answer = {"role": "tool", "tool_call_id": "1", "content": "ok"}, {"role": "assistant", "content": "Done"}
+    assert not Run(input="Delete it", output=[question, calling, result, answer, question, answer]).tools_visible
+    assert Run(input="Delete it", output=[question, answer, question, answer]).tools_visible

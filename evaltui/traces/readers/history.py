@@ -28,6 +28,15 @@ def start_of_output(messages: Sequence[Message], history: Sequence[Message]) -> 
     return start
 
 
+def cuts_calls_in_doubt(messages: Sequence[Message], history: Sequence[Message], start: int) -> bool:
+    """Whether calls follow an earlier asking of the question. They may be a memory's, or this dialogue's own."""
+    asked = [message.content.strip() for message in history if message.role == "user"]
+    if not asked or asked.count(asked[-1]) > 1:
+        return False
+    same = [index for index in _users(messages[:start]) if messages[index].content.strip() == asked[-1]]
+    return len(same) > 1 and any(message.tool_calls for message in messages[same[0] : same[-1]])
+
+
 def start_of_last_turn(messages: Sequence[Message]) -> int:
     """Return the index after the last user message that follows a final answer, for use when the input is unknown."""
     users = _users(messages)

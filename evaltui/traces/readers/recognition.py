@@ -21,8 +21,14 @@ from evaltui.traces.readers import (
     pydantic_ai,
 )
 from evaltui.traces.readers.content import add_content
-from evaltui.traces.readers.history import repeats_question, start_of_output
-from evaltui.traces.readers.refusals import is_stream_event, refuse_library_object, refuse_opaque, refuse_stream
+from evaltui.traces.readers.history import cuts_calls_in_doubt, repeats_question, start_of_output
+from evaltui.traces.readers.refusals import (
+    is_library_object,
+    is_stream_event,
+    refuse_library_object,
+    refuse_opaque,
+    refuse_stream,
+)
 from evaltui.traces.readers.requests import read_request
 from evaltui.traces.readers.transcript import Transcript
 from evaltui.traces.shapes import UnreadableMessages, filled_fields, get, is_instance, word
@@ -42,6 +48,10 @@ _RESULTS = (
     (ollama.is_response, ollama.add_response, False),
     (pydantic_ai.is_result, pydantic_ai.add_result, True),
     (openai_agents.is_result, openai_agents.add_result, True),
+)
+_WHOLE_RUNS = (
+    *(final_answers.is_crewai_result, final_answers.is_dspy_result, final_answers.is_smolagents_result),
+    *(llama_index.is_result, pydantic_ai.is_result, openai_agents.is_result),
 )
 _CALL_FIELD = re.compile("tool|function|^calls?$|^parts$", re.IGNORECASE)
 _REQUEST_FIELDS = {"messages", "system", "model", "tools", "tool_choice", "temperature", "max_tokens", "thread_id"}
@@ -65,11 +75,21 @@ def recognise_output(value: Any, history: Sequence[Message]) -> ParsedOutput | N
         reading = _read_sequence(value, history) if isinstance(value, list | tuple) else _read_object(value, history)
         if reading is None:
             refuse_opaque(value)
+            _refuse_nested_run(value)
             if unread := _unknown_call_fields(value):
                 return ParsedOutput((Message("assistant", to_text(value), unread=unread),))
         return reading
     except UnreadableMessages as error:
         raise UnreadableMessages(f"The target's output cannot be read: {error}") from None
+
+
+def _refuse_nested_run(data: Any, depth: int = 0) -> None:
+    """Refuse data that holds a framework's whole run, whose dump would pass for the answer with its prompts."""
+    if depth < 3 and isinstance(data, Mapping | list | tuple):
+        for member in data.values() if isinstance(data, Mapping) else data:
+            if is_library_object(member) and any(fits(member) for fits in _WHOLE_RUNS):
+                raise UnreadableMessages(f"it holds a whole {type(member).__name__}. Return that alone, or its answer.")
+            _refuse_nested_run(member, depth + 1)
 
 
 def _unknown_call_fields(data: Any) -> tuple[str, ...]:
@@ -122,7 +142,7 @@ def _read_sequence(entries: Sequence[Any], history: Sequence[Message]) -> Parsed
     is_prompt = all(draft.role != "assistant" for draft in transcript.drafts)
     if is_prompt and not any(map(lists.is_certain, entries)) and not repeats_question(transcript.messages(), history):
         return None  # a target whose job is to write prompts
-    _cut(transcript, history)
+    _cut(transcript, history, is_memory=any(map(langchain.is_message, entries)))
     one_response = all(map(openai_responses.is_model_output, entries))
     return _checked(transcript).reading(shows_tools=not one_response)
 
@@ -141,11 +161,18 @@ def _read_state(state: Any, history: Sequence[Message]) -> ParsedOutput | None:
     return _checked(transcript, " If the answer is in another field, return that field.").reading(shows_tools=True)
 
 
-def _cut(transcript: Transcript, history: Sequence[Message]) -> None:
-    """Drop the messages that repeat the input. With no input, the transcript is the whole conversation."""
+def _cut(transcript: Transcript, history: Sequence[Message], *, is_memory: bool = True) -> None:
+    """Drop the messages that repeat the input. With no input, the transcript is the whole conversation.
+
+    Unless it is known to be an agent's memory, an earlier asking of the question may belong to this very run.
+    """
     if history:
         question = next((message.content for message in reversed(history) if message.role == "user"), "")
-        transcript.drop_input(start_of_output(transcript.messages(), history), question)
+        messages = transcript.messages()
+        start = start_of_output(messages, history)
+        transcript.drop_input(start, question)
+        if not is_memory and transcript.drafts and cuts_calls_in_doubt(messages, history, start):
+            transcript.drafts[0].unread.append("tool calls from before a repeat of the question")
 
 
 def _checked(transcript: Transcript, hint: str = "") -> Transcript:
