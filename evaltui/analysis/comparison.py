@@ -180,6 +180,9 @@ def check_baseline(state: RunState, name: str = "The baseline") -> None:
         problem = "ran only the variants given to --variant"
     elif selection.sample:
         problem = f"ran only a sample (--sample {selection.sample})"
+    elif state.info.rescored:
+        problem = "was made with --rescore, so its outputs may not be those of its commit"
+        mend = "Use the report of a run that called the target."
     elif state.info.interrupted:
         problem = "was interrupted"
     elif unloaded := [suite.name for suite in state.suites if not suite.loaded]:

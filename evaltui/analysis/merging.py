@@ -56,6 +56,7 @@ def merge(states: list[Shard]) -> RunState:
             started_at=min(info.started_at for info in infos),
             selection=replace(infos[0].selection, shard=None),
             replay=next((info.replay for info in infos if info.replay), None),
+            rescored=any(info.rescored for info in infos),
             strict=any(info.strict for info in infos),
             fail_on_regression=any(info.fail_on_regression for info in infos),
             interrupted=any(info.interrupted for info in infos),

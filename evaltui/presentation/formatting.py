@@ -39,6 +39,7 @@ def run_outcome(state: RunState, comparison: RunComparison | None = None, *, bri
         reasons += _unpaired_notes(comparison)
     scope = [f'only items that match -k "{selection.filter}"'] if selection.filter else []
     scope += [f"only a sample of each suite (--sample {selection.sample})"] if selection.sample else []
+    scope += ["stored outputs (--rescore)"] if state.info.rescored else []
     if code is ExitCode.INTERRUPTED:
         return RunOutcome("INTERRUPTED", "warn", reasons or ["stopped before the end"])
     if unknown := state.unknown_variants:
@@ -56,6 +57,8 @@ def run_outcome(state: RunState, comparison: RunComparison | None = None, *, bri
         )
     if selection.shard:
         scope.append("shard {}/{}: `evaltui merge` gives the run's verdict".format(*selection.shard))
+    if stale := [suite.name for suite in state.suites if suite.stale]:
+        return RunOutcome("STALE", "warn", [f"files have changed since {listing(stale, 3)} ran"])
     if state.verdict == "failed" or regressed:
         return RunOutcome("FAILED", "bad", reasons + scope)
     if not state.complete or code in (ExitCode.INCOMPLETE, ExitCode.USAGE):

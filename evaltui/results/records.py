@@ -642,6 +642,7 @@ class RunInfo(Record, frozen=True):
     version: str = ""
     fail_on_regression: bool = False  # set for a shard, which leaves that check to the merge
     replay: str | None = None  # the file whose recordings stood in for every model
+    rescored: bool = False  # by --rescore, so the outputs may be those of an earlier target
 
 
 class RunReport(Record, frozen=True):

@@ -74,6 +74,7 @@ class Session:
                 selection=Selection(settings.filter, settings.shard, settings.variants, settings.sample),
                 strict=settings.strict,
                 replay=settings.replay,
+                rescored=settings.rescore,
             )
         )
         self.lock = threading.RLock()

@@ -49,12 +49,6 @@ class VerdictBar(Canvas):
             reasons = [reason.text for reason in state.typed_reasons() if reason.kind != "stale"]
         else:
             label, style, reasons = formatting.run_outcome(state, brief=True)
-            if stale := [suite.name for suite in state.suites if suite.stale]:
-                label, style, reasons = (
-                    "STALE",
-                    "warn",
-                    [f"files have changed since {formatting.listing(stale, 3)} ran"],
-                )
             line.append((f" {label} ", f"on-{style}"))
         return [*line, GAP, *join([(one_line(reason, 200), "")] for reason in reasons[:8])]
 
