@@ -48,8 +48,8 @@ def run_outcome(state: RunState, comparison: RunComparison | None = None, *, bri
             return RunOutcome("NOTHING RAN" if state.is_empty else "INCOMPLETE", "bad", [problem, *reasons, *scope])
     elif selection.variants:
         scope.append(f"only --variant {listing(selection.variants, 3, '; ')}")
-    if others := len(state.suites) - len(state.counted):
-        scope.append(f"not counting {plural(others, 'other variant')}")
+    others = len(state.suites) - len(state.counted)
+    scope += [f"not counting {plural(others, 'other variant')}"] if others else []
     if state.is_empty:
         cause = "no suite has any cases" if state.suites else "no suite was found"
         return RunOutcome(

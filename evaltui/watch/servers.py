@@ -1,7 +1,7 @@
 """Finds out about the servers on this machine that a target connects to, where the system tells (Linux)."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from glob import glob
 from pathlib import Path
@@ -56,15 +56,19 @@ class LocalServers:
             self._foreign.add(port)
         return False
 
+    def follow(self, ports: Collection[int], since_ns: int) -> None:
+        if new := set(ports) - self._sockets.keys():
+            listening = listening_sockets()
+            self._sockets |= {port: (listening.get(port, ""), since_ns) for port in new}
+
     def restarted(self, ports: set[int]) -> dict[int, int]:
         """Return the ports that have a new server, each with the time when the one before was first seen."""
-        if not ports or (monotonic() < self._next_look and ports <= self._sockets.keys()):
+        if not ports or monotonic() < self._next_look:
             return {}
         self._next_look = monotonic() + _LOOK_SECONDS
         listening, restarted = listening_sockets(), {}
-        for port in ports:
-            before, since = self._sockets.setdefault(port, (listening.get(port, ""), time_ns()))
-            if listening.get(port, before) != before:
-                self._sockets[port] = listening[port], time_ns()
-                restarted[port] = since
+        for port in ports & listening.keys() & self._sockets.keys():
+            before, since = self._sockets[port]
+            if listening[port] != before:
+                self._sockets[port], restarted[port] = (listening[port], time_ns()), since
         return restarted

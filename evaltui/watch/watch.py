@@ -380,6 +380,7 @@ class Watch(Listener):
         # A replayed request connects to nothing, so the servers of the last run still count.
         before = self._last_runs.get(_key(job), run).unseen.local_ports if job.request.reuse != "none" else ()
         run.unseen = replace(event.unseen, local_ports=tuple({*event.unseen.local_ports, *before})[-_MAX_PORTS:])
+        self._servers.follow(event.unseen.local_ports, run.began_ns)
         for folder in map(fixed_part, event.unseen.declared):
             self._project.follow(folder)
         self._update_watches()

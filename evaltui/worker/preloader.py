@@ -106,7 +106,8 @@ def _preload_libraries(libraries: tuple[str, ...]) -> None:
     if "evaltui" in libraries:
         import evaltui
 
-        for name in ("checks", "Agent", "Judge", "ScriptedModel", "filter_run", "load_cases"):
+        common = ("checks", "Agent", "Judge", "ScriptedModel", "filter_run", "load_cases")
+        for name in evaltui.__all__ if libraries == LIBRARIES else common:  # an idle watch has time for all
             getattr(evaltui, name)
     if "yaml" in libraries:
         import_module("evaltui.datasets.strict_yaml")
