@@ -63,6 +63,7 @@ class Replayer:
         self.owner = Owner(path)
         self.began = self.run_at = time()
         self.depends_on: Callable[[], str] = str
+        self.is_own_server: Callable[[str], bool] = lambda url: False
         self.oldest: float | None = None  # when the oldest recording of another session that has served was made
         self.lock = threading.RLock()
         self._outside_items = ItemContext()
@@ -177,6 +178,8 @@ class ModelCall:
         if replayer.file_name:
             is_same = not recording.depends_on or recording.depends_on == replayer.depends_on().partition(":")[0]
             return None if is_same else "a file of depends_on has changed"
+        if is_private(self._url) and replayer.is_own_server(self._url):
+            return "the suite's own code is the server"
         if recording.server != self._server:
             is_same_address = recording.server.partition("#")[0] == self._url
             return "a file of depends_on has changed" if is_same_address else "it was recorded from another address"

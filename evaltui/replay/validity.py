@@ -17,6 +17,7 @@ from evaltui.replay.recording import Recording
 
 PUBLIC_SECONDS = 24 * 3600
 _PRIVATE_ENDINGS = (".localhost", ".local", ".internal", ".lan", ".home.arpa", ".svc", ".test", ".ts.net")
+_LISTENING = "0A"
 _WHOLE_BYTES = 8_000_000  # a larger file, such as a model's weights, is sampled
 _SAMPLES, _SAMPLE_BYTES = 64, 65_536
 
@@ -60,6 +61,23 @@ def is_private(url: str) -> bool:
         return not ip_address(host).is_global
     except ValueError:
         return "." not in host or host.endswith(_PRIVATE_ENDINGS)
+
+
+def is_served_by_this_process(url: str) -> bool:
+    """Whether the user's own code listens at a private address, and so changes with any edit. Only Linux tells."""
+    address = urlsplit(url)
+    port = f":{address.port or (443 if address.scheme == 'https' else 80):04X}"
+    listeners = set()
+    for table in ("/proc/net/tcp", "/proc/net/tcp6"):
+        with suppress(OSError), open(table) as rows:
+            listeners |= {
+                f"socket:[{row[9]}]" for row in map(str.split, rows) if row[1].endswith(port) and row[3] == _LISTENING
+            }
+    for descriptor in glob.glob("/proc/self/fd/*") if listeners else ():
+        with suppress(OSError):
+            if os.readlink(descriptor) in listeners:
+                return True
+    return False
 
 
 def digest_of_files(folder: str, patterns: Iterable[str]) -> str:

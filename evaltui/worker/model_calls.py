@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
+from functools import cache
 
 from evaltui.llm.limiter import CallLimiter, active_limiter
 from evaltui.replay.record_file import RecordFile
 from evaltui.replay.replayer import Replayer
-from evaltui.replay.validity import Validity, digest_of_files
+from evaltui.replay.validity import Validity, digest_of_files, is_served_by_this_process
 from evaltui.results.events import Event
 from evaltui.results.records import Spending
 from evaltui.runner.runner import Runner
@@ -38,6 +39,7 @@ class ModelCallSetup:
             on_reply=(lambda recording: send(Recorded(recording))) if job.settings.record else None,
             warn=self._warn,
         )
+        self._replayer.is_own_server = cache(self._is_own_server)
         self._needs_order = False  # its clean-up must end before its successor starts
         self.limiter = CallLimiter(shared=permits, replayer=self._replayer)
         active_limiter.set(self.limiter)
@@ -47,8 +49,8 @@ class ModelCallSetup:
         """Serve the calls that the file makes as it loads. The stores are then closed, as forks cannot share them."""
         if name := self._job.settings.replay:
             self._replayer.recordings = RecordFile(os.path.join(self._job.root, name))
-        cache, store = self._open_stores()
-        with closing(cache), closing(store):
+        judgements, store = self._open_stores()
+        with closing(judgements), closing(store):
             try:
                 yield
             finally:
@@ -89,11 +91,15 @@ class ModelCallSetup:
         self.limiter.drain(lambda requests: self._send(Draining(requests, written, exclusive)), request_ended)
         runner.stop("stopped", drain=True)
 
+    def _is_own_server(self, url: str) -> bool:
+        with self._unobserved():
+            return is_served_by_this_process(url)
+
     def _open_stores(self) -> tuple[JudgeCache, RecordingStore]:
-        cache, store = JudgeCache(self._job.root, self._warn), RecordingStore(self._job.root, self._warn)
+        judgements, store = JudgeCache(self._job.root, self._warn), RecordingStore(self._job.root, self._warn)
         if not self._job.settings.replay:
-            self.limiter.cache, self._replayer.recordings = cache, store
-        return cache, store
+            self.limiter.cache, self._replayer.recordings = judgements, store
+        return judgements, store
 
     def _warn(self, message: str) -> None:
         self._send(Warned(message))

@@ -1,6 +1,8 @@
 """What each kind of edit costs, counted at the server."""
 
 import json
+import socket
+import sys
 
 import pytest
 
@@ -85,6 +87,30 @@ def test_a_change_of_depends_on_ends_a_local_servers_recordings(project, paid):
     project.write("weights.bin", "two")
     run = project.run("--resume")
     assert (paid.new(), notes(run)) == (1, ["sent live: a file of depends_on has changed"])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells who listens on a port")
+def test_a_server_in_the_suites_own_process_is_not_replayed(project, paid):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    project.environment["OPENAI_BASE_URL"] = f"http://127.0.0.1:{port}/v1"
+    code = f"""
+        import http.server, json, threading
+        class Handler(http.server.BaseHTTPRequestHandler):
+            def do_POST(self):
+                self.rfile.read(int(self.headers["content-length"]))
+                self.send_response(200)
+                self.end_headers()
+                message = dict(role="assistant", content="ok now")
+                self.wfile.write(json.dumps(dict(choices=[dict(message=message, finish_reason="stop")])).encode())
+        threading.Thread(target=http.server.HTTPServer(("127.0.0.1", {port}), Handler).serve_forever).start()
+        target = lambda question: ask(question)
+    """
+    write_suite(project, code)
+    assert project.run().code == 0
+    project.edit("shop_suite.py", "ok now", "worse")
+    run = project.run("--resume")
+    assert (run.code, notes(run)) == (1, ["sent live: the suite's own code is the server"])
 
 
 def rerun(project, *flags):
