@@ -9,6 +9,7 @@ from evaltui.analysis.prompt_changes import item_prompt_changes
 from evaltui.core.text import one_line
 from evaltui.core.values import to_text
 from evaltui.presentation import changes, formatting, marks
+from evaltui.presentation.inputs import shown_input
 from evaltui.presentation.spans import spans_of
 from evaltui.presentation.styled import GAP, Line, StyledText
 from evaltui.presentation.trace import scorer_key
@@ -101,7 +102,7 @@ def _pair_nodes(found: Differences, was: ItemResult | None, now: ItemResult | No
 
     if was is None or now is None:
         if (only := was or now) is not None:
-            yield from (Field("input ", only.input, open=False), Field("output", shown_output(only), open=False))
+            yield from (Field("input ", shown_input(only), open=False), Field("output", shown_output(only), open=False))
             yield Field("error", only.error, "error")
             for key, result in only.results.items():
                 yield Field(key, _explained(result, f"{result.score:.2f}" if result.score is not None else ""))

@@ -5,6 +5,7 @@ from functools import partial
 from evaltui.analysis.item_changes import shown_output
 from evaltui.core.text import one_line, plural
 from evaltui.presentation import formatting, marks
+from evaltui.presentation.inputs import shown_input
 from evaltui.presentation.styled import GAP, Line, StyledText, join, styled
 from evaltui.presentation.timeline import Timeline, conversation_so_far
 from evaltui.presentation.tree import Field, FileLine, Nodes, Section, place_of
@@ -32,7 +33,7 @@ def item_nodes(
     case = place_of(item)
     yield Field("goal  ", item.goal, open=False, place=case)
     if item.goal is None or item.input != [item.goal]:
-        yield Field("input ", item.input, open=isinstance(item.input, dict), place=case)
+        yield Field("input ", shown_input(item), open=isinstance(item.input, dict), place=case)
     output = shown_output(item)
     yield Field("output", output, open=not isinstance(output, str))
     yield Field("ground truth", item.ground_truth, open=False, place=case)

@@ -46,6 +46,7 @@ def test_ids_and_input_lines_begin_with_the_user_and_older_ids_still_pair(projec
     write_logs(project, 3, bad=[1])
     first = project.run()
     assert "question-1-" in first.text and "input   Question 1" in first.text and "You are" not in first.text
+    assert "input: Question 1\n" in project.command("show", "--headless", "-k", "question-1").text
     project.write("old.json", json.dumps(first.report).replace("question-1-", "you-are-support-"))
     comparison = project.run("--baseline", "old.json").report["comparison"]["suites"][0]
     assert comparison["paired_items"] == 3 and not comparison.get("new_items")

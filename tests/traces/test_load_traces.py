@@ -43,7 +43,7 @@ def recording(tmp_path, monkeypatch):
 
     monkeypatch.delenv("OTEL_SDK_DISABLED", raising=False)
     provider, memory, console = TracerProvider(), InMemorySpanExporter(), io.StringIO()
-    console.write("[INFO] started {now}\n")
+    console.write("[INFO] started {now}\n" + json.dumps({"name": "app", "trace_id": "1", "msg": "ready"}) + "\n")
     for exporter in (memory, ConsoleSpanExporter(out=console)):
         provider.add_span_processor(SimpleSpanProcessor(exporter))
 
@@ -247,7 +247,8 @@ def test_other_formats_and_conventions(load, export):
 
 
 def test_the_agents_own_question_and_answer_win_over_the_models(load):
-    root = {"openinference.span.kind": "CHAIN", "input.value": QUESTION, "output.value": "Removed by the guard."}
+    guarded = json.dumps({"draft": ANSWER, "answer": "Removed by the guard."})
+    root = {"openinference.span.kind": "CHAIN", "input.value": QUESTION, "output.value": guarded}
     found = {"openinference.span.kind": "RETRIEVER", "retrieval.documents.0.document.content": "A-17 shipped."}
     [case] = load([span("root", root), span("r", found, "root"), chat(question="Context: …", parent="root")])
     assert (case.input, case.output, case.context) == (QUESTION, "Removed by the guard.", ["A-17 shipped."])
@@ -338,7 +339,7 @@ def test_folders_globs_gzip_and_utf16(tmp_path):
     [
         ('{"trace_id": "x", "na\n{}\n', {}, "traces.jsonl:2: this is not valid JSON"),
         ('{"messages": []}', {}, "traces.jsonl:2: .* is no span"),
-        ('{"trace_id": "x", "name": "y"}', {}, "traces.jsonl:2: a span here is broken"),
+        ('{"trace_id": "x", "name": "y", "attributes": {}}', {}, "traces.jsonl:2: a span here is broken"),
         ("[{}, ", {}, "ends inside a list"),
         ("", {"sample": 0}, "sample must be"),
         ("", {"by": "user"}, "by must be"),

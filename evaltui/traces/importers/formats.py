@@ -54,7 +54,7 @@ def _single_spans(value: dict[str, Any]) -> Iterator[Found]:
             )
     elif trace_id and "type" in value and "id" in value:
         yield str(trace_id), partial(_langfuse, value)
-    elif trace_id and "name" in value:
+    elif trace_id and "name" in value and value.keys() & {"attributes", "start_time", "startTimeUnixNano"}:
         yield _id(trace_id), partial(_otlp if "spanId" in value else _console, value, {})
     elif key := next((key for key in ("data", "spans", "runs", "traces", "trace", "result") if key in value), None):
         yield from spans_in(value[key])

@@ -160,14 +160,12 @@ def answer_in(payload: Any, last_reply: str | None) -> Any:
         last = messages[-1] if messages else None
         is_answer = last and last.role == "assistant" and all(call.finished for call in last.tool_calls)
         return last.content or None if last and is_answer else None
-    if last_reply and (payload == parsed(last_reply) or last_reply in _texts_in(payload)):
+    if last_reply and payload == parsed(last_reply):
         return last_reply
     key = next((key for key in _ANSWER_KEYS if get(payload, key) is not None), None)
-    return (
-        answer_in(payload[key], last_reply)
-        if key and (len(payload) == 1 or type(payload[key]) is str)
-        else payload or None
-    )
+    if key and (len(payload) == 1 or type(payload[key]) is str):
+        return answer_in(payload[key], last_reply)
+    return last_reply if last_reply and last_reply in _texts_in(payload) else payload or None
 
 
 def _texts_in(payload: Any) -> Iterator[str]:

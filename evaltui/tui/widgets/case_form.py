@@ -17,6 +17,17 @@ from evaltui.results.suite_state import SuiteState
 from evaltui.tui.widgets.prompts import LineInput, PathPrompt
 
 
+class _Option(Checkbox):
+    """A checkbox whose state shows without colour."""
+
+    BUTTON_INNER = " "
+
+    def watch_value(self) -> None:
+        self.BUTTON_INNER = "✓" if self.value else " "
+        super().watch_value()
+        self.refresh()
+
+
 class CaseForm(PathPrompt):
     DEFAULT_CSS = """
     CaseForm Input { margin: 0 0 1 0; }
@@ -45,10 +56,10 @@ class CaseForm(PathPrompt):
         hint = "none" if truth is None else one_line(str(truth), 60)
         self._expected = LineInput(placeholder=hint, compact=True)
         self._expected.cursor_blink = False
-        self._as_given = Checkbox("Expect the answer that was given", compact=True)
-        self._mocks = Checkbox("Keep tool results as mocks", compact=True)
+        self._as_given = _Option("Expect the answer that was given", compact=True)
+        self._mocks = _Option("Keep tool results as mocks", compact=True)
         shown = f"Take all {plural(len(self._listed), 'case')} that the list shows"
-        self._all = Checkbox(shown, compact=True, classes="last", disabled=len(self._listed) < 2)
+        self._all = _Option(shown, compact=True, classes="last", disabled=len(self._listed) < 2)
         self._message.update(Content("Enter writes, Tab moves, Space ticks, Esc cancels."))
 
     def compose(self) -> Iterator[Widget]:
