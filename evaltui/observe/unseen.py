@@ -2,20 +2,19 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import PurePath
 
-from evaltui.observe.project import namespace_of
+from evaltui.observe.project import Unit, namespace_of
 from evaltui.observe.project_files import fixed_part
-from evaltui.observe.proof import Proof
 
 
-def named_paths(proof: Proof) -> Iterator[str]:
-    """Yield the files, folders and globs that the target's code names, from its module's folder or the project's."""
+def named_paths(units: Iterable[Unit]) -> Iterator[str]:
+    """Yield the files, folders and globs that statements name, from their module's folder or the project's."""
     root = os.getcwd()
     listings: dict[str, set[str]] = {}
-    for unit in proof.target_units():
+    for unit in units:
         held = [str(value) for found in unit.globals() if isinstance(value := found.value, PurePath)]
         for folder in {root, os.path.dirname(unit.module.path)}:
             if folder not in listings:
@@ -30,9 +29,8 @@ def named_paths(proof: Proof) -> Iterator[str]:
                         yield path
 
 
-def uses_native_code(proof: Proof) -> bool:
-    """Whether the target's code names a package that is partly compiled, such as duckdb or pandas."""
-    packages = proof.target_packages()
+def has_native_code(packages: Collection[str]) -> bool:
+    """Whether one of these installed packages is partly compiled, as duckdb and pandas are."""
     return bool(packages) and any(
         name.partition(".")[0].lstrip("_") in packages
         and str(namespace_of(module).get("__file__")).endswith(tuple(EXTENSION_SUFFIXES))

@@ -90,9 +90,15 @@ class Effects:
     """Works out the effect of one set of changes. It updates each suite's signatures, so that a change counts once."""
 
     def __init__(
-        self, authors: Authors, project: ProjectChanges, now: Signatures, explained: Callable[[str], bool]
+        self,
+        authors: Authors,
+        project: ProjectChanges,
+        now: Signatures,
+        explained: Callable[[str], bool],
+        runs: Iterable[DependencySet],
     ) -> None:
         self._authors, self._project, self._now, self._explained = authors, project, now, explained
+        self._runs = list(runs)
         self._known: dict[str, Author] = {}
 
     def on(
@@ -140,7 +146,8 @@ class Effects:
             return "stale"
         if unseen.child_process:
             return "rerun" if path.endswith(".py") else "stale"
-        return "stale" if unseen.native_code and not path.endswith((".py", ".md")) else None
+        is_data = unseen.native_code and not path.endswith((".py", ".md"))
+        return "stale" if is_data and not any(other.reads(path) for other in self._runs) else None
 
     def _author(self, path: str) -> Author:
         if path not in self._known:

@@ -271,7 +271,7 @@ class Watch(Listener):
         """Rerun, or mark as stale, each suite that changes at these paths concern."""
         runs = self._current_runs()
         self._authors.running = list(self._unsettled.values())
-        effects = Effects(self._authors, self._project, self._now(), self._is_explained)
+        effects = Effects(self._authors, self._project, self._now(), self._is_explained, runs.values())
         requests, causes = [], set[str]()
         for key, run in runs.items():
             effect = effects.on(run, paths, files, partial(self._has_own_server, run))

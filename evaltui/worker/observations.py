@@ -53,6 +53,7 @@ class Observations:
         self.declared: tuple[str, ...] = ()  # by `depends_on`, as absolute paths and globs
         self.named: tuple[str, ...] = ()  # the folders and globs that the target's code names
         self._http_target = False
+        self._project: Project | None = None
         self.begin(job)
         observer.on_write = self._announce_write
 
@@ -68,11 +69,14 @@ class Observations:
         """Outline the modules that have loaded. None if they are nested too deeply, and then nothing is reused."""
         with self._observer.pause(), closing(OutputStore(self._job.root, lambda _: None)) as store:  # forks follow
             try:
-                return Project(outline_modules(self._observer.sources, store))
+                self._project = Project(outline_modules(self._observer.sources, store))
             except RecursionError:
                 return None
+        return self._project
 
     def add_declared(self, suite: Suite) -> None:
+        if self._project is not None:
+            self._add_scorers_files(self._project)
         folder = os.path.dirname(self._job.request.path)
         self._http_target = type(suite.target).__name__ == "HttpTarget"  # importing the class would cost time
         self.declared = tuple(os.path.abspath(os.path.join(folder, pattern)) for pattern in suite.depends_on)
@@ -86,13 +90,21 @@ class Observations:
 
     def add_named(self, proof: Proof) -> None:
         """Depend on the files that the target's code names, since a C library or a child process may read them."""
-        paths = {path for path in unseen.named_paths(proof) if self._observer.path_of(path)}
+        paths = {path for path in unseen.named_paths(proof.target_units()) if self._observer.path_of(path)}
         files = set(filter(os.path.isfile, paths))
         for path in files - self._observer.sources.keys():
-            if not self._observer.is_temporary(path) and ("file", path) not in self._observer.signatures:
+            if not self._observer.is_temporary(path):
                 self._observer.read_for_target(Dependency("named", path))
         self.named = tuple(sorted(path for path in paths - files if path.startswith(self._job.root + os.sep)))
-        self._observer.uses_native_code |= unseen.uses_native_code(proof)
+        self._observer.uses_native_code |= unseen.has_native_code(proof.target_packages())
+
+    def _add_scorers_files(self, project: Project) -> None:
+        """Rerun for any file that the code names, if it imports a compiled package that a scorer may read it with."""
+        packages = {name for module in project.modules.values() for name in module.imported_packages()}
+        if unseen.has_native_code(packages - sys.stdlib_module_names - {"evaltui"}):
+            for path in filter(os.path.isfile, unseen.named_paths(project.units)):
+                if self._observer.path_of(path) and not self._observer.is_temporary(path):
+                    self._observer.note(Dependency("named", path))
 
     def own_files(self, plan: SuitePlan) -> set[str]:
         """Return the files that evaltui itself writes for this suite."""
