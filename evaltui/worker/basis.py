@@ -75,7 +75,8 @@ class Changes:
             return None
         dependencies = [*self._observer.signatures, *dict(basis.dependencies if basis else ())]
         known = self._own_files | {dependency.subject for dependency in dependencies if dependency.kind != "exists"}
-        of_others = set() if basis and basis.unseen.may_read_any_file else store.files_read()
+        unseen = basis.unseen if basis else observations.unseen
+        of_others = set() if unseen.child_process or unseen.http_target or unseen.native_code else store.files_read()
         for at, path in recent:
             is_explained = path in known or path.endswith(SUFFIX) or is_log(path)
             is_explained = is_explained or (path in of_others and not matches(path, observations.named))

@@ -283,7 +283,7 @@ class Reuse:
 
     def _basis(self) -> Basis:
         observer, proof, unseen = self._observer, self._proof(), self._observations.unseen
-        if unseen.child_process or unseen.local_ports:  # which may run any part of a module that is not an eval's
+        if unseen.child_process or unseen.http_target:  # which may run any part of a module that is not an eval's
             for module in proof.project.modules.values():
                 if "evaltui" not in module.imported_packages():
                     observer.read_for_target(Dependency("code", module.path))
