@@ -7,6 +7,7 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from glob import has_magic
 
+from evaltui.core.locations import display_path
 from evaltui.core.settings import Settings
 from evaltui.store.database import FOLDER
 from evaltui.store.outputs import REPORT, WRITING, OutputStore
@@ -28,7 +29,7 @@ def is_litter(name: str) -> bool:
 
 
 def is_log(path: str) -> bool:
-    return _LOG.search(path) is not None
+    return _LOG.search(os.sep + display_path(path)) is not None  # the project itself may be in a folder named "logs"
 
 
 def output_files(settings: Settings, root: str) -> list[str]:
