@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from evaltui.core.errors import SuiteError
 from evaltui.core.text import one_line, plural
 from evaltui.datasets.columns import Cells, Columns, loose, snake_case
+from evaltui.datasets.exported import LAST_COLUMN, unescape
 from evaltui.datasets.rows import MAX_BYTES, Row, Source
 from evaltui.datasets.strict_json import decode_at
 
@@ -159,7 +160,9 @@ def _read_rows(source: Source, lines: list[str], header: Header, plan: list[Colu
     structured = [(index, column) for index, column in enumerate(plan) if column.is_json or column.json_pattern]
     in_fields = [(field, index) for index, column in enumerate(plan) for field in column.fields]
     in_metadata = [(column.key, index) for index, column in enumerate(plan) if column.name and column.is_metadata]
-    for line, cells in _checked_records(source, lines, header, plan):
+    is_report = LAST_COLUMN in header.names
+    for line, written in _checked_records(source, lines, header, plan):
+        cells = list(map(unescape, written)) if is_report else written
         values: list[Any] = [cell or None for cell in cells]
         for index, (name, _, _, is_json, pattern, _) in structured:
             if cells[index] and (is_json or (pattern and pattern.fullmatch(cells[index].strip()))):

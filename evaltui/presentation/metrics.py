@@ -26,6 +26,8 @@ class Grid(NamedTuple):
     title: str
     rows: list[list[Cell]]
     note: str = ""
+    field: str | None = None  # of a table of slices
+    values: tuple[str, ...] = ()  # and the field's whole value in each row
 
 
 def value_text(value: float | None, info: MetricInfo) -> str:
@@ -191,9 +193,8 @@ def slice_grid(suite: SuiteState, field: str, only: str | None = None, limit: in
             row.append(cell(value_text(metric.value, metric.info), holds, metric.info.by == field))
         rows.append(row)
     rest = len(slices) - len(shown)
-    return Grid(
-        f"by {one_line(field, 40)}", rows, f"and {plural(rest, 'more slice')}, with fewer misses" if rest else ""
-    )
+    note = f"and {plural(rest, 'more slice')}, with fewer misses" if rest else ""
+    return Grid(f"by {one_line(field, 40)}", rows, note, field, tuple(shown))
 
 
 def _miss_rate(totals: Totals) -> float:

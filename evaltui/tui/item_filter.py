@@ -3,8 +3,7 @@
 import re
 
 from evaltui.analysis.hot_spots import error_labels, groups_of
-from evaltui.analysis.item_changes import shown_output
-from evaltui.core.values import to_text
+from evaltui.presentation.search import searched_text
 from evaltui.results.records import ItemResult
 from evaltui.results.slices import NO_VALUE, slice_values
 
@@ -39,7 +38,7 @@ class ItemFilter:
                 words = [*words, f"{field}:{value}"]  # no field of this item, so it may be text such as 10:30
             elif values is not None and value not in values:
                 return self._inverted
-        text = _searched_text(case_id, item) if words else ""
+        text = searched_text(case_id, item).casefold() if words else ""
         return all(word in text for word in words) != self._inverted
 
 
@@ -51,11 +50,3 @@ def _values_of(item: ItemResult, field: str) -> list[str] | None:
         return None
     values = error_labels(item) if field == "error" else [value for name, value in groups_of(item) if name == field]
     return [value.casefold() for value in values] or None
-
-
-def _searched_text(case_id: str, item: ItemResult | None) -> str:
-    parts: list[object] = [case_id]
-    if item is not None:
-        parts += [item.input, shown_output(item), item.ground_truth, item.metadata, item.error]
-        parts += [text for result in item.results.values() for text in (result.reason, result.error)]
-    return "\n".join([part if type(part) is str else to_text(part) for part in parts if part]).casefold()
