@@ -204,7 +204,8 @@ def compare_runs(before: RunState, after: RunState, *, enforced: bool = False) -
     suites = [_pair(old[name], suite, *filters) for name, suite in new.items() if name in old]
     _weigh(suites)
     added = [name for name in new if name not in old] if _lists_all_suites(before) else []
-    removed = [name for name in old if name not in new] if _lists_all_suites(after) else []
+    absent = [name for name in old if name not in new and name not in before.from_older_runs]
+    removed = absent if _lists_all_suites(after) else []
     renamed = [
         f"suite {name} was not compared: the baseline has {former} instead"
         for name in added

@@ -135,6 +135,7 @@ def _threshold_results(figures: Iterable[Figure]) -> list[ThresholdResult]:
 def state_from_report(report: RunReport) -> RunState:
     """Replay the items, so that a stored run goes through the same fold as a live one."""
     state = RunState(report.run)
+    state.saved_comparison = report.comparison
     for stored in report.suites:
         suite = SuiteState(stored.plan, is_shard=report.run.selection.shard is not None)
         positions = {case_id: position for position, case_id in enumerate(stored.plan.case_ids)}

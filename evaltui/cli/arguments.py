@@ -7,7 +7,7 @@ from collections.abc import Callable
 from evaltui import __version__
 
 _COMMANDS = """commands:
-  init [FOLDER]        write a small suite that runs at once
+  init [FOLDER]        write a first suite; with --target, for your own agent
   runs                 list past runs
   show [RUN|FILE]      open a past run or a JSON report
   compare A B          compare runs, reports, or two suites (RUN:SUITE)
@@ -54,9 +54,14 @@ def _add_verdict_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--strict", action="store_true", help="exit with 1 when the verdict is scored")
     for flag, what in (("--json", "a JSON"), ("--junit", "a JUnit XML"), ("--markdown", "a Markdown")):
         _takes_files(group.add_argument(flag, metavar="FILE", help=f"write {what} report"))
-    _takes_files(group.add_argument("--baseline", metavar="FILE", help="compare with the JSON report of a whole run"))
+    _add_baseline_flag(group)
     _add_regression_flag(group)
     _add_by_flag(group)
+
+
+def _add_baseline_flag(group: argparse._ActionsContainer) -> None:
+    explained = "compare with a JSON report, a run's number, or `last`: the latest whole run before this one"
+    _takes_files(group.add_argument("--baseline", metavar="RUN|FILE", help=explained))
 
 
 def _add_by_flag(group: argparse._ActionsContainer) -> None:
@@ -100,7 +105,7 @@ def run_parser(*, paths: bool = True) -> argparse.ArgumentParser:
     add("--no-cache", dest="cache", action="store_false", help="ask the judge and call the target afresh")
     add("--resume", action="store_true", help="replay what is recorded, and pay only for the rest")
     add("--rescore", action="store_true", help="score the last outputs, and call no target")
-    add("--dry-run", action="store_true", help="validate and print the plan; call nothing")
+    add("--dry-run", action="store_true", help="validate and print the plan; call nothing, and need no key")
     _takes_files(add("--record", metavar="FILE", help="also write every model reply to a file that is fit to commit"))
     _takes_files(add("--replay", metavar="FILE", help="run on that file alone, with no key and no model request"))
     add("--max-calls", type=_whole_number(0), metavar="N", help="never send more model requests than this")
@@ -118,19 +123,27 @@ def add_commands(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
             name, help=description, description=description, prog=f"evaltui {name}", allow_abbrev=False
         )
 
-    command("init", "Write a small suite that runs at once.").add_argument("folder", nargs="?", default=".")
+    add = command("init", "Write a first suite: an example, or one for your own agent. No user code runs.").add_argument
+    add("folder", nargs="?", help="where to write it (default: here, or evals/ with --target)")
+    add("--target", metavar="MODULE:NAME", help="your agent: a function, a class, a method or a framework's agent")
+    _takes_files(add("--data", metavar="FILE", help="with --target: a file of cases, whatever its columns are named"))
     runs = command("runs", "List past runs, the latest first.")
     runs.add_argument("-n", dest="limit", type=_whole_number(1), default=20, metavar="N", help="how many (default 20)")
     show = command("show", "Open a past run or a JSON report. No user code runs.")
     _takes_files(show.add_argument("run", nargs="?", default="last", metavar="RUN|FILE", help="default: the last run"))
     show.add_argument("--headless", action="store_true", help="print the summary instead of opening the dashboard")
-    show.add_argument("-k", dest="item", metavar="TEXT", help="print the whole trace of items whose id has TEXT")
-    _takes_files(show.add_argument("--baseline", metavar="RUN|FILE", help="compare with this"))
+    show.add_argument(
+        "-k", dest="item", metavar="TEXT", help="explain the item with this id, or those whose id has TEXT"
+    )
+    show.add_argument("--full", action="store_true", help="with -k: print every message, prompt and step")
+    _add_baseline_flag(show)
     _add_by_flag(show)
     compare = command("compare", "Compare two runs, reports or suites, item by item.")
     for name in ("before", "after"):
         _takes_files(compare.add_argument(name, help="a run's number, `last` or a report, with :SUITE for one suite"))
     _add_regression_flag(compare)
+    for reader in (runs, show, compare):
+        reader.add_argument("--json", action="store_true", help="print JSON instead of text")
     merge = command("merge", "Join the JSON reports of all shards into the verdict of the whole.")
     merge.argument_default = argparse.SUPPRESS
     _takes_files(merge.add_argument("files", nargs="+", metavar="FILE"))

@@ -1,12 +1,23 @@
 """`evaltui init`: writes a first suite."""
 
+import argparse
 import os
+import sys
 from importlib.resources import files
 
 from evaltui.core.errors import UsageError
+from evaltui.reports.printer import Printer
 
 # Each template ends in .txt, so that a search for suites does not find it.
 _FILES = ("example_suite.py", "example_cases.csv")
+
+
+def run_init(flags: argparse.Namespace) -> int:
+    out = Printer(sys.stdout)
+    for path in init(flags.folder or "."):
+        out.line(f"wrote {path}")
+    out.line("Run it with `evaltui`, or once with `evaltui --headless`.")
+    return 0
 
 
 def init(folder: str) -> list[str]:

@@ -22,18 +22,18 @@ class RunPublisher:
     """Made before the run, so that a wrong path or baseline costs nothing."""
 
     def __init__(self, settings: Settings) -> None:
+        self._settings = Settings()
+        self.baseline: RunState | None = None
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
         check_destinations(settings)
-        self.baseline: RunState | None = None
-        if settings.baseline:
-            from evaltui.reports.json_report import read_report
-
-            self.baseline = read_report(settings.baseline)
-            check_baseline(self.baseline, f"The baseline {settings.baseline}")
-        elif settings.fail_on_regression:
-            raise UsageError("--fail-on-regression needs --baseline FILE to compare with.")
+        if not settings.baseline:
+            self.baseline = None
+            if settings.fail_on_regression:
+                raise UsageError("--fail-on-regression needs --baseline FILE or --baseline last to compare with.")
+        elif not (settings.baseline == self._settings.baseline == "last"):  # under watch, it stays the same run
+            self.baseline = _open_baseline(settings.baseline, enforced=settings.fail_on_regression)
         self._settings = settings
         reports = filter(None, (settings.json, settings.junit, settings.markdown))
         # A report on the standard output must be all that is there.
@@ -50,14 +50,28 @@ class RunPublisher:
         problems = self._publish(state, comparison)
         if code is ExitCode.USAGE and state.exit_code() is ExitCode.OK:
             problems.append(f"No score pairs up with one in {self._settings.baseline}, so no regression could show.")
+        if comparison and comparison.enforced and (comparison.regressed or not comparison.complete):
+            from evaltui.cli.run_references import reject_run
+
+            reject_run(state.info.id)
         try:
-            print_summary(state, self.stream, comparison=comparison, only=only)
+            if self._settings.baseline == "last":
+                Printer(self.stream).line((self._last_run_text(), "dim"))
+            report = self._settings.json if state.info.id is None and not problems else None
+            report = report if report and os.path.isfile(report) and own_stream(report) is None else None
+            print_summary(state, self.stream, comparison=comparison, only=only, report=report)
         except OSError:  # a closed pipe changes no verdict
             os.dup2(os.open(os.devnull, os.O_WRONLY), self.stream.fileno())
         with suppress(OSError):
             for problem in problems:
                 Printer(sys.stderr).line(("evaltui:", "bad"), f" {problem}")
         return ExitCode.USAGE if problems and code == ExitCode.OK else code
+
+    def _last_run_text(self) -> str:
+        if self.baseline is None:
+            return "There is no earlier whole run, so nothing is compared."
+        older = ", or an older one for a suite that it lacks" if self.baseline.from_older_runs else ""
+        return f"The baseline is run {self.baseline.info.id}{older}."
 
     def _compare(self, state: RunState) -> RunComparison | None:
         if self.baseline is None:
@@ -86,3 +100,13 @@ class RunPublisher:
         except UsageError as error:
             return str(error)
         return None
+
+
+def _open_baseline(reference: str, *, enforced: bool) -> RunState | None:
+    from evaltui.cli.run_references import NO_LAST_RUN, open_baseline
+
+    if (baseline := open_baseline(reference, enforced=enforced)) is not None:
+        check_baseline(baseline, f"The baseline {reference}")
+    elif enforced:
+        raise UsageError(f"{NO_LAST_RUN}. Run once without --fail-on-regression.")
+    return baseline

@@ -10,6 +10,8 @@ from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from evaltui.cli.arguments import run_parser
 from evaltui.cli.config import load_settings
 from evaltui.cli.publisher import RunPublisher
@@ -17,7 +19,6 @@ from evaltui.cli.terminal_guard import guarding_terminal
 from evaltui.core.errors import UsageError
 from evaltui.core.settings import Settings
 from evaltui.reports.progress import Progress
-from evaltui.reports.terminal import print_plan
 from evaltui.results.run_state import ExitCode, RunState
 from evaltui.results.suite_state import SuiteState
 from evaltui.session.launch import Connection
@@ -81,9 +82,22 @@ def _on_signals(stop: Callable[[], None]) -> None:
 
 
 def _once(settings: Settings, environment: dict[str, str], first_worker: Connection, publisher: RunPublisher) -> int:
+    if settings.dry_run:
+        from evaltui.cli.dry_run import dry_run
+
+        no_calls = replace(settings, max_calls=0)  # a placeholder for a key must never be sent
+        planned = _serve(settings, environment, first_worker, None).state
+        return dry_run(planned, environment, lambda variables: _serve(no_calls, variables, None, None).state)
+    session = _serve(settings, environment, first_worker, publisher.baseline)
+    return publisher.conclude(session.state) or (ExitCode.USAGE if session.record_problem else ExitCode.OK)
+
+
+def _serve(
+    settings: Settings, environment: dict[str, str], first_worker: Connection | None, baseline: RunState | None
+) -> Session:
     files = suite_files(settings.paths)
     session = Session(settings, environment, first_worker)
-    session.controls.baseline = publisher.baseline
+    session.controls.baseline = baseline
     session.listeners.append(ProgressDisplay(session.state))
     _on_signals(lambda: session.post(session.interrupt))
     try:
@@ -91,11 +105,7 @@ def _once(settings: Settings, environment: dict[str, str], first_worker: Connect
         session.serve(until=lambda: session.idle)
     finally:
         session.close()
-    if not settings.dry_run:
-        return publisher.conclude(session.state) or (ExitCode.USAGE if session.record_problem else ExitCode.OK)
-    print_plan(session.state, sys.stdout)
-    code = session.state.exit_code()
-    return ExitCode.OK if code == ExitCode.INCOMPLETE else code
+    return session
 
 
 def _new_watch(

@@ -13,6 +13,7 @@ from evaltui.analysis.comparison import compare_runs
 from evaltui.analysis.leaderboard import groups
 from evaltui.cli.config import load_settings
 from evaltui.cli.publisher import RunPublisher
+from evaltui.cli.run_references import is_stored_run, reject_run
 from evaltui.core.errors import UsageError
 from evaltui.core.settings import ProviderLimits, Settings
 from evaltui.core.text import one_line
@@ -37,12 +38,14 @@ class SuiteRuns:
             settings = load_settings(flags)
             # pytest writes its own reports, and its selection of tests must not pass for a whole run.
             self.settings = _share_limits(replace(settings, json=None, junit=None, markdown=None), *share)
-            is_used = settings.fail_on_regression or os.path.isfile(settings.baseline or "")
+            baseline = settings.baseline or ""
+            is_used = settings.fail_on_regression or os.path.isfile(baseline) or is_stored_run(baseline)
             self._baseline = RunPublisher(self.settings).baseline if is_used else None
         self._session: _OneRun | None = None
         self._names: dict[str, list[str]] = {}
         self._asked: set[tuple[str, str]] = set()
         self._warned: set[str] = set()
+        self._has_regressed = False
 
     def suites_in(self, path: str) -> list[str] | SuiteState:
         """The names of a file's suites, or the state that tells why it did not load."""
@@ -65,8 +68,14 @@ class SuiteRuns:
     def failure(self, suite: SuiteState) -> str | None:
         """Why the command line would exit with an error for this suite, if it would."""
         state = RunState(RunInfo(strict=self.settings.strict), [suite])
+        regression = self._regression(suite, state)
+        self._has_regressed = self._has_regressed or regression is not None
         if state.exit_code():
-            return suite_failure_text(suite)
+            run_id = self._session.state.info.id if self._session and os.getcwd() == self._root else None
+            return suite_failure_text(suite, None if run_id is None else f"{run_id}:{suite.name}")
+        return regression
+
+    def _regression(self, suite: SuiteState, state: RunState) -> str | None:
         if self._baseline is None or not (self.settings.fail_on_regression and suite.counts):
             return None
         if not any(self._baseline.suite(name) for names in self._names.values() for name in names):
@@ -74,6 +83,7 @@ class SuiteRuns:
         # The suites that run as other tests are not missing from this run.
         others = {name for names in self._names.values() for name in names} - {suite.name}
         baseline = RunState(self._baseline.info, [old for old in self._baseline.suites if old.name not in others])
+        baseline.from_older_runs = self._baseline.from_older_runs
         reasons = compare_runs(baseline, state).reasons()
         return one_line(f"{suite.name}: {'; '.join(reasons)}", 1000) if reasons else None
 
@@ -92,6 +102,9 @@ class SuiteRuns:
     def close(self) -> None:
         if self._session is not None:
             self._session.close()
+            if self._has_regressed:
+                with chdir(self._root):
+                    reject_run(self._session.state.info.id)
 
     def _serve(self, request: RunRequest) -> Session:
         with chdir(self._root):  # another test may have left it

@@ -17,9 +17,9 @@ from evaltui.core.errors import UsageError
 from evaltui.replay.recording import UNKNOWN_TIME, Owner, Recording
 
 FORMAT = 1
-_PLACEHOLDER = "evaltui-replay-needs-no-key-0"  # the same for all, as two variables may have held one key
+PLACEHOLDER = "evaltui-replay-needs-no-key-0"  # the same for all, as two variables may have held one key
 _HEADER_START = b'{"evaltui_recording"'
-_KEY_VARIABLE = re.compile(
+KEY_VARIABLE = re.compile(
     r"[A-Z\d_]+_API_(KEY|TOKEN)|ANTHROPIC_AUTH_TOKEN|AZURE_OPENAI_(AD_TOKEN|KEY)|HF_TOKEN"
     r"|AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|BEARER_TOKEN_BEDROCK)"
 )
@@ -59,7 +59,7 @@ class RecordFile:
             header = msgspec.json.decode(line, type=_Header)
             if header.evaltui_recording > FORMAT:
                 raise ValueError("a newer evaltui wrote it")
-            self._key_variables.update(filter(_KEY_VARIABLE.fullmatch, header.key_variables))
+            self._key_variables.update(filter(KEY_VARIABLE.fullmatch, header.key_variables))
         elif line.strip():
             recording = msgspec.json.decode(line, type=Recording)
             path = os.path.normpath(os.path.join(os.path.dirname(self._path), recording.owner.path))
@@ -78,13 +78,13 @@ class RecordFile:
 
     def placeholder_keys(self, environment: Mapping[str, str]) -> dict[str, str]:
         """Values for the keys that were set while recording and are missing now. An SDK needs one to start."""
-        return {name: _PLACEHOLDER for name in sorted(self._key_variables) if not environment.get(name)}
+        return {name: PLACEHOLDER for name in sorted(self._key_variables) if not environment.get(name)}
 
     def save(self, new: Iterable[Recording], is_outdated: Callable[[Owner], bool], variables: Iterable[str]) -> None:
         """Write the new recordings, with the old ones whose owner is not outdated."""
         kept = [call for owner, calls in self._by_owner.items() if not is_outdated(owner) for call in calls]
         latest = {(call.owner, call.key, call.occurrence): call for call in (*kept, *new)}
-        header = _Header(FORMAT, sorted({*self._key_variables, *filter(_KEY_VARIABLE.fullmatch, variables)}))
+        header = _Header(FORMAT, sorted({*self._key_variables, *filter(KEY_VARIABLE.fullmatch, variables)}))
         recordings = sorted(map(self._to_commit, latest.values()), key=_order)
         with open(f"{self._path}.tmp", "wb") as draft:
             draft.write(msgspec.json.Encoder().encode_lines([header, *recordings]))

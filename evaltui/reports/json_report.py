@@ -28,11 +28,7 @@ class _Header(msgspec.Struct):
 def json_chunks(state: RunState, comparison: RunComparison | None = None) -> Iterator[bytes]:
     """The report in pieces, with one item a line."""
     report = run_report(state, comparison)
-    compared = comparison and {
-        "regressed": comparison.regressed,
-        "complete": comparison.complete,
-        **msgspec.to_builtins(comparison),
-    }
+    compared = comparison and comparison_data(comparison)
     yield _opening(replace(report, suites=[], comparison=compared), "suites")
     for number, suite in enumerate(report.suites):
         yield (b",\n" if number else b"\n") + _opening(replace(suite, items=[]), "items")
@@ -40,6 +36,22 @@ def json_chunks(state: RunState, comparison: RunComparison | None = None) -> Ite
             yield (b",\n" if index else b"\n") + _encoded(item)
         yield b"]}"
     yield b"]}\n"
+
+
+def comparison_data(comparison: RunComparison) -> dict[str, Any]:
+    return {"regressed": comparison.regressed, "complete": comparison.complete, **msgspec.to_builtins(comparison)}
+
+
+def saved_comparison(state: RunState) -> RunComparison | None:
+    """Return the comparison with a baseline that the run's report holds, if it has one."""
+    try:
+        return msgspec.convert(state.saved_comparison, RunComparison) if state.saved_comparison else None
+    except msgspec.ValidationError as error:
+        raise UsageError(f"the report's comparison is damaged ({error}). Use a report as it was written.") from None
+
+
+def json_line(value: Any) -> bytes:
+    return _encoded(value) + b"\n"
 
 
 def _opening(record: msgspec.Struct, last: str) -> bytes:

@@ -15,6 +15,7 @@ from evaltui.presentation.findings import ErrorGroup, error_groups, failing_item
 from evaltui.presentation.inputs import question_text
 from evaltui.presentation.leaderboard import one_to_detail
 from evaltui.reports.comparison import print_comparison
+from evaltui.reports.explain_command import run_reference, show_command, suite_reference
 from evaltui.reports.leaderboard import print_leaderboard
 from evaltui.reports.printer import Printable, Printer
 from evaltui.results.run_state import RunState
@@ -33,11 +34,12 @@ def print_summary(
     *,
     comparison: RunComparison | None = None,
     only: Collection[str] | None = None,
+    report: str | None = None,
 ) -> None:
-    """Each suite, or those named in `only`, then the verdict of all."""
+    """Each suite, or those named in `only`, then the verdict of all. `report` is the file that holds this run."""
     out = Printer(stream)
-    saved = state.info.id
-    elsewhere = f"`evaltui show {saved}`" if saved is not None else "the --json report"
+    saved = run_reference(state, report)
+    elsewhere = f"`{show_command(saved)}`" if saved is not None else "the --json report"
     suites = formatting.shown_suites(state)
     tables = {members[0]: members for members in variant_groups(suites).values() if len(members) > 1}
     in_tables = {suite for members in tables.values() for suite in members}
@@ -47,11 +49,11 @@ def print_summary(
             if detailed := one_to_detail(members):
                 out.line()
                 out.wrapped(("In ", "dim"), (one_line(detailed.name), "bold"), (":", "dim"), indent=2)
-                _print_findings(out, detailed, elsewhere)
+                _print_findings(out, detailed, elsewhere, suite_reference(saved, state, detailed))
             out.line()
         elif suite not in in_tables and (only is None or suite.name in only):
             _print_suite(out, suite)
-            _print_findings(out, suite, elsewhere)
+            _print_findings(out, suite, elsewhere, suite_reference(saved, state, suite))
             out.line()
     if comparison is not None:
         print_comparison(comparison, stream, only=only)
@@ -107,7 +109,7 @@ def print_plan(state: RunState, stream: TextIO) -> None:
     stream.flush()
 
 
-def suite_failure_text(suite: SuiteState) -> str:
+def suite_failure_text(suite: SuiteState, reference: str | None = None) -> str:
     """A suite's reasons, failing items and errors, as plain text."""
     stream = StringIO()
     out = Printer(stream)
@@ -115,7 +117,7 @@ def suite_failure_text(suite: SuiteState) -> str:
     head, reasons = f"{suite.name}: {formatting.suite_outcome(suite)[0]}", suite.reasons()
     out.line(f"{head} ({'; '.join(reasons)})" if reasons else head)
     _print_metrics(out, suite)
-    _print_findings(out, suite, "")
+    _print_findings(out, suite, "", reference)
     return stream.getvalue().rstrip()
 
 
@@ -175,7 +177,8 @@ def _print_metrics(out: Printer, suite: SuiteState) -> None:
     out.table(rows, indent=2)
 
 
-def _print_findings(out: Printer, suite: SuiteState, elsewhere: str) -> None:
+def _print_findings(out: Printer, suite: SuiteState, elsewhere: str, reference: str | None = None) -> None:
+    """`reference` is what `evaltui show` finds the suite by."""
     for grid in metrics.grids(suite):
         out.line()
         out.wrapped((grid.title, "bold"), (f"  {grid.note}", "dim"), indent=2)
@@ -211,6 +214,11 @@ def _print_findings(out: Printer, suite: SuiteState, elsewhere: str) -> None:
     if len(groups) > MAX_ERRORS:
         out.line()
         out.wrapped((f"… and {plural(len(groups) - MAX_ERRORS, 'more distinct error')}{where}", "note"), indent=2)
+    if reference is not None and (failing or suite.errors):
+        worst = failing[0].item if failing else next((item for item in suite.finished_items() if item.has_error), None)
+        if worst is not None:
+            out.line()
+            out.line(("To see why: ", "dim"), show_command(reference, worst.id), indent=2)
 
 
 def _print_error(out: Printer, group: ErrorGroup) -> None:

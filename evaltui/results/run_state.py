@@ -27,6 +27,8 @@ class RunState:
         self.pending: tuple[str, ...] = ()  # files that are loading or wait for their turn
         self.trigger: str | None = None  # why the latest round ran
         self.warnings: list[str] = []
+        self.saved_comparison: dict[str, object] | None = None  # that of the report that it was read from
+        self.from_older_runs: set[str] = set()  # in `--baseline last`, the suites that the latest run lacks
         self.version = 0  # grows with every change, so that a display knows when to draw
 
     def suite(self, name: str) -> SuiteState | None:

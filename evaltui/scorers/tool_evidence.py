@@ -50,8 +50,12 @@ def require_all_calls_shown(run: Run) -> None:
 
 
 def require_outcomes_shown(run: Run) -> None:
-    """End the step without evidence if a tool's result was seen only as text, which may be an exception's message."""
+    """End the step without evidence if a tool's result was not seen, or only as text that may be an error's."""
     if span := next((span for span in run.spans if span.outcome_unknown), None):
+        if span.output is None:
+            raise EvidenceMissing(
+                f"whether {span.name} failed cannot be seen, as no model was sent its result. Mark it with @tool"
+            )
         raise EvidenceMissing(
             f"whether {span.name} failed cannot be seen, as only the text that the model got is known. "
             "Mark it with @tool, or send its result as JSON"

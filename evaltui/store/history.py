@@ -58,6 +58,7 @@ class RunSummary(msgspec.Struct, frozen=True):
     suites: tuple[str, ...]
     items: int
     trigger: str | None
+    rejected: bool = False  # by --fail-on-regression
 
 
 class PastRun(NamedTuple):
@@ -143,6 +144,12 @@ class History:
             ("DELETE FROM results WHERE id NOT IN (SELECT result FROM listed)", [()]),
             ("DELETE FROM packs WHERE result IS NULL AND NOT EXISTS (SELECT 1 FROM borrowed WHERE pack = id)", [()]),
         )
+
+    def reject(self, run_id: int) -> None:
+        for run in self.runs():
+            if run.id == run_id and run.outcome is not None:
+                outcome = msgspec.structs.replace(run.outcome, rejected=True)
+                self._database.execute("UPDATE runs SET outcome = ? WHERE id = ?", _encode(outcome), run_id)
 
     def runs(self, limit: int = -1) -> list[PastRun]:
         """List the stored runs, newest first."""

@@ -70,7 +70,7 @@ def arguments_key(call: ToolCall) -> str:
 
 def _merged(span: Span, call: ToolCall) -> Span:
     """The call as the model worded it, with the outcome that was seen first hand, if it was."""
-    if span.call_id and not span.finished:  # only a model's request showed it
+    if (span.call_id and not span.finished) or (span.outcome_unknown and span.output is None):  # it was only asked for
         span = with_outcome(span, call)
     return replace(span, input=call.args, call_id=call.id or span.call_id, error=span.error or call.error)
 

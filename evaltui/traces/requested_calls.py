@@ -51,10 +51,9 @@ def with_requested_calls(spans: Sequence[Span], hiding_errors: Set[str] = frozen
     if not calls:
         return tuple(spans)
     joined, of_calls = join_calls(spans, calls, asked_by)
-    last_model = max(index for index, span in enumerate(spans) if span.kind == "model")
     recorded = {span.id for span in spans}
     judged = {
-        span.id: _with_inferred_outcome(span, spans[index], spans[index].id in hiding_errors, index < last_model)
+        span.id: _with_inferred_outcome(span, spans[index], spans[index].id in hiding_errors)
         for span, index in zip(of_calls, asked_by, strict=True)
         if span.id not in recorded
     }
@@ -134,14 +133,14 @@ def _calls_in(messages: Sequence[Message]) -> Iterator[ToolCall]:
     return (call for message in messages for call in message.tool_calls)
 
 
-def _with_inferred_outcome(span: Span, request: Span, hides_errors: bool, went_on: bool) -> Span:
+def _with_inferred_outcome(span: Span, request: Span, hides_errors: bool) -> Span:
     """Judge a call that only the model's traffic shows."""
     if not span.finished:
         is_schema = request.input.get("tool_choice") == "required" and re.fullmatch(_CLASS_NAME, span.name)
         if is_schema or span.name in _ENDS_THE_LOOP:
             return replace(span, finished=True, note=_NEVER_SENT_BACK)
-        may_be_in_a_prompt = hides_errors and went_on  # smolagents sends results back as the user's text
-        return replace(span, finished=may_be_in_a_prompt, outcome_unknown=may_be_in_a_prompt, note=_NEVER_SENT_BACK)
+        # Its result may have gone straight to the user, or into a prompt as plain text, or it may never have run.
+        return replace(span, finished=True, outcome_unknown=True, note=_NEVER_SENT_BACK)
     if span.error is not None or not isinstance(span.output, str):
         return span
     if re.search(_ERROR_TEXT, span.output):

@@ -37,6 +37,7 @@ from evaltui.runner.item import MAX_LOG_CHARACTERS
 from evaltui.runner.runner import Runner, with_labelled_outputs
 from evaltui.suites.loading import load_suites
 from evaltui.suites.planning import RunnableSuite, prepare
+from evaltui.suites.source_folders import add_source_folders
 from evaltui.suites.suite import Suite
 from evaltui.worker import forks
 from evaltui.worker.capture import Capture
@@ -95,6 +96,7 @@ class SuiteProcess:
         if not forks.can_fork():
             self._channel.listen(self._obey)
         open_before = forks.open_files()
+        add_source_folders(self._job.request.path)  # before the hooks, so that the suite does not depend on its reads
         for folder in sys.path:
             if is_installed(folder + os.sep):
                 observer.read_for_target(Dependency("packages", folder))
