@@ -87,7 +87,7 @@ def test_pytest_takes_last_from_the_settings(project):
     project.write("pyproject.toml", '[tool.evaltui]\nbaseline = "last"\nfail_on_regression = true\n')
     project.edit("a_suite.py", 'ANSWER = "good"', 'ANSWER = "poor"')
     for _ in range(2):
-        command = [sys.executable, "-m", "pytest", "a_suite.py"]
+        command = [sys.executable, "-m", "pytest", "--evaltui", "a_suite.py"]
         ran = subprocess.run(command, cwd=project.root, env=project.environment, capture_output=True, text=True)
         assert ran.returncode == 1 and "rated regressed" in ran.stdout
 

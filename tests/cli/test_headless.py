@@ -261,7 +261,7 @@ def test_a_key_appears_nowhere_even_when_everyone_repeats_it(judged, server):
     judged.edit("judged_suite.py", "target=str", "target=leak")
     judged.write("broken_suite.py", f'judge = Judge(api_key="{KEY}x"')
     finished = judged.run("--junit", "out.xml", "--markdown", "out.md")
-    shown = judged.command("show", "-k", "q").text
+    shown = judged.command("show", "-k", "q", "--full").text
     assert "[redacted]" in shown
     files = [*judged.root.glob(".evaltui/*"), *judged.root.glob("out.*")]
     for text in (finished.text, shown, json.dumps(finished.report), *(path.read_text("latin-1") for path in files)):

@@ -203,7 +203,13 @@ def test_no_report_and_no_stored_file_holds_a_secret(leaky):
     assert [result["score"] for result in finished.suite["items"][0]["results"].values()] == [1, 0]
     reports = [path.read_text() for path in (*leaky.root.glob("out.*"), leaky.outside / "summary.md")]
     stored = "".join(stored_text(leaky.root / ".evaltui"))
-    for text in (finished.text, leaky.command("show", "-k", "a").text, str(finished.report), stored, *reports):
+    for text in (
+        finished.text,
+        leaky.command("show", "-k", "a", "--full").text,
+        str(finished.report),
+        stored,
+        *reports,
+    ):
         assert_masked(text.replace("&quot;", '"').replace('\\"', '"'))
 
 

@@ -112,7 +112,7 @@ def test_equal_calls_with_no_ids_each_get_their_own_result(server):
 
     [item] = items_of(agent, checks.no_tool_errors())
     calls = [(span.output, span.finished) for span in item.spans if span.kind == "tool"]
-    assert (calls, scores(item)) == ([("1", True), ("2", True), (None, False)], [0])
+    assert (calls, scores(item)) == ([("1", True), ("2", True), (None, True)], [None])
 
 
 def test_a_hosted_tool_is_a_call(server):

@@ -164,7 +164,7 @@ def test_dropping_the_refund_rule_fails_pass_k(project):
     run = project.run("sample_suites/shop")
 
     assert (run.report["verdict"], under(run.suite, "right_refunds")) == ("scored", {"too-late"})
-    trace = project.command("show", "-k", "bank-is-down").stdout
+    trace = project.command("show", "-k", "bank-is-down", "--full").stdout
     assert "tool refund failed  mock 1" in trace and "the user was done" in trace
 
 

@@ -23,7 +23,7 @@ def stored(project):
 def test_the_history_opens_with_its_traces(stored):
     assert "scored" in stored.command("runs").stdout
     assert "graded 0.75 is under 0.90" in stored.command("show", "1").stdout
-    trace = stored.command("show", "1", "-k", "ln").stdout
+    trace = stored.command("show", "1", "-k", "ln", "--full").stdout
     assert all(part in trace for part in ("4 degrees in Köln", "look_up", "Grade.", '{"score": 0.75}'))
 
 

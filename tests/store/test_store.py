@@ -126,7 +126,7 @@ def test_runs_show_and_clean(project):
     first = project.run()
     project.run("-k", "q1")
     assert first.stdout == project.command("show", "1").stdout == project.command("show", "1", "--headless").stdout
-    assert "Grade." in project.command("show", "1", "-k", "q7").stdout
+    assert "Grade." in project.command("show", "1", "-k", "q7", "--full").stdout
     project.run()
     assert [line.split()[0] for line in project.command("runs").stdout.splitlines()] == ["run", "3", "2"]
     assert "no run 1" in project.command("show", "1").stderr
