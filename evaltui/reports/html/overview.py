@@ -21,7 +21,7 @@ def leaderboard_card(members: Sequence[SuiteState]) -> Html:
     suites, columns = board_text.ranked(board, members), board_text.columns(board, members)
     rows: list[list[Content]] = [
         [
-            [items_link(variant_of(suite).name, suite=suite.name), " ", tag("span.dim", board_text.role_text(suite))],
+            [items_link(variant_of(suite).name, suite=suite.name), " ", tag("span.small.dim", board_text.role_text(suite))],
             *(span(column.cells[at]) for column in columns),
         ]
         for at, suite in enumerate(suites)
@@ -35,7 +35,7 @@ def leaderboard_card(members: Sequence[SuiteState]) -> Html:
         table("Leaderboard", ["variant", *(column.title for column in columns)], rows),
         tag("p.small.dim", board_text.LEGEND) if differs else None,
         bullets([tag("b", suite.name), f": {why}"] for suite, why in board_text.troubles(suites)),
-        (tag("div.columns.part", _variant_charts(board, suites, info)) for info in scorers_of(members)[:1]),
+        tag("div.columns.part", (_variant_charts(board, suites, info) for info in scorers_of(members)[:1])),
     )
 
 
@@ -50,7 +50,7 @@ def _variant_charts(board: Leaderboard, suites: Sequence[SuiteState], info: Scor
             if (x := row.cost_per_item if by_cost else row.latency_ms.get("p50")) is not None:
                 points.append(charts.Point(row.variant, x, mean / info.scale, style))
     name = one_line(info.id, 60)
-    if bars:
+    if len(bars) > 1:
         yield tag("figure", tag("figcaption", f"{name}, by variant"), tag("div.bars", bars))
     if len(points) > 1 and any(point.x for point in points):
         title = f"{name} against the {'cost' if by_cost else 'median time'} of an item"
@@ -68,20 +68,28 @@ def comparison_card(comparison: RunComparison) -> Html:
         tag("header", tag("h2", "Against the baseline"), tag("span.facts", commit)),
         tag("p.lead", span(changes.conclusion(comparison))),
         bullets([*comparison.reasons(), *changes.run_notes(comparison)]),
-        (part(tag("code", changes.title(suite)), _suite_changes(suite)) for suite in comparison.suites),
+        map(_compared_suite, sorted(comparison.suites, key=lambda suite: (not suite.regressed, _is_same(suite)))),
     )
 
 
+def _is_same(suite: SuiteComparison) -> bool:
+    return not (suite.items or suite.eval_changes or suite.prompt_changes or suite.reasons())
+
+
+def _compared_suite(suite: SuiteComparison) -> Html:
+    summary = tag("summary", tag("b", changes.title(suite)), " ", tag("span.dim", changes.counts_text(suite)))
+    return tag("details.compared", summary, _suite_changes(suite), open=not _is_same(suite))
+
+
 def _suite_changes(suite: SuiteComparison) -> Iterator[Content]:
-    yield tag("p", changes.counts_text(suite))
     if lines := changes.eval_change_lines(suite):
         yield tag("div.notice", tag("b", "The eval itself changed"), bullets(lines))
     rows: list[list[Content]] = [
-        [scorer.id, *changes.scorer_cells(scorer), f"{scorer.pairs:,}", badge(changes.scorer_finding(scorer))]
+        [scorer.id, badge(changes.scorer_finding(scorer)), *changes.scorer_cells(scorer), f"{scorer.pairs:,}"]
         for scorer in suite.scorers
     ]
-    rows += [[one.id, *metrics.change_cells(one), "", "", badge(metrics.change_finding(one))] for one in suite.metrics]
-    yield table("Changes", ["", "before → now", "difference", "95% interval", "cases", "finding"], rows)
+    rows += [[one.id, badge(metrics.change_finding(one)), *metrics.change_cells(one), "", ""] for one in suite.metrics]
+    yield table("Changes", ["score", "finding", "before → now", "difference", "95% interval", "cases"], rows)
     for word, items in (("worse", suite.regressions), ("better", suite.improvements)):
         if items:
             listed: list[Content] = [

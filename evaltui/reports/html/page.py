@@ -48,11 +48,12 @@ def html_chunks(
     def is_unfolded(suite: SuiteState) -> bool:
         return suite not in ranked and (len(suites) - len(ranked) <= _MAX_UNFOLDED or bool(suite.reasons()))
 
+    by_urgency = sorted(suites, key=lambda suite: (suite in ranked, suite.verdict != "failed", not suite.reasons()))
     sections = {
         "Verdict": _verdict(state, comparison, outcome, name),
         "Leaderboard": markup(map(leaderboard_card, boards)),
         "Baseline": comparison and comparison_card(comparison),
-        "Scores": markup(suite_card(suite, unfolded=is_unfolded(suite)) for suite in suites),
+        "Scores": markup(suite_card(suite, unfolded=is_unfolded(suite)) for suite in by_urgency),
         "Cost": cost_card(state),
         "Items": Html(_asset("items.html")),
         "Terms": Html(_asset("terms.html")),

@@ -1,7 +1,7 @@
 // Lists, filters and opens the items. Outside text only ever becomes text nodes.
 "use strict";
 
-const PAGE = 50;
+const PAGE = 30;
 const LONG_TEXT = 1500;
 const NOT_PASSED = "not passed";
 // Control characters, and the marks that reorder text unseen.

@@ -139,13 +139,13 @@ def _agreement(suite: SuiteState, scorer_id: str, found: Calibration) -> Html | 
     title = f"{plural(len(pairs), 'disagreement')} in the part that is not held out"
     head, *figures = calibration.figure_rows(found)
     return part(
-        ["How far ", tag("code", scorer_id), " agrees with people"],
+        f"How far {scorer_id} agrees with people",
         tag(
             "div.columns",
             _matrix("Verdicts of the judge and of people", calibration.matrix_rows(found)),
             table("Agreement", [text for text, _ in head], ([*map(span, row)] for row in figures)),
         ),
-        bullets(map(span, [*calibration.remarks(found), calibration.enough_text(found)])),
+        bullets(map(span, calibration.remarks(found))),
         tag("details", tag("summary", title), listed, more) if pairs else None,
     )
 
