@@ -54,9 +54,15 @@ def _add_verdict_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--strict", action="store_true", help="exit with 1 when the verdict is scored")
     for flag, what in (("--json", "a JSON"), ("--junit", "a JUnit XML"), ("--markdown", "a Markdown")):
         _takes_files(group.add_argument(flag, metavar="FILE", help=f"write {what} report"))
+    _add_sharing_flags(group)
     _add_baseline_flag(group)
     _add_regression_flag(group)
     _add_by_flag(group)
+
+
+def _add_sharing_flags(group: argparse._ActionsContainer) -> None:
+    _takes_files(group.add_argument("--html", metavar="FILE", help="write one web page with every item, to share"))
+    _takes_files(group.add_argument("--csv", metavar="FILE", help="write a row for each item, for a spreadsheet"))
 
 
 def _add_baseline_flag(group: argparse._ActionsContainer) -> None:
@@ -142,6 +148,8 @@ def add_commands(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
     for name in ("before", "after"):
         _takes_files(compare.add_argument(name, help="a run's number, `last` or a report, with :SUITE for one suite"))
     _add_regression_flag(compare)
+    _add_sharing_flags(show)
+    _add_sharing_flags(compare)
     for reader in (runs, show, compare):
         reader.add_argument("--json", action="store_true", help="print JSON instead of text")
     merge = command("merge", "Join the JSON reports of all shards into the verdict of the whole.")

@@ -20,13 +20,15 @@ from evaltui.cli.run_references import (
 )
 from evaltui.cli.terminal_guard import guarding_terminal
 from evaltui.core.errors import UsageError
+from evaltui.core.settings import Settings
 from evaltui.core.text import one_line, plural
 from evaltui.presentation import changes, formatting
 from evaltui.presentation.styled import Style
 from evaltui.reports import terminal
-from evaltui.reports.destinations import write_file
+from evaltui.reports.destinations import own_stream, write_file
 from evaltui.reports.json_report import comparison_data, json_chunks, json_line, saved_comparison
 from evaltui.reports.printer import Printable, Printer
+from evaltui.reports.publish import check_destinations, write_reports
 from evaltui.results.run_state import ExitCode, RunState
 from evaltui.results.suite_state import SuiteState
 from evaltui.store.history import History, PastRun, RunSummary
@@ -79,13 +81,17 @@ def show(flags: argparse.Namespace) -> int:
         raise UsageError(f"RUN:SUITE picks the suite for -k. Add -k ID, or show all of {source}.")
     if flags.full and flags.item is None:
         raise UsageError("--full prints the whole trace of an item. Name one with -k ID.")
+    if flags.item is not None and (flags.html or flags.csv):
+        raise UsageError("--html and --csv hold every item of the run. Leave out -k.")
     baseline = _baseline_for(state, flags.baseline) if flags.baseline else None
     state.slice_by(flags.by or ())
     if flags.item is not None:
         _show_items([part] if isinstance(part, SuiteState) else state.suites, flags)
         return ExitCode.OK
     comparison = compare_runs(baseline, state) if baseline else saved_comparison(state)
-    if flags.json:
+    if flags.html or flags.csv:
+        _share(flags, state, comparison, baseline)
+    elif flags.json:
         write_file("-", json_chunks(state, comparison))
     elif flags.headless or not (sys.stdin.isatty() and sys.stdout.isatty()):
         terminal.print_summary(
@@ -101,6 +107,21 @@ def show(flags: argparse.Namespace) -> int:
         with guarding_terminal(), closing(History(os.getcwd(), state.warn)) as past:
             show_run(state, title=title, settings=settings, history=past, baseline=baseline)
     return ExitCode.OK
+
+
+def _share(
+    flags: argparse.Namespace, state: RunState, comparison: RunComparison | None, baseline: RunState | None
+) -> None:
+    """Write --html and --csv. The settings' files are left alone, since they hold the latest run."""
+    if flags.json:
+        raise UsageError("--json prints, and --html and --csv write a file instead. Run the command once for each.")
+    settings = Settings(html=flags.html, csv=flags.csv)
+    check_destinations(settings)
+    if problems := write_reports(state, settings, comparison, baseline):
+        raise UsageError(" ".join(problems))
+    for path in settings.reports.values():
+        if own_stream(path) is None:
+            Printer(sys.stderr).line(f"wrote {path}")
 
 
 def _baseline_for(state: RunState, reference: str, *, enforced: bool = False) -> RunState:
@@ -147,8 +168,10 @@ def compare(flags: argparse.Namespace) -> int:
         complete = first.complete and second.complete
     if not comparison.suites:
         raise UsageError("the two have no suite in common. To compare two suites, name them: RUN:SUITE RUN:SUITE.")
-    if flags.json:
-        comparison.enforced = flags.fail_on_regression
+    comparison.enforced = flags.fail_on_regression
+    if is_shared := flags.html or flags.csv:
+        _share(flags, after_run, comparison, before if isinstance(before, RunState) else before_run)
+    elif flags.json:
         write_file("-", [json_line(comparison_data(comparison) | {"complete": complete and comparison.complete})])
     else:
         terminal.print_comparison(comparison, sys.stdout)
@@ -156,7 +179,7 @@ def compare(flags: argparse.Namespace) -> int:
         return ExitCode.OK
     if not comparison.has_pairs:
         raise UsageError("no score pairs up, so no regression could show. Items pair by id.")
-    if not (comparison.regressed or complete or flags.json):
+    if not (comparison.regressed or complete or flags.json or is_shared):
         Printer(sys.stdout).line(("INCOMPLETE", "bad"), "  one side is incomplete, and could hide a regression")
     if comparison.regressed:
         return ExitCode.FAILED

@@ -35,7 +35,7 @@ class RunPublisher:
         elif not (settings.baseline == self._settings.baseline == "last"):  # under watch, it stays the same run
             self.baseline = _open_baseline(settings.baseline, enforced=settings.fail_on_regression)
         self._settings = settings
-        reports = filter(None, (settings.json, settings.junit, settings.markdown))
+        reports = settings.reports.values()
         # A report on the standard output must be all that is there.
         self.stream: TextIO = sys.stderr if any(own_stream(path) == 1 for path in reports) else sys.stdout
 
@@ -85,8 +85,8 @@ class RunPublisher:
         settings = self._settings
         if why := self._reason_to_keep_baseline(state, comparison):
             kept = f"{settings.json} is the baseline, and was left as it is: {why}"
-            return [kept, *publish(state, replace(settings, json=None), comparison)]
-        return publish(state, settings, comparison)
+            return [kept, *publish(state, replace(settings, json=None), comparison, self.baseline)]
+        return publish(state, settings, comparison, self.baseline)
 
     def _reason_to_keep_baseline(self, state: RunState, comparison: RunComparison | None) -> str | None:
         """Why the JSON report may not replace the baseline. A run that failed against it would pass against itself."""

@@ -142,8 +142,7 @@ def _watch(watch: Watch, publisher: RunPublisher) -> int:
 
 def _dashboard(watch: Watch, publisher: RunPublisher) -> int:
     def write_reports(ran: list[SuiteState]) -> None:
-        settings = watch.settings
-        for problem in publisher.publish(watch.state) if settings.json or settings.junit or settings.markdown else ():
+        for problem in publisher.publish(watch.state) if watch.settings.reports else ():
             watch.state.warn(problem)
 
     watch.session.listeners.append(_AfterEachRun(write_reports))

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 MAX_CONCURRENCY = 1024
+REPORT_KINDS = ("json", "junit", "markdown", "html", "csv")
 MAX_REPEAT = 10_000
 JOBS = 8  # suites at once, by default
 ITEMS_IN_FLIGHT = 32  # in all suites together, unless one asks for more
@@ -54,9 +55,16 @@ class Settings(Struct, frozen=True, kw_only=True):
     json: str | None = None
     junit: str | None = None
     markdown: str | None = None
+    html: str | None = None
+    csv: str | None = None
     baseline: str | None = None
     fail_on_regression: bool = False
     keep_runs: int = 100
     prices: dict[str, Price] = {}
     providers: dict[str, ProviderLimits] = {}
     variants: tuple[str, ...] = ()
+
+    @property
+    def reports(self) -> dict[str, str]:
+        """The file of each report that is asked for, by the name of its setting."""
+        return {kind: path for kind in REPORT_KINDS if (path := getattr(self, kind))}

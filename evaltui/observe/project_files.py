@@ -34,7 +34,7 @@ def is_log(path: str) -> bool:
 
 def output_files(settings: Settings, root: str) -> list[str]:
     """List the files that evaltui writes after a run."""
-    paths = (settings.json, settings.junit, settings.markdown, settings.record)
+    paths = (*settings.reports.values(), settings.record)
     return [os.path.normpath(os.path.join(root, path)) for path in paths if path]
 
 

@@ -37,7 +37,7 @@ class SuiteRuns:
         with chdir(root):
             settings = load_settings(flags)
             # pytest writes its own reports, and its selection of tests must not pass for a whole run.
-            self.settings = _share_limits(replace(settings, json=None, junit=None, markdown=None), *share)
+            self.settings = _share_limits(replace(settings, **dict.fromkeys(settings.reports)), *share)
             baseline = settings.baseline or ""
             is_used = settings.fail_on_regression or os.path.isfile(baseline) or is_stored_run(baseline)
             self._baseline = RunPublisher(self.settings).baseline if is_used else None

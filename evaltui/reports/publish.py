@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from evaltui.analysis.comparison import RunComparison
 from evaltui.core.errors import UsageError
+from evaltui.core.gc import gc_paused
 from evaltui.core.settings import Settings
 from evaltui.reports.destinations import check_writable, is_special, own_stream, same_place, write_file
 from evaltui.results.run_state import RunState
@@ -14,13 +15,19 @@ from evaltui.results.run_state import RunState
 def check_destinations(settings: Settings) -> None:
     """Raise `UsageError` if a report could not be written, or would replace something that it should not."""
     taken = {"baseline": settings.baseline} if settings.baseline else {}
-    for kind, path in _destinations(settings).items():
+    for kind, path in settings.reports.items():
         try:
             check_writable(path)
+            if kind == "csv":
+                from evaltui.reports.csv_report import check_replaceable
+
+                check_replaceable(path)
         except OSError as error:
             raise UsageError(f"--{kind} {path} cannot be written: {error.strerror}. Name another file.") from None
         if path.endswith(".py"):
             raise UsageError(f"--{kind} {path} names a Python file. Put the report's own name after --{kind}.")
+        if kind in ("html", "csv") and path.endswith(".json"):  # as in `merge --html shard-*.json`
+            raise UsageError(f"--{kind} {path} names a JSON file. Put the report's own name after --{kind}.")
         for other, other_path in taken.items():
             rolls_forward = (kind, other) == ("json", "baseline") and not (
                 settings.filter or settings.shard or settings.variants or settings.sample
@@ -30,15 +37,11 @@ def check_destinations(settings: Settings) -> None:
         taken[kind] = path
 
 
-def publish(state: RunState, settings: Settings, comparison: RunComparison | None = None) -> list[str]:
-    """Returns a message for each report that could not be written."""
-    problems = []
-    destinations = _destinations(settings)
-    for kind, path in destinations.items():
-        try:
-            write_file(path, _render(kind, state, settings, comparison))
-        except OSError as error:
-            problems.append(f"The --{kind} report could not be written to {path}: {error.strerror or error}.")
+def publish(
+    state: RunState, settings: Settings, comparison: RunComparison | None = None, baseline: RunState | None = None
+) -> list[str]:
+    """Write the report files, and tell GitHub Actions. Returns a message for each that could not be written."""
+    problems = write_reports(state, settings, comparison, baseline)
     if os.environ.get("GITHUB_ACTIONS") != "true":
         return problems
     from evaltui.reports.github import annotations, append_step_summary
@@ -46,11 +49,11 @@ def publish(state: RunState, settings: Settings, comparison: RunComparison | Non
     summary = os.environ.get("GITHUB_STEP_SUMMARY")
     if summary and not (settings.markdown and same_place(settings.markdown, summary)):
         try:
-            append_step_summary(summary, b"".join(_render("markdown", state, settings, comparison)))
+            append_step_summary(summary, b"".join(_render("markdown", summary, state, comparison)))
         except OSError as error:
             problems.append(f"The step summary could not be written to {summary}: {error.strerror or error}.")
     # The runner reads both streams, and a report on the standard output must stay whole.
-    stream = sys.stderr if any(own_stream(path) == 1 for path in destinations.values()) else sys.stdout
+    stream = sys.stderr if any(own_stream(path) == 1 for path in settings.reports.values()) else sys.stdout
     encoding = stream.encoding or "utf-8"
     try:
         for line in annotations(state, comparison):
@@ -60,12 +63,31 @@ def publish(state: RunState, settings: Settings, comparison: RunComparison | Non
     return problems
 
 
-def _destinations(settings: Settings) -> dict[str, str]:
-    paths = {"json": settings.json, "junit": settings.junit, "markdown": settings.markdown}
-    return {kind: path for kind, path in paths.items() if path}
+def write_reports(
+    state: RunState, settings: Settings, comparison: RunComparison | None, baseline: RunState | None
+) -> list[str]:
+    """Write the report files alone. Returns a message for each that could not be written."""
+    problems = []
+    for kind, path in settings.reports.items():
+        try:
+            with gc_paused():
+                write_file(path, _render(kind, path, state, comparison, baseline))
+        except OSError as error:
+            problems.append(f"The --{kind} report could not be written to {path}: {error.strerror or error}.")
+    return problems
 
 
-def _render(kind: str, state: RunState, settings: Settings, comparison: RunComparison | None) -> Iterable[bytes]:
+def _render(
+    kind: str, path: str, state: RunState, comparison: RunComparison | None, baseline: RunState | None = None
+) -> Iterable[bytes]:
+    if kind == "html":
+        from evaltui.reports.html.page import html_chunks
+
+        return html_chunks(state, comparison, baseline)
+    if kind == "csv":
+        from evaltui.reports.csv_report import csv_chunks
+
+        return csv_chunks(state, path)
     if kind == "json":
         from evaltui.reports.json_report import json_chunks
 

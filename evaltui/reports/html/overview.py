@@ -10,7 +10,7 @@ from evaltui.presentation import changes, formatting, metrics, spending
 from evaltui.presentation import leaderboard as board_text
 from evaltui.reports.html import charts
 from evaltui.reports.html.items import item_key
-from evaltui.reports.html.markup import Content, Html, badge, bullets, items_link, part, span, table, tag
+from evaltui.reports.html.markup import Content, Html, badge, bullets, items_link, span, table, tag
 from evaltui.results.records import Leaderboard, ScorerInfo
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
@@ -21,7 +21,11 @@ def leaderboard_card(members: Sequence[SuiteState]) -> Html:
     suites, columns = board_text.ranked(board, members), board_text.columns(board, members)
     rows: list[list[Content]] = [
         [
-            [items_link(variant_of(suite).name, suite=suite.name), " ", tag("span.small.dim", board_text.role_text(suite))],
+            [
+                items_link(variant_of(suite).name, suite=suite.name),
+                " ",
+                tag("span.small.dim", board_text.role_text(suite)),
+            ],
             *(span(column.cells[at]) for column in columns),
         ]
         for at, suite in enumerate(suites)
