@@ -10,14 +10,14 @@ def caveats(state: RunState) -> dict[str, str]:
     """Return a sentence for each caveat that applies, under a one-word title."""
     suites, info, selection = formatting.shown_suites(state), state.info, state.info.selection
     stale = [suite.name for suite in suites if suite.stale or (suite.ending and suite.ending.cut_short == STALE)]
-    incomplete = [suite.name for suite in suites if not suite.complete]
+    incomplete = [suite.name for suite in suites if not suite.complete and suite.name not in stale]
     ran = sum(len(suite.plan.case_ids) for suite in state.suites)
     total = sum(suite.plan.total_cases for suite in state.suites)
     reused = sum(suite.reused for suite in suites)
     replayed = sum(suite.spending.target_calls.replayed for suite in suites)
     source = f" ({text})" if (text := spending.replay_text(state)) else ""
     found = {}
-    if not state.complete or incomplete:
+    if incomplete or state.info.interrupted or not (state.complete or stale):
         found["Incomplete"] = f"Some results of {formatting.listing(incomplete, 3) or 'this run'} are missing."
     if stale:
         found["Stale"] = f"Files have changed since {formatting.listing(stale, 3)} ran."

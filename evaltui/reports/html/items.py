@@ -73,7 +73,7 @@ def item_blocks(state: RunState, comparison: RunComparison | None, baseline: Run
 def _block(name: str, data: object) -> bytes:
     try:
         encoded = msgspec.json.encode(data)
-    except UnicodeEncodeError:  # a lone surrogate
+    except UnicodeEncodeError:  # a lone surrogate, as in a file name that is not UTF-8
         encoded = msgspec.json.encode(to_data(data))
     packed = b64encode(zlib.compress(redact_json(encoded), 3))
     return b'<script type="application/octet-stream" id="data-%s">%s</script>\n' % (name.encode(), packed)
