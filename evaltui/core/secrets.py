@@ -1,5 +1,6 @@
 """Masks secrets in everything that is shown or stored: those that evaltui has seen, and those of a well-known shape."""
 
+import json
 import os
 import re
 import sys
@@ -56,8 +57,11 @@ def _add(secret: str) -> None:
         return
     secret = secret.encode(errors="replace").decode()
     in_json = msgspec.json.encode(secret).decode()[1:-1]
-    in_ascii_json = "".join(letter if letter.isascii() else f"\\u{ord(letter):04x}" for letter in in_json)
-    forms = {secret, repr(secret)[1:-1], in_json, in_ascii_json, quote(secret, safe="")}
+    forms = {secret, repr(secret)[1:-1], in_json, quote(secret, safe="")}
+    if not secret.isascii():
+        forms |= {json.dumps(secret)[1:-1], ascii(secret)[1:-1], repr(secret.encode())[2:-1]}
+    # A prompt may quote JSON text, such as a tool's result, as a JSON string once more.
+    forms |= {json.dumps(form)[1:-1] for form in forms if "\\" in form}
     if len(secret) > 20:
         forms.add(secret.lower())  # as a scorer's list of words would have it
     with _lock:
