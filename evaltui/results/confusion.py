@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from evaltui.results.records import MetricInfo
 
@@ -12,7 +12,7 @@ Confusion = Mapping[tuple[str | None, str | None], int]
 
 
 def class_score(info: MetricInfo, confusion: Confusion) -> float | None:
-    """Compute a classification metric. An item with no answer counts as the wrong class that lowers it most."""
+    """Compute a classification metric. An item with no answer counts as the wrong or new class that lowers it most."""
     right, expected, predicted, unanswered = Counter[str](), Counter[str](), Counter[str](), Counter[str | None]()
     for (truth, answer), count in confusion.items():
         if truth is not None:
@@ -41,14 +41,24 @@ def class_score(info: MetricInfo, confusion: Confusion) -> float | None:
     weights = {label: expected[label] if info.average == "weighted" else 1 for label in classes}
     if not any(weights.values()):
         return 0.0
-    added = _worst_guesses(classes, unanswered, lambda label, count: weights[label] * score(label, count))
-    return math.fsum(weights[label] * score(label, added[label]) for label in classes) / sum(weights.values())
+
+    def worth(label: str, wrongly_added: int) -> float:
+        return weights[label] * score(label, wrongly_added)
+
+    # An item that is given no known class invents one, which scores 0 and has a weight only in a macro average.
+    invented, weight = unanswered.total() * (info.average != "weighted"), sum(weights.values())
+    worths = {label: worth(label, 0) for label in classes}
+    lowest = math.fsum(worths.values()) / (weight + invented)
+    for label, count in _worst_guesses(classes, unanswered, worth):
+        worths[label], invented = worth(label, count), max(invented - 1, 0)
+        lowest = min(lowest, math.fsum(worths.values()) / (weight + invented))
+    return lowest
 
 
 def _worst_guesses(
     classes: list[str], unanswered: Counter[str | None], worth: Callable[[str, int], float]
-) -> Counter[str]:
-    """Share the unanswered items among wrong classes so that the classes' total worth is lowest.
+) -> Iterator[tuple[str, int]]:
+    """Give each unanswered item to the wrong class that loses most. Yield that class, and how many it has got.
 
     Each further wrong guess costs a class less than the one before, so choosing the dearest each time is exact.
     """
@@ -60,6 +70,6 @@ def _worst_guesses(
             break
         _, label = heapq.heappop(losses)
         count = added[label] = added[label] + 1
+        yield label, count
         if count < total - unanswered[label]:
             heapq.heappush(losses, (worth(label, count + 1) - worth(label, count), label))
-    return added
