@@ -12,7 +12,7 @@ from evaltui.core.text import one_line, plural
 from evaltui.core.values import to_data, to_text
 from evaltui.results.records import TOLERANCE
 from evaltui.scorers.code.characters import normal
-from evaltui.scorers.code.comparing import answer_data, as_data, dice, is_subsequence, same_data
+from evaltui.scorers.code.comparing import answer_data, as_data, dice, is_subsequence, same_data, whole_answer
 from evaltui.scorers.code.phrases import (
     find_phrases,
     parse_forbidden_cell,
@@ -96,7 +96,7 @@ def equals(text: Any, ignore_case: bool = True, *, id: str | None = None) -> Any
     def test(run: Run) -> float:
         wanted = expected(run)
         is_text = not isinstance(wanted, dict | list)
-        equal = is_text and normal(to_text(wanted), ignore_case) == normal(run.output_text, ignore_case)
+        equal = is_text and normal(to_text(wanted), ignore_case) == normal(whole_answer(run), ignore_case)
         # A cell holds a dict or list as text.
         if not equal and isinstance(data := as_data(wanted) if callable(text) else wanted, dict | list):
             with suppress(ValueError):  # the answer is not JSON

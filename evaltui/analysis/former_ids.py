@@ -1,4 +1,4 @@
-"""Pairs the chats of an older baseline, whose derived ids began with the words of their system prompt."""
+"""Pairs the cases of an older baseline whose derived ids began with their system prompt, or with base64."""
 
 import re
 from copy import copy
@@ -11,12 +11,10 @@ _HASH = re.compile(r"-[0-9a-f]{8}(-[0-9a-f]{4}(-[0-9]+)?)?$")
 
 
 def with_current_ids(before: SuiteState, after: SuiteState) -> SuiteState:
-    """Return `before`, with a chat's id changed to that of the case in `after` that has the same hash and input."""
+    """Return `before`, with a case's id changed to that of the case in `after` that has the same hash and input."""
     old_ids, new_ids = set(before.plan.case_ids), set(after.plan.case_ids)
     added = {
-        found[0]: item
-        for item in after.items
-        if item and type(item.input) is list and item.id not in old_ids and (found := _HASH.search(item.id))
+        found[0]: item for item in after.items if item and item.id not in old_ids and (found := _HASH.search(item.id))
     }
     renamed = {}
     for item in before.items if added else ():

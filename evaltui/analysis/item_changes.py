@@ -1,5 +1,6 @@
 """Matches a suite's items and means with those of another run, and tells what has changed."""
 
+from evaltui.core.media import hide_media
 from evaltui.core.values import to_text
 from evaltui.results.records import TOLERANCE, ItemResult
 from evaltui.results.suite_state import SuiteState
@@ -41,7 +42,8 @@ def differs(before: ItemResult | None, after: ItemResult) -> bool:
 def shown_output(item: ItemResult) -> object:
     """The final answer of a transcript, and any other output as it is."""
     text = item.output_text
-    return item.output if text is None or (text.startswith(("{", "[")) and text == to_text(item.output)) else text
+    may_be_whole = text is not None and (text.startswith(("{", "[")) or "B]" in text)  # data, or text with media
+    return item.output if text is None or (may_be_whole and text == hide_media(to_text(item.output))) else text
 
 
 def mean_changes(before: SuiteState, after: SuiteState) -> dict[str, float] | None:

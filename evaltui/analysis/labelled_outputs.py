@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from evaltui.core.media import hide_media, split_media
 from evaltui.core.secrets import redact_json
 from evaltui.core.values import to_data, to_text
 from evaltui.results.records import ItemResult, LabelledOutput, ScorerInfo, ScorerResult
@@ -20,7 +21,7 @@ def fingerprint(value: Any) -> str:
     return blake2b(redact_json(_encode(to_data(value))), digest_size=8).hexdigest()
 
 
-def output_digest(given: Any, answer: str, messages: Iterable[Mapping[str, Any]]) -> str:
+def output_digest(given: Any, answer: str, messages: Iterable[Mapping[str, Any]], output: Any = None) -> str:
     """Hash what a person judges. Times, ids of calls and the system prompt play no part."""
     said = [
         (
@@ -34,7 +35,8 @@ def output_digest(given: Any, answer: str, messages: Iterable[Mapping[str, Any]]
         for message in messages
         if message.get("role") != "system"
     ]
-    return fingerprint([to_text(given).strip(), answer.strip(), said])
+    media = [attachment.digest for attachment in split_media(to_text(output))[1]]  # the answer has only placeholders
+    return fingerprint([to_text(given).strip(), hide_media(answer).strip(), said, *media])
 
 
 def input_of(item: ItemResult) -> Any:
@@ -45,7 +47,7 @@ def input_of(item: ItemResult) -> Any:
 
 
 def item_digest(item: ItemResult) -> str:
-    return output_digest(input_of(item), item.answer, item.messages)
+    return output_digest(input_of(item), item.answer, item.messages, item.output)
 
 
 def judge_passes(info: ScorerInfo, result: ScorerResult | None) -> bool | None:

@@ -39,5 +39,9 @@ class CallsStopped(ModelError):
     """No further model call can succeed in this run: a bad key, an empty account, or the cap on calls."""
 
 
+class MediaNotShown(ModelError):
+    """A model cannot be sent an attachment, refused it, or says that it did not get it."""
+
+
 class TimedOut(EvaltuiError):
     """A target call or a step ran past its time-out."""

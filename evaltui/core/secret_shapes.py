@@ -6,9 +6,16 @@ Every result is searched, so cheap tests come first: a pattern runs only on the 
 import re
 from functools import cache
 
+from evaltui.core.media import SIGNATURES
+
 _AS_X_OR_SPACE = re.sub(rb"[^x]", b" ", re.sub(rb"[\w.-]", b"x", bytes(range(256))))  # x for what keys are made of
 _LONG_WORD = b"x" * 20
 _SLUG = re.compile(rb"(?:[a-z\d]{1,12}+[-_.])*+[a-z\d]{,12}+")  # most ids, and no key
+
+# Base64 of an image or a PDF is random enough to have the shape of a key here and there, and slow to search.
+_MEDIA_STARTS = tuple(start.encode() for start in SIGNATURES)
+_MEDIA = rb"[A-Za-z\d+/]{256,}+(?![_-])"
+_BASE64_LETTERS = re.sub(rb"[^A-Za-z\d+/]", b"", bytes(range(128)))
 
 _compiled = cache(re.compile)  # when first needed: most runs need few of the patterns below
 
@@ -47,13 +54,27 @@ def find_secrets(data: bytes) -> list[tuple[int, int]]:
     end = 0
     while (start := words.find(_LONG_WORD, end)) >= 0:
         end = words.find(b" ", start)
-        if not _SLUG.fullmatch(data, start, end):
+        if _SLUG.fullmatch(data, start, end):
+            continue
+        if media_end := _end_of_media(data, start):
+            end = media_end
+        else:
             found += _keys_in_word(data, start, end)
     if data.find(b"@") >= 0:
         found += [match.span(1) for match in _compiled(_PASSWORD_IN_ADDRESS).finditer(data)]
     if data.find(b"PRIVATE KEY-----") >= 0:
         found += [match.span(1) for match in _compiled(_PRIVATE_KEY).finditer(data)]
     return found
+
+
+def _end_of_media(data: bytes, position: int) -> int | None:
+    """Return the end of the encoded media that `position` is near the start of, if it is."""
+    before = max(position - 200, 0)
+    start = before + len(data[before:position].rstrip(_BASE64_LETTERS))
+    if not (data.startswith(_MEDIA_STARTS, start) or data.endswith(b";base64,", 0, start)):
+        return None
+    media = _compiled(_MEDIA).match(data, start)
+    return media.end() if media else None
 
 
 def _keys_in_word(data: bytes, start: int, end: int) -> list[tuple[int, int]]:

@@ -3,6 +3,7 @@
 import re
 from difflib import get_close_matches
 
+from evaltui.core.media import hide_media
 from evaltui.core.secrets import redact
 
 _LONGEST_KEY = 10_000
@@ -18,7 +19,7 @@ def clean(text: str) -> str:
 
 def one_line(text: str, limit: int = 120) -> str:
     """Clean the text, and fit it on one line of `limit` characters. Keys are masked before they can be cut."""
-    text = redact(text[: limit * 4 + _LONGEST_KEY])
+    text = redact(hide_media(text)[: limit * 4 + _LONGEST_KEY])
     head = text[: limit * 4]
     line = clean(" ".join(head.split()))
     return line if len(line) <= limit and len(head) == len(text) else line[: limit - 1] + "…"

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from evaltui.core.media import Attachment, binary_attachment
+
 T = TypeVar("T")
 
 _ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
@@ -56,7 +58,9 @@ def _container_to_data(value: Any, depth: int, inside: tuple[int, ...] = ()) -> 
     if isinstance(value, Enum):
         return convert(value.value)
     if isinstance(value, str):
-        return to_data(str.__str__(value))
+        return value.as_data() if isinstance(value, Attachment) else to_data(str.__str__(value))
+    if attachment := binary_attachment(value):
+        return attachment.source
     if not isinstance(value, type):
         if hasattr(value, "model_dump"):
             return convert(value.model_dump())

@@ -88,7 +88,7 @@ def label_rows(source: Source, rows: Iterable[Row]) -> Iterator[LabelRow]:
         answer = "" if case.output is None else to_text(case.output)
         if recorded is not None and recorded.answer is not None:
             answer = recorded.answer
-        digest = output_digest(given_input(case), answer, to_data(recorded.messages) if recorded else ())
+        digest = output_digest(given_input(case), answer, to_data(recorded.messages) if recorded else (), case.output)
         control = _text(own.get("control"))
         yield LabelRow(
             case,

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from evaltui.analysis.pricing import priced
 from evaltui.context.call import CallContext
 from evaltui.context.spans import OpenSpan
+from evaltui.core.media import as_attachment
 from evaltui.llm.endpoint import Endpoint
 from evaltui.llm.limiter import active_limiter
 from evaltui.llm.options import Options
@@ -68,4 +69,5 @@ def describe_request(request: ModelRequest, options: Options) -> dict[str, Any]:
 
 def _as_sent(message: Message) -> Message:
     calls = tuple(ToolCall(call.name, call.args, outcome_text(call)) for call in message.tool_calls)
-    return replace(message, tool_calls=calls, id="")
+    attachments = tuple(f"{held.placeholder} {held.digest}" for held in map(as_attachment, message.attachments))
+    return replace(message, tool_calls=calls, id="", attachments=attachments)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from msgspec.structs import replace
 
 from evaltui.core.errors import ModelError, SuiteError
 from evaltui.core.locations import Location, caller
+from evaltui.core.media import as_attachment
 from evaltui.llm.client import Client
 from evaltui.llm.judge_call import JudgeCall
 from evaltui.llm.options import KeyFunction, Options
@@ -106,17 +107,37 @@ class Judge:
             raise SuiteError(str(error), self.where) from None
 
     @overload
-    def ask(self, prompt: str, schema: type[Schema], validate: Callable[[Schema], object] | None = None) -> Schema: ...
+    def ask(
+        self,
+        prompt: str,
+        schema: type[Schema],
+        validate: Callable[[Schema], object] | None = None,
+        attachments: Iterable[str] = (),
+    ) -> Schema: ...
 
     @overload
-    def ask(self, prompt: str, schema: None = None, validate: Callable[[str], object] | None = None) -> str: ...
+    def ask(
+        self,
+        prompt: str,
+        schema: None = None,
+        validate: Callable[[str], object] | None = None,
+        attachments: Iterable[str] = (),
+    ) -> str: ...
 
-    def ask(self, prompt: str, schema: Any = None, validate: Callable[[Any], object] | None = None) -> Any:
+    def ask(
+        self,
+        prompt: str,
+        schema: Any = None,
+        validate: Callable[[Any], object] | None = None,
+        attachments: Iterable[str] = (),
+    ) -> Any:
         """The reply as a `schema`, or as text. Raises `ModelError` if the model gives none that is valid.
 
         A reply that does not fit `schema`, or for which `validate` raises `ValueError`, is asked for once more.
+        `attachments` are those of messages, to send with the prompt.
         """
-        return JudgeCall(self._client, self._instructions or "", prompt, schema, validate).answer()
+        media = tuple(map(as_attachment, attachments))
+        return JudgeCall(self._client, self._instructions or "", prompt, schema, validate, media).answer()
 
 
 def _assemble(options: Options, instructions: str | None, where: Location | None) -> Judge:

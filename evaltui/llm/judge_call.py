@@ -13,14 +13,15 @@ import msgspec
 from evaltui.context.awaiting import call
 from evaltui.context.call import milliseconds
 from evaltui.context.waiting import wait
-from evaltui.core.errors import ModelError
+from evaltui.core.errors import MediaNotShown, ModelError
+from evaltui.core.media import Attachment
 from evaltui.core.secrets import redact
 from evaltui.core.text import one_line
 from evaltui.core.values import to_text
 from evaltui.llm.agent_calls import describe_request
 from evaltui.llm.client import Client, current_context, reject_last_attempt
 from evaltui.llm.endpoint import Endpoint
-from evaltui.llm.judge_reply import InvalidReply, read_reply
+from evaltui.llm.judge_reply import NOT_VISIBLE, InvalidReply, read_reply
 from evaltui.llm.limiter import active_limiter
 from evaltui.llm.providers import ollama
 from evaltui.llm.request import ModelRequest
@@ -29,6 +30,7 @@ from evaltui.llm.withholding import withhold_secrets
 from evaltui.replay.exchange import RecordedReply
 from evaltui.results.records import Attempt
 from evaltui.traces.messages import Message
+from evaltui.traces.thinking import split_thinking
 
 _KEY_VERSION = 1  # raise it when the same question would be put to the model in other words
 
@@ -37,11 +39,18 @@ class JudgeCall:
     """One prompt for a judge, with the schema and the check that its reply must pass."""
 
     def __init__(
-        self, client: Client, instructions: str, prompt: str, schema: Any, validate: Callable[[Any], object] | None
+        self,
+        client: Client,
+        instructions: str,
+        prompt: str,
+        schema: Any,
+        validate: Callable[[Any], object] | None,
+        attachments: tuple[Attachment, ...] = (),
     ) -> None:
         self.client = client
         self.instructions = instructions
         self.prompt = prompt
+        self.attachments = attachments
         self.schema = schema
         self.validate = validate
         self.context = current_context("scorer")
@@ -67,7 +76,9 @@ class JudgeCall:
         return value
 
     def _request(self) -> ModelRequest:
-        return ModelRequest(self.instructions, (Message("user", self.prompt),), schema=self.schema)
+        return ModelRequest(
+            self.instructions, (Message("user", self.prompt, attachments=self.attachments),), schema=self.schema
+        )
 
     def _cached_or_asked(self, endpoint: Endpoint) -> tuple[str, Any]:
         context, limiter = self.context, active_limiter.get()
@@ -116,6 +127,7 @@ class JudgeCall:
         )
         if endpoint.is_ollama and len(self.instructions) + len(self.prompt) > ollama.LONG_PROMPT:
             parts += ("whole prompt",)  # older stores may hold the reply to a prompt that Ollama had cut
+        parts += tuple(attachment.digest for attachment in self.attachments)
         return sha256(msgspec.json.encode(parts)).hexdigest()
 
     def _record_hit(self, text: str, started: float) -> None:
@@ -130,7 +142,9 @@ class JudgeCall:
             instructions, first_prompt = withhold_secrets(instructions, first_prompt)
         prompt = first_prompt
         for _ in range(2):
-            request = ModelRequest(instructions, (Message("user", prompt),), schema=self.schema)
+            request = ModelRequest(
+                instructions, (Message("user", prompt, attachments=self.attachments),), schema=self.schema
+            )
             reply = self.client.complete(request, endpoint, self.context)
             text = redact(reply.text)
             try:
@@ -147,6 +161,8 @@ class JudgeCall:
         raise ModelError(f"{self.client.options.label} gave an invalid reply twice: {problem}.")
 
     def _accept(self, text: str) -> Any:
+        if self.attachments and NOT_VISIBLE in split_thinking(text)[1]:
+            raise MediaNotShown(f"{self.client.options.label} says that it cannot see an attachment")
         value = read_reply(text, self.schema, self.prompt)
         if self.validate is not None:
             try:

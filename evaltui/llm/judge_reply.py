@@ -11,6 +11,8 @@ from typing import Any
 from evaltui.llm.schemas import describe_problems
 from evaltui.traces.thinking import split_thinking
 
+NOT_VISIBLE = "ATTACHMENT_NOT_VISIBLE"  # what a judge is told to write if a server dropped an attachment
+
 _END_OF_THINKING = "</think>"
 _START_OF_OBJECT = re.compile(r"""\{\s*(?:\\?["'“]|\w+\s*:)""")
 _START_OF_LIST = re.compile(r'\[\s*[\d"\]-]')

@@ -28,6 +28,7 @@ class Remedy(Enum):
     SUSPECT_SCHEMA = auto()  # the refusal names no cause, and a schema was sent
     RENAME_LIMIT = auto()
     USE_RESPONSES = auto()
+    REFUSE_MEDIA = auto()  # give up on this request; those without attachments may well succeed
 
 
 _NO_MONEY = re.compile(
@@ -42,6 +43,7 @@ _THIS_PROMPT = re.compile(r"content_filter|moderation|flagged|context[ _](length
 _SCHEMA = re.compile(
     r"response_?format|json_?schema|response_?schema|output_config|text\.format|structured.output|grammar"
 )
+_MEDIA = re.compile(r"\bimages?\b|image_url|input_image|multi-?modal|\bpdf\b|media.type|mime.?type|content part")
 _UNSUPPORTED = re.compile(r"unsupported|not support|unknown|unrecognized|not permitted|not allowed|deprecated")
 _CORE_FIELDS = ("model", "messages", "input", "system", "instructions", "response_format", "output_config", "text")
 
@@ -73,7 +75,12 @@ class _ProviderError(NamedTuple):
 
 
 def classify(
-    status: int, error: Any, headers: Mapping[str, str], endpoint: Endpoint, sent: dict[str, Any]
+    status: int,
+    error: Any,
+    headers: Mapping[str, str],
+    endpoint: Endpoint,
+    sent: dict[str, Any],
+    has_media: bool = False,
 ) -> Rejection:
     """Choose the remedy for a provider's error: the decoded body, its text, or the error object inside a 200."""
     failure = _read_error(status, error, endpoint)
@@ -85,6 +92,8 @@ def classify(
         return Rejection(
             Remedy.STOP, f"redirects to {target}. Keys do not follow redirects: set base_url to the new place."
         )
+    if has_media and _is_media_fault(failure):
+        return Rejection(Remedy.REFUSE_MEDIA, failure.problem)
     if rejection := _account_fault(failure, endpoint) or _request_fault(failure, endpoint, sent):
         return rejection
     status, advice = failure.status, headers.get("x-should-retry")
@@ -92,6 +101,12 @@ def classify(
         summary = {429: "rate limited", 503: "overloaded", 529: "overloaded"}.get(status, f"server error {status}")
         return Rejection(Remedy.RETRY, failure.problem, summary, _retry_delay(failure) if wait is None else wait)
     return Rejection(Remedy.GIVE_UP, failure.problem)
+
+
+def _is_media_fault(failure: _ProviderError) -> bool:
+    """OpenRouter answers 404 if a model takes no images, and llama.cpp and Ollama answer 500."""
+    names_media = failure.status in (400, 404, 422, 500, 501) and _MEDIA.search(failure.words)
+    return failure.status in (413, 415) or bool(names_media and not _NEEDS_RESPONSES.search(failure.words))
 
 
 def _read_error(status: int, error: Any, endpoint: Endpoint) -> _ProviderError:

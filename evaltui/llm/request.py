@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
+from evaltui.core.media import Attachment, as_attachment
 from evaltui.core.text import one_line
 from evaltui.core.values import to_text
 from evaltui.traces.messages import Message, ToolCall
@@ -32,6 +33,12 @@ class ModelRequest(Struct, frozen=True):
     def prompt(self) -> str:
         """The text of the last user message."""
         return next((message.content for message in reversed(self.messages) if message.role == "user"), "")
+
+    @property
+    def attachments(self) -> tuple[Attachment, ...]:
+        """The images and files that are sent, in order. No protocol takes any in the assistant's own earlier turns."""
+        sent = (message for message in self.messages if message.role != "assistant")
+        return tuple(as_attachment(attached) for message in sent for attached in message.attachments)
 
 
 if TYPE_CHECKING:

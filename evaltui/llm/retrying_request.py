@@ -14,11 +14,12 @@ from msgspec.structs import replace
 from evaltui.analysis.pricing import priced
 from evaltui.context.call import CallContext, milliseconds
 from evaltui.context.waiting import until, wait
-from evaltui.core.errors import ModelError, TimedOut
+from evaltui.core.errors import MediaNotShown, ModelError, TimedOut
 from evaltui.core.secrets import redact
 from evaltui.core.text import plural
 from evaltui.core.values import to_data
 from evaltui.llm import transport
+from evaltui.llm.attachments import adapt_documents, check_attachments
 from evaltui.llm.endpoint import Endpoint, Misconfigured, with_fresh_key
 from evaltui.llm.http_response import CannotSend, ConnectionLost, DeadlinePassed, HttpResponse, Unreachable
 from evaltui.llm.limiter import active_limiter
@@ -58,6 +59,9 @@ class RetryingRequest:
         self.limit_field: str | None = None  # set once the usual name has been refused
         self.suspects_schema = False
         self.retries = 0
+        self.has_media = bool(request.attachments)
+        if self.has_media:
+            check_attachments(request)
         self.began = monotonic()
 
     def run(self) -> ModelReply:
@@ -129,6 +133,8 @@ class RetryingRequest:
             instructions = f"{instructions}\n\n{forms.in_words}".lstrip()
         body: dict[str, Any] = {"model": self.endpoint.name}
         body |= protocol.write(request, instructions, self.schema, forms.name if forms else "")
+        if self.has_media and protocol is chat_completions:
+            adapt_documents(body, self.endpoint.provider.name)
         limit_field, extra_body = self.limit_field or self.state.limit_field, options.extra_body or {}
         if protocol is responses:
             limit_field, extra_body = "max_output_tokens", responses.translate_extra_body(extra_body)
@@ -180,10 +186,10 @@ class RetryingRequest:
         except (ValueError, RecursionError):
             body = response.text
         if not response.is_success:
-            raise classify(response.status_code, body, response.headers, endpoint, sent)
+            raise classify(response.status_code, body, response.headers, endpoint, sent, self.has_media)
         try:
             if error := protocol.error_in(body[0] if isinstance(body, list) else body):
-                raise classify(response.status_code, error, response.headers, endpoint, sent)
+                raise classify(response.status_code, error, response.headers, endpoint, sent, self.has_media)
             reply: ModelReply = protocol.read(body, sum(len(message.tool_calls) for message in self.request.messages))
         except (LookupError, TypeError, AttributeError, RecursionError):
             problem = f"sent something other than a model's reply: {quote(response.text, endpoint, 200)!r}."
@@ -227,6 +233,9 @@ class RetryingRequest:
             return None
         if remedy in (Remedy.STOP, Remedy.RENEW_KEY):
             raise self.limiter.stop(self.state, message) from None
+        if self.has_media and remedy not in (Remedy.RETRY, Remedy.RECONNECT):
+            kinds = " and the ".join(sorted(set(self.request.attachments)))
+            raise MediaNotShown(f"a request with the {kinds} was refused: {message}") from None
         if remedy not in (Remedy.RETRY, Remedy.RECONNECT):
             raise ModelError(message) from None
         return self._back_off(rejection, message)

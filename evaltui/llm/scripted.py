@@ -19,8 +19,8 @@ from evaltui.traces.messages import ToolCall
 class ScriptedModel:
     """Answers with `function(request)`, sync or async. For samples, and for unit tests of scorers.
 
-    The request has `instructions`, `prompt`, `messages`, `tools` and `schema`. Return text, or a dict or pydantic
-    model, which is validated like any reply. For an `Agent`, return a `ToolCall` or a list of them to call tools.
+    The request has `instructions`, `prompt`, `messages`, `attachments`, `tools` and `schema`. Return text, or a dict or
+    pydantic model, which is validated like any reply. For an `Agent`, a `ToolCall` or a list of them calls tools.
     """
 
     __slots__ = ("function", "label")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from evaltui.analysis.labelled_outputs import input_of
+from evaltui.core.media import hide_media
 from evaltui.presentation.styled import Line
 from evaltui.presentation.values import whole_text
 from evaltui.results.records import ItemResult, ScorerInfo
@@ -42,7 +43,7 @@ def output_lines(item: ItemResult) -> Iterator[Line]:
 
 
 def shortened(value: object) -> str:
-    text = whole_text(value)
+    text = whole_text(hide_media(value))
     return text if len(text) <= MAX_CHARACTERS else f"{text[:MAX_CHARACTERS]}\n… {len(text):,} characters in all"
 
 

@@ -16,6 +16,7 @@ from evaltui.results.totals import Totals
 
 MAX_CLASSES = 8
 MAX_SLICES = 12
+COLUMN_NAME_LENGTH = 16
 
 Cell = tuple[str, Style]
 
@@ -163,7 +164,10 @@ def confusion_grid(tally: ClassTally) -> Grid | None:
             0
         ] else "warn"
 
-    header: list[Cell] = [("expected ↓", "dim"), *((one_line(name, 16) or '""', "dim") for _, name in across)]
+    header: list[Cell] = [
+        ("expected ↓", "dim"),
+        *((one_line(name, COLUMN_NAME_LENGTH) or '""', "dim") for _, name in across),
+    ]
     rows: list[list[Cell]] = [[(one_line(row[1], 24), ""), *(cell(row, column) for column in across)] for row in down]
     hidden = len(ranked) - MAX_CLASSES
     return Grid("confusion matrix", [header, *rows], f"(other) joins {hidden:,} more" if hidden > 0 else "")

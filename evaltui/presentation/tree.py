@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from evaltui.core.media import hide_media
 from evaltui.presentation.styled import Line
 from evaltui.results.records import ErrorDetail, ItemResult, MetricInfo, ScorerInfo
 
@@ -20,6 +21,9 @@ class Field(Struct):
     open: bool = True  # whether a long value starts unfolded
     place: FileLine | None = None  # the source line to edit
 
+    def __post_init__(self) -> None:
+        self.value = hide_media(self.value)
+
 
 class ChangedField(Struct):
     """A labelled value that differs between two runs."""
@@ -27,6 +31,10 @@ class ChangedField(Struct):
     label: str
     before: Any
     value: Any
+
+    def __post_init__(self) -> None:
+        exact = hide_media(self.before) == hide_media(self.value)  # two images of one size must not look the same
+        self.before, self.value = hide_media(self.before, exact=exact), hide_media(self.value, exact=exact)
 
 
 class Section(Struct):
@@ -40,6 +48,7 @@ class Section(Struct):
     open: bool = True
     place: FileLine | None = None
     repeats: bool = False  # its children are shown elsewhere too, so it opens only on request
+    children_within: "Callable[[int], Iterable[Node]] | None" = None  # the same children, laid out for a width
 
 
 Node = Field | ChangedField | Section

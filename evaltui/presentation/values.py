@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from evaltui.core.media import hide_media
 from evaltui.core.text import one_line
 from evaltui.presentation.styled import Line, StyledText
 
@@ -42,7 +43,7 @@ def _compact(value: Any, limit: int) -> Iterator[StyledText]:
             yield from _compact(member, limit)
         yield "]", "dim"
     elif isinstance(value, str):
-        yield '"' + one_line(value[:limit].replace("\n", "\\n"), limit * 2) + '"', STRING
+        yield '"' + one_line(hide_media(value)[:limit].replace("\n", "\\n"), limit * 2) + '"', STRING
     else:
         yield msgspec.json.encode(value).decode(), LITERAL
 

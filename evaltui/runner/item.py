@@ -14,13 +14,20 @@ from evaltui.context.call import CallContext, ItemContext, current, milliseconds
 from evaltui.core.errors import TimedOut
 from evaltui.core.locations import Location
 from evaltui.core.secrets import redact
-from evaltui.core.values import private_copy, to_data
+from evaltui.core.values import private_copy
 from evaltui.results.events import ItemProgress
 from evaltui.results.failures import describe
 from evaltui.results.records import ErrorDetail, ErrorKind, ItemResult, ScorerInfo, ScorerResult, Usage, total_usage
 from evaltui.runner.answers import Answer, readable_turns, recorded_answer, spans_of_turns, turn_runs, whole_run
 from evaltui.runner.control import offer_control
-from evaltui.runner.item_record import answer_fields, case_record, reported_usages, span_fields, use_fields
+from evaltui.runner.item_record import (
+    answer_fields,
+    case_record,
+    message_records,
+    reported_usages,
+    span_fields,
+    use_fields,
+)
 from evaltui.runner.metric_code import Classes, read_classes, summed_measures
 from evaltui.runner.produce import SIMULATED_USER, Dialogue, Running, SimulatorFailed
 from evaltui.scoring.model_use import model_use
@@ -350,7 +357,7 @@ class Item:
                 if dialogue.history or self.planned.case.goal
                 else ()
             )
-            return {"messages": tuple(map(to_data, messages))}
+            return {"messages": message_records(messages)}
         spans = [turn.spans for turn in self._turns]
         measures = dict(recorder.measures) if len(self.answers) < dialogue.turns_begun else {}
         if len(spans) < dialogue.turns_begun:
@@ -358,7 +365,7 @@ class Item:
         messages = self._turns[-1].messages if self._turns else ()
         trace = Trace(spans_of_turns(spans))
         return {
-            "messages": tuple(map(to_data, messages)),
+            "messages": message_records(messages),
             "measures": measures,
             "duration_ms": self._failed_after_ms,
             **span_fields(trace.spans),

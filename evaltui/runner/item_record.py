@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from evaltui.core.locations import display_path
+from evaltui.core.media import Attachment, hide_media
 from evaltui.core.values import to_data
 from evaltui.results.records import ItemResult, Span, Usage
 from evaltui.scoring.model_use import ModelUse, reported_usage
@@ -58,8 +59,16 @@ def answer_fields(run: Run, last_turn: Run) -> dict[str, Any]:
     if system and not any(message.role == "system" for message in messages):
         messages = (Message("system", system), *messages)
     if len(messages) > 2 or any(message.tool_calls or message.reasoning or message.attachments for message in messages):
-        fields["messages"] = tuple(map(to_data, messages))
+        fields["messages"] = message_records(messages)
     return fields | span_fields(view_of(run).spans)
+
+
+def message_records(messages: Sequence[Message]) -> tuple[Any, ...]:
+    """Messages as data, with only the kind of each attachment. Its content is in the item's input or output."""
+    return tuple(
+        to_data(replace(message, attachments=tuple(map(str, message.attachments))) if message.attachments else message)
+        for message in messages
+    )
 
 
 def span_fields(spans: Sequence[Span]) -> dict[str, Any]:
@@ -83,6 +92,10 @@ def _as_data(span: Span) -> Span:
 def _without_defaults(value: Any) -> Any:
     """Convert messages quickly and briefly, since each request repeats the conversation."""
     try:
-        return msgspec.to_builtins(value, enc_hook=to_data, str_keys=True)
+        return hide_media(msgspec.to_builtins(value, enc_hook=_brief_data, str_keys=True))
     except (TypeError, ValueError, RecursionError):
-        return to_data(value)
+        return hide_media(to_data(value))
+
+
+def _brief_data(value: Any) -> Any:
+    return value.placeholder if isinstance(value, Attachment) else to_data(value)

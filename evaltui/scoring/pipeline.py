@@ -11,8 +11,9 @@ from msgspec.structs import replace
 
 from evaltui.context.awaiting import ON_LOOP, ON_THREAD, NeedsThread, invoke, is_async, is_awaitable, running_loop
 from evaltui.context.call import CallContext, ItemContext, current, milliseconds
-from evaltui.core.errors import EvaltuiError, ModelError, SuiteError, TimedOut
+from evaltui.core.errors import EvaltuiError, MediaNotShown, ModelError, SuiteError, TimedOut
 from evaltui.core.locations import Location
+from evaltui.core.media import hide_media
 from evaltui.core.text import one_line
 from evaltui.core.values import to_data, to_text
 from evaltui.results.failures import describe
@@ -27,12 +28,13 @@ from evaltui.results.records import (
     StepResult,
     total_usage,
 )
+from evaltui.scoring.attachments import with_attachments
 from evaltui.scoring.definition import ScorerDefinition
 from evaltui.scoring.evidence import EvidenceMissing, ToolsUnseen
 from evaltui.scoring.explained import Explained
 from evaltui.scoring.outcome import ScoreResult, ScorerRunError
 from evaltui.scoring.run import Run, private_run, view_of, with_trajectory_as_output
-from evaltui.scoring.steps import Context, Known, Prompt, Skip, no_evidence, not_scorable, unshown_attachments
+from evaltui.scoring.steps import Context, Known, Prompt, Skip, no_evidence, not_scorable
 from evaltui.traces.messages import Trajectory
 from evaltui.traces.trace import Trace, inside
 
@@ -166,7 +168,7 @@ class ScorerCall(CallContext):
             self.ctx.results.analyze_step_result = value
         else:
             self.ctx.results.preprocess_step_result = value
-        self.steps.append(self._step_result(value if name == "generate_score" else to_data(value)))
+        self.steps.append(self._step_result(value if name == "generate_score" else hide_media(to_data(value))))
         return reason
 
     async def _prepare(self) -> Skip | None:
@@ -212,21 +214,26 @@ class ScorerCall(CallContext):
         prompt = await invoke(step.create_prompt, self.ctx)
         if isinstance(prompt, Skip):
             return prompt
-        if skip := unshown_attachments(self.ctx.run):
-            return skip
+        if not isinstance(prompt, str | Known):
+            raise TypeError(f"create_prompt must return text, not {type(prompt).__name__}")
+        shown = with_attachments(prompt if isinstance(prompt, str) else "", self.ctx.run)
+        if isinstance(shown, Skip):
+            return shown
         if isinstance(prompt, Known):
             return prompt.value
-        if not isinstance(prompt, str):
-            raise TypeError(f"create_prompt must return text, not {type(prompt).__name__}")
-        self.prompt = prompt
+        self.prompt, attachments = shown
         validate, ctx = step.validate, self.ctx
         check = None if validate is None else lambda reply: validate(reply, ctx)
         await ON_THREAD
-        if name == "generate_score":
-            from evaltui.scoring.score_reply import score_reply
+        try:
+            if name == "generate_score":
+                from evaltui.scoring.score_reply import score_reply
 
-            return self.judges[name].ask(prompt, score_reply(self.scorer.scale), check).score
-        return self.judges[name].ask(prompt, step.output_schema, check)
+                return self.judges[name].ask(self.prompt, score_reply(self.scorer.scale), check, attachments).score
+            return self.judges[name].ask(self.prompt, step.output_schema, check, attachments)
+        except MediaNotShown as error:
+            self.steps.append(self._step_result(None))
+            return no_evidence(str(error))
 
     def _skipped(self, skip: Skip) -> ScorerResult:
         if self.score is not None:  # only the reason had nothing to say, and that must not hide a miss

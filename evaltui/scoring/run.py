@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from evaltui.context.call import current
 from evaltui.core.lazy import lazy
+from evaltui.core.media import hide_media
 from evaltui.core.values import private_copy
 from evaltui.results.records import Ended, Span
 from evaltui.scoring.evidence import EvidenceMissing, ToolsUnseen
@@ -105,7 +106,7 @@ class Run:
     def output_text(self) -> str:
         """The final answer: the last assistant text after the last user message."""
         if type(self.output) is str:
-            return split_thinking(self.output)[1]
+            return hide_media(split_thinking(self.output)[1])
         for message in reversed(self._answered_messages):
             if message.role == "user":
                 break
@@ -117,7 +118,7 @@ class Run:
     def assistant_text(self) -> str:
         """Everything that the assistant said, joined by spaces."""
         if type(self.output) is str:
-            return split_thinking(self.output)[1]
+            return hide_media(split_thinking(self.output)[1])
         return " ".join(message.content for message in self.output_messages if message.content)
 
     @property

@@ -38,12 +38,6 @@ def no_evidence(reason: str) -> Skip:
     return Skip(reason, lacks_evidence=True)
 
 
-def unshown_attachments(run: Run) -> Skip | None:
-    """No evidence if the run has an image, audio or a file, since a judge is sent text only."""
-    kinds = sorted({kind for message in run.messages for kind in message.attachments})
-    return no_evidence(f"the judge is sent text only, and would not see the {' or '.join(kinds)}") if kinds else None
-
-
 def known(value: Any) -> Known:
     """Return this from `create_prompt` to make `value` the step's result, with no judge call."""
     return Known(value)

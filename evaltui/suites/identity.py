@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from evaltui.core.errors import SuiteError
+from evaltui.core.media import hide_media
 from evaltui.core.secrets import redact
 from evaltui.core.values import to_data, to_text
 from evaltui.suites.case import Case
@@ -45,7 +46,7 @@ def sample_rank(id: str) -> float:
 
 
 def first_words(text: str) -> str:
-    return "-".join(_WORDS.findall(redact(text)[:60].lower()))[:24].rstrip("-")
+    return "-".join(_WORDS.findall(redact(hide_media(text))[:60].lower()))[:24].rstrip("-")
 
 
 def _derived(case: Case) -> str:

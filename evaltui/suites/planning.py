@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from evaltui.context.awaiting import is_async
 from evaltui.core.errors import SuiteError
 from evaltui.core.lazy import lazy
+from evaltui.core.media import hide_media
 from evaltui.core.settings import Settings
 from evaltui.core.values import to_text
 from evaltui.results.control import Control
@@ -209,7 +210,7 @@ def _matching(cases: list[PlannedCase], suite_name: str, text: str | None) -> li
         if colon and field in metadata and to_text(metadata[field]).casefold() == value:
             return True
         searched = (case_id, *case.questions, case.goal or "", *metadata.values())
-        return any(wanted in to_text(part).casefold() for part in searched)
+        return any(wanted in hide_media(to_text(part)).casefold() for part in searched)
 
     return [planned for planned in cases if matches(planned.id, planned.case)]
 

@@ -43,7 +43,7 @@ class Message(Struct, frozen=True, omit_defaults=True):
     tool_calls: tuple[ToolCall, ...] = ()
     reasoning: str | None = None
     id: str = ""
-    attachments: tuple[str, ...] = ()  # the kind of each part that is not text: "image", "audio", "video" or "file"
+    attachments: tuple[str, ...] = ()  # each is its kind, such as "image". Those that were read are `Attachment`s.
     unread: tuple[str, ...] = ()  # blocks and fields that no reader knows, which may hold tool calls
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from evaltui.core.media import as_attachment, chat_part, interleave, may_hold_media, split_media
 from evaltui.core.values import to_text
 from evaltui.traces.messages import Conversation, Message, ParsedOutput
 from evaltui.traces.thinking import split_thinking
@@ -10,15 +11,15 @@ from evaltui.traces.thinking import split_thinking
 
 def read_input(value: Any) -> tuple[Message, ...]:
     """Return the messages that a target was given. Anything but messages is one user message."""
-    if type(value) is str and ";base64," not in value:
+    if type(value) is str and not may_hold_media(value):
         return (Message("user", value),)
     if value is None:
         return ()
     # Imported here, so that a suite of plain text never loads the readers.
-    from evaltui.traces.readers.media import attachments_in
+    from evaltui.traces.readers.media import data_as_message
     from evaltui.traces.readers.recognition import recognise_input
 
-    return recognise_input(value) or (Message("user", to_text(value), attachments=attachments_in(value)),)
+    return recognise_input(value) or (data_as_message(value),)
 
 
 def read_output(value: Any, history: tuple[Message, ...] = ()) -> ParsedOutput:
@@ -32,12 +33,23 @@ def read_output(value: Any, history: tuple[Message, ...] = ()) -> ParsedOutput:
         return ParsedOutput(tuple(value))
     from evaltui.traces.readers.recognition import recognise_output
 
-    return recognise_output(value, history) or _plain_answer(to_text(value))
+    return recognise_output(value, history) or _data_as_answer(value)
 
 
-def _plain_answer(text: str) -> ParsedOutput:
+def _plain_answer(text: str, linked: tuple[str, ...] = ()) -> ParsedOutput:
     thinking, answer = split_thinking(text)
-    return ParsedOutput((Message("assistant", answer, (), thinking),))
+    answer, attachments = split_media(answer) if may_hold_media(answer) else (answer, ())
+    return ParsedOutput((Message("assistant", answer, (), thinking, "", attachments + linked),))
+
+
+def _data_as_answer(value: Any) -> ParsedOutput:
+    """Of what data only links to, images alone count. Documents and videos are mostly a search's results."""
+    text = to_text(value)
+    if "://" not in text or "image" not in text:
+        return _plain_answer(text)
+    from evaltui.traces.readers.media import attachments_in
+
+    return _plain_answer(text, tuple(found for found in attachments_in(value) if found == "image" and found.url))
 
 
 def without_closing_turns(messages: tuple[Message, ...]) -> tuple[Message, ...]:
@@ -59,13 +71,21 @@ def read_log(messages: Any) -> tuple[Message, ...]:
     return read_list(messages).messages()
 
 
+def _chat_content(message: Message) -> Any:
+    """The text, or a list of parts with the user's attachments. That API takes none in other roles."""
+    held = tuple(attached for attached in message.attachments if as_attachment(attached).source)
+    return (
+        list(map(chat_part, interleave(message.content, held))) if held and message.role == "user" else message.content
+    )
+
+
 def to_chat(messages: Iterable[Message]) -> list[dict[str, Any]]:
     """Convert messages to OpenAI chat dicts, in which each tool call is followed by its result, as that API demands."""
     chat: list[dict[str, Any]] = []
     for message in messages:
         if not message.tool_calls:
             if message.content or message.reasoning is None:
-                chat.append({"role": message.role, "content": message.content})
+                chat.append({"role": message.role, "content": _chat_content(message)})
             continue
         requests, results = [], []
         for number, call in enumerate(message.tool_calls):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from evaltui.core.values import to_data, to_text
+from evaltui.llm.attachments import anthropic_part, write_content
 from evaltui.llm.request import CUT_OFF, REFUSED, ModelReply, ModelRequest, ended_early, outcome_text, token_count
 from evaltui.traces.messages import Message, ToolCall
 
@@ -29,7 +30,7 @@ def write(request: ModelRequest, instructions: str, schema: dict[str, Any] | Non
             messages.append({"role": "assistant", "content": request.echoes.get(position) or _write_calls(message)})
             messages.append({"role": "user", "content": [_write_result(call) for call in message.tool_calls]})
         elif message.content or message.role == "user":  # an empty turn of the assistant's is refused
-            messages.append({"role": message.role, "content": message.content})
+            messages.append({"role": message.role, "content": write_content(message, anthropic_part)})
     body: dict[str, Any] = {"messages": messages}
     if any(system):
         body["system"] = "\n\n".join(filter(None, system))

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from evaltui.core.values import to_data, to_text
+from evaltui.llm.attachments import chat_completions_part, write_content
 from evaltui.llm.request import (
     CUT_OFF,
     FILTERED,
@@ -51,7 +52,7 @@ def write(request: ModelRequest, instructions: str, schema: dict[str, Any] | Non
 
 def _write_message(message: Message) -> dict[str, Any]:
     if not message.tool_calls:
-        return {"role": message.role, "content": message.content}
+        return {"role": message.role, "content": write_content(message, chat_completions_part)}
     calls = [
         {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": write_arguments(call)}}
         for call in message.tool_calls

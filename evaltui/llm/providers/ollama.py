@@ -18,7 +18,9 @@ def truncation(sent: dict[str, Any], tokens_read: int) -> str | None:
     """Why the reply to the request `sent` is unusable, if the model read only part of the prompt."""
     if tokens_read < _SMALLEST_CUT:
         return None
-    least = sum(len(_PIECE.findall(message.get("content") or "")) for message in sent.get("messages", ()))
+    contents = [message.get("content") or "" for message in sent.get("messages", ())]
+    texts = (text if isinstance(text, str) else " ".join(part.get("text", "") for part in text) for text in contents)
+    least = sum(len(_PIECE.findall(text)) for text in texts)
     fills_a_window = (tokens_read + 4) % 1024 <= 8  # a cut leaves a whole window, or half of one
     if tokens_read >= (least if fills_a_window else least * 0.8):
         return None

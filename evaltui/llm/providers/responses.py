@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from evaltui.core.values import to_text
+from evaltui.llm.attachments import responses_part, write_content
 from evaltui.llm.providers.chat_completions import read_call, write_arguments
 from evaltui.llm.request import (
     CUT_OFF,
@@ -51,7 +52,8 @@ def write(request: ModelRequest, instructions: str, schema: dict[str, Any] | Non
 
 
 def _write_message(message: Message) -> list[dict[str, Any]]:
-    text = [{"role": message.role, "content": message.content}] if message.content or not message.tool_calls else []
+    content = write_content(message, responses_part)
+    text = [{"role": message.role, "content": content}] if message.content or not message.tool_calls else []
     return text + [
         {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": write_arguments(call)}
         for call in message.tool_calls

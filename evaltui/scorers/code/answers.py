@@ -12,7 +12,7 @@ from evaltui.core.errors import SuiteError
 from evaltui.core.text import one_line
 from evaltui.core.values import to_data, to_text
 from evaltui.scorers.code.characters import normal
-from evaltui.scorers.code.comparing import answer_data, as_data, same_data
+from evaltui.scorers.code.comparing import answer_data, as_data, same_data, whole_answer
 from evaltui.scorers.code.json_schemas import validator_of
 from evaltui.scorers.code.numbers import find_numbers, one_number
 from evaltui.scorers.factory import (
@@ -42,7 +42,7 @@ def exact_match(expected: Any = None, ignore_case: bool = True, *, id: str | Non
     read = _truth(expected, to_data, empty_is_missing=False)
 
     def analyze(run: Run) -> Findings:
-        wanted, got = read(run), run.output_text
+        wanted, got = read(run), whole_answer(run)
         equal = _tidy(to_text(wanted), ignore_case) == _tidy(got, ignore_case)
         if not equal and not isinstance(data := as_data(wanted), str):
             with suppress(ValueError):  # the answer is not JSON

@@ -9,7 +9,8 @@ from typing import Any, TypeVar, cast
 
 import msgspec
 
-from evaltui.core.values import to_data
+from evaltui.core.media import hide_media
+from evaltui.core.values import to_data, to_text
 from evaltui.scorers.code.characters import normal, plain
 from evaltui.scoring.run import Run
 
@@ -83,9 +84,15 @@ def _parse_python(text: str) -> Any:
         raise ValueError(str(error)) from None
 
 
+def whole_answer(run: Run) -> str:
+    """The final answer with its media in place of their placeholders, for a comparison that must be exact."""
+    text = run.output_text
+    return whole if "B]" in text and hide_media(whole := to_text(run.output)) == text else text
+
+
 def answer_data(run: Run, allow_fence: bool = True) -> Any:
     """Decode the final answer as JSON, or raise `ValueError`."""
-    text = run.output_text.strip()
+    text = whole_answer(run).strip()
     if allow_fence and text.startswith("```") and text.endswith("```"):
         text = re.sub(r"\A```(?:json)?", "", text[:-3], flags=re.IGNORECASE)
     return parse_json(text)

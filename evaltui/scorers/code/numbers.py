@@ -5,6 +5,7 @@ import re
 from decimal import Context, Decimal, localcontext
 from typing import Any
 
+from evaltui.core.media import hide_media, without_placeholders
 from evaltui.core.text import one_line
 from evaltui.core.values import to_text
 from evaltui.scorers.code.characters import normal
@@ -65,7 +66,7 @@ def find_numbers(value: Any) -> set[float]:
     """Return the distinct numbers in a value's text. A number in words counts only if it is the whole text."""
     if type(value) is int or (type(value) is float and math.isfinite(value)):
         return {value}
-    text = _rewritten(to_text(value))
+    text = _rewritten(without_placeholders(hide_media(to_text(value))))
     if len(text) < 20 and (name := text.lower().replace("-", " ").strip(" .!\n")) in _NAMES and "-" not in text[:1]:
         return {_NAMES[name]}
     found: set[float] = set()

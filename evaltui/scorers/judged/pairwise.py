@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
+from evaltui.core.media import Attachment, interleave, split_media
+from evaltui.core.values import to_text
 from evaltui.results.preferences import TIE
 from evaltui.scorers.factory import AnyScorer, FromRun, expectation, missing_evidence, some_text, step_of
 from evaltui.scorers.judged.judge_inputs import earlier_turns, optional_text, pieces, transcript
@@ -12,6 +14,7 @@ from evaltui.scorers.judged.judging import Ctx, JudgeModel, Reply, judge_scorer,
 from evaltui.scorers.naming import call_id
 from evaltui.scoring.run import Run
 from evaltui.scoring.steps import Prompt, known, not_scorable
+from evaltui.traces.reading import read_input
 
 _TASK = (
     "Two answers were given to the same question. Decide which one better meets the criteria. The winner is "
@@ -47,8 +50,6 @@ def preference(criteria: str | FromRun, model: JudgeModel, *, id: str | None = N
                 missing_evidence("there is no control to compare with. Add variants=, or run with --baseline FILE")
             if control is run:
                 return not_scorable("this is the control")
-            if any(message.attachments for message in control.output_messages):
-                missing_evidence("the control's answer has an attachment, which its record does not keep")
             first, second = (run, control) if ours_first else (control, run)
             return _ask(read(run), run, first, second)
 
@@ -71,8 +72,8 @@ def _ask(criteria: str, run: Run, first: Run, second: Run) -> Any:
     is_dialogue = first.history != second.history or any(
         message.role == "user" for side in (first, second) for message in side.new_messages
     )
-    answer_a, answer_b = (transcript(side.messages) if is_dialogue else side.output_text for side in (first, second))
-    if answer_a == answer_b and not any(message.attachments for message in run.output_messages):
+    answer_a, answer_b = (_answer(side, is_dialogue=is_dialogue) for side in (first, second))
+    if answer_a == answer_b:
         return known(Preference(reason="The answers are equal.", winner="tie"))
     has_a, has_b = bool(first.assistant_text.strip()), bool(second.assistant_text.strip())
     if has_a != has_b:
@@ -87,6 +88,19 @@ def _ask(criteria: str, run: Run, first: Run, second: Run) -> Any:
         answer_a=answer_a or "",
         answer_b=answer_b or "",
     )
+
+
+def _answer(side: Run, *, is_dialogue: bool) -> str | list[str] | None:
+    """One side's answer with its media as data URLs, which are sent as attachments that are numbered in place."""
+    count = sum(len(message.attachments) for message in side.messages if message.role == "assistant")
+    count -= sum(len(message.attachments) for message in read_input(side.input) if message.role == "assistant")
+    if not count:
+        return transcript(side.messages) if is_dialogue else side.output_text
+    held = split_media(to_text(side.output))[1]  # the control's record has them only in its output
+    if is_dialogue or len(held) < count:
+        missing_evidence("an answer's attachments can be compared only if their content is in the output of one turn")
+    parts = interleave(side.output_text, tuple({found.digest: found for found in held}.values()))
+    return "\n".join(part.source if isinstance(part, Attachment) else part for part in parts)
 
 
 def _winners(ctx: Ctx) -> tuple[str, str]:

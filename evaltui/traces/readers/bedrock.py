@@ -38,9 +38,9 @@ def typed_blocks(block: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
             yield from ({"type": "text", "text": word(part, "text")} for part in members(body, "content"))
         elif key == "guardContent":
             text = word(body, "text", "text")
-            yield {"type": "text", "text": text} if text else {"type": "image"}
+            yield {"type": "text", "text": text} if text else {"type": "image", "source": body}
         elif key not in _MARKERS and body is not None:
-            yield {"type": str(key)}
+            yield {"type": str(key), "source": body}
 
 
 def _result(tool_result: Any) -> Any:

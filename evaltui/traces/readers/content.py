@@ -30,7 +30,7 @@ def add_content(transcript: Transcript, role: MessageRole, content: Any, id: str
     if not is_texts and not is_block_list(content):
         draft = transcript.begin(role, to_text(content), id)
         if role != "assistant":
-            draft.attachments += (kind for kind in media.attachments_in(content) if ";base64," not in draft.content)
+            draft.attachments += media.attachments_in(content)
         elif isinstance(content, list | tuple):
             draft.unread.append("a block with no type")
         return draft
@@ -90,7 +90,7 @@ def _add_block(transcript: Transcript, draft: Draft, block: Any) -> None:
         for part in members(block, "summary"):
             draft.think(word(part, "text"))
     elif kind in media.BLOCK_KINDS:
-        draft.attachments.append(media.BLOCK_KINDS[kind])
+        draft.attachments.append(media.read_attachment(block, media.BLOCK_KINDS[kind]))
     elif kind in openai_items.KINDS:
         openai_items.add_item(transcript, block, draft)
     elif kind in _NOTES:

@@ -7,7 +7,6 @@ from typing import Any
 from evaltui.core.values import to_data
 from evaltui.traces.messages import MessageRole, ToolCall
 from evaltui.traces.readers.content import add_content
-from evaltui.traces.readers.media import kind_of_mime_type
 from evaltui.traces.readers.transcript import Draft, Transcript
 from evaltui.traces.shapes import UnreadableMessages, filled_fields, get, is_instance, members, word
 
@@ -85,7 +84,7 @@ def _typed_blocks(part: Any) -> Iterator[Any]:
             outcome = {"content": get(body, "output"), "is_error": word(body, "outcome") != "OUTCOME_OK"}
             yield {"type": "tool_result", "tool_use_id": id, "name": "code_execution", **outcome}
         else:
-            yield {"type": kind_of_mime_type(_text(body, "mime_type")) if kind else spelling}
+            yield {"type": "file", "source": body} if kind else {"type": spelling}
 
 
 def _outcome(response: Any) -> dict[str, Any]:

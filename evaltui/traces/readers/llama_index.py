@@ -35,7 +35,7 @@ def _typed_block(block: Any) -> dict[str, Any]:
         return {"type": "tool_use", "id": block.tool_call_id, "name": block.tool_name, "input": block.tool_kwargs}
     if kind == "thinking":
         return {"type": kind, kind: block.content}
-    return {"type": kind, "text": get(block, "text")}
+    return {"type": kind, "text": get(block, "text"), "source": block}
 
 
 def is_result(value: Any) -> bool:

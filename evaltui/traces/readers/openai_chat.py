@@ -5,6 +5,7 @@ from typing import Any
 from evaltui.traces.messages import MessageRole
 from evaltui.traces.readers import bedrock
 from evaltui.traces.readers.content import add_content, is_block_list
+from evaltui.traces.readers.media import read_attachment, read_listed
 from evaltui.traces.readers.transcript import Draft, Transcript
 from evaltui.traces.shapes import UnreadableMessages, count, filled_fields, get, has, members, word
 
@@ -74,9 +75,10 @@ def add_spoken_message(transcript: Transcript, message: Any, role: MessageRole) 
     draft = add_content(transcript, role, get(message, "content"), word(message, "id"))
     draft.say(word(message, "refusal") or word(message, "audio", "transcript"))
     draft.think(word(message, "reasoning_content") or word(message, "reasoning") or word(message, "thinking"))
-    draft.attachments += ["image"] * len(members(message, "images")) + ["audio"] * bool(get(message, "audio"))
+    draft.attachments += (read_attachment(image, "image") for image in members(message, "images"))
+    draft.attachments += ["audio"] * bool(get(message, "audio"))
     if isinstance(attached := get(message, "attachments"), list | tuple):
-        draft.attachments += (kind if kind in ("image", "audio", "video") else "file" for kind in attached)
+        draft.attachments += map(read_listed, attached)
     draft.unread += map(str, members(message, "unread"))
     for fields in (message, *(get(message, name) for name in _NESTED)):
         draft.note_unknown_fields(fields, _KNOWN if fields is message else _KNOWN - set(_BODIES[:3]))

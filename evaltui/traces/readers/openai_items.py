@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from evaltui.traces.readers.media import read_attachment
 from evaltui.traces.readers.transcript import Draft, Transcript
 from evaltui.traces.shapes import get, has, members, word
 
@@ -68,7 +69,7 @@ def _add_call(transcript: Transcript, item: Any, draft: Draft) -> None:
         result = error or _first(item, "output", "outputs", "results")
         transcript.result(id, result, failed=bool(error) or status == "failed")
     if kind == "image_generation_call" and get(item, "result"):
-        draft.attachments.append("image")
+        draft.attachments.append(read_attachment(get(item, "result"), "image"))
 
 
 def add_result(transcript: Transcript, item: Any, output: Any) -> None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from evaltui.core.values import to_text
-from evaltui.traces.readers.media import attachments_in, kind_of_mime_type
+from evaltui.traces.readers.media import attachments_in, read_attachment
 from evaltui.traces.readers.transcript import Draft, Transcript
 from evaltui.traces.shapes import UnreadableMessages, count, get, members, parsed, word
 
@@ -46,7 +46,7 @@ def _add_response_part(transcript: Transcript, draft: Draft, part: Any, joint: s
     elif kind.endswith("tool-return"):
         _add_return(transcript, part)
     elif kind == "file":
-        draft.attachments.append(kind_of_mime_type(word(part, "content", "media_type")))
+        draft.attachments.append(read_attachment(get(part, "content")))
     elif kind != "compaction":
         draft.unread.append(kind)
 
@@ -59,7 +59,7 @@ def _add_request_part(transcript: Transcript, part: Any) -> None:
         draft = transcript.begin("user")
         for piece in content if isinstance(content, list | tuple) else [content]:
             draft.say(piece if isinstance(piece, str) else word(piece, "content"))
-            draft.attachments += attachments_in(piece)
+            draft.attachments += () if isinstance(piece, str) else attachments_in(piece)
     elif kind in ("tool-return", "retry-prompt") and word(part, "tool_name"):
         _add_return(transcript, part)
 

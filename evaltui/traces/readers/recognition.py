@@ -22,6 +22,7 @@ from evaltui.traces.readers import (
 )
 from evaltui.traces.readers.content import add_content
 from evaltui.traces.readers.history import cuts_calls_in_doubt, repeats_question, start_of_output
+from evaltui.traces.readers.media import attachments_in, is_media
 from evaltui.traces.readers.refusals import (
     is_library_object,
     is_stream_event,
@@ -108,11 +109,17 @@ def _read_object(value: Any, history: Sequence[Message]) -> ParsedOutput | None:
             if transcript.drafts and transcript.drafts[0].role != "assistant":  # Gemini's SDK may repeat the prompt
                 _cut(transcript, history)
             return transcript.reading(shows_tools=shows_tools)
+    is_binary = isinstance(value, bytes | bytearray) or is_library_object(value)
+    if is_binary and (is_media(value) or is_instance(value, "openai", "ImagesResponse")):
+        transcript = Transcript()
+        transcript.begin("assistant").attachments += attachments_in(value)
+        return transcript.reading(shows_tools=False)
     refuse_stream(value)
     if lists.is_certain(value) or (openai_chat.is_only_message(value) and word(value, "role") == "assistant"):
         transcript = lists.read_list([value])
         transcript.keep_assistant_messages()
-        if not isinstance(value, Message) and not any(draft.content or draft.calls for draft in transcript.drafts):
+        has_answer = any(draft.content or draft.calls or draft.attachments for draft in transcript.drafts)
+        if not isinstance(value, Message) and not has_answer:
             raise UnreadableMessages("it is one message, with no text and no tool call from the assistant.")
         return _checked(transcript).reading(shows_tools=False)
     state = langchain.state_of(value)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from evaltui.core.values import is_array, to_text
+from evaltui.traces.readers.media import is_media
 from evaltui.traces.shapes import UnreadableMessages, word
 
 _MAX_DEPTH = 3  # containers may hold themselves
@@ -35,7 +36,7 @@ def refuse_opaque(value: Any, depth: int = 0) -> None:
     """Refuse an object that has only a `repr`, which would pass every check for what must not be said."""
     if isinstance(value, Mapping | list | tuple):
         for member in value.values() if isinstance(value, Mapping) else value:
-            if depth < _MAX_DEPTH and not isinstance(member, str | int | float | None):
+            if depth < _MAX_DEPTH and not isinstance(member, str | int | float | None) and not is_media(member):
                 refuse_stream(member)
                 refuse_opaque(member, depth + 1)
     elif isinstance(value, bytes | bytearray | BaseException) or (
@@ -49,7 +50,7 @@ def refuse_opaque(value: Any, depth: int = 0) -> None:
 def refuse_library_object(value: Any) -> None:
     """Refuse a library's result that no reader took, as its dump would mix the answer with prompts and sources."""
     kind = type(value)
-    if isinstance(value, str | int | float | Mapping | list | Enum) or not is_library_object(value):
+    if isinstance(value, str | int | float | Mapping | list | Enum) or not is_library_object(value) or is_media(value):
         return
     if kind.__name__ not in _RETRIEVED_DOCUMENTS and not is_array(value) and not hasattr(kind, "isoformat"):
         raise UnreadableMessages(

@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from evaltui.core.media import as_attachment, may_hold_media, split_media
 from evaltui.core.values import to_data, to_text
 from evaltui.traces.messages import Message, MessageRole, ParsedOutput, ToolCall
-from evaltui.traces.readers.media import data_urls_in
 from evaltui.traces.shapes import UnreadableMessages, fields_of, parsed, word
 from evaltui.traces.thinking import split_thinking
 
@@ -57,8 +57,12 @@ class Draft:
         if self.role == "assistant":
             thinking, content = split_thinking(content)
             reasoning = f"{reasoning}\n{thinking}" if reasoning and thinking else reasoning or thinking
-        else:
-            attachments = attachments or data_urls_in(content)
+        if attachments or may_hold_media(content):
+            content, in_text = split_media(content, short_ones=self.role != "assistant")
+            sources = {as_attachment(attached).source for attached in attachments}
+            attachments += tuple(found for found in in_text if found.source not in sources)
+            # A message that is only an image is not an empty one.
+            content = content or "\n".join(held.placeholder for held in map(as_attachment, attachments) if held.source)
         return Message(self.role, content, tuple(self.calls), reasoning, self.id, attachments, tuple(self.unread))
 
 

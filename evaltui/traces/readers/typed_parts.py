@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from evaltui.core.media import kind_of_media_type
 from evaltui.traces.readers.content import add_content
-from evaltui.traces.readers.media import kind_of_mime_type
 from evaltui.traces.readers.openai_chat import ROLES
 from evaltui.traces.readers.transcript import Transcript
 from evaltui.traces.shapes import word
@@ -49,7 +49,7 @@ def _blocks(part: Any) -> Iterator[Any]:
             result, failed = result["value"], result["type"].startswith("error")
         yield {"type": "tool_result", "tool_use_id": id, "name": name, "content": result, "is_error": failed}
     elif kind in ("blob", "uri", "file"):
-        yield {"type": kind_of_mime_type(word(part, "modality") or word(part, "mime_type") or word(part, "mediaType"))}
+        yield {"type": kind_of_media_type(word(part, "modality")), "source": part}
     elif kind != "step-start":
         yield part
 

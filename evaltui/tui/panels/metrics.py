@@ -1,6 +1,8 @@
 """What the dashboard shows of metrics, slices and hot spots: rows of the scorers' table, and details."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
+from sys import maxsize
 from typing import NamedTuple
 
 from evaltui.core.text import one_line
@@ -14,6 +16,7 @@ from evaltui.results.suite_state import SuiteState
 from evaltui.tui.widgets.lines import TableColumn, cells, fit
 
 _MAX_SLICES = 100
+_LEAST_NAME = 16  # characters of a row's name that stay in a narrow table
 _LEAST_MS = 1.0  # a smaller change in a time is jitter
 
 
@@ -111,10 +114,40 @@ def hot_spot_nodes(spots: Sequence[HotSpot]) -> Nodes:
 
 
 def _grid_section(grid: metrics.Grid) -> Section:
-    widths = [max(cells(text) for text, _ in column) for column in zip(*grid.rows, strict=True)]
-    lines = [
-        Section(str(number), join((fit([cell], width) for cell, width in zip(row, widths, strict=True)), GAP))
-        for number, row in enumerate(grid.rows)
-    ]
     head = [(grid.title, "dim"), (f"  {grid.note}", "faint")]
-    return Section(grid.title, head, [[text for text, _ in row] for row in grid.rows], children=lambda: lines)
+    texts = [[text for text, _ in row] for row in grid.rows]
+    lines = partial(_grid_lines, grid)
+    return Section(grid.title, head, texts, children=lines, children_within=lines)
+
+
+def _grid_lines(grid: metrics.Grid, room: int = maxsize) -> Nodes:
+    """A table's rows. Columns that do not fit in `room` go to a further table below, with the first one repeated."""
+    rows = grid.rows
+    if sum(_widths(rows)) + len(GAP[0]) * (len(rows[0]) - 1) > room:
+        rows = _with_numbered_classes(rows)
+    first, *others = _widths(rows)
+    beside = room - len(GAP[0])  # for the first column and at least one other, whose names are cut if need be
+    first = min(first, max(room - sum(others) - len(GAP[0]) * len(others), min(beside // 2, _LEAST_NAME)))
+    widths = [first, *(min(width, beside - first) for width in others)]
+    tables = [[0]]
+    for column, width in enumerate(widths[1:], 1):
+        if len(tables[-1]) > 1 and sum(widths[shown] + len(GAP[0]) for shown in tables[-1]) + width > room:
+            tables.append([0])
+        tables[-1].append(column)
+    for columns in tables:
+        for number, row in enumerate(rows):
+            yield Section(str(number), join((fit([row[column]], widths[column]) for column in columns), GAP))
+
+
+def _widths(rows: list[list[metrics.Cell]]) -> list[int]:
+    return [max(cells(text) for text, _ in column) for column in zip(*rows, strict=True)]
+
+
+def _with_numbered_classes(rows: list[list[metrics.Cell]]) -> list[list[metrics.Cell]]:
+    """Number the rows of a confusion matrix, and head each column that names one row with that row's number."""
+    header, *body = rows
+    names = [one_line(row[0][0], metrics.COLUMN_NAME_LENGTH) for row in body]
+    short = [(f"#{names.index(text) + 1}" if names.count(text) == 1 else text, style) for text, style in header]
+    if short == header:
+        return rows
+    return [short, *([(f"{number} {row[0][0]}", row[0][1]), *row[1:]] for number, row in enumerate(body, 1))]

@@ -55,7 +55,8 @@ class RowBuilder(NamedTuple):
                 mark = "  " if part or is_open is None else "▾ " if is_open else "▸ "
                 yield Row(path, part, [(indent + mark, "dim"), *line], node, place, is_open)
             if is_open and isinstance(node, Section) and node.children is not None:
-                yield from self._rows(node.children(), path, place, "dim")
+                children = node.children_within(room - 2) if node.children_within else node.children()
+                yield from self._rows(children, path, place, "dim")
             elif is_open and isinstance(node, Field) and _has_members(node.value):
                 yield from self._rows(_members(node.value), path, place, KEY if isinstance(node.value, dict) else "dim")
 
