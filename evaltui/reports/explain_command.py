@@ -27,6 +27,10 @@ def show_command(reference: str, item_id: str | None = None) -> str:
         if not _prints_as_it_is(item_id):  # -k also takes a part of an id
             item_id = max(re.findall(r"[\w ]*", item_id), key=len)
         words += [f"-k={item_id}"] if item_id.startswith("-") else ["-k", item_id]
+    return shell_line(words)
+
+
+def shell_line(words: list[str]) -> str:
     if os.name == "nt":
         return " ".join(
             word if re.fullmatch(r"[\w.:/\\-]+", word) else '"{}"'.format(word.replace('"', '""')) for word in words

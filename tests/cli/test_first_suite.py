@@ -1,0 +1,148 @@
+"""`evaltui init --target`, on agents of many shapes. Each suite that it writes is run."""
+
+import shlex
+
+import pytest
+
+from tests.support.model_server import ModelServer
+from tests.support.project import Project
+
+DATA = "Ticket No,Customer Message,Expected Answer,Customer ID\n1,one,one for 7,7\n2,two,two for 8,8\n"
+CONVERSATIONS = '[{"inputs": ["Ada", "Who?"], "expected": "Ada Who?"}, {"inputs": ["Bo", "Me?"], "expected": "Bo Me?"}]'
+WITH_A_COLUMN = {
+    "chat": "def chat(customer_id: int, /, question, *, tone='warm'): return f'{question} for {customer_id + 0}'",
+    "answer": "async def answer(text, customer_id): return f'{text} for {customer_id}'",
+    "stream": "async def stream(text, customer_id):\n    yield text\n    yield f' for {customer_id}'",
+    "Bot.say": "class Bot:\n    @staticmethod\n    def say(text, customer_id): return f'{text} for {customer_id}'",
+    "bot": "class Bot:\n    def __call__(self, q, customer_id): return f'{q} for {customer_id}'\nbot = Bot()",
+    "route": """
+        from pydantic import BaseModel, Field
+        class Request(BaseModel):
+            customer_id: int = Field(..., gt=0)
+            message: str
+            limit: int = Field(3)
+        async def route(body: Request): return {"reply": f"{body.message} for {body.customer_id}"}
+        """,
+}
+WITH_MEMORY = {
+    "chat": "def chat(text, chat_history=None): return ' '.join([t['content'] for t in chat_history[::2]] + [text])",
+    "complete": "def complete(messages): return ' '.join(turn['content'] for turn in messages[::2])",
+    "reply": """
+        seen = {}
+        def reply(session_id, text):
+            seen.setdefault(session_id, []).append(text)
+            return " ".join(seen[session_id])
+        """,
+    "Bot": """
+        class Base:
+            async def ask(self, text):
+                self.seen.append(text)
+                return " ".join(self.seen)
+        class Bot(Base):
+            def __init__(self, name: str): self.seen = []
+        """,
+}
+FRAMEWORKS = {
+    "agents": "from agents import Agent, set_tracing_disabled\nset_tracing_disabled(True)\nagent = Agent(name='a')",
+    "pydantic_ai": "from pydantic_ai import Agent\ndef agent(): return Agent('openai:gpt-5-mini')",
+    "langgraph": """
+        from langchain_openai import ChatOpenAI
+        from langgraph.graph import MessagesState, StateGraph
+        def build():
+            graph = StateGraph(MessagesState)
+            graph.add_node("model", lambda state: {"messages": [ChatOpenAI(model="m").invoke(state["messages"])]})
+            return graph.set_entry_point("model").compile()
+        agent = build()
+        """,
+}
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = Project(tmp_path)
+    project.write("src/shopbot/__init__.py", "")
+    project.write("data/my tickets.csv", DATA)
+    project.write("talks.json", CONVERSATIONS)
+    return project
+
+
+def first_run(project, target, *data):
+    written = project.command("init", "--target", target, *(["--data", *data] if data else []))
+    assert written.code == 0, written.text
+    return project.run()
+
+
+@pytest.mark.parametrize("name", WITH_A_COLUMN)
+def test_the_suite_passes_the_message_and_a_column_and_fails_a_wrong_answer(project, name):
+    project.write("src/shopbot/agent.py", WITH_A_COLUMN[name])
+    project.edit("data/my tickets.csv", "two for 8", "two for 9")
+    run = first_run(project, f"shopbot.agent:{name}", "data/my tickets.csv")
+    assert [item["results"]["has_the_fact"]["score"] for item in run.suite["items"]] == [1, 0], run.text
+
+
+@pytest.mark.parametrize("name", WITH_MEMORY)
+def test_each_conversation_has_its_own_memory(project, name):
+    project.write("back-end/agent.py", WITH_MEMORY[name])
+    run = first_run(project, f"back-end/agent.py:{name}", "talks.json")
+    assert run.code == 0, run.text
+    assert [item["messages"][-1]["content"] for item in run.suite["items"]] == ["Ada Who?", "Bo Me?"]
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_a_frameworks_agent_holds_a_conversation(project, framework):
+    pytest.importorskip(framework)
+    project.write("src/shopbot/agent.py", FRAMEWORKS[framework])
+    with ModelServer(lambda ask: " ".join(word for word in ("Ada", "Who?", "Bo", "Me?") if word in ask.text)) as server:
+        project.environment |= {"OPENAI_BASE_URL": server.url + "/v1", "OPENAI_API_KEY": "test"}
+        run = first_run(project, "shopbot.agent:agent", "talks.json")
+    assert (run.code, len(server.requests)) == (0, 4), run.text
+
+
+def test_with_no_right_answers_the_agent_runs_and_the_suite_does_not_pass(project):
+    project.write("src/shopbot/agent.py", "def chat(message): return 'Anything.'")
+    run = first_run(project, "shopbot.agent:chat")
+    assert (run.code, run.report["verdict"], run.suite["items"][0]["output"]) == (3, None, "Anything.")
+    project.edit("evals/shopbot_cases.csv", "with?,", "with?,anything")
+    assert project.run().code == 0
+
+
+@pytest.mark.parametrize(
+    ("cases", "reply"),
+    [("q,a\nWhere is A-17?,A-17", "message"), ("text,label\nI love it,positive", "'positive or negative'")],
+)
+def test_an_echo_or_a_list_of_all_classes_does_not_pass(project, cases, reply):
+    project.write("src/shopbot/agent.py", f"def chat(message): return {reply}")
+    project.write("cases.csv", cases)
+    assert first_run(project, "shopbot.agent:chat", "cases.csv").code == 1
+
+
+def test_with_no_target_it_suggests_a_command_and_runs_no_code(project):
+    project.write("src/shopbot/agent.py", "open('imported', 'w')\ndef total(a, b): ...\n" + WITH_A_COLUMN["chat"])
+    project.write("src/shopbot/broken.py", "def chat(")
+    project.write("package.json", '{"name": "x"}')
+    project.write("prices.csv", "sku,price\na,1")
+    listed = project.command("init").stdout
+    assert "shopbot.agent:chat" in listed and "data/my tickets.csv" in listed
+    assert not any(word in listed for word in ("total", "package.json", "prices.csv"))
+
+    assert project.command(*shlex.split(listed.split("of your own: ")[1].splitlines()[0])[1:]).code == 0
+    assert [path.name for path in project.root.glob("**/*_suite.py")] == ["shopbot_suite.py"]
+    assert not (project.root / "imported").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "problem"),
+    [
+        (["shopbot.agent"], "needs MODULE:NAME"),
+        (["shopbot.agnet:chat"], "there is no module"),
+        (["shopbot.agent:chatt"], 'Did you mean "chat"'),
+        (["shopbot.agent:main"], "takes no message"),
+        (["shopbot.agent:thing"], "Name its method"),
+        (["shopbot.agent:chat", "--data", "absent.csv"], "absent.csv"),
+    ],
+)
+def test_a_mistake_is_named_and_nothing_is_written(project, arguments, problem):
+    project.write("src/shopbot/agent.py", "def chat(text): ...\ndef main(): ...\nthing = thing()")
+    refused = project.command("init", "--target", *arguments)
+    assert refused.code == 2 and problem in refused.stderr
+    assert not (project.root / "evals").exists()
