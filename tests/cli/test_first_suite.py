@@ -98,6 +98,14 @@ def test_a_frameworks_agent_holds_a_conversation(project, framework):
     assert (run.code, len(server.requests)) == (0, 4), run.text
 
 
+@pytest.mark.parametrize("folder", ["back-end/airline", "src/airline"])
+def test_a_package_with_no_init_file_keeps_its_relative_imports(project, folder):
+    project.write(f"{folder}/words.py", "WORD = 'Hi'")
+    project.write(f"{folder}/agents.py", "from .words import WORD\ndef chat(message): return WORD")
+    assert first_run(project, f"{folder}/agents.py:chat").suite["items"][0]["output"] == "Hi"
+    assert "from airline.agents import chat" in (project.root / "evals/airline_suite.py").read_text()
+
+
 def test_with_no_right_answers_the_agent_runs_and_the_suite_does_not_pass(project):
     project.write("src/shopbot/agent.py", "def chat(message): return 'Anything.'")
     run = first_run(project, "shopbot.agent:chat")

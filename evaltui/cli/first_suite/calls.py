@@ -29,7 +29,7 @@ _SUITES_OWN_NAMES = frozenset(
         "result",
         "said",
     }
-    | {"Suite", "Threshold", "checks", "scorers", "load_cases", "sys", "Path"}
+    | {"config", "messages", "os", "Suite", "Threshold", "checks", "scorers", "load_cases", "sys", "Path"}
 )
 _CLIENTS = {"anthropic": "Anthropic", "openai": "OpenAI"}
 _SAMPLES = {"int": "1", "float": "1.0", "bool": "False", "list": "[]", "dict": "{}"}

@@ -54,7 +54,8 @@ def _cases_in(path: Path) -> Iterator[Candidate]:
 
 
 def _targets_in(path: Path) -> Iterator[Candidate]:
-    module = module_at(path)
+    if not (module := module_at(path)).is_importable:
+        return
     place = module.name if module.root in project_roots() else display_path(str(path))
     uses_models = bool(_MODEL_WORDS.search(path.read_bytes()))
     for name, node in reversed(module.names.items()):  # an entry point tends to follow its parts
@@ -90,6 +91,7 @@ def _describe(module: Module, name: str, node: ast.AST) -> tuple[int, str, str]:
 
 def _takes_message(module: Module, function: Function) -> bool:
     parameters = parameters_of(function)
-    requests = filter(None, (class_of(module, parameter) for parameter in parameters))
+    # A function of `state` is a node of a graph.
+    requests = filter(None, (class_of(module, parameter) for parameter in parameters if parameter.name != "state"))
     names = [*(parameter.name for parameter in parameters), *(name for owner in requests for name in members(owner))]
     return any(map(MESSAGE_NAME.fullmatch, names))

@@ -75,14 +75,16 @@ def _pydantic_ai(agent: FrameworkAgent, name: str, wrapper: Wrapper) -> None:
 
 
 def _langgraph(agent: FrameworkAgent, name: str, wrapper: Wrapper) -> None:
-    rest = '{"configurable": {"thread_id": thread_id}}' + _object_for("context", "context_schema", agent, wrapper)
+    wrapper.body.append('config = {"configurable": {"thread_id": thread_id}}')
+    rest = "config" + _object_for("context", "context_schema", agent, wrapper)
     wrapper.is_async = True
     state = agent.made_from("state_schema")
     fields = list(members(state)) if state else []
     asked = next(filter(MESSAGE_NAME.fullmatch, fields), None)
     if asked is None or "messages" in fields:
         earlier = "" if "checkpointer" in agent.keywords else "*history, "
-        wrapper.body.append(f'return await {name}.ainvoke({{"messages": [{earlier}{wrapper.new_messages}]}}, {rest})')
+        wrapper.body.append(f"messages = [{earlier}{wrapper.new_messages}]")
+        wrapper.body.append(f'return await {name}.ainvoke({{"messages": messages}}, {rest})')
         return
     # The rest of the state, such as retrieved documents, must not count as the answer.
     answer = next((field for field in _ANSWER_FIELDS if field in fields), fields[-1])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
@@ -44,6 +45,10 @@ class Module:
                 return self.names_in(ast.parse(self.path.read_bytes()).body)
         except (OSError, SyntaxError, ValueError, RecursionError) as error:
             raise UsageError(f"{display_path(str(self.path))} cannot be read as Python: {error}.") from None
+
+    @property
+    def is_importable(self) -> bool:
+        return all(part.isidentifier() for part in self.name.split("."))
 
     @property
     def libraries(self) -> set[str]:
@@ -134,13 +139,14 @@ def module_at(path: Path) -> Module:
     root = path.parent
     while (root / "__init__.py").is_file() and root.name.isidentifier() and root != Path.cwd():
         root = root.parent
-    module = Module(path, root)
-    for project in reversed(project_roots()):
-        if root != project and path.is_relative_to(project):
-            outer = Module(path, project)
-            if outer.name.partition(".")[0] in outer.libraries:
-                return outer  # a package with no __init__.py
-    return module
+    for above in reversed(path.parents):  # a package may have no __init__.py
+        outer = Module(path, above)
+        is_possible = above.is_relative_to(Path.cwd()) and root.is_relative_to(above) and outer.is_importable
+        if is_possible and outer.name.partition(".")[0] in outer.libraries:
+            if outer.name.startswith("src.") and not re.search(rb"(from|import) src\b", path.read_bytes()):
+                continue
+            return outer
+    return Module(path, root)
 
 
 def named_module(text: str) -> Module:
@@ -154,6 +160,6 @@ def named_module(text: str) -> Module:
             f'there is no module "{text}" here, in src/ or among the installed packages. '
             "Give its path, as in --target backend/agent.py:chat, or run `evaltui init` for a list."
         )
-    if not all(part.isidentifier() for part in module.name.split(".")):
+    if not module.is_importable:
         raise UsageError(f"Python cannot import {text} by that name. Rename it with letters, digits and underscores.")
     return module
