@@ -13,7 +13,7 @@ from evaltui.results.records import ItemResult, StepResult
 from evaltui.results.suite_state import SuiteState
 
 _BRIEF_ENDS = 400  # characters
-_ONLY_IN_FULL = frozenset({"system", "instructions", "prompt", "tools", "reasoning", "returned"})
+_ONLY_IN_FULL = frozenset({"system", "instructions", "prompt", "tools", "reasoning", "returned", "traceback"})
 _STYLES: dict[str, Style] = {
     "bold": "bold",
     "dim": "dim",

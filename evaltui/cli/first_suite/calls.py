@@ -29,9 +29,23 @@ _SUITES_OWN_NAMES = frozenset(
         "result",
         "said",
     }
-    | {"config", "messages", "os", "Suite", "Threshold", "checks", "scorers", "load_cases", "sys", "Path"}
+    | {
+        "config",
+        "context",
+        "deps",
+        "messages",
+        "os",
+        "Suite",
+        "Threshold",
+        "checks",
+        "scorers",
+        "load_cases",
+        "sys",
+        "Path",
+    }
 )
 _CLIENTS = {"anthropic": "Anthropic", "openai": "OpenAI"}
+_PLAIN_BASES = frozenset({"object", "abc", "typing", "typing_extensions", "pydantic", "pydantic_settings", "msgspec"})
 _SAMPLES = {"int": "1", "float": "1.0", "bool": "False", "list": "[]", "dict": "{}"}
 USER_MESSAGE = '{"role": "user", "content": message}'
 
@@ -91,6 +105,9 @@ class Wrapper:
         """Return the expression that makes an object of one of the project's classes."""
         assert isinstance(owner.node, ast.ClassDef)
         name = self.imported(owner.module.name, owner.node.name)
+        for base in map(owner.module.resolve, () if "__init__" in members(owner) else owner.node.bases):
+            if isinstance(base, str) and base.partition(".")[0] not in _PLAIN_BASES:
+                self.to_do.append(f"{name} may need more arguments, for its base {base}.")
         return f"{name}({self.arguments(owner.module, constructor(owner), with_message=with_message, depth=depth + 1)})"
 
     def _message(self, module: Module, parameter: Parameter, has_history: bool, depth: int) -> str:

@@ -48,7 +48,8 @@ def write_call(agent: FrameworkAgent, name: str, wrapper: Wrapper) -> None:
 def _object_for(parameter: str, keyword: str, agent: FrameworkAgent, wrapper: Wrapper) -> str:
     """Return the argument for the object that an agent's tools need, if it declares a class for one."""
     if owner := agent.made_from(keyword):
-        return f", {parameter}={wrapper.construction(owner)}"
+        wrapper.body.append(f"{parameter} = {wrapper.construction(owner)}")
+        return f", {parameter}={parameter}"
     if keyword in agent.keywords and (kind := ast.unparse(agent.keywords[keyword])) != "None":
         wrapper.to_do.append(f"The agent may need {parameter}=, of the type {kind}.")
     return ""

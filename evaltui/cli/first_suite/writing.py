@@ -88,7 +88,7 @@ def _gate(data: DataFile) -> str:
     gate = 'checks.includes(lambda run: run.ground_truth, id="has_the_fact")'
     questions = to_text(data.inputs).casefold()
     if truths and all(truth in questions for truth in truths):
-        gate += ',\n        checks.excludes(lambda run: run.input_text, id="is_no_echo")'
+        gate += ',\n        checks.excludes(lambda run: [run.input_text], id="is_no_echo")'
     return gate
 
 
