@@ -13,6 +13,7 @@ from enum import Enum
 from pathlib import PurePath
 from types import BuiltinFunctionType, FunctionType, ModuleType
 
+from evaltui.core.errors import SuiteError
 from evaltui.core.locations import Site, display_path
 from evaltui.observe.observer import Observer
 from evaltui.observe.project import Global, Project, Referent, Unit, namespace_of
@@ -101,11 +102,11 @@ class Proof:
         return {found for unit in units for found in self._lookup(unit, unit.statement.names) if isinstance(found, str)}
 
     def _called_tools(self, unit: Unit) -> set[str]:
-        """Return the arguments of tool checks that are not `@tool` functions, of which a check takes only the name."""
+        """Return the arguments of tool checks that may be called. Of a tool, a check takes only the name."""
         return {
             name
             for name in unit.statement.checked_tools
-            if not any(isinstance(to, Global) and MARK in namespace_of(to.value) for to in self._lookup(unit, [name]))
+            if not any(isinstance(to, Global) and _is_tool(to.value) for to in self._lookup(unit, [name]))
         }
 
     def _reach(self, roots: Iterable[Unit], follows: Callable[[Unit], bool] = lambda unit: True) -> set[Unit]:
@@ -167,6 +168,18 @@ def _is_constant(value: object) -> bool:
 
 def _is_constant_member(member: object) -> bool:
     return hasattr(type(member), "__get__") or _is_constant(member)
+
+
+def _is_tool(value: object) -> bool:
+    # Imported here because few suites get this far, and those have loaded it for their check.
+    from evaltui.scorers.tool_names import reads_run
+
+    if MARK in namespace_of(value):
+        return True
+    try:
+        return type(value) is FunctionType and not reads_run(value)
+    except SuiteError:  # it could be either
+        return False
 
 
 def _is_open(value: object) -> bool:

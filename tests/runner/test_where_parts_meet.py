@@ -51,7 +51,7 @@ def test_an_output_with_no_text_is_no_pass(output):
     assert (result.verdict, result.summary.errors) == (None, 1)
 
 
-@pytest.mark.parametrize("second", [lambda: 1 / 0, lambda: iter("unread")])
+@pytest.mark.parametrize("second", [lambda: 1 / 0, object])
 def test_a_later_turns_error_hides_no_miss(second):
     gates = [checks.excludes("secret")]
     data = [Case(turns=[Turn("secret", gates), Turn("b", gates)]), Case(turns=[Turn("c", gates), Turn("d", gates)])]

@@ -78,7 +78,7 @@ def test_the_other_samples_notice_looser_instructions(project):
     project.edit("sample_suites/support/helpdesk.py", "answer every request, ", "")
     project.edit("sample_suites/weather/forecaster.py", "the one whose region or country the user names", "any")
 
-    run = project.run(*(f"sample_suites/{name}" for name in NAMES if name != "library"))
+    run = project.run(*(f"sample_suites/{name}" for name in NAMES if name not in ("library", "shop")))
 
     conversation, retrieval, support, weather = run.report["suites"]
     assert [suite["verdict"] for suite in run.report["suites"]] == ["failed", "scored", "scored", "failed"]
@@ -108,8 +108,12 @@ def test_editing_a_threshold_or_scorer_reuses_the_agents_answers(project):
 
 
 def test_one_variable_moves_every_agent_and_judge_to_a_provider(project):
-    scripts = {name: runpy.run_path(str(SAMPLES / name / "models.py")) for name in NAMES}
+    scripts = {name: runpy.run_path(str(SAMPLES / name / "models.py")) for name in (*NAMES, "prompts")}
     by_phrase = {
+        "You play a person": scripts["shop"]["customer"],
+        "handle refunds": scripts["shop"]["agent"],
+        "<answer_a-": scripts["prompts"]["judge"],
+        "Gift cards cannot be returned.\n": scripts["prompts"]["desk"],
         "Is polite\n</criterion": runpy.run_path(str(SAMPLES / "replies/models.py"))["judge"],
         "Riverside Library": scripts["library"]["librarian"],
         "library's front desk": scripts["library"]["judge"],
@@ -142,12 +146,13 @@ def test_one_variable_moves_every_agent_and_judge_to_a_provider(project):
 
 def as_request(received):
     """What came over the wire, in the form that a scripted model reads."""
-    results = {
-        each["tool_call_id"]: json.loads(each["content"]) for each in received.messages if each["role"] == "tool"
-    }
+    results = {each["tool_call_id"]: each["content"] for each in received.messages if each["role"] == "tool"}
 
     def as_call(call):
-        return ToolCall(call["function"]["name"], json.loads(call["function"]["arguments"]), results[call["id"]])
+        name, args, text = call["function"]["name"], json.loads(call["function"]["arguments"]), results[call["id"]]
+        if text.startswith("Error"):
+            return ToolCall(name, args, error=text)
+        return ToolCall(name, args, json.loads(text) if text[0] in "[{" else text)
 
     messages = [
         Message(each["role"], each.get("content") or "", tuple(map(as_call, each.get("tool_calls", ()))))

@@ -30,7 +30,7 @@ def stage(name):
 
 def test_every_judge_scorer_is_covered():
     judged = {name for name in dir(scorers) if "model" in inspect.signature(getattr(scorers, name)).parameters}
-    assert judged == set(EVERY_JUDGE)
+    assert judged == {*EVERY_JUDGE, "preference"}  # which judges two runs, so it has tests of its own
 
 
 def check_strict(node, protocol, depth=0):

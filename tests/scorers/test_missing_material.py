@@ -62,6 +62,6 @@ def test_a_scorer_can_choose_to_judge_the_text_alone():
 def test_model_is_the_last_positional_argument_of_every_judge_scorer():
     signatures = [inspect.signature(getattr(scorers, name)).parameters for name in scorers.__all__]
     judged = [parameters for parameters in signatures if "model" in parameters]
-    assert len(judged) == 17
+    assert len(judged) == 18
     for parameters in judged:
         assert [name for name, given in parameters.items() if given.kind is not given.KEYWORD_ONLY][-1] == "model"

@@ -24,7 +24,7 @@ def test_each_file_is_whole_by_itself_after_a_run(project, server):
     assert finished.code == 0, finished.text
     store = project.root / ".evaltui"
     assert rows_in_a_copy(store / "judgements.db", "replies") == 3
-    assert rows_in_a_copy(store / "outputs.db", "outputs") == 3
+    assert rows_in_a_copy(store / "outputs.db", "answers") == 3
     assert rows_in_a_copy(store / "history.db", "runs") == 1
 
 
