@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from evaltui.analysis.item_changes import shown_output
+from evaltui.core.media import hide_media
 from evaltui.core.secrets import redact
 from evaltui.core.text import clean
 from evaltui.core.values import to_text
@@ -125,7 +126,7 @@ def _header(keys: list[Key]) -> Iterator[str]:
 def _cell(value: Any) -> str | float | None:
     if value is None or type(value) in (int, float):
         return value  # type: ignore[no-any-return]
-    text = escape(clean(redact(value if type(value) is str else to_text(value))))
+    text = escape(clean(redact(hide_media(value if type(value) is str else to_text(value)))))
     if len(text) > _MAX_CELL // 2 and len(units := text.encode("utf-16-le")) > _MAX_CELL * 2:
         return units[: (_MAX_CELL - len(_CUT)) * 2].decode("utf-16-le", "ignore") + _CUT
     return text

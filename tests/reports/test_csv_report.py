@@ -87,3 +87,8 @@ def test_keys_are_masked_and_control_characters_replaced():
     key = "sk-ant-api03-" + "aB3x" * 20
     [row] = rows_of(run(suite([gate()], [item("a", {"gate": 1}, output=f"{key} \x00\r=1")])))
     assert row["output"] == "[redacted] \ufffd\ufffd=1"
+
+
+def test_an_image_is_a_placeholder():
+    [row] = rows_of(run(suite([gate()], [item("a", {"gate": 1}, input=f"data:image/png;base64,{'A' * 4000}")])))
+    assert row["input"] == "[image/png, 3 KB]"

@@ -15,6 +15,8 @@ from evaltui.results.records import Usage, Variant
 from tests.support.states import gate, item, run, scored, suite, suite_of_scores, threshold, varied_run
 
 MARKUP = "</script><img src=x onerror=alert(1)><b id=made>&amp;\"'<!--"
+PIXEL = "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJ"
+PIXEL += "AAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 
 
@@ -112,11 +114,11 @@ def show(browser, tmp_path):
 
     def open_report(state, baseline=None, address="", width=1200):
         file.write_text(page_of(state, baseline), encoding="utf-8")
-        page = context.new_page()
+        page, own = context.new_page(), (file.as_uri(), "data:")
         page.set_viewport_size({"width": width, "height": 800})
         page.on("console", lambda message: problems.append(message.text))
         page.on("pageerror", lambda error: problems.append(error))
-        page.on("request", lambda request: request.url.startswith(file.as_uri()) or problems.append(request.url))
+        page.on("request", lambda request: request.url.startswith(own) or problems.append(request.url))
         page.goto(file.as_uri() + address)
         page.wait_for_selector("#filters")
         return page
@@ -185,6 +187,18 @@ def test_long_text_shows_whole_on_request(show):
     page = show(state, address="#items?item=demo/c0/0")
     page.click("text=Show all 5,007 characters")
     assert "the end" in page.inner_text("#trace")
+
+
+def test_an_image_shows_as_one_and_an_address_is_not_loaded(show):
+    parts = [{"type": "image_url", "image_url": {"url": url}} for url in (PIXEL, "file:///elsewhere.png")]
+    items = [item(name, {"gate": 0}, input=[{"role": "user", "content": parts}], output=PIXEL) for name in "ab"]
+    state = run(suite([gate()], items))
+    written = page_of(state)
+    assert written.count("iVBORw0KGgo") == 1
+    assert "iVBORw0KGgo" not in packed_data(written)
+    page = show(state, address="#items?item=demo/b/0")
+    page.wait_for_selector("#trace img")
+    assert page.evaluate("Promise.all([...document.images].map(i => i.decode().then(() => i.naturalWidth)))") == [1, 1]
 
 
 def test_the_theme_follows_the_system_and_the_button(show):

@@ -73,6 +73,15 @@ def test_csv_never_replaces_the_cases(quiz):
     assert read(quiz, "report.csv") == report
 
 
+def test_a_watch_writes_both_after_each_save(quiz):
+    with quiz.watch("--html", "run.html", "--csv", "run.csv") as watching:
+        watching.next()
+        quiz.edit("quiz_suite.py", '"Paris"', '"Lyon"')
+        watching.until(lambda finished: finished.code == 1)
+        assert verdict(quiz, "run.html") == "Failed"
+        assert read(quiz, "run.csv").count('"Lyon"') == 2
+
+
 def test_a_rescore_says_so(quiz):
     quiz.command("--headless")
     quiz.command("--headless", "--rescore", "--html", "run.html", "--csv", "run.csv")

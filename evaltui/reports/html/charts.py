@@ -3,15 +3,14 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from evaltui.core.text import one_line, plural
+from evaltui.core.text import plural
 from evaltui.presentation import marks
 from evaltui.reports.html.markup import Html, tag
 from evaltui.results.tally import BUCKETS, Tally
 
-_LABEL_HEIGHT = 6  # in percent of a scatter chart
-
 
 class Point(NamedTuple):
+    rank: int
     name: str
     x: float
     share: float  # of the vertical scale
@@ -68,7 +67,7 @@ def histogram(tally: Tally) -> Html | None:
 
 
 def scatter(points: Sequence[Point], title: str, scale: float, x_text: Callable[[float], str]) -> Html:
-    """Draw named points, with both axes from zero."""
+    """Draw points that show their rank, with both axes from zero."""
     right, shapes = max(point.x for point in points) * 1.1, []
     for share, anchor in ((0, "start"), (0.5, "middle"), (1, "end")):
         y = _percent(1 - share)
@@ -77,15 +76,10 @@ def scatter(points: Sequence[Point], title: str, scale: float, x_text: Callable[
             tag("text.axis", f"{share * scale:g}", x="-8", y=y, dy="4", text_anchor="end"),
             tag("text.axis", x_text(right * share), x=_percent(share), y="100%", dy="20", text_anchor=anchor),
         ]
-    taken: list[tuple[float, float]] = []
-    for point in sorted(points, key=lambda point: -point.share):
-        across, down = point.x / right, 100 * (1 - point.share)
-        shapes.append(tag(f"circle.{point.style}", tag("title", point.name), cx=_percent(across), cy=f"{down}%", r="6"))
-        for other_across, other_down in taken:  # move a name down until it is clear of those near it
-            if abs(other_across - across) < 0.5 and abs(other_down - down) < _LABEL_HEIGHT:
-                down = other_down + _LABEL_HEIGHT
-        taken.append((across, down))
-        side = {"dx": "-11", "text_anchor": "end"} if across > 0.5 else {"dx": "11"}
-        if down <= 100:
-            shapes.append(tag("text", one_line(point.name, 24), x=_percent(across), y=f"{down}%", dy="4", **side))
+    for point in reversed(points):  # the best is drawn on top
+        x, y = _percent(point.x / right), _percent(1 - point.share)
+        shapes += [
+            tag(f"circle.{point.style}", tag("title", f"{point.name}: {x_text(point.x)}"), cx=x, cy=y, r="11"),
+            tag("text.rank", str(point.rank), x=x, y=y, dy="4", text_anchor="middle"),
+        ]
     return tag("figure", tag("figcaption", title), tag("svg.scatter", shapes, role="img", aria_label=title))

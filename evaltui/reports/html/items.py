@@ -21,6 +21,7 @@ from evaltui.presentation.trace import item_nodes
 from evaltui.presentation.tree import ChangedField, Field, Node, Section
 from evaltui.presentation.values import preview, whole_text
 from evaltui.presentation.word_diff import word_diff
+from evaltui.reports.html.images import Images
 from evaltui.results.records import ItemResult
 from evaltui.results.run_state import RunState
 from evaltui.results.slices import slice_values
@@ -39,9 +40,9 @@ def group_name(field: str, value: str) -> str:
 
 
 def item_blocks(state: RunState, comparison: RunComparison | None, baseline: RunState | None) -> Iterator[bytes]:
-    """Yield the data elements: the traces in blocks, the texts to search, and the rows of the list."""
+    """Yield the data elements: the traces in blocks, the images, the texts to search, and the rows of the list."""
     suites = [suite for suite in formatting.shown_suites(state) if suite.arrivals]
-    rows, texts, traces, blocks = [], [], [], 0
+    rows, texts, traces, blocks, images = [], [], [], 0, Images()
     for number, suite in enumerate(suites):
         compared = comparison.suite(suite.name) if comparison else None
         before = baseline.suite(compared.before_name) if baseline and compared else None
@@ -52,11 +53,12 @@ def item_blocks(state: RunState, comparison: RunComparison | None, baseline: Run
         for item, groups in zip(items, _groups(suite, items), strict=True):
             rows.append({"suite": number, "change": changed.get(item.id), "groups": groups, **_row(suite, item)})
             texts.append(searched_text(item.id, item))
-            traces.append(_packed(_trace(suite, item, found)))
+            traces.append([*_pictures(item, images), *_packed(_trace(suite, item, found))])
             if len(traces) == TRACES_PER_BLOCK:
                 yield _block(f"traces-{blocks}", traces)
                 traces, blocks = [], blocks + 1
     yield _block(f"traces-{blocks}", traces)
+    yield from images.elements()
     yield _block("texts", texts)
     yield _block(
         "index",
@@ -112,6 +114,12 @@ def _groups(suite: SuiteState, items: list[ItemResult]) -> list[list[str]]:
         found.append(groups)
     fields = {field for field in values if len(values[field]) <= _MAX_VALUES}.union(suite.plan.slices)
     return [sorted(group_name(*group) for group in groups if group[0] in fields or group in spots) for groups in found]
+
+
+def _pictures(item: ItemResult, images: Images) -> Iterator[dict[str, Any]]:
+    for label, value in (("input image", item.input), ("output image", shown_output(item))):
+        if digests := images.add(value):
+            yield {"label": label, "images": digests}
 
 
 def _trace(suite: SuiteState, item: ItemResult, found: Differences | None) -> Iterator[Node]:

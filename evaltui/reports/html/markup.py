@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from urllib.parse import urlencode
 
+from evaltui.core.media import hide_media
 from evaltui.core.secrets import redact
 from evaltui.core.text import clean
 from evaltui.presentation.styled import StyledText
@@ -22,7 +23,7 @@ def markup(content: Content) -> Html:
     if isinstance(content, Html):
         return content
     if isinstance(content, str):
-        return Html(escape(clean(redact(content))))
+        return Html(escape(clean(redact(hide_media(content)))))
     return Html("".join(map(markup, content or ())))
 
 

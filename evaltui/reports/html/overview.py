@@ -47,12 +47,12 @@ def _variant_charts(board: Leaderboard, suites: Sequence[SuiteState], info: Scor
     """Draw the score that ranks the variants, alone and against their cost, or else their time."""
     by_cost = any(row.cost_per_item for row in board.rows)
     bars, points = [], []
-    for row, suite in zip(board.rows, suites, strict=True):
+    for rank, (row, suite) in enumerate(zip(board.rows, suites, strict=True), 1):
         if (mean := (row.scores | row.gates).get(info.id)) is not None:
             style = formatting.suite_outcome(suite)[1]
-            bars.append(_bar_row(row.variant, mean / info.scale, style, formatting.score_text(mean, info)))
+            bars.append(_bar_row(f"{rank}. {row.variant}", mean / info.scale, style, formatting.score_text(mean, info)))
             if (x := row.cost_per_item if by_cost else row.latency_ms.get("p50")) is not None:
-                points.append(charts.Point(row.variant, x, mean / info.scale, style))
+                points.append(charts.Point(rank, row.variant, x, mean / info.scale, style))
     name = one_line(info.id, 60)
     if len(bars) > 1:
         yield tag("figure", tag("figcaption", f"{name}, by variant"), tag("div.bars", bars))

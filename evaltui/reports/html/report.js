@@ -52,7 +52,7 @@ function fillFilters() {
   fill("suite", "All", plain(index.suites.map((suite) => suite.name)), 2);
   fill("group", "All", plain([...present((row) => row.groups)].sort()));
   fill("change", "Any", plain(Object.keys(index.changes).filter((kind) => changes.has(kind))));
-  fill("sort", "Problems first", [
+  fill("sort", "Worst first", [
     ["As in the suite", "suite"],
     ["Slowest first", "time"],
     ...(index.rows.some((row) => row.cost) ? [["Costliest first", "cost"]] : []),
@@ -145,10 +145,16 @@ function fillText(box, text) {
   return box;
 }
 
+function valueElement(field) {
+  if (field.line) return element("div", "text", spans(field.line));
+  if (!field.images) return textElement(field.text, field.style);
+  const image = (digest) => Object.assign(new Image(), { src: byId(`image-${digest}`).textContent, alt: field.label });
+  return element("div", "images", field.images.map(image));
+}
+
 function nodeElement(node) {
   if (!node.head) {
-    const value = node.line ? element("div", "text", spans(node.line)) : textElement(node.text, node.style);
-    return element("div", "field", element("div", "label", node.label.trim()), value);
+    return element("div", "field", element("div", "label", node.label.trim()), valueElement(node));
   }
   if (!node.children.length) return element("div", "head", spans(node.head));
   const summary = element("summary", "head", spans(node.head), element("span", "gist", spans(node.summary)));
