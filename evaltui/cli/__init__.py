@@ -1,7 +1,7 @@
 """The command line."""
 
+import _signal  # type: ignore[import-not-found]  # `signal` would delay the start of the worker
 import os
-import signal
 import sys
 
 COMMANDS = ("init", "runs", "show", "compare", "merge", "calibrate", "clean", "completion")
@@ -9,8 +9,6 @@ COMMANDS = ("init", "runs", "show", "compare", "merge", "calibrate", "clean", "c
 
 def main() -> None:
     """The `evaltui` command. The worker starts first, so that its imports and ours overlap."""
-    from evaltui.core.errors import EvaltuiError
-
     arguments = sys.argv[1:]
     try:
         if arguments and arguments[0] in COMMANDS:
@@ -24,7 +22,7 @@ def main() -> None:
             code = 2
         else:
             # Until the run takes over. An import can swallow a KeyboardInterrupt, and the run would then go ahead.
-            signal.signal(signal.SIGINT, lambda *_: os._exit(130))
+            _signal.signal(_signal.SIGINT, lambda *_: os._exit(130))
             from evaltui.session.launch import launch, worker_environment
 
             environment = worker_environment()
@@ -33,15 +31,18 @@ def main() -> None:
 
             code = run(arguments, environment, first_worker)
         sys.stdout.flush()
-    except EvaltuiError as error:
-        from evaltui.reports.printer import Printer
-
-        Printer(sys.stderr).line(("evaltui:", "bad"), f" {error}")
-        code = 2
     except KeyboardInterrupt:
         code = 130
     except BrokenPipeError:  # as in `evaltui runs | head`
         code = 141
+    except Exception as error:
+        from evaltui.core.errors import EvaltuiError
+        from evaltui.reports.printer import Printer
+
+        if not isinstance(error, EvaltuiError):
+            raise
+        Printer(sys.stderr).line(("evaltui:", "bad"), f" {error}")
+        code = 2
     _exit_at_once(code)
 
 

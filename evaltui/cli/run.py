@@ -98,6 +98,7 @@ def _serve(
     files = suite_files(settings.paths)
     session = Session(settings, environment, first_worker)
     session.controls.baseline = baseline
+    session.scheduler.has_all_requests = True
     session.listeners.append(ProgressDisplay(session.state))
     _on_signals(lambda: session.post(session.interrupt))
     try:

@@ -9,7 +9,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Collection
 from contextvars import copy_context
-from time import monotonic
+from time import monotonic, sleep
 from typing import TYPE_CHECKING
 
 from evaltui.context.awaiting import ON_THREAD, Driver
@@ -197,6 +197,10 @@ class Runner:
 
         If the `last` driver was interrupted, its item goes on in this slot, and so on the thread that made its fixture.
         """
+        # A thread that slept on the lock would wake up holding it, and then wait for the interpreter. Quick items
+        # would all queue behind it, with a switch of threads for each.
+        while self._lock.locked():
+            sleep(0)
         with self._lock:
             item = None
             if last is not None:

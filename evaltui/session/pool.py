@@ -27,8 +27,11 @@ class WorkerPool:
         self._servers: dict[Key, WorkerHandle] = {(): WorkerHandle(first, deliver)} if first else {}
         self._spares: dict[Key, WorkerHandle] = {}  # forked ahead of their job
 
-    def take(self, path: str) -> WorkerHandle | None:
-        """A worker for a suite file. None while its server is still starting, which ends with a `Ready` event."""
+    def take(self, path: str, *, is_last: bool = False) -> WorkerHandle | None:
+        """A worker for a suite file. None while its server is still starting, which ends with a `Ready` event.
+
+        If no other file is expected (`is_last`), the server itself does the job, which saves a fork.
+        """
         if path in self._preloads_barred:
             return WorkerHandle(launch(self.environment), self._deliver)
         plan = self._plans.get(path) or PreloadPlan()
@@ -39,6 +42,8 @@ class WorkerPool:
         if (server := self._servers.get(_key(plan))) and server.gone and server.is_busy:
             return self._servers.pop(_key(plan))  # so that its crash is reported
         server = self._server_for(plan)
+        if is_last and not server.forks:
+            return self._servers.pop(_key(plan))
         if server.is_busy:
             return None
         return server.fork() if server.can_fork else self._servers.pop(_key(plan))

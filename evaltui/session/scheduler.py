@@ -22,6 +22,7 @@ class Scheduler:
         self.runs_alone: set[tuple[str, str | None]] = set()  # suites that were found to need it, by file and name
         self.waits_for: dict[tuple[str, str | None], str] = {}  # the control of each variant that reads it
         self.keeps_last_file = False  # loaded, for requests that come one by one
+        self.has_all_requests = False  # none will come but those that the queued ones lead to
         self._loaded: dict[str, WorkerHandle] = {}  # processes that have loaded a file, and fork for its suites
         self._unshared: set[str] = set()  # files that must be loaded once for each suite
 
@@ -97,7 +98,9 @@ class Scheduler:
             if (loaded := self._loaded.get(request.path)) and (loaded.gone or request.suite is None):
                 self.unload(request.path)
                 loaded = None
-            if (worker := self._share(request.path) if loaded else self._pool.take(request.path)) is None:
+            is_last = self.has_all_requests and len(self.queue) == 1 and not request.follows
+            worker = self._share(request.path) if loaded else self._pool.take(request.path, is_last=is_last)
+            if worker is None:
                 return None
             del self.queue[index]
             job = ActiveJob(request, worker, self._timeout)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import _socket
 import os
 import signal
-import socket
 import sys
 import threading
+from array import array
 from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
@@ -14,7 +15,7 @@ from queue import SimpleQueue
 import msgspec
 
 from evaltui.results.events import Event
-from evaltui.session.launch import Connection, connect
+from evaltui.session.launch import Connection
 from evaltui.worker.protocol import Command, Fork, PreloadCommand, Ready, Reap, Reaped, WorkerExited, decode_event
 
 _TAIL_BYTES = 4000
@@ -55,8 +56,10 @@ class WorkerHandle:
     def send(self, command: Command, descriptors: list[int] | None = None) -> None:
         data, commands = msgspec.json.encode(command) + b"\n", self._connection.commands
         with self._lock, suppress(OSError, ValueError):  # it is gone, and the reader reports that
-            if isinstance(commands, socket.socket):
-                commands.sendall(data[socket.send_fds(commands, [data], descriptors) :] if descriptors else data)
+            if isinstance(commands, _socket.socket):
+                rights = [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, array("i", descriptors))] if descriptors else []
+                if rest := data[commands.sendmsg([data], rights) :]:
+                    commands.sendall(rest)
             else:
                 commands.write(data)
                 commands.flush()
@@ -69,7 +72,8 @@ class WorkerHandle:
 
     def fork(self, *, idle: bool = False) -> WorkerHandle:
         """Have the process fork. The new worker can be sent commands at once."""
-        with connect() as (connection, far_ends), self._lock:
+        connection = Connection()
+        with connection as far_ends, self._lock:
             self.forks += 1
             self.send(Fork(idle), far_ends)
         return WorkerHandle(connection, self._deliver, self)

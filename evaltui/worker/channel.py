@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import _socket  # `socket` takes much longer to import
 import faulthandler
 import os
 import signal
-import socket
 import sys
 import threading
+from array import array
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,7 +21,7 @@ from evaltui.results.events import Event, encode_event
 from evaltui.worker.protocol import AnyCommand
 
 _decode = msgspec.json.Decoder(AnyCommand).decode
-_DESCRIPTORS = 4  # that come with a fork: commands, events, raw output and the lifeline
+_DESCRIPTOR_BYTES = 4 * array("i").itemsize  # that come with a fork: commands, events, raw output and the lifeline
 
 
 class Channel:
@@ -33,7 +34,7 @@ class Channel:
     def __init__(self, lifeline: int | None) -> None:
         # The standard streams are the user's to misuse, so the conversation moves to private copies.
         self._commands, self._events, self._lifeline = os.dup(0), os.dup(1), lifeline
-        self._socket = None if lifeline is None else socket.socket(fileno=self._commands)
+        self._socket = None if lifeline is None else _socket.socket(fileno=self._commands)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         faulthandler.enable(2)
@@ -73,8 +74,8 @@ class Channel:
                 if self._socket is None:
                     data = os.read(self._commands, 65536)
                 else:
-                    data, descriptors, _, _ = socket.recv_fds(self._socket, 65536, _DESCRIPTORS)
-                    self._descriptors += [descriptors] if descriptors else []
+                    data, rights, _, _ = self._socket.recvmsg(65536, _socket.CMSG_LEN(_DESCRIPTOR_BYTES))
+                    self._descriptors += [list(array("i", packed)) for _, _, packed in rights]
             except OSError:
                 data = b""
             if not data:
