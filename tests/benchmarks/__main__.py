@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import interfaces, peers, watching, whole_runs
+from tests.benchmarks import headline, interfaces, peers, tool_edit, watching, whole_runs
 from tests.benchmarks.rig import mock_judge, print_table
 
 
@@ -15,8 +15,10 @@ def report_dashboard(*_):
 
 
 PARTS = {
+    "headline": headline.report,
     "runs": whole_runs.report,
     "watch": watching.report,
+    "tool-edit": tool_edit.report,
     "growth": whole_runs.report_growth,
     "upkeep": watching.report_upkeep,
     "interfaces": interfaces.report,
@@ -24,7 +26,7 @@ PARTS = {
 }
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (default: all)")
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (default: all the rest)")
 parser.add_argument("--peers", type=Path, metavar="FOLDER", help="where the peers are, or are to be installed")
 options = parser.parse_args()
 if unknown := set(options.parts) - set(PARTS):
@@ -33,5 +35,5 @@ with tempfile.TemporaryDirectory() as scratch, mock_judge() as mock:
     home = (options.peers or Path(scratch)).resolve()
     if options.peers:
         peers.install_missing(home)
-    for part in options.parts or PARTS:
+    for part in options.parts or list(PARTS)[1:]:
         PARTS[part](home, peers.PEERS if options.peers else (), mock)

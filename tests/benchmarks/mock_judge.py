@@ -1,21 +1,38 @@
 """A judge on loopback that passes everything after 50 ms. It is as lean as can be, so that it times the clients.
 
+The model "agent" takes 1 s to call the tool that the question's first word names, and 1 s to repeat its result.
+The model "instant" does not wait.
+
 It prints its port. GET /calls gives the number of completions since the last such request.
 """
 
 import asyncio
 import json
 
-DELAY = 0.05
+DELAY, AGENT_DELAY = 0.05, 1.0
 VERDICT = json.dumps({"reason": "fine", "pass": True, "score": 1})
 
 
-def completion(request):
-    message, finish = {"role": "assistant", "content": VERDICT}, "stop"
+def tool_call(name, arguments):
+    calls = [{"index": 0, "id": "call", "type": "function", "function": {"name": name, "arguments": arguments}}]
+    return {"role": "assistant", "content": None, "tool_calls": calls}
+
+
+def answer(request):
+    if request.get("model") == "agent":
+        last = request["messages"][-1]
+        if last["role"] == "tool":
+            return {"role": "assistant", "content": last["content"]}
+        name, item = last["content"].split()
+        return tool_call(name, json.dumps({"item": item}))
     if tools := request.get("tools"):  # pydantic-evals asks for structure through a tool
-        function = {"name": tools[0]["function"]["name"], "arguments": VERDICT}
-        calls = [{"index": 0, "id": "call", "type": "function", "function": function}]
-        message, finish = {"role": "assistant", "content": None, "tool_calls": calls}, "tool_calls"
+        return tool_call(tools[0]["function"]["name"], VERDICT)
+    return {"role": "assistant", "content": VERDICT}
+
+
+def completion(request):
+    message = answer(request)
+    finish = "tool_calls" if "tool_calls" in message else "stop"
     usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
     choice = {"index": 0, "finish_reason": finish, "delta" if request.get("stream") else "message": message}
     body = {"id": "mock", "object": "chat.completion", "created": 1, "model": "m", "choices": [choice], "usage": usage}
@@ -38,7 +55,9 @@ class Connection(asyncio.Protocol):
         self.received = b""
         if head.startswith(b"POST /v1/chat/completions"):
             Connection.calls += 1
-            asyncio.get_running_loop().call_later(DELAY, self.reply, 200, *completion(json.loads(body)))
+            request = json.loads(body)
+            delay = {"agent": AGENT_DELAY, "instant": 0}.get(request.get("model"), DELAY)
+            asyncio.get_running_loop().call_later(delay, self.reply, 200, *completion(request))
         elif head.startswith(b"GET /calls"):
             calls, Connection.calls = Connection.calls, 0
             self.reply(200, "text/plain", str(calls))

@@ -37,26 +37,37 @@ class Watched:
             if select.select([self._terminal], [], [], left)[0]:
                 os.read(self._terminal, 65536)
 
-    def save(self):
-        text = re.sub(r'(LEAST = |"threshold": )0\.\d+', rf"\g<1>0.{next(self._thresholds)}1", self._file.read_text())
+    def write(self, text):
+        """Save the file. Returns the seconds until the round's end, and what the round printed."""
         started = time.perf_counter()
         self._file.write_text(text)
         seen = self.wait_for_round()
-        seconds = time.perf_counter() - started
+        return time.perf_counter() - started, seen
+
+    def save(self):
+        text = re.sub(r'(LEAST = |"threshold": )0\.\d+', rf"\g<1>0.{next(self._thresholds)}1", self._file.read_text())
+        seconds, seen = self.write(text)
         assert b"Watching" not in self._last_words or b"outputs reused" in seen, seen
         return seconds
 
 
-@contextmanager
-def watched(tool, home, workload, mock, prefix=""):
+def watched(tool, home, workload, mock, prefix="", other_files=0):
     command, folder, environment = set_up(tool, home, workload, mock)
-    name, last_words = TOOLS[tool]
-    (folder / name).write_text(prefix + (folder / name).read_text())
+    file = folder / TOOLS[tool][0]
+    file.write_text(prefix + file.read_text())
+    for number in range(other_files):
+        (package := folder / f"package{number // 20}").mkdir(exist_ok=True)
+        (package / f"module{number}.py").touch()
+    return watch_command(tool, command, folder, environment, file)
+
+
+@contextmanager
+def watch_command(tool, command, folder, environment, file):
     terminal, theirs = pty.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
     with subprocess.Popen([*command, "--watch"], cwd=folder, env=environment, **streams) as process:
         try:
-            watching = Watched(process, terminal, folder / name, last_words)
+            watching = Watched(process, terminal, file, TOOLS[tool][1])
             watching.wait_for_round()
             watching.rest(3)
             yield watching

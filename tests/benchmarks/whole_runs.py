@@ -1,5 +1,8 @@
 """Start-up, volume and judged runs, as whole processes, beside the peers."""
 
+from math import ceil
+
+from tests.benchmarks.mock_judge import DELAY
 from tests.benchmarks.peers import set_up
 from tests.benchmarks.rig import LIMIT_SECONDS, Workload, median_of, print_table, timed
 
@@ -20,6 +23,11 @@ def seconds_of(tool, home, workload, mock, runs):
     return median_of(runs, once)
 
 
+def delay(workload):
+    """The seconds that the mock judge alone takes, with 64 requests at a time."""
+    return ceil(workload.items / 64) * DELAY * workload.judge
+
+
 def shown(seconds):
     return f"over {LIMIT_SECONDS} s" if seconds > LIMIT_SECONDS else f"{seconds:.2f} s"
 
@@ -28,9 +36,10 @@ def report(home, peers, mock):
     def rows():
         for name, (workload, runs) in WORKLOADS.items():
             own, *others = (seconds_of(tool, home, workload, mock, runs) for tool in ("evaltui", *peers))
-            yield [name, *map(shown, (own, *others)), f"{min(others) / own:.1f}x" if others else ""]
+            ratio = f"{min(others) / own:.1f}x" if others else ""
+            yield [name, *map(shown, (own, *others)), ratio, shown(own - delay(workload)) if workload.judge else ""]
 
-    print_table(["Workload", "evaltui", *peers, "Ratio to the fastest peer"], rows())
+    print_table(["Workload", "evaltui", *peers, "Ratio to the fastest peer", "evaltui above the mock's delay"], rows())
 
 
 def report_growth(home, peers, mock):
