@@ -9,7 +9,7 @@ from time import monotonic
 
 from evaltui.observe.project_files import FOLDER_STAMP, Stamp, stamp_of
 
-_STEP_MS = 8  # the quiet time that ends a save; shorter costs idle processor time
+_STEP_MS = 4  # the quiet time that ends a save; shorter costs idle processor time
 _BURST_MS = 400  # the longest that a burst, such as a branch switch, is gathered
 _POLL_SECONDS = 0.1
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from importlib import import_module
 
 from evaltui.core.locations import is_installed
+from evaltui.core.secret_shapes import find_secrets
 from evaltui.observe import hooks
 from evaltui.observe.observer import Observer
 from evaltui.observe.project import Project, namespace_of
@@ -35,6 +36,10 @@ class Preloader:
         if order.plan.modules:
             self._plan = order.plan
             self._import_observed(order.plan.modules)
+            with suppress(Exception):  # as above
+                from evaltui.worker.tls_contexts import prepare_tls_contexts
+
+                prepare_tls_contexts()
         self._preloaded = {name for name in sys.modules if "." not in name} - self._at_start
 
     def _import_observed(self, modules: tuple[str, ...]) -> None:
@@ -71,15 +76,21 @@ class Preloader:
         libraries = tuple(name for name in LIBRARIES if name in sys.modules)
         if observer.library_imports_users_code or _sets_the_stage(observer, project):
             return PreloadPlan(libraries=libraries)
+        planned = set(self._plan.modules)
         modules = tuple(
             name
             for name, module in loaded
-            if name not in self._at_start
-            and name.partition(".")[0] not in _COMMON
-            and is_installed(namespace_of(module).get("__file__") or "")
-            and getattr(namespace_of(module).get("__spec__"), "name", None) == name
+            if name in planned or (name not in self._at_start and _can_be_preloaded(name, module))
         )
         return PreloadPlan(modules, tuple(sorted(_imports(project))) if modules else (), libraries)
+
+
+def _can_be_preloaded(name: str, module: object) -> bool:
+    return (
+        name.partition(".")[0] not in _COMMON
+        and is_installed(namespace_of(module).get("__file__") or "")
+        and getattr(namespace_of(module).get("__spec__"), "name", None) == name
+    )
 
 
 def _sets_the_stage(observer: Observer, project: Project) -> bool:
@@ -109,6 +120,8 @@ def _preload_libraries(libraries: tuple[str, ...]) -> None:
         common = ("checks", "Agent", "Judge", "ScriptedModel", "filter_run", "load_cases")
         for name in evaltui.__all__ if libraries == LIBRARIES else common:  # an idle watch has time for all
             getattr(evaltui, name)
+        if libraries == LIBRARIES:
+            find_secrets(b"password=Compiles_the_usual_patterns_1")
     if "yaml" in libraries:
         import_module("evaltui.datasets.strict_yaml")
     if "asyncio" in libraries:
