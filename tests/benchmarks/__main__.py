@@ -4,13 +4,21 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import headline, interfaces, peers, tool_edit, watching, whole_runs
+from tests.benchmarks import (
+    dashboard,
+    features,
+    headline,
+    interfaces,
+    peers,
+    recording,
+    tool_edit,
+    watching,
+    whole_runs,
+)
 from tests.benchmarks.rig import mock_judge, print_table
 
 
 def report_dashboard(*_):
-    from tests.benchmarks import dashboard
-
     print_table(["Dashboard", "Result"], ([name, f"{value:.2f}"] for name, value in dashboard.measure().items()))
 
 
@@ -22,6 +30,8 @@ PARTS = {
     "growth": whole_runs.report_growth,
     "upkeep": watching.report_upkeep,
     "interfaces": interfaces.report,
+    "features": features.report,
+    "recording": recording.report,
     "dashboard": report_dashboard,
 }
 

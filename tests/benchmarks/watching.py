@@ -119,4 +119,6 @@ def report_upkeep(home, peers, mock):
                 rows.append([f"Memory after {reruns} reruns", f"{megabytes(pid):.1f} MB"])
     with watched("evaltui", home, Workload(10_000), mock) as watching:
         rows.append(["Threshold edit with 10,000 items", f"{median_save(watching, 1.5, mock, 3):.2f} s"])
+    with watched("evaltui", home, SMALL, mock, other_files=20_000) as watching:
+        rows.append(["Threshold edit with 20,000 project files", f"{median_save(watching, 1.5, mock, 3):.2f} s"])
     print_table(["Watching", "Result"], rows)
