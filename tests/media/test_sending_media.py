@@ -212,3 +212,16 @@ def test_a_preference_shows_both_images_without_naming_their_authors():
         assert scorer.run_sync(run).score == score
     assert len(seen) == 4
     assert len(set(seen)) == 2  # the same, whichever side is the control
+
+
+def test_a_summary_is_questioned_without_its_source_pdf():
+    seen = []
+
+    def reviewer(request):
+        seen.append([attachment.data for attachment in request.attachments])
+        verdict = {"reason": "Said.", "verdict": "yes"}
+        review = {"claims": [{"claim": "It is 42.", **verdict}], "questions": ["How much?"]}
+        return review if len(seen) == 1 else {"verdicts": [{"number": 1, **verdict}]}
+
+    assert scorers.summarization(ScriptedModel(reviewer)).run_sync(input=PDF, output="It is 42.").score == 1
+    assert seen == [[PDF], []]

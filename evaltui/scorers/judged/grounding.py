@@ -39,6 +39,7 @@ from evaltui.scorers.judged.judging import (
     yes_count_text,
 )
 from evaltui.scorers.naming import call_id, unless
+from evaltui.scoring.attachments import AnswerOnly
 from evaltui.scoring.run import Run
 from evaltui.scoring.steps import Prompt, known
 
@@ -179,7 +180,8 @@ def summarization(
         if not (asked := questions(ctx)):
             return known("The source has no fact to ask about.")
         # The source is withheld, or the judge would answer from it.
-        return request(_ANSWERABLE + one_each("question", asked), summary=ctx.run.output_text, questions=asked)
+        task = _ANSWERABLE + one_each("question", asked)
+        return AnswerOnly(request(task, summary=ctx.run.output_text, questions=asked))
 
     def value(ctx: Ctx) -> float:
         supported = share(claim.verdict == "yes" for claim in ctx.results.preprocess_step_result.claims)
