@@ -55,12 +55,12 @@ class Pair(NamedTuple):
 
     @property
     def agrees(self) -> bool:
-        """An output without a verdict never agrees, or a judge could gain by failing on the hard ones."""
+        """Whether the verdict matches the label. A missing one never does, or failing on hard outputs would pay."""
         return self.judge == self.people
 
     @property
     def cell(self) -> int:
-        """Its place among TP, FN, FP and TN."""
+        """The index of the pair's cell among TP, FN, FP and TN."""
         return int(not self.agrees) if self.people else 2 + self.agrees
 
     @property
@@ -211,7 +211,7 @@ def _counts(pairs: Sequence[Pair]) -> tuple[int, int, int, int]:
 def _corrected(suite: SuiteState, scorer_id: str, pairs: list[Pair]) -> CorrectedRate | None:
     """Correct the pass rate, if the labels are a random sample of this run's outputs, or cover them all."""
     tally = suite.tallies[scorer_id]
-    is_partial = suite.is_shard or len(suite.arrivals) < len(suite.items) or tally.errors or tally.missing_evidence
+    is_partial = suite.is_shard or not suite.all_items_finished or tally.errors or tally.missing_evidence
     decided = {(pair.output.case, pair.output.digest): pair for pair in pairs if pair.people is not None}
     could_cover = {item.id for item in suite.finished_items()} <= {case for case, _ in decided}
     if is_partial or not tally.scored or not (could_cover or any(pair.output.draws for pair in pairs)):

@@ -220,14 +220,14 @@ def _may_be_renamed(before: SuiteState, after: SuiteState) -> bool:
 
 
 def compare_suites(before: SuiteState, after: SuiteState) -> SuiteComparison:
-    """For two runs of a suite, or two suites of a run, with the same -k."""
+    """Compare two runs of a suite, or two suites of a run, that had the same -k."""
     comparison = _pair(before, after, False, False)
     _weigh([comparison])
     return comparison
 
 
 def lower_is_better(info: ScorerInfo) -> bool:
-    """A scorer says so itself, or the suite does, by giving it a maximum alone."""
+    """Whether low scores are good: the scorer says so, or the suite gives it a maximum alone."""
     return not info.higher_is_better or (info.bounds is not None and info.bounds.min is None)
 
 
@@ -240,7 +240,7 @@ def _lists_all_suites(state: RunState) -> bool:
 
 def _is_unfinished(suite: SuiteState) -> bool:
     ending = suite.ending
-    return ending is None or bool(ending.error or ending.cut_short) or len(suite.arrivals) < len(suite.items)
+    return ending is None or bool(ending.error or ending.cut_short) or not suite.all_items_finished
 
 
 def _lists_all_cases(suite: SuiteState) -> bool:
@@ -315,13 +315,13 @@ def baseline_keys(before: SuiteState, after: SuiteState) -> dict[str, str]:
 
 
 def _unpaired_scorers(suite: SuiteState, paired: set[str], other_is_filtered: bool) -> list[str]:
-    """-k leaves out the scorers of the turns that it does not select."""
+    """List the scorers that the other run lacks, apart from those of turns that its -k may have left out."""
     unpaired = (info for info in suite.plan.scorers if info.id not in paired)
     return [info.id for info in unpaired if info.turn is None or not other_is_filtered]
 
 
 def _not_compared(comparison: SuiteComparison, before: SuiteState, old_keys: dict[str, str]) -> Iterator[str]:
-    """What may have got worse unseen. Something that was only added, or only removed, hides nothing."""
+    """Name each place where a regression could hide. Something that was only added, or only removed, hides none."""
     if comparison.new_scorers:
         for key in comparison.removed_scorers:
             yield f"the baseline's {key} was not compared; if it was renamed, give it its old id="

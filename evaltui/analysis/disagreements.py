@@ -25,7 +25,7 @@ class CaseGrid(NamedTuple):
 
 
 def case_grid(members: Sequence[SuiteState]) -> CaseGrid:
-    """Variants disagree on an item where a score differs, or only some had an error. Other wording is no matter."""
+    """Line up the variants' items. They disagree on one where a score differs, or only some had an error."""
     first_indexes = {
         suite: {case_id: number * suite.plan.repeat for number, case_id in enumerate(suite.plan.case_ids)}
         for suite in members

@@ -1,13 +1,12 @@
 """Finds the groups of cases in which failures gather beyond chance. A case's trials count once."""
 
 import math
-from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from weakref import WeakKeyDictionary
 
 from evaltui.analysis.error_causes import Error, causes_of, error_kind
-from evaltui.analysis.statistics import ALPHA
+from evaltui.analysis.statistics import tarone_level
 from evaltui.results.records import HotSpot, ItemResult, ScorerInfo, ScorerResult
 from evaltui.results.slices import label_text, slice_values
 from evaltui.results.suite_state import SuiteState
@@ -96,7 +95,7 @@ def _search(items: list[ItemResult], is_failing: Callable[[ItemResult], bool]) -
                 size - hits
             ):
                 p_values[group] = fisher_p(hits, size, failed, total)
-    level = _level_for_each(floors)
+    level = tarone_level(floors)
     misses = Counter(group for item in failing for group in groups_of(item))
     spots = [
         HotSpot(*group, len(members[group]), misses[group])
@@ -134,14 +133,6 @@ def _errors(item: ItemResult) -> Iterator[Error]:
     for part in parts:
         if part.error is not None:
             yield part.error, part.error_detail
-
-
-def _level_for_each(floors: Sequence[float]) -> float:
-    """Bonferroni's level, shared only among the groups that are large enough to reach it (Tarone's method)."""
-    ordered, shares = sorted(floors), 1
-    while bisect_right(ordered, ALPHA / shares) > shares:
-        shares += 1
-    return ALPHA / shares
 
 
 def fisher_p(hits: int, size: int, failed: int, total: int) -> float:

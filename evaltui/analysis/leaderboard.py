@@ -248,7 +248,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def _rank(suite: SuiteState, row: LeaderboardRow, infos: list[ScorerInfo]) -> tuple[float, ...]:
-    """A missed gate ranks last, and a missed threshold before that. Then the scorers and metrics decide."""
+    """Return a variant's sort key: a missed gate ranks last, then a missed threshold, then scores and metrics."""
     means = {info.id: TIE for info in infos if info.pairwise and variant_of(suite).is_control} | row.scores | row.gates
     ranks = [means[info.id] * (1 if lower_is_better(info) else -1) if info.id in means else math.inf for info in infos]
     for key, tally in suite.metrics.items():

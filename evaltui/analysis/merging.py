@@ -173,7 +173,7 @@ def _joined_scorer(info: ScorerInfo, suites: list[SuiteState]) -> ScorerInfo:
 
 
 def _blind_shards(parts: list[Part]) -> list[str]:
-    """An unsplit run would have scored these items, since another shard shows that the calls can be seen."""
+    """Name the shards that left items unscored for lack of tool calls, which another shard shows to be visible."""
     unseen = {
         (key, file)
         for file, suite in parts

@@ -36,7 +36,7 @@ class MetricChange(Struct):
 
     @property
     def is_time(self) -> bool:
-        """Times differ from one machine or hour to the next, so only a threshold can fail them."""
+        """Whether the metric is a time. Times vary by machine and hour, so only a threshold can fail them."""
         return self.info.of in _TIMES
 
 

@@ -50,7 +50,7 @@ def _own_cost(usage: Usage) -> float | None:
     if usage.scripted:
         return 0.0
     price = _own_prices.get(usage.model) or _own_prices.get(usage.model.partition("/")[2])
-    if price is None and "/" not in usage.model:  # an SDK's request to a gateway names no provider
+    if price is None and "/" not in usage.model:  # an SDK's request to a proxy names no provider
         matching = {price for key, price in _own_prices.items() if key.partition("/")[2] == usage.model}
         price = matching.pop() if len(matching) == 1 else None
     return None if price is None else _at_rates(usage, price.input, price.output, price.cached_input, price.cache_write)

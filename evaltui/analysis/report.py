@@ -101,7 +101,7 @@ def suite_report(suite: SuiteState) -> SuiteReport:
 
 
 def _ending_of(suite: SuiteState) -> SuiteEnd:
-    """One that keeps a running or stale suite incomplete when it is read back."""
+    """Return the ending to report, which keeps a running or stale suite incomplete when it is read back."""
     if suite.ending is None:
         return SuiteEnd(cut_short="still running")
     if suite.stale and not suite.ending.cut_short:
@@ -133,7 +133,7 @@ def _threshold_results(figures: Iterable[Figure]) -> list[ThresholdResult]:
 
 
 def state_from_report(report: RunReport) -> RunState:
-    """Replay the items, so that a stored run goes through the same fold as a live one."""
+    """Rebuild a run's state by adding the report's items, just as those of a live run are added."""
     state = RunState(report.run)
     state.saved_comparison = report.comparison
     for stored in report.suites:

@@ -1,7 +1,7 @@
 """How far a mean, or a change in a mean, can be trusted. A case's trials always count as one cluster."""
 
 import math
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from operator import add, mul, truediv
@@ -37,7 +37,7 @@ def estimate(suite: SuiteState, scorer_id: str) -> Estimate:
                 unstable.append(case_id)
     if len(totals) < 2:
         return Estimate(None, False, tuple(unstable))
-    spread = _Spread(totals, sizes)
+    spread = Spread(totals, sizes)
     low, high = (end * info.scale for end in spread.interval())
     limits = (info.bounds.min, info.bounds.max) if info.role == "threshold" and info.bounds and not info.by else ()
     inside = [limit / info.scale for limit in limits if limit is not None and low < limit < high]
@@ -47,7 +47,7 @@ def estimate(suite: SuiteState, scorer_id: str) -> Estimate:
     return Estimate((low, high), True, tuple(unstable), _cases_to_settle(spread, inside, len(totals)))
 
 
-def _cases_to_settle(spread: "_Spread", limits: list[float], cases: int) -> int | None:
+def _cases_to_settle(spread: "Spread", limits: list[float], cases: int) -> int | None:
     """How many more cases like these would leave the limits outside the interval, rounded up to two digits."""
 
     def settles(more: int) -> bool:
@@ -75,13 +75,8 @@ def scores_by_case(suite: SuiteState, scorer_id: str) -> Iterator[tuple[str, lis
         yield case_id, scores
 
 
-def mean_interval(totals: Sequence[float], sizes: Sequence[int]) -> Interval:
-    """The 95% interval of a mean of scores from 0 to 1, given each cluster's sum and size."""
-    return _Spread(totals, sizes).interval()
-
-
-class _Spread:
-    """The moments of some clusters of scores.
+class Spread:
+    """Gives the 95% interval of a mean of scores from 0 to 1, from the sum and the size of each cluster.
 
     Finely graded scores show their own spread, and get Student's interval. Scores of a few levels get Wilson's,
     which allows for unseen cases at each end of the scale, so that equal scores never give a width of zero.
@@ -170,8 +165,12 @@ def alpha_for_each(changed_counts: Sequence[int]) -> float:
 
     A test with k changed cases cannot get under 2**-k, so scorers that hardly moved use up none of the allowance.
     """
-    floors = [math.ldexp(1, -count) for count in changed_counts]
-    shares = 1
-    while sum(floor <= ALPHA / shares for floor in floors) > shares:
+    return tarone_level([math.ldexp(1, -count) for count in changed_counts])
+
+
+def tarone_level(lowest_p_values: Sequence[float]) -> float:
+    """Bonferroni's level, shared only among the tests whose lowest possible p-value can reach it."""
+    ordered, shares = sorted(lowest_p_values), 1
+    while bisect_right(ordered, ALPHA / shares) > shares:
         shares += 1
     return ALPHA / shares

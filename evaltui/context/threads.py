@@ -5,8 +5,7 @@ Tasks inherit context variables, but threads and thread pools do not.
 
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar, copy_context
 from typing import Any
 
@@ -14,35 +13,32 @@ from evaltui.context.branches import branching, on_new_branch
 from evaltui.context.call import current
 from evaltui.context.interrupting import interruptible
 from evaltui.core.import_hooks import ImportHooks
-from evaltui.core.patches import Patches
+from evaltui.core.patches import Patches, SharedSetup
 
 # True in a thread that has the call context only because that call started the thread.
 inherited: ContextVar[bool] = ContextVar("evaltui_inherited", default=False)
 
-_lock = threading.Lock()
-_users = 0
 _hooks = ImportHooks()
 _patches = Patches()
 
 
-@contextmanager
-def threads_followed() -> Iterator[None]:
-    """Wrap what starts a thread or task, and `time.sleep`, until the last run in this process ends."""
-    global _users
-    with _lock:
-        _users += 1
-        if _users == 1:
-            _hooks.install({"concurrent.futures.thread": _patch_thread_pool, "asyncio.base_events": _patch_loop})
-            _patches.wrap(threading.Thread, "start", _carrying_start)
-            _patches.wrap(time, "sleep", interruptible)
-    try:
-        yield
-    finally:
-        with _lock:
-            _users -= 1
-            if _users == 0:
-                _hooks.uninstall()
-                _patches.undo()
+def _install() -> None:
+    _hooks.install({"concurrent.futures.thread": _patch_thread_pool, "asyncio.base_events": _patch_loop})
+    _patches.wrap(threading.Thread, "start", _carrying_start)
+    _patches.wrap(time, "sleep", interruptible)
+
+
+def _uninstall() -> None:
+    _hooks.uninstall()
+    _patches.undo()
+
+
+_setup = SharedSetup(_install, _uninstall)
+
+
+def threads_followed() -> SharedSetup:
+    """Wrap what starts a thread or task, and `time.sleep`, until the last run in this process leaves the block."""
+    return _setup
 
 
 def _patch_thread_pool(module: Any) -> None:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def gc_paused() -> Iterator[None]:
-    """Searching new objects again and again as they pile up can take a third of the time."""
+    """Turn the garbage collector off in a block. Its passes over new objects can take a third of the time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -132,7 +132,7 @@ def binary_attachment(value: Any) -> Attachment | None:
 
 
 def may_hold_media(text: str) -> bool:
-    """A quick test that most text fails."""
+    """Whether text may hold an attachment. It is quick, and false for most text."""
     if len(text) < _SHORTEST:
         return False
     return ";base64," in text or (len(text) > 48 and any(map(text.__contains__, SIGNATURES)))

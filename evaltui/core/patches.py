@@ -1,5 +1,6 @@
 """Replaces attributes of other libraries with wrappers, and puts the originals back."""
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -22,3 +23,24 @@ class Patches:
                 delattr(owner, name)
             else:
                 setattr(owner, name, original)
+
+
+class SharedSetup:
+    """A context manager that runs `install` when its first user enters, and `uninstall` when its last one leaves."""
+
+    def __init__(self, install: Callable[[], None], uninstall: Callable[[], None]) -> None:
+        self._install, self._uninstall = install, uninstall
+        self._lock = threading.Lock()
+        self._users = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._users += 1
+            if self._users == 1:
+                self._install()
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0:
+                self._uninstall()

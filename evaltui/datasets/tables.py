@@ -33,7 +33,7 @@ class Header(NamedTuple):
     separator: str
 
 
-class Column(NamedTuple):
+class ColumnPlan(NamedTuple):
     name: str
     fields: tuple[str, ...]
     key: str  # in metadata
@@ -133,7 +133,7 @@ def _refuse_cases_above(source: Source, header: Header, above: list[list[str]]) 
         )
 
 
-def _plan(source: Source, header: Header, columns: Columns, json_columns: Iterable[str]) -> list[Column]:
+def _plan(source: Source, header: Header, columns: Columns, json_columns: Iterable[str]) -> list[ColumnPlan]:
     names = [name.strip() for name in header.names]
     if not names[0] and len(names) > 1:
         names[0] = "" if "index" in map(loose, names) else "index"  # as pandas writes it
@@ -149,13 +149,13 @@ def _plan(source: Source, header: Header, columns: Columns, json_columns: Iterab
         asked = [as_json.pop(key) for key in {loose(name), *map(loose, fields)} if key in as_json]
         pattern = next((_JSON_PATTERNS[field] for field in fields if field in _JSON_PATTERNS), None)
         is_json = bool(asked or _JSON_FIELDS.intersection(fields) or columns.holds_path(name))
-        plan.append(Column(name, fields, snake_case(name), is_json, pattern, columns.is_metadata(name)))
+        plan.append(ColumnPlan(name, fields, snake_case(name), is_json, pattern, columns.is_metadata(name)))
     if unknown := list(as_json.values()):
         raise source.error(header.line, f'json_columns names "{unknown[0]}", but there is no such column.')
     return plan
 
 
-def _read_rows(source: Source, lines: list[str], header: Header, plan: list[Column]) -> Iterator[Row]:
+def _read_rows(source: Source, lines: list[str], header: Header, plan: list[ColumnPlan]) -> Iterator[Row]:
     has_index = not header.names[0]
     structured = [(index, column) for index, column in enumerate(plan) if column.is_json or column.json_pattern]
     in_fields = [(field, index) for index, column in enumerate(plan) for field in column.fields]
@@ -174,7 +174,7 @@ def _read_rows(source: Source, lines: list[str], header: Header, plan: list[Colu
 
 
 def _checked_records(
-    source: Source, lines: list[str], header: Header, plan: list[Column]
+    source: Source, lines: list[str], header: Header, plan: list[ColumnPlan]
 ) -> Iterator[tuple[int, list[str]]]:
     """Yield the filled records below the header, and refuse one that does not fit it."""
     records = _records(source, lines, header.separator, header.line)

@@ -21,7 +21,7 @@ class Answered(NamedTuple):
 
 
 class Labelling:
-    """Draws at random within the judge's passes and its fails, each as likely as the other, so that no order tells."""
+    """Draws outputs to label, from the judge's passes and fails with equal chance, so the order hides its verdicts."""
 
     def __init__(self, suite: SuiteState, info: ScorerInfo, random: Random | None = None) -> None:
         self.suite, self.info = suite, info

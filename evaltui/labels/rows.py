@@ -30,7 +30,7 @@ _OWN_COLUMNS = ("label", "scorer", "case", "note", "by", "chosen", "at", "undone
 _MERGE_MARKS = re.compile(r"^(?:<{7}|>{7}|\|{7})(?: .*)?$|^={7}$", re.MULTILINE)
 
 
-class Recorded(Record, frozen=True):
+class RecordedItem(Record, frozen=True):
     """What the dashboard saves of an item besides its output, so that a scorer sees it again as it was."""
 
     trial: int = 0
@@ -50,14 +50,14 @@ class LabelRow(NamedTuple):
     draw: Draw | None
     at: str | None
     undone: bool  # it takes back the row with the same person and time
-    recorded: Recorded | None
+    recorded: RecordedItem | None
     digest: str
     answer: str
     control: str | None  # the other answer, for a scorer that compares two
 
 
 def read_label_rows(file: Path) -> list[LabelRow]:
-    """Raises `SuiteError`, with the line, for a row that is no label."""
+    """Read a label file. Raises `SuiteError`, with the line, for a row that is no label."""
     suffix, columns = file.suffix.lower(), Columns({})
     if not file.is_file():
         raise SuiteError("labels= names this, but there is no such file.", Location(str(file), 1))
@@ -77,7 +77,7 @@ def label_rows(source: Source, rows: Iterable[Row]) -> Iterator[LabelRow]:
         if case.output is None and case.messages is None:
             raise source.error(line, "there is no output. A label belongs to an output, so add it.")
         try:
-            recorded = msgspec.convert(own.get("recorded"), Recorded | None)
+            recorded = msgspec.convert(own.get("recorded"), RecordedItem | None)
             draw = msgspec.convert(own.get("draw"), Draw | None)
         except msgspec.ValidationError as error:
             raise source.error(line, f'"recorded" or "draw" is not as the dashboard wrote it: {error}.') from None

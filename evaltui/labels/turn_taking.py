@@ -1,4 +1,4 @@
-"""Lets the variants of a suite take turns at each labelled output, so that one pays and the rest find it cached."""
+"""Locks each labelled output while a variant scores it, so that one pays the judge and the rest find it cached."""
 
 import os
 import sys

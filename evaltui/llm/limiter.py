@@ -19,7 +19,7 @@ from evaltui.llm.budget import Budget, unknown_cost
 from evaltui.llm.in_flight import RequestsInFlight, Superseded
 from evaltui.llm.providers import CUSTOM, PROVIDERS
 from evaltui.replay.exchange import RecordedReply
-from evaltui.replay.replayer import ModelCall, NotRecorded, Replayer
+from evaltui.replay.replayer import NotRecorded, ReplayableCall, Replayer
 from evaltui.results.records import NO_CALLS, JudgeCalls, ModelCalls, Spending, Usage, total_usage
 
 if TYPE_CHECKING:
@@ -197,7 +197,7 @@ class CallLimiter:
         if self._closed:
             raise CallsStopped("The run has ended, so no more model calls are made.")
 
-    def recorded_reply(self, call: ModelCall, context: CallContext) -> RecordedReply | None:
+    def recorded_reply(self, call: ReplayableCall, context: CallContext) -> RecordedReply | None:
         """Return and count the reply that a recording has for a call. Raises if there is none under `--replay`."""
         if context.abandoned:
             raise context.timed_out()

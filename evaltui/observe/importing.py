@@ -54,7 +54,7 @@ def watch_imports(active: Callable[[], Observer]) -> None:
 
 
 def _compile(loader: SourceFileLoader, source: bytes, path: str) -> CodeType:
-    """Trusts only a `.pyc` that holds the source's hash. The usual kind misses two saves of one size in a second."""
+    """Compile a module, caching it by its source's hash. A usual `.pyc` misses two saves of one size in a second."""
     if len(source) < _WORTH_CACHING_BYTES or type(loader) is not SourceFileLoader:
         return loader.source_to_code(source, path)
     cached, header = cache_from_source(path), MAGIC_NUMBER + _CHECKED_BY_HASH + source_hash(source)

@@ -84,7 +84,7 @@ def state_of(value: object) -> str | None:
 
 
 def dump(value: object, shared: Iterable[Global]) -> bytes:
-    """A framework's result may hold the agent and its tools, which cannot be copied. They are stored by name."""
+    """Pickle an output. An agent or a tool in a framework's result cannot be copied, so it is stored by name."""
     try:
         return pickle.dumps(value, protocol=5)
     except Exception:

@@ -34,7 +34,7 @@ _CONSTANTS = (str, bytes, int, float, type(None), PurePath, re.Pattern, Enum, Mo
 
 
 class Proof:
-    """Pass `cases_are_code` if the inputs hold the user's own objects, whose code the target may run."""
+    """Finds the target's statements. `cases_are_code` means that the inputs hold objects whose code it may run."""
 
     def __init__(self, project: Project, observer: Observer, built_at: Sequence[Site], *, cases_are_code: bool) -> None:
         self.project, self._observer = project, observer

@@ -87,7 +87,7 @@ def notes(suite: SuiteState, tally: MetricTally) -> list[str]:
     info = tally.info
     counted = "" if info.kind in NUMBER_KINDS and info.higher_is_better is None else ", counted as the worst case"
     uncomputed = info.kind == "custom" and tally.computed is None and tally is suite.metrics[info.id] and suite.items
-    finished = suite.ending is not None and len(suite.arrivals) == len(suite.items)
+    finished = suite.ending is not None and suite.all_items_finished
     applying = {
         plural(tally.errors, "error") + counted: tally.errors,
         f"{tally.missing_evidence:,} without evidence": tally.missing_evidence,

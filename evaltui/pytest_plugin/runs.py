@@ -95,7 +95,7 @@ class SuiteRuns:
         return stream.getvalue()
 
     def new_warnings(self) -> list[str]:
-        new = [each for each in self._session.state.warnings if each not in self._warned] if self._session else []
+        new = [text for text in self._session.state.warnings if text not in self._warned] if self._session else []
         self._warned.update(new)
         return new
 

@@ -25,7 +25,7 @@ KEY_VARIABLE = re.compile(
 )
 
 
-class _Header(Struct, frozen=True):
+class _FileHeader(Struct, frozen=True):
     evaltui_recording: int
     key_variables: list[str] = []  # the names of the keys that were set, which a replay gives placeholders
 
@@ -56,7 +56,7 @@ class RecordFile:
 
     def _read_line(self, line: bytes) -> None:
         if line.startswith(_HEADER_START):  # there are several where the files of shards were concatenated
-            header = msgspec.json.decode(line, type=_Header)
+            header = msgspec.json.decode(line, type=_FileHeader)
             if header.evaltui_recording > FORMAT:
                 raise ValueError("a newer evaltui wrote it")
             self._key_variables.update(filter(KEY_VARIABLE.fullmatch, header.key_variables))
@@ -84,7 +84,7 @@ class RecordFile:
         """Write the new recordings, with the old ones whose owner is not outdated."""
         kept = [call for owner, calls in self._by_owner.items() if not is_outdated(owner) for call in calls]
         latest = {(call.owner, call.key, call.occurrence): call for call in (*kept, *new)}
-        header = _Header(FORMAT, sorted({*self._key_variables, *filter(KEY_VARIABLE.fullmatch, variables)}))
+        header = _FileHeader(FORMAT, sorted({*self._key_variables, *filter(KEY_VARIABLE.fullmatch, variables)}))
         recordings = sorted(map(self._to_commit, latest.values()), key=_order)
         with open(f"{self._path}.tmp", "wb") as draft:
             draft.write(msgspec.json.Encoder().encode_lines([header, *recordings]))

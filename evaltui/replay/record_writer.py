@@ -12,7 +12,7 @@ from evaltui.results.suite_state import SuiteState
 
 
 class RecordWriter:
-    """Only what a run has made needless leaves the file, so shards can share it and a failed run loses nothing."""
+    """Updates the file. It removes only what a run replaced, so shards can share it and a failed run loses nothing."""
 
     def __init__(self, name: str) -> None:
         self._name, self._path = name, os.path.abspath(name)
@@ -37,7 +37,7 @@ class RecordWriter:
         names: Mapping[str, Collection[str]] | None,
         environment: Mapping[str, str],
     ) -> None:
-        """`ran` pairs each suite with its file, and `names` lists all the suites of the files that were loaded."""
+        """Write the new replies. `ran` pairs each suite with its file, and `names` lists each loaded file's suites."""
         new, self._recordings = self._recordings, []
         redone: set[Owner] = set()
         whole: set[tuple[str, str]] = set()

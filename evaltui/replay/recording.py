@@ -42,7 +42,7 @@ class Recordings(Protocol):
     """Recordings to replay. The methods are thread-safe, and never raise."""
 
     def with_key(self, owner: Owner, key: str) -> list[Recording]:
-        """Those of the owner's own, if it has any, and else those of others in its file."""
+        """Return the owner's recordings of a request, or if it has none, those of others in its file."""
 
     def last_request(self, owner: Owner, caller: str, branch: str, number: int) -> Recording | None:
         """The latest recording that had this place among the owner's calls."""

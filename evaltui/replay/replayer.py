@@ -26,7 +26,7 @@ from evaltui.replay.recording import Owner, Recording, Recordings
 from evaltui.replay.timing import TimedCall
 from evaltui.replay.validity import Validity, is_private
 
-_BEFORE_ROUTE = re.compile(r"^.*?/v\d\w*(?=/)")  # such as a gateway's prefix, which CI may not have
+_BEFORE_ROUTE = re.compile(r"^.*?/v\d\w*(?=/)")  # such as a proxy's prefix, which CI may not have
 
 
 class NotRecorded(ModelError):
@@ -69,18 +69,20 @@ class Replayer:
         self._outside_items = ItemContext()
 
     def begin_suite(self, name: str, depends_on: Callable[[], str]) -> None:
-        """`depends_on` digests the suite's files. It is called only if a private host is."""
+        """Start on a suite. `depends_on` digests its files, and is called only for a request to a private host."""
         self.owner, self.run_at, self.depends_on = replace(self.owner, suite=name), time(), cache(depends_on)
         self._outside_items = ItemContext()
 
-    def call(self, context: CallContext, url: str, body: dict[str, Any], *, is_judgement: bool = False) -> ModelCall:
+    def call(
+        self, context: CallContext, url: str, body: dict[str, Any], *, is_judgement: bool = False
+    ) -> ReplayableCall:
         """Identify a request. `url` is empty for a judgement, which has one reply however often it is asked for."""
         item_context = context.item_context if context.item_context.case_id else self._outside_items
-        return ModelCall(self, context, item_context, url, body, is_judgement)
+        return ReplayableCall(self, context, item_context, url, body, is_judgement)
 
 
-class ModelCall:
-    """One request. After `find` has returned None, the caller sends it, and `save`s any reply, and calls `discard`."""
+class ReplayableCall:
+    """One model request. If `find` gives no recorded reply, the caller sends it, then calls `save` and `discard`."""
 
     def __init__(
         self,
@@ -194,7 +196,9 @@ class ModelCall:
         with self._replayer.lock:
             taken = self._calls.taken.setdefault(self._key, set())
             left = [recording for recording in choices if recording.occurrence not in taken]
-            chosen = min(left, key=lambda one: (one.branch != self._branch_name, one.occurrence), default=None)
+            chosen = min(
+                left, key=lambda recording: (recording.branch != self._branch_name, recording.occurrence), default=None
+            )
             self._occurrence = chosen.occurrence if chosen else min(set(range(len(taken) + 1)) - taken)
             taken.add(self._occurrence)
         return chosen
@@ -208,8 +212,8 @@ class ModelCall:
         if replayer.validity.is_live(owner.case):
             return []
         earlier = [recording for recording in usable if recording.sent_at < replayer.began]
-        earlier = [one for one in earlier if one.owner.suite == owner.suite] or earlier
-        earlier = [one for one in earlier if one.owner.case == owner.case] or earlier
+        earlier = [recording for recording in earlier if recording.owner.suite == owner.suite] or earlier
+        earlier = [recording for recording in earlier if recording.owner.case == owner.case] or earlier
         if any(recording.owner.case == owner.case for recording in earlier):
             earlier = [recording for recording in earlier if recording.owner.trial == owner.trial]
         last_run = max((recording.run_at for recording in earlier), default=0.0)

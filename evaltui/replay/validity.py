@@ -13,11 +13,11 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
+from evaltui.core.sockets import listening_sockets
 from evaltui.replay.recording import Recording
 
 PUBLIC_SECONDS = 24 * 3600
 _PRIVATE_ENDINGS = (".localhost", ".local", ".internal", ".lan", ".home.arpa", ".svc", ".test", ".ts.net")
-_LISTENING = "0A"
 _WHOLE_BYTES = 8_000_000  # a larger file, such as a model's weights, is sampled
 _SAMPLES, _SAMPLE_BYTES = 64, 65_536
 
@@ -66,13 +66,8 @@ def is_private(url: str) -> bool:
 def is_served_by_this_process(url: str) -> bool:
     """Whether the user's own code listens at a private address, and so changes with any edit. Only Linux tells."""
     address = urlsplit(url)
-    port = f":{address.port or (443 if address.scheme == 'https' else 80):04X}"
-    listeners = set()
-    for table in ("/proc/net/tcp", "/proc/net/tcp6"):
-        with suppress(OSError), open(table) as rows:
-            listeners |= {
-                f"socket:[{row[9]}]" for row in map(str.split, rows) if row[1].endswith(port) and row[3] == _LISTENING
-            }
+    wanted = address.port or (443 if address.scheme == "https" else 80)
+    listeners = {socket for port, socket in listening_sockets() if port == wanted}
     for descriptor in glob.glob("/proc/self/fd/*") if listeners else ():
         with suppress(OSError):
             if os.readlink(descriptor) in listeners:

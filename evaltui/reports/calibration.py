@@ -76,17 +76,21 @@ def _print_pairs(out: Printer, where: str, noun: str, pairs: Sequence[Pair]) -> 
 def print_ranking(out: Printer, runs: Mapping[str, SuiteState], info: ScorerInfo) -> None:
     """Rank the judge models that `runs` names: by kappa, and among equals by cost."""
     candidates = [_candidate(model, suite, info.id) for model, suite in runs.items()]
-    candidates.sort(key=lambda one: (one.found.kappa is None, -round(one.found.kappa or 0, 9), _price(one)))
+    candidates.sort(
+        key=lambda candidate: (candidate.found.kappa is None, -round(candidate.found.kappa or 0, 9), _price(candidate))
+    )
     best = candidates[0]
     _print_heading(out, runs[best.model], info, plural(best.found.labels, "label"))
     header = ("judge", "kappa", "TPR", "TNR", "held-out kappa", "per 1,000 outputs", "")
-    out.table([[(title, "dim") for title in header], *(_row(one, best) for one in candidates)], indent=2)
-    if any(one.is_estimate for one in candidates):
+    out.table([[(title, "dim") for title in header], *(_row(candidate, best) for candidate in candidates)], indent=2)
+    if any(candidate.is_estimate for candidate in candidates):
         out.wrapped(
             ("~ Cached replies have no token counts, so these are estimated from their length.", "dim"), indent=2
         )
-    close = [one for one in candidates if not one.found.errors and not _is_worse(one, best)]
-    good = [one for one in close if one.found.kappa_interval and one.found.kappa_interval[0] > 0]
+    close = [candidate for candidate in candidates if not candidate.found.errors and not _is_worse(candidate, best)]
+    good = [
+        candidate for candidate in close if candidate.found.kappa_interval and candidate.found.kappa_interval[0] > 0
+    ]
     if not good:
         out.wrapped(("These labels show no judge to agree with people beyond chance.", "warn"), indent=2)
     elif (cheapest := min(good, key=_price)).dollars is not None:
@@ -97,26 +101,30 @@ def _price(candidate: _Candidate) -> float:
     return float("inf") if candidate.dollars is None else candidate.dollars
 
 
-def _row(one: _Candidate, best: _Candidate) -> list[Printable]:
-    found, held_out = one.found, one.found.held_out
-    price = "unknown" if one.dollars is None else "~" * one.is_estimate + formatting.dollars_text(one.dollars)
+def _row(candidate: _Candidate, best: _Candidate) -> list[Printable]:
+    found, held_out = candidate.found, candidate.found.held_out
+    price = (
+        "unknown"
+        if candidate.dollars is None
+        else "~" * candidate.is_estimate + formatting.dollars_text(candidate.dollars)
+    )
     errors = f"{found.errors:,} without a verdict" if found.errors else ""
     return [
-        one.model,
+        candidate.model,
         (words.figure_text(found.kappa, found.kappa_interval), "bold"),
         words.figure_text(found.tpr, found.tpr_interval),
         words.figure_text(found.tnr, found.tnr_interval),
         words.figure_text(held_out.kappa, held_out.kappa_interval),
         price,
-        (formatting.joined(["worse than the best" if _is_worse(one, best) else "", errors]), "warn"),
+        (formatting.joined(["worse than the best" if _is_worse(candidate, best) else "", errors]), "warn"),
     ]
 
 
-def _is_worse(one: _Candidate, best: _Candidate) -> bool:
+def _is_worse(candidate: _Candidate, best: _Candidate) -> bool:
     """A sign test on the outputs that only one of the two gets right, among the good or among the bad ones too."""
     theirs = {pair.output.key: pair.agrees for pair in best.pairs if pair.counts}
     differences = [
-        (pair.people, theirs[pair.output.key] - pair.agrees) for pair in one.pairs if pair.output.key in theirs
+        (pair.people, theirs[pair.output.key] - pair.agrees) for pair in candidate.pairs if pair.output.key in theirs
     ]
     parts = [
         [value for people, value in differences if people in kinds] for kinds in ((True, False), (True,), (False,))

@@ -93,7 +93,7 @@ def _activity(state: RunState) -> tuple[str, str]:
     active = [(suite, progress) for suite in state.suites for progress in suite.active.values()]
     if not active:
         return "", ""
-    suite, slowest = max(active, key=lambda each: each[1].elapsed_ms)
+    suite, slowest = max(active, key=lambda pair: pair[1].elapsed_ms)
     step = ""
     if slowest.elapsed_ms >= _SLOW_MS:
         name = "target" if slowest.scorer_id is None else f"{one_line(slowest.scorer_id, 40)} {slowest.step}"

@@ -30,7 +30,7 @@ class Event(Struct, frozen=True, omit_defaults=True, tag=True):
 
 
 class Progressed(Event, frozen=True):
-    """Sent many times a second, also as a sign of life. An item's index is `case * repeat + trial`."""
+    """Finished and running items, sent often as a sign of life. An item's index is `case * repeat + trial`."""
 
     indexes: tuple[int, ...] = ()
     items: tuple[ItemResult, ...] = ()
@@ -44,7 +44,7 @@ _encoder = msgspec.json.Encoder()
 
 
 def encode_event(event: Struct) -> bytes:
-    """One line, with keys masked. Everything that is shown or stored passes through here."""
+    """Encode an event as one line, with keys masked. Everything that is shown or stored passes through here."""
     try:
         encoded = _encoder.encode(event)
     except UnicodeEncodeError:  # a lone surrogate in some text

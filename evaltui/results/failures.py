@@ -17,7 +17,7 @@ _CAUSES: dict[type, Literal["no_suite", "name_clash"]] = {NoSuite: "no_suite", N
 def describe(
     error: BaseException, kind: ErrorKind, step: str | None = None, fallback: Location | None = None
 ) -> tuple[str, ErrorDetail]:
-    """A message, and where it points: at the user's innermost line, or else at `fallback`."""
+    """Return an error's message and place. The place is the user's innermost line, or else `fallback`."""
     frames = _users_frames(error)
     where = frames[-1][0] if frames else fallback
     if isinstance(error, SuiteError):

@@ -35,7 +35,7 @@ class ItemMiss(NamedTuple):
 
 
 class MetricTally:
-    """The base class serves the metrics that the suite's own process computes when the items are done."""
+    """A metric's running totals. Used as it is, it holds a value that the suite's process computes at the end."""
 
     def __init__(self, info: MetricInfo) -> None:
         self.info = info
@@ -51,9 +51,9 @@ class MetricTally:
         """Count some items. Returns those that have no error and still give the metric no evidence."""
         with counting:
             self._is_current = False
-            lacking = self._add_all(items)
-            self.missing_evidence += len(lacking)
-        return lacking
+            without_evidence = self._add_all(items)
+            self.missing_evidence += len(without_evidence)
+        return without_evidence
 
     def miss(self, item: ItemResult) -> ItemMiss | None:
         """Say why an item counts against the metric, unless that is its error."""
@@ -108,8 +108,10 @@ class ClassTally(MetricTally):
 
     def _add_all(self, items: Sequence[ItemResult]) -> list[ItemResult]:
         pairs = [classes_of(self.info, item) for item in items]
-        lacking = [item for item, pair in zip(items, pairs, strict=True) if pair[0] is None and item.error is None]
-        if lacking:
+        without_evidence = [
+            item for item, pair in zip(items, pairs, strict=True) if pair[0] is None and item.error is None
+        ]
+        if without_evidence:
             pairs = [
                 pair for item, pair in zip(items, pairs, strict=True) if pair[0] is not None or item.error is not None
             ]
@@ -118,7 +120,7 @@ class ClassTally(MetricTally):
         self.covered += len(pairs) - errors
         self.misses += len([pair for pair in pairs if pair[0] != pair[1] and self._concerns(pair)])
         self.confusion.update(pairs)
-        return lacking
+        return without_evidence
 
     def _concerns(self, pair: tuple[str | None, str | None]) -> bool:
         label, kind = self.info.label, self.info.kind
@@ -146,7 +148,7 @@ class PassTally(MetricTally):
         self._cases = Counter[tuple[int, int]]()  # by skipped trials and passes
 
     def _passed(self, item: ItemResult) -> bool | None:
-        """None for a trial that the scorer does not apply to."""
+        """Whether a trial got full marks. None if the scorer does not apply to it."""
         result = item.results.get(self._scorer.id)
         if item.error is not None or result is None:
             return False
@@ -155,7 +157,7 @@ class PassTally(MetricTally):
         return None if result.not_scorable is not None and not result.not_scorable.lacks_evidence else False
 
     def _add_all(self, items: Sequence[ItemResult]) -> list[ItemResult]:
-        lacking = []
+        without_evidence = []
         for item in items:
             passed = self._passed(item)
             self.covered += passed is True
@@ -164,7 +166,7 @@ class PassTally(MetricTally):
                 if miss is None:
                     self.errors += 1
                 elif miss.value is None:
-                    lacking.append(item)
+                    without_evidence.append(item)
                 else:
                     self.covered += 1
                     self.misses += 1
@@ -174,7 +176,7 @@ class PassTally(MetricTally):
                 self._unfinished[item.id] = trials
             elif (skipped := trials.count(None)) < self._repeat:
                 self._cases[skipped, trials.count(True)] += 1
-        return lacking
+        return without_evidence
 
     def miss(self, item: ItemResult) -> ItemMiss | None:
         result = item.results.get(self._scorer.id)

@@ -25,11 +25,11 @@ TOOLS_UNSEEN = "the target's tool calls cannot be seen: mark its tools with @too
 
 
 class Record(Struct, frozen=True, omit_defaults=True, gc=False):
-    """Records hold no cycles, so the garbage collector need not walk a large run."""
+    """The base of all records. They hold no cycles, so the garbage collector need not walk a large run."""
 
 
 class JudgeCalls(Record, frozen=True):
-    """`live` counts requests that were really sent, retries and re-asks included."""
+    """A count of judge calls. `live` counts the requests that were sent, retries and re-asks included."""
 
     live: int
     cached: int
@@ -42,7 +42,7 @@ NO_CALLS = JudgeCalls(0, 0)
 
 
 class ModelCalls(Record, frozen=True):
-    """`live` counts requests that were sent, retries included, and `replayed` those that a recording answered."""
+    """A count of model calls: `live` ones were sent, retries included, and a recording answered `replayed` ones."""
 
     live: int
     replayed: int
@@ -142,7 +142,7 @@ class ErrorDetail(Record, frozen=True):
 
 
 class NotScorable(Record, frozen=True):
-    """`lacks_evidence` marks a skip that the user did not choose. Under a bound, it makes the suite incomplete."""
+    """Why a scorer gave no score. With `lacks_evidence` the user did not choose the skip, so no bound can hold."""
 
     step: str
     reason: str | None

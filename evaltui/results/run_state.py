@@ -24,8 +24,8 @@ class RunState:
         self.info = info or RunInfo()
         self.suites = list(suites)  # replaced as a whole, never changed in place
         self.began: list[SuiteState] = []  # in the latest run, those that a newer save replaced too
-        self.pending: tuple[str, ...] = ()  # files that are loading or wait for their turn
-        self.trigger: str | None = None  # why the latest round ran
+        self.pending: tuple[str, ...] = ()  # files that are loading or queued
+        self.trigger: str | None = None  # what started the latest run, such as "agent.py changed"
         self.warnings: list[str] = []
         self.saved_comparison: dict[str, object] | None = None  # that of the report that it was read from
         self.from_older_runs: set[str] = set()  # in `--baseline last`, the suites that the latest run lacks
@@ -64,12 +64,12 @@ class RunState:
 
     @property
     def running(self) -> bool:
-        """While this holds, the verdict is provisional."""
+        """Whether any suite is queued or running, so that the verdict is provisional."""
         return bool(self.pending) or any(suite.running for suite in self.suites)
 
     @property
     def is_empty(self) -> bool:
-        """Nothing ran. A shard may be empty, since the merge sees the whole."""
+        """Whether nothing ran. A shard may have no items, since the merge sees the whole."""
         if self.info.selection.shard:
             return not self.suites
         return not any(suite.items or suite.error for suite in self.suites)

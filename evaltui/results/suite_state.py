@@ -95,7 +95,7 @@ class SuiteState:
 
     @property
     def running(self) -> bool:
-        """While this holds, the verdict is provisional."""
+        """Whether the suite has yet to end, so that its verdict is provisional."""
         return self.ending is None
 
     @property
@@ -114,8 +114,12 @@ class SuiteState:
 
     @property
     def started(self) -> bool:
-        """False for the stand-in of a suite that did not load, or whose turn never came."""
+        """Whether the suite began to run. False if it did not load, or never left the queue."""
         return self.plan.timeout > 0
+
+    @property
+    def all_items_finished(self) -> bool:
+        return len(self.arrivals) == len(self.items)
 
     def finished_items(self) -> list[ItemResult]:
         return [item for item in self.items if item is not None]
@@ -124,12 +128,12 @@ class SuiteState:
         return self.plan.case_ids[index // self.plan.repeat]
 
     def judge_calls(self, scorer_id: str | None = None) -> JudgeCalls:
-        """Of one scorer, or of all."""
+        """The judge calls of one scorer, or of all."""
         calls = self.spending.judge_calls
         return sum(calls.values(), NO_CALLS) if scorer_id is None else calls.get(scorer_id, NO_CALLS)
 
     def status_of(self, item: ItemResult) -> ItemStatus:
-        """An item is `failed` if it missed a gate, and `low` if it is outside a threshold, which decides nothing."""
+        """Give an item's status: `failed` if it missed a gate, and `low` if it is only outside a threshold."""
         status: ItemStatus = "passed" if item.error is None else "error"
         for scorer_id, result in item.results.items():
             info = self.tallies[scorer_id].info

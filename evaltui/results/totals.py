@@ -35,7 +35,7 @@ class Totals:
 
 
 class Breakdown:
-    """Follows the list of a suite's finished items as it grows."""
+    """Keeps a suite's metrics and slices up to date as its list of finished items grows."""
 
     def __init__(self, plan: SuitePlan, items: Sequence[ItemResult | None], arrivals: Sequence[int]) -> None:
         self._plan, self._items, self._arrivals = plan, items, arrivals
@@ -62,10 +62,12 @@ class Breakdown:
             return self._metrics
         with counting:
             if items := self._new_items(None):
-                lacking: dict[int, ItemResult] = {}
+                without_evidence: dict[int, ItemResult] = {}
                 for tally in self._metrics.values():
-                    lacking |= {id(item): item for item in tally.add_all(items) if tally.info.bounds is not None}
-                self._unproven += sum(not self._is_counted_already(item) for item in lacking.values())
+                    without_evidence |= {
+                        id(item): item for item in tally.add_all(items) if tally.info.bounds is not None
+                    }
+                self._unproven += sum(not self._is_counted_already(item) for item in without_evidence.values())
         for key, computed in self.computed.items():
             self._metrics[key].computed = computed
         return self._metrics

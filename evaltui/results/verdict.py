@@ -89,7 +89,7 @@ class Coverage(NamedTuple):
 
 
 class SuiteVerdict(NamedTuple):
-    """While the suite runs, the reasons are only those that later items cannot mend, and thresholds so far."""
+    """A verdict with its reasons. While the suite runs, those are missed bounds and what later items cannot mend."""
 
     verdict: Verdict | None
     complete: bool
@@ -138,7 +138,7 @@ def _slices_text(figure: Figure, names: list[str]) -> str:
 
 
 def _unscored_slices(figure: Figure) -> Reason | None:
-    """A slice with no value cannot hold, unless the suite itself chose to skip all of its items."""
+    """Return a reason if a slice has no value, unless the suite itself chose to skip all of that slice's items."""
     parts = (figure.slices or {}).items()
     names = [
         name for name, part in parts if part.value is None and (part.errors or part.missing_evidence or part.problem)

@@ -47,7 +47,7 @@ def recorded_answer(planned: PlannedCase) -> Answer:
 
 
 def _opening(log: tuple[Message, ...]) -> tuple[Message, ...]:
-    """Up to the first question, but never past anything that the assistant said."""
+    """Return the messages of a log that come before the assistant's first."""
     return log[: next((index for index, message in enumerate(log) if message.role == "assistant"), len(log))]
 
 

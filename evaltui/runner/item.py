@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from msgspec.structs import replace
 
 from evaltui.context.awaiting import ON_LOOP, ON_THREAD, Driver, is_async
-from evaltui.context.call import CallContext, ItemContext, current, milliseconds
+from evaltui.context.call import CallContext, CallRole, ItemContext, current, milliseconds
 from evaltui.core.errors import TimedOut
 from evaltui.core.locations import Location
 from evaltui.core.secrets import redact
@@ -41,13 +41,7 @@ from evaltui.traces.reading import read_input
 from evaltui.traces.trace import Trace
 
 MAX_LOG_CHARACTERS = 100_000
-_ERROR_KINDS: dict[str, ErrorKind] = {
-    SIMULATED_USER: "simulator",
-    "expected=": "scorer",
-    "predicted=": "scorer",
-    "fixture set-up": "fixture",
-    "fixture tear-down": "fixture",
-}
+_ERROR_KINDS: dict[CallRole, ErrorKind] = {"simulator": "simulator", "scorer": "scorer", "fixture": "fixture"}
 
 
 class Outputs(Protocol):
@@ -157,7 +151,7 @@ class Item:
             await work()
         except BaseException as error:
             if context in self.running:
-                self.fail(error, step)
+                self.fail(error, "fixture", step)
         finally:
             current.set(None)
         return self.running.pop(context, False) is not False
@@ -185,7 +179,10 @@ class Item:
         except BaseException as error:  # sys.exit() in a target is that item's error
             if self.running.pop(context, False) is False or self._abandoned:
                 return False
-            self.fail(error, SIMULATED_USER if isinstance(error, SimulatorFailed) else "target")
+            if isinstance(error, SimulatorFailed):
+                self.fail(error, "simulator", SIMULATED_USER)
+            else:
+                self.fail(error, "target", "target")
             return True
         if self.running.pop(context, False) is False:
             return False
@@ -223,7 +220,7 @@ class Item:
             await read_classes(self._runnable.class_readers, self.planned, self.run, context, self._classes)
         except BaseException as error:
             if context in self.running:
-                self.fail(error, context.step)
+                self.fail(error, "scorer", context.step)
         return self.running.pop(context, False) is not False
 
     async def _score_as_if_tools_were_seen(self) -> bool:
@@ -237,14 +234,14 @@ class Item:
     def _with_fixture(self, turns: list[Run]) -> list[Run]:
         return turns if self._fixture is None else [turn.replace(fixture=self._fixture.value) for turn in turns]
 
-    def fail(self, error: BaseException, step: str = "target", where: Location | None = None) -> None:
-        """Make `error` the item's, unless it has one."""
-        suite, kind = self._runnable.suite, _ERROR_KINDS.get(step, "target")
+    def fail(self, error: BaseException, role: CallRole, step: str, where: Location | None = None) -> None:
+        """Record the error that a call in this role raised, unless the item has an error already."""
+        suite, kind = self._runnable.suite, _ERROR_KINDS.get(role, "target")
         function = suite.fixture if kind == "fixture" else suite.target if kind == "target" else None
         where = where or (location_of(function) if function else self.planned.case.where) or suite.where
         if (
             self._failure is None
-            and step == "target"
+            and role == "target"
             and self._dialogue
             and (started := self._dialogue.context.started)
         ):
@@ -275,7 +272,7 @@ class Item:
             self.running.pop(target_call, None)
             if target_call.recorder:
                 target_call.recorder.close()
-        self.fail(error, context.step or "target", stuck_at)
+        self.fail(error, context.role, context.step or "target", stuck_at)
         return True
 
     def abandon(self) -> bool:

@@ -15,7 +15,7 @@ from evaltui.context.awaiting import ON_THREAD
 from evaltui.context.call import ItemContext
 from evaltui.core.settings import Settings
 from evaltui.labels.grouping import CASE_FACTS, OutputRows, read_labels
-from evaltui.labels.rows import LabelRow, Recorded
+from evaltui.labels.rows import LabelRow, RecordedItem
 from evaltui.labels.turn_taking import OutputLocks
 from evaltui.results.failures import describe
 from evaltui.results.records import LabelledOutput, ScorerResult
@@ -55,7 +55,9 @@ class LabelledOutputs:
         self._locks = OutputLocks() if plan.variant is not None else None
         if settings.shard is not None:  # with their cases, whose judgements that machine has cached
             number, count = settings.shard
-            plan = replace(plan, labels_fingerprint=digest([(one.key, one.labels) for one, _ in self._outputs]))
+            plan = replace(
+                plan, labels_fingerprint=digest([(output.key, output.labels) for output, _ in self._outputs])
+            )
             self._outputs = [rows for rows in self._outputs if int(digest(rows.output.case), 16) % count == number - 1]
         counts = dict(Counter(rows.output.scorer for rows in self._outputs))
         self.runnable = dataclasses.replace(runnable, plan=replace(plan, labelled=counts))
@@ -70,7 +72,7 @@ class LabelledOutputs:
         output, recorded = rows.output, rows.row.recorded
         trial = recorded.trial if recorded else 0  # it is part of a cached judgement's key
         context = ItemContext(timeout=runnable.plan.timeout, trial=trial, fresh=fresh, judge=runnable.judge, loop=loop)
-        bound = [one for one in self._bound if one.info.id == output.scorer]
+        bound = [scorer for scorer in self._bound if scorer.info.id == output.scorer]
         planned = PlannedCase(output.case, 0, self._case_of(rows), bound)
         alone = dataclasses.replace(runnable, cases=[planned], plan=replace(runnable.plan, variant=None), control=None)
         item = self._items[number] = _LabelledItem(alone, context, rows.row, self._locks)
@@ -128,10 +130,10 @@ class _LabelledItem(Item):
         return run.replace(find_control=lambda _: control)
 
     def progress(self) -> None:
-        """It is no item of the suite, so displays do not list it."""
+        """Report no progress, since a labelled output is no item of the suite."""
 
 
-def _run_of(planned: PlannedCase, recorded: Recorded | None, *, tools_visible: bool) -> Run:
+def _run_of(planned: PlannedCase, recorded: RecordedItem | None, *, tools_visible: bool) -> Run:
     """Rebuild the run that the scorer saw."""
     if recorded is None:  # made elsewhere, so nothing says that no tool was called
         return turn_runs(planned, 0, [recorded_answer(planned)], visible=False)[0]
@@ -161,4 +163,6 @@ def _as_conversation(run: Run, messages: tuple[Message, ...]) -> Run:
 
 
 def _gist(messages: Iterable[Message]) -> list[tuple[str, str, int]]:
-    return [(one.role, one.content, len(one.tool_calls)) for one in messages if one.role != "system"]
+    return [
+        (message.role, message.content, len(message.tool_calls)) for message in messages if message.role != "system"
+    ]

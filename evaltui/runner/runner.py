@@ -277,7 +277,7 @@ class Runner:
             try:
                 self._on_item(item)
             except BaseException as error:
-                item.fail(error, "on_item_complete")
+                item.fail(error, "callback", "on_item_complete")
         self._progress.add(item)
 
     def _enforce_time_limits(self) -> None:

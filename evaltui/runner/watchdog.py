@@ -29,7 +29,7 @@ class LateCall(NamedTuple):
 
 
 class _Block(NamedTuple):
-    """What keeps the event loop from turning."""
+    """The call that blocks the event loop."""
 
     thread_id: int
     context: CallContext

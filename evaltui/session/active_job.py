@@ -1,4 +1,4 @@
-"""One request while a worker has it, and what to say if that worker hangs or dies."""
+"""Follows one run request while a worker has it, and describes that worker's hang or crash."""
 
 import signal
 from contextlib import suppress

@@ -58,7 +58,7 @@ class SuiteRegistry:
     def put(self, path: str, name: str, suite: SuiteState) -> None:
         """Set a suite's state. The one before becomes its `previous`, if that one ran to its end."""
         if (before := self._files[path].get(name)) is not None:
-            whole = before.loaded and before.items and len(before.arrivals) == len(before.items)
+            whole = before.loaded and before.items and before.all_items_finished
             suite.previous, before.previous = before if whole else before.previous, None
         self._files[path][name] = suite
         self._publish()
@@ -67,8 +67,8 @@ class SuiteRegistry:
         """Set the state of a suite that never started, or with no `name`, of all the file's suites."""
         suites = []
         names: Sequence[str | None] = [name] if name else self.names(path)
-        for each in names or [None]:
-            shown = each or os.path.splitext(os.path.basename(path))[0]
+        for known_name in names or [None]:
+            shown = known_name or os.path.splitext(os.path.basename(path))[0]
             if self._first_file_with(shown) not in (None, path) or any(
                 other != path and suite.name == shown for other, suite in self
             ):
@@ -77,11 +77,11 @@ class SuiteRegistry:
             suite.trigger = trigger
             suite.end(ending)
             suites.append(suite)
-            if each is None:
+            if known_name is None:
                 self._broken[path] = suite
                 self._publish()
             else:
-                self.put(path, each, suite)
+                self.put(path, known_name, suite)
         return suites
 
     def remove(self, path: str) -> None:

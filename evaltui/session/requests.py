@@ -33,7 +33,7 @@ def suite_files(paths: Sequence[str]) -> list[str]:
 
 
 def first_request(path: str, settings: Settings, suite: str | None = None, *, watching: bool = False) -> RunRequest:
-    """The target runs, and outside a watch calls its model afresh, unless a flag says otherwise."""
+    """Make a file's first request. By default the target runs, and outside a watch its model calls are live."""
     is_live = not settings.cache or not (watching or settings.resume or settings.rescore or settings.replay)
     return RunRequest(
         path=path,

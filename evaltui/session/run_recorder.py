@@ -26,7 +26,7 @@ class RunRecorder:
         state.began = self.ran
         for suite in state.suites:
             suite.carried_over = True
-        state.warnings = [each for each in state.warnings if each.startswith(FOLDER)]  # the store warns only once
+        state.warnings = [text for text in state.warnings if text.startswith(FOLDER)]  # the store warns only once
         now = datetime.now(UTC).isoformat(timespec="seconds")
         info = replace(state.info, started_at=now, commit=current_commit(), interrupted=False, version=__version__)
         state.info = replace(info, id=history.begin_run(info) if recorded else None)
@@ -45,7 +45,7 @@ class RunRecorder:
     def end_suite(self, suite: SuiteState, ending: SuiteEnd) -> None:
         suite.end(with_agreement(suite, ending))
         if suite.history_id is not None:
-            whole = suite.started and len(suite.arrivals) == len(suite.items)
+            whole = suite.started and suite.all_items_finished
             self._history.end_suite(suite, whole=whole and self._state.info.selection == Selection())
 
     def drop_suite(self, suite: SuiteState) -> None:

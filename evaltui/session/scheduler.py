@@ -44,7 +44,7 @@ class Scheduler:
         self.unload(request.path)
         for job in self.live_jobs(request.path):
             if job.request.overlaps(request):
-                request = request.merged_with(job.request if job.suite is None else _without_wishes(job.request))
+                request = request.merged_with(job.request if job.suite is None else _without_fresh_calls(job.request))
                 job.stop(superseded=True)
         for job in self.jobs.values():
             if job.drain_until is not None and job.request.overlaps(request):
@@ -112,7 +112,7 @@ class Scheduler:
         return None
 
     def _must_wait(self, request: RunRequest) -> bool:
-        """A request waits for its own last run to end, and for a load of its file that it may be able to share.
+        """Whether a request must wait: for its own last run to end, or for a load of its file that it may share.
 
         A variant that reads its control waits for that too.
         """
@@ -132,6 +132,6 @@ class Scheduler:
         return self._loaded.pop(path)
 
 
-def _without_wishes(request: RunRequest) -> RunRequest:
-    """A started suite has made way for its fresh calls, so its successor need not ask for them again."""
+def _without_fresh_calls(request: RunRequest) -> RunRequest:
+    """Clear a started request's fresh-call flags. It has set its stored outputs aside, so no successor needs them."""
     return replace(request, reuse="valid", fresh_items=(), fresh_judge=False)

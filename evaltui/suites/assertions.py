@@ -43,15 +43,15 @@ class ScorerBinder:
         bound: dict[str, BoundScorer] = {}
         for is_gate, entries in ((True, gates), (False, scorers)):
             for entry in as_list(entries, "gates" if is_gate else "scorers", where):
-                one = self._bind_one(entry, is_gate, where)
-                if bound.setdefault(one.info.id, one) is not one:
+                listed = self._bind_one(entry, is_gate, where)
+                if bound.setdefault(listed.info.id, listed) is not listed:
                     raise SuiteError(
-                        f'two scorers have the id "{one.info.id}". List it once, or give one of them another id=.',
-                        one.scorer.where if one.scorer is not bound[one.info.id].scorer else where,
+                        f'two scorers have the id "{listed.info.id}". List it once, or give one of them another id=.',
+                        listed.scorer.where if listed.scorer is not bound[listed.info.id].scorer else where,
                     )
         if turn is None:
             return list(bound.values())
-        return [one._replace(info=self._info_in_turn(one.info, turn)) for one in bound.values()]
+        return [scorer._replace(info=self._info_in_turn(scorer.info, turn)) for scorer in bound.values()]
 
     def _bind_one(self, entry: object, is_gate: bool, where: Location | None) -> BoundScorer:
         bounds = by = None
@@ -99,7 +99,7 @@ class ScorerBinder:
         return judges
 
     def _info_in_turn(self, info: ScorerInfo, turn: int) -> ScorerInfo:
-        """Cases share a mean where they give one turn the same scorer id in the same role, with the same bounds."""
+        """Name a turn's scorer. Cases share its mean where they give that turn the same id, role and bounds."""
         key = (turn, info.id, info.role, info.bounds, info.by, info.scale, info.higher_is_better)
         if key not in self._turn_infos:
             namesakes = sum(other[:2] == key[:2] for other in self._turn_infos)

@@ -106,7 +106,7 @@ class Case:
         return self.inputs or (self.messages if self.input is None else self.input,)
 
 
-CASE_FIELDS = tuple(each.name for each in fields(Case) if each.name != "where")
+CASE_FIELDS = tuple(spec.name for spec in fields(Case) if spec.name != "where")
 
 
 def as_case(entry: object, number: int, where: Location | None) -> Case:

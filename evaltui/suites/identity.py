@@ -20,7 +20,7 @@ _encode = msgspec.json.Encoder(order="deterministic").encode
 
 
 def digest(value: Any, size: int = 8) -> str:
-    """The same in every process, for the same data."""
+    """Hash a value, with the same result in every process."""
     encoded = _encode(to_data(value))
     if type(value) is not str:
         encoded = _ADDRESS.sub(b"", encoded)
@@ -76,7 +76,7 @@ def _is_users(message: Any) -> bool:
 
 
 def _tell_twins_apart(cases: Sequence[Case], ids: list[str]) -> None:
-    """Cases with one input differ by their other fields, or failing that by their order."""
+    """Give cases that share an input their own ids, from their other fields or failing that their order."""
     counts, taken = Counter(ids), Counter[str]()
     for index, case in enumerate(cases):
         if case.id is None and counts[ids[index]] > 1:

@@ -101,6 +101,6 @@ def _home_of(suite: Suite, path: str) -> str:
 
 
 def _belongs_to_another(suite: Suite, path: str) -> bool:
-    """A suite that another suite file made as it was imported runs as that file's."""
+    """Whether another suite file made the suite as it was imported, so that it runs as that file's."""
     home = _home_of(suite, path)
     return home != path and home.endswith(SUFFIX)

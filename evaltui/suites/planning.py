@@ -113,7 +113,7 @@ def prepare(suite: Suite, name: str, path: str, settings: Settings) -> RunnableS
     cases = _of_shard(matching, settings.shard)
     repeat = settings.repeat or suite.repeat
     digests = Fingerprinter()
-    infos = [replace(one.info, fingerprints=digests.of_scorer(one.scorer)) for one in common]
+    infos = [replace(bound.info, fingerprints=digests.of_scorer(bound.scorer)) for bound in common]
     metrics = bind_metrics(suite, infos, repeat)
     if any(metric.function and info.bounds for info, metric in metrics):  # it must see every item, and `merge` cannot
         cases = matching if _of_shard(matching[:1], settings.shard) else []
@@ -122,8 +122,13 @@ def prepare(suite: Suite, name: str, path: str, settings: Settings) -> RunnableS
         raise SuiteError(
             f"{len(cases) * repeat:,} items are over the limit of {MAX_ITEMS:,}. Use --shard.", suite.where
         )
-    counts = Counter(one.info.id for planned in cases if planned.case.turns for one in planned.bound)
-    of_turns = {one.info.id: one.info for each in matching if each.case.turns for one in each.bound[len(common) :]}
+    counts = Counter(scorer.info.id for planned in cases if planned.case.turns for scorer in planned.bound)
+    of_turns = {
+        scorer.info.id: scorer.info
+        for planned in matching
+        if planned.case.turns
+        for scorer in planned.bound[len(common) :]
+    }
     plan = SuitePlan(
         name=name,
         path=path,
@@ -176,7 +181,7 @@ def _checked_world(suite: Suite, extras: frozenset[str], settings: Settings) -> 
 
 def _of_turns(case: Case, binder: ScorerBinder) -> list[BoundScorer]:
     turns = enumerate(case.turns or ())
-    return [one for index, turn in turns for one in binder.bind(turn.gates, turn.scorers, case.where, index)]
+    return [scorer for index, turn in turns for scorer in binder.bind(turn.gates, turn.scorers, case.where, index)]
 
 
 def _check_outputs(suite: Suite, cases: list[PlannedCase]) -> None:

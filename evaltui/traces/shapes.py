@@ -1,6 +1,6 @@
 """Looks into a framework's objects, or their dict forms, without importing the framework."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -59,6 +59,15 @@ def is_instance(value: Any, package: str, *class_names: str) -> bool:
     return type(value) is not dict and any(
         kind.__name__ in class_names and kind.__module__.partition(".")[0] == package for kind in type(value).__mro__
     )
+
+
+def texts_in(data: Any) -> Iterator[str]:
+    """Yield the texts at any depth of JSON data, without the keys."""
+    if type(data) is str:
+        yield data
+    elif type(data) in (list, dict):
+        for member in data.values() if type(data) is dict else data:
+            yield from texts_in(member)
 
 
 def parsed(payload: Any) -> Any:

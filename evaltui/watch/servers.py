@@ -7,30 +7,20 @@ from glob import glob
 from pathlib import Path
 from time import monotonic, time_ns
 
+from evaltui.core.sockets import listening_sockets
+
 _OLLAMA_PORT = 11434
-_LISTENING = "0A"
 _LOOK_SECONDS = 0.5
-
-
-def listening_sockets() -> dict[int, str]:
-    """Return an id of the socket behind each port. It changes when the server is restarted."""
-    sockets = {}
-    for table in ("/proc/net/tcp6", "/proc/net/tcp"):
-        with suppress(OSError):
-            for row in map(str.split, Path(table).read_text().splitlines()[1:]):
-                if row[3] == _LISTENING:
-                    sockets[int(row[1].rpartition(":")[2], 16)] = row[9]
-    return sockets
 
 
 def is_plainly_foreign(port: int, root: str) -> bool:
     """Whether the server is Ollama, or a process that neither runs in the project nor names it."""
     if port == _OLLAMA_PORT:
         return True
-    socket = listening_sockets().get(port)
+    socket = dict(listening_sockets()).get(port)
     for descriptor in glob("/proc/[0-9]*/fd/*") if socket else ():
         with suppress(OSError):
-            if os.readlink(descriptor) == f"socket:[{socket}]":
+            if os.readlink(descriptor) == socket:
                 process = Path(descriptor).parents[1]
                 folder = os.readlink(process / "cwd")
                 words = os.fsdecode((process / "cmdline").read_bytes()).split("\0")
@@ -41,7 +31,7 @@ def is_plainly_foreign(port: int, root: str) -> bool:
 
 
 class LocalServers:
-    """Follows the ports that targets connect to."""
+    """Notices when a server that a target connects to is restarted, and whether it may run the project's code."""
 
     def __init__(self, root: str) -> None:
         self._root = root
@@ -58,7 +48,7 @@ class LocalServers:
 
     def follow(self, ports: Collection[int], since_ns: int) -> None:
         if new := set(ports) - self._sockets.keys():
-            listening = listening_sockets()
+            listening = dict(listening_sockets())
             self._sockets |= {port: (listening.get(port, ""), since_ns) for port in new}
 
     def restarted(self, ports: set[int]) -> dict[int, int]:
@@ -66,7 +56,7 @@ class LocalServers:
         if not ports or monotonic() < self._next_look:
             return {}
         self._next_look = monotonic() + _LOOK_SECONDS
-        listening, restarted = listening_sockets(), {}
+        listening, restarted = dict(listening_sockets()), {}
         for port in ports & listening.keys() & self._sockets.keys():
             before, since = self._sockets[port]
             if listening[port] != before:

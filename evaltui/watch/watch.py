@@ -36,7 +36,7 @@ Key = tuple[str, str | None]  # a file, and its suite once that is known
 
 
 class Watch(Listener):
-    """`serve` runs it on the calling thread. `rerun`, `cancel`, `set_paused` and `stop` are safe from any other."""
+    """Reruns suites as files change. One thread calls `serve`; others may `rerun`, `cancel`, `set_paused` or `stop`."""
 
     def __init__(
         self,
@@ -94,7 +94,7 @@ class Watch(Listener):
         self._discover(first=True)
 
     def _tick(self) -> bool:
-        """Do what no event prompts. Return whether the watch is over."""
+        """Apply new settings, check local servers and publish stale results. Return whether the watch is over."""
         if not self.session.idle:
             self._guard.note_busy()
         elif self.settings is not self.session.settings:
@@ -132,7 +132,7 @@ class Watch(Listener):
         self.session.post(cancel)
 
     def set_paused(self, paused: bool) -> None:
-        """A pause stops the run under way. What it had finished is kept for when the pause ends."""
+        """Pause or resume. A pause stops the run under way, and keeps its finished items for the resumed run."""
         self.session.post(lambda: self._set_paused(paused))
 
     def _rerun(self, suites: Collection[str] | None, items: tuple[str, ...], fresh_judge: bool) -> None:

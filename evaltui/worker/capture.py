@@ -29,7 +29,7 @@ class _Sink(io.RawIOBase):
 
 
 class Capture:
-    """Made before any import, since a logging handler holds on to the stream that it first finds."""
+    """Replaces `sys.stdout` and `sys.stderr`. Make it before any import: a logging handler keeps its first stream."""
 
     def __init__(self) -> None:
         self.outside_items: list[str] = []

@@ -50,7 +50,7 @@ class Channel:
 
     @property
     def is_ours(self) -> bool:
-        """False in a fork of the user's own."""
+        """Whether this is the worker's process, and not a fork that the user's code made."""
         return os.getpid() == self._pid
 
     def fileno(self) -> int:

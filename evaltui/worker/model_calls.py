@@ -22,7 +22,7 @@ from evaltui.worker.protocol import Draining, Job, Recorded, RequestsEnded, Warn
 
 
 class ModelCallSetup:
-    """`unobserved` keeps evaltui's own reads from counting as the suite's."""
+    """Owns a worker's limiter and replayer. `unobserved` keeps evaltui's own reads from counting as the suite's."""
 
     def __init__(
         self,
@@ -63,7 +63,7 @@ class ModelCallSetup:
         return bool(spending.target_calls.live or any(calls.live for calls in spending.judge_calls.values()))
 
     def begin_suite(self, job: Job, runnable: RunnableSuite, local_since: float = 0.0) -> None:
-        """Recordings of private hosts that were made before `local_since` do not serve."""
+        """Start on a suite. Recordings of private hosts that were made before `local_since` are not replayed."""
 
         def digest_depends_on() -> str:
             with self._unobserved():

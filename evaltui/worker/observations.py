@@ -136,7 +136,7 @@ class Observations:
             self._sent_dependencies, self._sent_writes = len(dependencies), written
 
     def _announce_write(self, path: str) -> None:
-        """Say so before the write, so that no watcher takes it for an edit."""
+        """Mark a file in the store before it is written, so that no watcher takes the write for an edit."""
         if os.getpid() == self._pid and not self._observer.is_temporary(path) and not self._job.settings.dry_run:
             self.store.note_written({path: WRITING})
 

@@ -37,7 +37,7 @@ class RunRequest(Struct, frozen=True, kw_only=True):
         return self.path == other.path and (self.suite == other.suite or None in (self.suite, other.suite))
 
     def merged_with(self, older: "RunRequest") -> "RunRequest":
-        """Merge with an older request that this one replaces, keeping its wish for fresh calls."""
+        """Merge with an older request that this one replaces, keeping its fresh-call flags."""
         reuse = "none" if "none" in (self.reuse, older.reuse) else self.reuse
         return replace(
             self,
@@ -58,7 +58,7 @@ class PreloadPlan(Record, frozen=True):
 
 
 class Command(Struct, frozen=True, tag=True):
-    """From the parent to a worker."""
+    """A message from the parent to a worker."""
 
 
 class PreloadCommand(Command, frozen=True):
@@ -139,7 +139,7 @@ class FileLoaded(Event, frozen=True):
 
 
 class SlotsWanted(Event, frozen=True):
-    """Sent before the first item, and whenever one of the figures changes."""
+    """How many items the worker could run at once. Sent before the first item, and whenever a figure changes."""
 
     wanted: int
     in_use: int = 0
@@ -232,7 +232,7 @@ class SuiteEnded(Event, frozen=True):
 
 
 class RestartNeeded(Event, frozen=True):
-    """This process may not give the right result."""
+    """Asks for a new worker, since this process may not give the right result."""
 
     cause: RestartCause
     rescore_obstacle: str | None = None  # if the cause is that reused outputs turned out to be unproven

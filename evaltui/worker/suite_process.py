@@ -288,7 +288,7 @@ class SuiteProcess:
         self._exit()
 
     def _exit(self) -> NoReturn:
-        """Python's own teardown is slow, and waits for stuck threads. Do only the part that saves the user's work."""
+        """Run exit handlers, flush files and end the process. Python's teardown is slow, and waits for threads."""
         with suppress(BaseException):
             atexit._run_exitfuncs()
             if self._observer.written:

@@ -3,7 +3,7 @@
 import random
 
 from evaltui.analysis.comparison import compare_suites
-from evaltui.analysis.statistics import difference_interval, mean_interval
+from evaltui.analysis.statistics import Spread, difference_interval
 from tests.support import states
 
 # How to draw a score, and the true mean.
@@ -27,7 +27,7 @@ def mean_coverage(kind, cases, trials, rounds):
     covered = 0
     for _ in range(rounds):
         totals = [sum(trials_of(rng, draw, draw(rng), trials)) for _ in range(cases)]
-        low, high = mean_interval(totals, [trials] * cases)
+        low, high = Spread(totals, [trials] * cases).interval()
         covered += low <= truth <= high
     return covered / rounds
 

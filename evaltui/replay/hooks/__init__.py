@@ -5,7 +5,6 @@ Nothing here imports such a library, and the code that reads model calls is impo
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -13,38 +12,30 @@ from importlib import import_module
 from types import ModuleType
 
 from evaltui.core.import_hooks import ImportHooks
+from evaltui.core.patches import SharedSetup
 from evaltui.replay.exchange import Handler
 from evaltui.replay.hooks import state, unseen
 
 _LIBRARIES = {"httpx": "for_httpx", "httpx2": "for_httpx", "urllib3": "for_urllib3", "aiohttp": "for_aiohttp"}
-_lock = threading.Lock()
-_users = 0
 _import_hooks = ImportHooks()
 
 
-def install() -> None:
-    """Hook the libraries that are imported, and the others once they are."""
-    global _users
-    with _lock:
-        _users += 1
-        if _users == 1:
-            _import_hooks.install({name: partial(_hook, name) for name in _LIBRARIES} | unseen.HOOKS)
+def _install() -> None:
+    _import_hooks.install({name: partial(_hook, name) for name in _LIBRARIES} | unseen.HOOKS)
 
 
-@contextmanager
-def installed() -> Iterator[None]:
-    """Keep the hooks until the last run in this process ends."""
-    global _users
-    install()
-    try:
-        yield
-    finally:
-        with _lock:
-            _users -= 1
-            if _users == 0:
-                _import_hooks.uninstall()
-                state.patches.undo()
-                unseen.reset()
+def _uninstall() -> None:
+    _import_hooks.uninstall()
+    state.patches.undo()
+    unseen.reset()
+
+
+_setup = SharedSetup(_install, _uninstall)
+
+
+def installed() -> SharedSetup:
+    """Hook each library that is or gets imported, until the last run in this process leaves the block."""
+    return _setup
 
 
 @contextmanager

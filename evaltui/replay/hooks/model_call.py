@@ -70,7 +70,7 @@ def _parsed(content: Any, encoding: str) -> Any:
 
 
 class ModelCall:
-    """A hook serves what `begin` returns. If that is None, it sends the request and passes the reply on to `feed`."""
+    """One hooked call. The hook serves the reply that `begin` returns, or else sends the request and calls `feed`."""
 
     ended = True  # False only while a request that was sent has no outcome
 
@@ -162,7 +162,7 @@ class ModelCall:
         return recorded
 
     def _refuse(self, refusal: Exception) -> RecordedReply:
-        """An SDK would take an exception for a lost connection and try again, but none repeats a bad request."""
+        """Answer with HTTP 400. An SDK would take an exception for a lost connection, and try again."""
         message = redact(str(refusal))
         self._open_span()
         self._close_span(0.0, None, error=message)

@@ -5,19 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from evaltui.core.patches import Patches
 from evaltui.replay.exchange import Handler
 
-if TYPE_CHECKING:
-    from evaltui.replay.hooks.model_call import ModelCall
+
+class CallInFlight(Protocol):
+    """A model call whose request is being sent."""
+
+    def fail(self, error: BaseException) -> None: ...
+
 
 patches = Patches()
 handlers = [Handler()]
 
 # While a hooked library sends a request: the model call, or True for any other request. One library may use another.
-sending: ContextVar[ModelCall | bool] = ContextVar("evaltui_sending", default=False)
+sending: ContextVar[CallInFlight | bool] = ContextVar("evaltui_sending", default=False)
 
 
 def is_sending_model_call() -> bool:
@@ -25,7 +29,7 @@ def is_sending_model_call() -> bool:
 
 
 @contextmanager
-def sending_request(call: ModelCall | None) -> Iterator[None]:
+def sending_request(call: CallInFlight | None) -> Iterator[None]:
     """Keep the hooks of lower layers away from this request, and fail the call if it raises."""
     token = sending.set(call or sending.get() or True)
     try:

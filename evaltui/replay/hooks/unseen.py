@@ -6,12 +6,12 @@ import os
 import sys
 from collections.abc import Callable
 from functools import wraps
-from types import FrameType
 from typing import Any
 
 from evaltui.context import spans
 from evaltui.context.call import current
 from evaltui.core.import_hooks import Hook
+from evaltui.core.locations import stack
 from evaltui.replay.hooks import state
 
 misfits: dict[str, str] = {}  # by library, why it has no hook
@@ -55,12 +55,8 @@ def _noticing(notice: Callable[..., None]) -> Callable[[Any], Any]:
 
 
 def calling_modules() -> list[str]:
-    frame: FrameType | None = sys._getframe(2)
-    names = []
-    while frame is not None:
-        names.append(str(frame.f_globals.get("__name__")))
-        frame = frame.f_back
-    return names
+    """Name the module of each frame on the stack, from the caller's caller outwards."""
+    return [str(frame.f_globals.get("__name__")) for frame in stack(sys._getframe(2))]
 
 
 def _started_process(*_: object) -> None:
@@ -85,7 +81,7 @@ def _looked_up(host: object = None, *_: object) -> None:
 
 
 def _note_lasting(reason: str, *, likely: bool) -> None:
-    """A process or a connection may go on to serve later items, which then leave no sign of their own."""
+    """Note a process or a connection for later items too, since it may serve them and leave no new sign."""
     note(reason, likely=likely)
     context = current.get()
     if (context is None or context.role == "target") and not spans.lasting_contacts:

@@ -71,7 +71,7 @@ _PROMPT_FIELDS = ("messages", "message", "prompt", "input", "inputs", "texts", "
 
 
 def _unnamed_model(protocol: ProtocolName, body: dict[str, Any]) -> str | None:
-    """A server with one model needs no name for it, and a stored prompt brings its own."""
+    """Return "unknown" for a request that may name no model: one to a single-model server, or a stored prompt."""
     has_stored_prompt = (
         protocol == "openai-responses" and isinstance(prompt := body.get("prompt"), dict) and "id" in prompt
     )

@@ -83,7 +83,7 @@ class OpenAIChoices(Assembler):
 
     @staticmethod
     def _add_call(calls: list[Json], piece: Json) -> None:
-        """Some servers give every call the same index, or none, so a new id also begins a new call."""
+        """Add a piece of a tool call. A new id begins a new call, since some servers give all calls the same index."""
         for call in reversed(calls):
             if call.get("index") == piece.get("index") and (not piece.get("id") or piece["id"] == call.get("id")):
                 _extend(call, piece)
@@ -150,7 +150,7 @@ class AnthropicMessage(Assembler):
 
 
 class GeminiResponse(Assembler):
-    """Its stream has no last event: it ends with the connection."""
+    """Gemini's stream, which has no last event: it ends with the connection."""
 
     def __init__(self) -> None:
         super().__init__()

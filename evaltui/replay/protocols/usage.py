@@ -70,7 +70,7 @@ def _counts(body: Json) -> Counts | None:
 
 
 def _bedrock_counts(body: Json, headers: Mapping[str, str]) -> Counts | None:
-    """InvokeModel reports tokens apart from the model's own reply."""
+    """Read the tokens that Bedrock's InvokeModel reports apart from the model's own reply."""
     if (given := count(body, BEDROCK_METRICS, "inputTokenCount")) is not None:
         return given, count(body, BEDROCK_METRICS, "outputTokenCount") or 0, 0, 0, 0
     sides = [headers.get(f"x-amzn-bedrock-{side}-token-count", "") for side in ("input", "output")]

@@ -1,6 +1,5 @@
 """Reads messages, questions and answers from the input and output that a span recorded, in any framework's shape."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,7 +9,7 @@ from evaltui.traces.messages import Message, ToolCall
 from evaltui.traces.readers import lists
 from evaltui.traces.readers.recognition import recognise_output
 from evaltui.traces.readers.requests import read_request
-from evaltui.traces.shapes import UnreadableMessages, get, parsed, word
+from evaltui.traces.shapes import UnreadableMessages, get, parsed, texts_in, word
 
 _QUESTION_KEYS = ("messages", "new_message", "input", "inputs", "question", "query", "prompt", "message", "task")
 _ANSWER_KEYS = ("output", "outputs", "answer", "final_output", "response", "result", "raw", "content", "text")
@@ -165,15 +164,7 @@ def answer_in(payload: Any, last_reply: str | None) -> Any:
     key = next((key for key in _ANSWER_KEYS if get(payload, key) is not None), None)
     if key and (len(payload) == 1 or type(payload[key]) is str):
         return answer_in(payload[key], last_reply)
-    return last_reply if last_reply and last_reply in _texts_in(payload) else payload or None
-
-
-def _texts_in(payload: Any) -> Iterator[str]:
-    if type(payload) is str:
-        yield payload
-    elif type(payload) in (list, dict):
-        for member in payload.values() if type(payload) is dict else payload:
-            yield from _texts_in(member)
+    return last_reply if last_reply and last_reply in texts_in(payload) else payload or None
 
 
 def documents_in(payload: Any) -> list[str]:

@@ -11,7 +11,7 @@ _KEYS = {"text", "toolUse", "toolResult", "reasoningContent", "citationsContent"
 
 
 def is_block(value: Any) -> bool:
-    """A Converse block has no `type`: its key says what it is."""
+    """Whether the value is a Converse block, which has no `type`: its key says what it is."""
     return isinstance(value, Mapping) and value.keys() <= _KEYS and not value.keys() <= {"summary"}
 
 

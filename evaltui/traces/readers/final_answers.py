@@ -27,7 +27,7 @@ def is_dspy_result(value: Any) -> bool:
 
 
 def add_dspy_result(transcript: Transcript, prediction: Any) -> None:
-    """The answer is the one output field, or an object of several, without the fields that show how it was found."""
+    """Add the answer: the one output field, or an object of several, without those that show how it was found."""
     fields = dict(prediction.items())
     if "termination_reason" in fields:  # ReAct's record of its turns
         fields.pop("history", None)

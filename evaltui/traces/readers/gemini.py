@@ -88,7 +88,7 @@ def _typed_blocks(part: Any) -> Iterator[Any]:
 
 
 def _outcome(response: Any) -> dict[str, Any]:
-    """The SDK wraps what a function returned as `result`, and what it raised as `error`."""
+    """Unwrap a function's response. The SDK puts what it returned under `result`, and what it raised under `error`."""
     names = filled_fields(response)
     if names == {"error"} and response["error"] is not False:
         return {"content": response["error"], "is_error": True}

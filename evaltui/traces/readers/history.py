@@ -1,11 +1,11 @@
 """Finds where this turn begins in a transcript that repeats the input, earlier turns or an agent's memory."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from evaltui.traces.messages import Message
-from evaltui.traces.shapes import parsed
+from evaltui.traces.shapes import parsed, texts_in
 
 
 def start_of_output(messages: Sequence[Message], history: Sequence[Message]) -> int:
@@ -110,13 +110,5 @@ def _opens_turn(messages: Sequence[Message], index: int) -> bool:
 
 def _wordings(question: str) -> list[str]:
     """Return the question and, if it is structured, each text in it, since the agent may have been sent any."""
-
-    def texts(value: Any) -> Iterator[str]:
-        if isinstance(value, dict | list):
-            for member in value.values() if isinstance(value, dict) else value:
-                yield from texts(member)
-        elif isinstance(value, str) and value.strip():
-            yield value.strip()
-
     data = parsed(question)
-    return [question] if data is question else [question, *texts(data)]
+    return [question] if data is question else [question, *filter(None, map(str.strip, texts_in(data)))]
