@@ -12,7 +12,7 @@ from evaltui.core.locations import Location, Site, is_users
 from evaltui.observe.outline import Statement
 
 
-class Module:
+class OutlinedModule:
     def __init__(self, path: str, name: str, statements: list[Statement]) -> None:
         self.path, self.name = path, name
         self.units = [Unit(self, statement) for statement in statements]
@@ -37,7 +37,7 @@ class Module:
 class Unit:
     """A statement in its module."""
 
-    module: Module
+    module: OutlinedModule
     statement: Statement
 
     def __str__(self) -> str:
@@ -50,7 +50,7 @@ class Unit:
 
 
 class Global(NamedTuple):
-    module: Module
+    module: OutlinedModule
     name: str
 
     @property
@@ -63,12 +63,12 @@ Referent = Unit | Global | str
 
 
 class Project:
-    def __init__(self, modules: list[Module]) -> None:
+    def __init__(self, modules: list[OutlinedModule]) -> None:
         self.modules = {module.path: module for module in modules}
         self.units = [unit for module in modules for unit in module.units]
         self._by_name = {module.name: module for module in modules}
         self._packages = {name.partition(".")[0] for name in self._by_name}
-        self._resolved: dict[tuple[Module, str], list[Referent]] = {}
+        self._resolved: dict[tuple[OutlinedModule, str], list[Referent]] = {}
 
     def unit_at(self, site: Site | None) -> Unit | None:
         """Find the innermost statement at a place: an argument of a `Suite` comes before the statement around it."""
@@ -77,7 +77,7 @@ class Project:
         position = site.line, site.column
         return next((unit for unit in module.units if unit.statement.start <= position < unit.statement.end), None)
 
-    def resolve(self, module: Module, name: str) -> list[Referent]:
+    def resolve(self, module: OutlinedModule, name: str) -> list[Referent]:
         if (module, name) not in self._resolved:
             if name.startswith("@"):
                 found = self._from_import(module.absolute(name[1:]), set())
@@ -86,7 +86,7 @@ class Project:
             self._resolved[module, name] = list(found)
         return self._resolved[module, name]
 
-    def _in_module(self, module: Module, parts: list[str], seen: set[object]) -> Iterator[Referent]:
+    def _in_module(self, module: OutlinedModule, parts: list[str], seen: set[object]) -> Iterator[Referent]:
         name, *rest = parts
         if (module, *parts) in seen or len(parts) > 20:
             return

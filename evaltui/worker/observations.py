@@ -18,7 +18,7 @@ from evaltui.core.locations import display_path
 from evaltui.observe import unseen
 from evaltui.observe.observer import Observer
 from evaltui.observe.outline import FORMAT, Statement, outline
-from evaltui.observe.project import Module, Project, module_names
+from evaltui.observe.project import OutlinedModule, Project, module_names
 from evaltui.observe.project_files import fixed_part, output_files, stamp_at
 from evaltui.observe.proof import Proof
 from evaltui.observe.signatures import Dependency, hash_of
@@ -32,7 +32,7 @@ _WORTH_CACHING_BYTES = 2000  # a smaller module is outlined faster than it is lo
 
 
 @gc_paused()
-def outline_modules(sources: dict[str, bytes], store: OutputStore) -> list[Module]:
+def outline_modules(sources: dict[str, bytes], store: OutputStore) -> list[OutlinedModule]:
     def outline_cached(path: str, source: bytes) -> list[Statement]:
         if len(source) < _WORTH_CACHING_BYTES or secrets.holds_secret(source):
             return outline(source)
@@ -44,7 +44,7 @@ def outline_modules(sources: dict[str, bytes], store: OutputStore) -> list[Modul
         return statements
 
     names = module_names()
-    return [Module(path, names.get(path, ""), outline_cached(path, source)) for path, source in sources.items()]
+    return [OutlinedModule(path, names.get(path, ""), outline_cached(path, source)) for path, source in sources.items()]
 
 
 class Observations:

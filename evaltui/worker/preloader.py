@@ -12,7 +12,7 @@ from evaltui.observe.observer import Observer
 from evaltui.observe.project import Project, namespace_of
 from evaltui.worker.protocol import LIBRARIES, PreloadCommand, PreloadPlan
 
-# Every worker may have these, so they never call for a standby of the suite's own.
+# Every worker may have these, so they never call for a fork server of the suite's own.
 _COMMON = frozenset(
     {"evaltui", "msgspec", "typing_extensions"}
     | {"annotated_types", "pydantic", "pydantic_core", "typing_inspection"}
@@ -51,7 +51,7 @@ class Preloader:
         for name in modules:
             with suppress(Exception, SystemExit):
                 import_module(name)
-        self._early.paused = True  # what the standby does next, such as forking, is no act of the suite's
+        self._early.paused = True  # what the fork server does next, such as forking, is no act of the suite's
 
     def changed_the_result(self, observer: Observer, project: Project | None) -> bool:
         """Whether the suite could have loaded differently with nothing imported ahead."""
