@@ -60,7 +60,8 @@ def _openai_agents(agent: FrameworkAgent, name: str, wrapper: Wrapper) -> None:
     wrapper.is_async = True
     wrapper.body += [
         'said = [turn for turn in history if turn["role"] != "tool" and "tool_calls" not in turn]',
-        f"return await {runner}.run({name}, [*said, {wrapper.new_messages}]{context})",
+        f"result = await {runner}.run({name}, [*said, {wrapper.new_messages}]{context})",
+        "return result.to_input_list()",  # a result with handoffs cannot be stored for reuse
     ]
 
 
