@@ -95,12 +95,16 @@ def _langgraph(agent: FrameworkAgent, name: str, wrapper: Wrapper) -> None:
     wrapper.body += [f'result = await {name}.ainvoke({{"{asked}": message}}, {rest})', f'return result["{answer}"]']
 
 
-def _with_own_memory(method: str) -> Callable[[FrameworkAgent, str, Wrapper], None]:
-    def write(agent: FrameworkAgent, name: str, wrapper: Wrapper) -> None:
-        wrapper.shares_state = True
-        wrapper.body.append(f"return {name}{method}(message)")
+def _smolagents(agent: FrameworkAgent, name: str, wrapper: Wrapper) -> None:
+    wrapper.shares_state = not wrapper.has_fresh_agents
+    wrapper.body.append(f"return {name}.run(message, reset=not history)")
 
-    return write
+
+def _strands(agent: FrameworkAgent, name: str, wrapper: Wrapper) -> None:
+    if not wrapper.has_fresh_agents:
+        wrapper.shares_state = True
+        wrapper.body += ["if not history:  # a new conversation", f"    {name}.messages = []"]
+    wrapper.body.append(f"return {name}(message)")
 
 
 _FRAMEWORKS: dict[str, tuple[set[tuple[str, str]], Callable[[FrameworkAgent, str, Wrapper], None]]] = {
@@ -110,6 +114,6 @@ _FRAMEWORKS: dict[str, tuple[set[tuple[str, str]], Callable[[FrameworkAgent, str
         {("langgraph", "StateGraph"), ("langgraph", "create_react_agent"), ("langchain", "create_agent")},
         _langgraph,
     ),
-    "smolagents": ({("smolagents", "CodeAgent"), ("smolagents", "ToolCallingAgent")}, _with_own_memory(".run")),
-    "Strands": ({("strands", "Agent")}, _with_own_memory("")),
+    "smolagents": ({("smolagents", "CodeAgent"), ("smolagents", "ToolCallingAgent")}, _smolagents),
+    "Strands": ({("strands", "Agent")}, _strands),
 }
