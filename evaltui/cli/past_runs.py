@@ -149,11 +149,8 @@ def _show_items(suites: list[SuiteState], flags: argparse.Namespace) -> None:
 
 def compare(flags: argparse.Namespace) -> int:
     (before_run, before), (after_run, after) = open_run_or_suite(flags.before), open_run_or_suite(flags.after)
-    if (
-        flags.before == "last"
-        and isinstance(after, RunState)
-        and before_run.info.started_at == after_run.info.started_at
-    ):
+    is_one_run = (before_run.info.id, before_run.info.started_at) == (after_run.info.id, after_run.info.started_at)
+    if flags.before == "last" and isinstance(after, RunState) and is_one_run:
         before = _baseline_for(after, "last", enforced=flags.fail_on_regression)  # and not the run against itself
     if isinstance(before, RunState) and isinstance(after, RunState):
         if flags.fail_on_regression:

@@ -33,6 +33,14 @@ WITH_MEMORY = {
             seen.setdefault(session_id, []).append(text)
             return " ".join(seen[session_id])
         """,
+    "bot": """
+        class Bot:
+            def __init__(self): self.seen = []
+            def chat(self, text):
+                self.seen.append(text)
+                return " ".join(self.seen)
+        bot = Bot()
+        """,
     "Bot": """
         class Base:
             async def ask(self, text):

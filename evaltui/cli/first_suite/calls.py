@@ -16,33 +16,9 @@ MESSAGE_NAME = re.compile(
 _HISTORY_NAME = re.compile(r"(chat_|message_|conversation_)?history|conversation|(previous_|past_)?messages")
 _THREAD_NAME = re.compile(r"(thread|session|conversation|chat)_id")
 _SUITES_OWN_NAMES = frozenset(
-    {
-        "answer",
-        "suite",
-        "message",
-        "history",
-        "thread_id",
-        "case",
-        "options",
-        "agents",
-        "conversations",
-        "result",
-        "said",
-    }
-    | {
-        "config",
-        "context",
-        "deps",
-        "messages",
-        "os",
-        "Suite",
-        "Threshold",
-        "checks",
-        "scorers",
-        "load_cases",
-        "sys",
-        "Path",
-    }
+    {"answer", "suite", "message", "history", "thread_id", "case", "options", "agents", "conversations", "at_start"}
+    | {"result", "said", "config", "context", "deps", "messages"}
+    | {"Suite", "Threshold", "checks", "scorers", "load_cases", "os", "sys", "Path"}
 )
 _CLIENTS = {"anthropic": "Anthropic", "openai": "OpenAI"}
 _PLAIN_BASES = frozenset({"object", "abc", "typing", "typing_extensions", "pydantic", "pydantic_settings", "msgspec"})
@@ -75,7 +51,8 @@ class Wrapper:
     body: list[str] = field(default_factory=list)
     to_do: list[str] = field(default_factory=list)
     is_async: bool = False
-    shares_state: bool = False
+    shares_state: bool = False  # so the cases must run one at a time
+    has_fresh_agents: bool = False  # one is made for each conversation
 
     @property
     def new_messages(self) -> str:

@@ -31,7 +31,6 @@ def wrap(module: Module, attribute: str, wrapper: Wrapper) -> None:
     elif isinstance(node, Function) and (made := product_of(found)):
         arguments = wrapper.arguments(found.module, parameters_of(node), with_message=False)
         _wrap_object(made, _one_for_each_conversation(f"{local}({arguments})", wrapper), method, wrapper)
-        wrapper.shares_state = False
     elif isinstance(node, Function | ast.Lambda) and not method:
         _wrap_function(found, local, wrapper)
     else:
@@ -70,6 +69,7 @@ def _class_made_by(value: Definition) -> Definition | None:
 
 
 def _one_for_each_conversation(construction: str, wrapper: Wrapper) -> str:
+    wrapper.has_fresh_agents = True
     wrapper.setup.append("agents = {}  # one for each conversation, so that no case sees another's memory")
     wrapper.body += ["if thread_id not in agents:", f"    agents[thread_id] = {construction}"]
     return "agents[thread_id]"
@@ -92,10 +92,12 @@ def _wrap_object(value: Definition, name: str, method: str, wrapper: Wrapper) ->
         frameworks.write_call(agent, name, wrapper)
     elif owner := _class_made_by(value):
         method, function = _method(owner, method)
-        wrapper.shares_state = True
+        if not wrapper.has_fresh_agents and "__slots__" not in ast.unparse(owner.node):
+            _forget_between_conversations(name, wrapper)
+        _share(wrapper)
         _wrap_function(function, f"{name}.{method}".removesuffix(".__call__"), wrapper, is_method=True)
     elif method:
-        wrapper.shares_state = True
+        _share(wrapper)
         wrapper.is_async = method in ("ainvoke", "arun", "achat", "aquery") or method.endswith("_async")
         wrapper.body.append(f"return {'await ' * wrapper.is_async}{name}.{method}(message)")
         wrapper.to_do.append(f"Check that {method} takes the message as text, and whether it must be awaited.")
@@ -103,6 +105,21 @@ def _wrap_object(value: Definition, name: str, method: str, wrapper: Wrapper) ->
         raise UsageError(
             f"the source does not show how to call {name}. Name its method, as in {name}.run. Or: {_WRITE_A_FUNCTION}"
         )
+
+
+def _forget_between_conversations(name: str, wrapper: Wrapper) -> None:
+    kept = f"vars({name}).items() if type(value) in (list, dict, set)"
+    wrapper.setup.append(f"at_start = {{key: value.copy() for key, value in {kept}}}")
+    wrapper.body += [
+        "if not history:  # a new conversation, which must not see the last one's messages",
+        f"    vars({name}).update({{key: value.copy() for key, value in at_start.items()}})",
+    ]
+
+
+def _share(wrapper: Wrapper) -> None:
+    if not wrapper.has_fresh_agents:
+        wrapper.shares_state = True
+        wrapper.to_do.append("All cases share one object. Check that it forgets one conversation before the next.")
 
 
 def _method(owner: Definition, name: str) -> tuple[str, Definition]:

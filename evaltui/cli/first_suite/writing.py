@@ -105,8 +105,6 @@ def _imports(module: Module, wrapper: Wrapper, folder: str) -> str:
 
 def _function(wrapper: Wrapper) -> str:
     code = "\n".join(wrapper.body)
-    if wrapper.shares_state:
-        wrapper.to_do.append("All cases share one object. If it remembers messages, make a new one for each thread_id.")
     used = [name for name in ("history", "thread_id", "case") if re.search(rf"(?<![\w\"']){name}\b(?![=\"'])", code)]
     parameters = ", ".join(["message", *used, *(["**options"] if "**options" in code else [])])
     body = [*(f"# TODO: {task}" for task in wrapper.to_do), *wrapper.body]
