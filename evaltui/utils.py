@@ -12,8 +12,6 @@ from evaltui.scorers.judged.judge_inputs import earlier_turns, transcript
 from evaltui.scoring.pipeline import ScorerCall
 from evaltui.scoring.run import Run
 from evaltui.traces.messages import Conversation, Message, Trajectory, TrajectoryStep
-from evaltui.traces.readers.history import start_of_last_turn
-from evaltui.traces.readers.recognition import recognise_input, recognise_output
 from evaltui.traces.reading import read_input, read_output
 from evaltui.traces.shapes import get, word
 
@@ -68,6 +66,8 @@ def get_assistant_message_from_run_output(output: Any) -> str | None:
     """Return the last assistant message that has text. In structured output, `text` or `content`."""
     returned = output.output if isinstance(output, Run) else output
     text = word(returned, "text") or word(returned, "content")
+    from evaltui.traces.readers.recognition import recognise_output
+
     if text and recognise_output(returned, ()) is None:
         return text
     return next((message.content for message in reversed(_output(output)) if message.content), None)
@@ -128,6 +128,8 @@ def extract_trajectory(output: Any) -> Trajectory:
 
 def _given_messages(input: Any) -> tuple[Message, ...] | None:
     listed = get(input, "messages")
+    from evaltui.traces.readers.recognition import recognise_input
+
     return recognise_input(input) or (recognise_input(listed) if isinstance(listed, list | tuple) else None)
 
 
@@ -147,6 +149,8 @@ def _output(output: Any) -> tuple[Message, ...]:
         return run.output_messages
     messages = read_output(output).messages
     if not isinstance(output, Conversation):
+        from evaltui.traces.readers.history import start_of_last_turn
+
         messages = messages[start_of_last_turn(messages) :]
     return tuple(message for message in messages if message.role == "assistant")
 

@@ -15,7 +15,7 @@ from evaltui.analysis.statistics import alpha_for_each, difference_interval, sco
 from evaltui.core.errors import UsageError
 from evaltui.core.text import plural
 from evaltui.results.records import TOLERANCE, ScorerInfo
-from evaltui.results.run_state import ExitCode, RunState
+from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
 
 Direction = Literal["better", "worse", "same"]
@@ -151,20 +151,6 @@ class RunComparison(Struct):
         several, counted = len(self.suites) > 1, [suite for suite in self.suites if suite.counts]
         reasons = [f"{suite.name}: {text}" if several else text for suite in counted for text in suite.reasons()]
         return reasons + self.not_compared
-
-
-def exit_code(state: RunState, comparison: RunComparison | None) -> ExitCode:
-    """The run's exit code, with what an enforced comparison adds to it."""
-    code = state.exit_code()
-    if comparison is None or not comparison.enforced or code not in (ExitCode.OK, ExitCode.INCOMPLETE):
-        return code
-    if comparison.regressed:
-        return ExitCode.FAILED
-    if code is ExitCode.INCOMPLETE or state.info.selection.shard:
-        return code
-    if not comparison.has_pairs:
-        return ExitCode.USAGE
-    return code if comparison.complete else ExitCode.INCOMPLETE
 
 
 def check_baseline(state: RunState, name: str = "The baseline") -> None:

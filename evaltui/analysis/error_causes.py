@@ -5,16 +5,17 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from evaltui.core.lazy import lazy_pattern
 from evaltui.results.records import ErrorDetail
 
 _MAX_WORDINGS = 3  # more than this from one place, and the message holds free text, such as the question
 _READ_CHARACTERS = 300
-_EXCEPTION = re.compile(r"[A-Za-z_][\w.]*(?=: |$)")
-_STATUS = re.compile(
+_EXCEPTION = lazy_pattern(r"[A-Za-z_][\w.]*(?=: |$)")
+_STATUS = lazy_pattern(
     r"(?:HTTP(?: Error)?|status(?:[ _]code)?|Error code|answered|error ')[:= ]*([45]\d\d)\b", re.IGNORECASE
 )
-_PARTICULARS = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|\w+://\S+|[\w-]*\d[\w.-]*""")
-_RAISE = re.compile(r"^> +\d+ \|.*\braise \w", re.MULTILINE)
+_PARTICULARS = lazy_pattern(r"""(?<!\w)'[^']*'|"[^"]*"|\w+://\S+|[\w-]*\d[\w.-]*""")
+_RAISE = lazy_pattern(r"^> +\d+ \|.*\braise \w", re.MULTILINE)
 
 Error = tuple[str, ErrorDetail | None]
 

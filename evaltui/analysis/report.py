@@ -1,12 +1,15 @@
 """Turns state into the report's records, and a report back into state."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from evaltui.analysis.bill import suite_costs
 from evaltui.analysis.calibration import calibrations
-from evaltui.analysis.comparison import RunComparison, exit_code
+from evaltui.analysis.exit_code import exit_code
 from evaltui.analysis.hot_spots import hot_spots
 from evaltui.analysis.leaderboard import leaderboards
 from evaltui.analysis.statistics import estimate
@@ -30,6 +33,9 @@ from evaltui.results.records import (
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
 from evaltui.results.verdict import STALE, Figure
+
+if TYPE_CHECKING:
+    from evaltui.analysis.comparison import RunComparison
 
 
 def run_report(state: RunState, comparison: RunComparison | None = None) -> RunReport:

@@ -1,14 +1,16 @@
 """Ends a run: compares it with the baseline, writes its reports and prints its summary."""
 
+from __future__ import annotations
+
 import os
 import sys
 from collections.abc import Collection
 from contextlib import suppress
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from msgspec.structs import replace
 
-from evaltui.analysis.comparison import RunComparison, check_baseline, compare_runs, exit_code
+from evaltui.analysis.exit_code import exit_code
 from evaltui.core.errors import UsageError
 from evaltui.core.settings import Settings
 from evaltui.reports.destinations import own_stream, same_place
@@ -16,6 +18,9 @@ from evaltui.reports.printer import Printer
 from evaltui.reports.publish import check_destinations, publish
 from evaltui.reports.terminal import print_summary
 from evaltui.results.run_state import ExitCode, RunState
+
+if TYPE_CHECKING:
+    from evaltui.analysis.comparison import RunComparison
 
 
 class RunPublisher:
@@ -76,6 +81,8 @@ class RunPublisher:
     def _compare(self, state: RunState) -> RunComparison | None:
         if self.baseline is None:
             return None
+        from evaltui.analysis.comparison import compare_runs
+
         return compare_runs(self.baseline, state, enforced=self._settings.fail_on_regression)
 
     def _publish(self, state: RunState, comparison: RunComparison | None) -> list[str]:
@@ -96,6 +103,8 @@ class RunPublisher:
         if settings.fail_on_regression and exit_code(state, comparison) is not ExitCode.OK:
             return "this run did not pass. To accept its results, run once without --fail-on-regression."
         try:
+            from evaltui.analysis.comparison import check_baseline
+
             check_baseline(state, "this run")
         except UsageError as error:
             return str(error)
@@ -106,6 +115,8 @@ def _open_baseline(reference: str, *, enforced: bool) -> RunState | None:
     from evaltui.cli.run_references import NO_LAST_RUN, open_baseline
 
     if (baseline := open_baseline(reference, enforced=enforced)) is not None:
+        from evaltui.analysis.comparison import check_baseline
+
         check_baseline(baseline, f"The baseline {reference}")
     elif enforced:
         raise UsageError(f"{NO_LAST_RUN}. Run once without --fail-on-regression.")

@@ -15,7 +15,6 @@ from msgspec.structs import replace
 from evaltui.cli.arguments import run_parser
 from evaltui.cli.config import load_settings
 from evaltui.cli.publisher import RunPublisher
-from evaltui.cli.terminal_guard import guarding_terminal
 from evaltui.core.errors import UsageError
 from evaltui.core.settings import Settings
 from evaltui.reports.progress import Progress
@@ -147,6 +146,8 @@ def _dashboard(watch: Watch, publisher: RunPublisher) -> int:
             watch.state.warn(problem)
 
     watch.session.listeners.append(_AfterEachRun(write_reports))
+    from evaltui.cli.terminal_guard import guarding_terminal
+
     with guarding_terminal():
         from evaltui.tui.launch import run_dashboard
 

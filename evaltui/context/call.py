@@ -7,12 +7,13 @@ from contextvars import ContextVar
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Literal
 
-from evaltui.context.mocks import Mocks
 from evaltui.core.errors import TimedOut
 from evaltui.results.records import Attempt, Usage
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
+
+    from evaltui.context.mocks import Mocks
 
 DEFAULT_TIMEOUT = 300.0
 CallRole = Literal["target", "scorer", "simulator", "fixture", "callback"]

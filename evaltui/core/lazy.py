@@ -1,11 +1,17 @@
-"""`lazy`: a `cached_property` without the lock that all threads share before Python 3.12."""
+"""Values that are made on first use.
 
+`lazy` is a `cached_property` without the lock that all threads share before Python 3.12. `lazy_pattern` is `re.compile`
+for a module's pattern that most runs never use, since compiling it would delay every start.
+"""
+
+import re
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["lazy"]
+__all__ = ["lazy", "lazy_pattern"]
 
 if TYPE_CHECKING:
     from functools import cached_property as lazy
+    from re import compile as lazy_pattern
 else:
 
     class lazy:
@@ -16,4 +22,14 @@ else:
             if instance is None:
                 return self
             value = instance.__dict__[self.compute.__name__] = self.compute(instance)
+            return value
+
+    class lazy_pattern:
+        def __init__(self, pattern: Any, flags: int = 0) -> None:
+            self._arguments = pattern, flags
+
+        def __getattr__(self, name: str) -> Any:
+            if name.startswith("_"):
+                raise AttributeError(name)
+            value = self.__dict__[name] = getattr(re.compile(*self._arguments), name)
             return value

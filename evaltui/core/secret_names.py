@@ -4,21 +4,23 @@ import re
 from collections.abc import Iterator
 from urllib.parse import unquote
 
+from evaltui.core.lazy import lazy_pattern
+
 _ENDS_LIKE_A_KEY = re.compile(r"(KEY|TOKEN|SECRET|CREDENTIAL|(^|_)(PAT|AUTH|COOKIE|SIG))S?(_\d+)?$")
 _ENDS_LIKE_A_PASSWORD = re.compile(r"(PASSWORD|PASSWD|PASSPHRASE|(^|_)PASS|_PWD?)S?(_\d+)?$")
 _NAMES_A_SECRET = re.compile(r"API_?KEY|SECRET|PASSW")
 _MAY_NAME_A_SECRET = re.compile(r"(^|_)(KEY|TOKEN|PASS|PAT|AUTH|CREDENTIAL)S?_")
-_DESCRIBES_A_SECRET = re.compile(
+_DESCRIBES_A_SECRET = lazy_pattern(
     r"_(ID|NAME|ARN|URL|URI|HOST|ENDPOINT|PATH|FILE|DIR|SOCK|TYPE|HEADER|PREFIX|VERSION|REGION|MODEL|ENV|VAR)S?$"
 )
-_RANDOM_PART = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{12}")
+_RANDOM_PART = lazy_pattern(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{12}")
 # Values such as "ollama" and "created_at" are too like ordinary text to mask wherever they occur.
-_PLACEHOLDER = re.compile(r"[a-z]{,14}|(?=.*_)[a-z_]{,20}|[\d.]+")
+_PLACEHOLDER = lazy_pattern(r"[a-z]{,14}|(?=.*_)[a-z_]{,20}|[\d.]+")
 _PASSWORD_IN_ADDRESS = re.compile(r"://[^\s:/@]*:([^\s/]+)@")
 _SETTING = re.compile(r"([\w-]+)=(?:Bearer |Basic )?([^;&,\s]+)")  # in a query or a connection string
-_ASSIGNMENT = re.compile(r"""^[ \t]*(?:export +)?([\w.-]+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|(.*))""", re.MULTILINE)
+_ASSIGNMENT = lazy_pattern(r"""^[ \t]*(?:export +)?([\w.-]+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|(.*))""", re.MULTILINE)
 _SECRETS_FILE = re.compile(r"\.env(rc|[._-].*)?|.*\.env|secrets\.toml|credentials")
-_SECRET_FIELD = re.compile(
+_SECRET_FIELD = lazy_pattern(
     r"(?<![a-z])(auth|key|token|secret|passw|cookie|credential|signature)|(key|token|secret)$|^(sig|code)$",
     re.IGNORECASE,
 )

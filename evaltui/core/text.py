@@ -1,15 +1,15 @@
 """Makes outside text safe and short enough to show."""
 
-import re
 from difflib import get_close_matches
 
+from evaltui.core.lazy import lazy_pattern
 from evaltui.core.media import hide_media
 from evaltui.core.secrets import redact
 
 _LONGEST_KEY = 10_000
 
 # Controls, lone surrogates, and the marks that reorder or break a line unseen.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_UNSAFE = lazy_pattern("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def clean(text: str) -> str:

@@ -1,12 +1,14 @@
 """Reads exported production traces as cases."""
 
+from __future__ import annotations
+
 import os
 import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from heapq import heappop, heappush
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec.structs import replace
 
@@ -20,13 +22,15 @@ from evaltui.datasets.paths import calling_folder
 from evaltui.datasets.trace_files import find_files, is_data, values_in
 from evaltui.suites.case import Case
 from evaltui.suites.identity import first_words, sample_rank
-from evaltui.traces.importers.assembling import TracedRun, assemble
 from evaltui.traces.importers.conventions import is_agent_work, session_of
 from evaltui.traces.importers.exported import Event, ExportedSpan
-from evaltui.traces.importers.formats import UnknownFormat, spans_in
 from evaltui.traces.messages import Message
 from evaltui.traces.reading import to_chat
 from evaltui.traces.trace import Trace, call_of
+
+if TYPE_CHECKING:
+    from evaltui.traces.importers.assembling import TracedRun
+
 
 RUNNING_SECONDS = 300  # how long after its last span a trace with no root is taken to be still running
 
@@ -92,6 +96,8 @@ class _PartialTrace:
         return time.time() - max(span.end_ns or span.start_ns or 0 for span in spans) / 1e9 < RUNNING_SECONDS
 
     def read(self) -> TracedRun:
+        from evaltui.traces.importers.assembling import TracedRun, assemble
+
         for id, events in self.logged.items():
             if id in self.spans:
                 self.spans[id].events += events
@@ -105,6 +111,8 @@ class _PartialTrace:
 
 
 def _spans(files: list[str], is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, ExportedSpan, Location]]:
+    from evaltui.traces.importers.formats import UnknownFormat, spans_in
+
     for file in files:
         for line, value in values_in(file):
             where = Location(file, line)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from glob import has_magic
 
+from evaltui.core.lazy import lazy_pattern
 from evaltui.core.locations import display_path
 from evaltui.core.settings import Settings
 from evaltui.store.database import FOLDER
@@ -16,11 +17,11 @@ Stamp = tuple[int, int, int]  # it changes whenever the file is written or repla
 FOLDER_STAMP: Stamp = (0, 0, 0)
 _TOOL_FOLDERS = frozenset({".git", ".hg", ".svn", ".idea", ".vscode", ".tox", "node_modules", "site-packages"})
 _MARKS_OF_TOOL_FOLDERS = frozenset({"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"})
-_LITTER = re.compile(
+_LITTER = lazy_pattern(
     rf"^(__pycache__|{re.escape(FOLDER)}|\.DS_Store|\.gitattributes|\.coverage|4913|\.#.*|#.*#)$"
     r"|(\.sw[a-px]|~|___jb_\w+___|\.tmp|-shm|-journal|\.labels\.jsonl)$"
 )
-_LOG = re.compile(r"(\.log(\.[\w-]+)?|[/\\]nohup\.out|[/\\]logs?[/\\][^/\\]+(?<!\.py))$")
+_LOG = lazy_pattern(r"(\.log(\.[\w-]+)?|[/\\]nohup\.out|[/\\]logs?[/\\][^/\\]+(?<!\.py))$")
 
 
 def is_litter(name: str) -> bool:

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from evaltui.analysis.error_causes import Cause, causes_of
+from evaltui.core.lazy import lazy_pattern
 from evaltui.core.text import did_you_mean, one_line, plural
 from evaltui.presentation.formatting import item_name, listing, score_text
 from evaltui.results.metric_tally import QUANTITIES
@@ -11,7 +12,7 @@ from evaltui.results.records import ErrorDetail, ItemResult, NotScorable, Scorer
 from evaltui.results.slices import slice_values
 from evaltui.results.suite_state import SuiteState
 
-_TRUTH_COLUMN = re.compile(r"expect|answer|reference|truth|gold|ideal|correct|target|label|solution", re.IGNORECASE)
+_TRUTH_COLUMN = lazy_pattern(r"expect|answer|reference|truth|gold|ideal|correct|target|label|solution", re.IGNORECASE)
 
 
 class Miss(NamedTuple):

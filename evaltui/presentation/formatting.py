@@ -1,9 +1,11 @@
 """The words and figures that the dashboard and the reports share."""
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from __future__ import annotations
 
-from evaltui.analysis.comparison import RunComparison, exit_code
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from evaltui.analysis.exit_code import exit_code
 from evaltui.analysis.pricing import cost
 from evaltui.core.text import one_line, plural
 from evaltui.presentation.styled import Style
@@ -20,6 +22,9 @@ from evaltui.results.records import (
 from evaltui.results.run_state import ExitCode, RunState
 from evaltui.results.suite_state import SuiteState
 from evaltui.results.tally import Tally
+
+if TYPE_CHECKING:
+    from evaltui.analysis.comparison import RunComparison
 
 
 class RunOutcome(NamedTuple):

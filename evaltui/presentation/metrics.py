@@ -1,11 +1,12 @@
 """Metrics, confusion matrices, slices and hot spots, in the words and tables that every display shares."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from evaltui.analysis.hot_spots import hot_spots
-from evaltui.analysis.metric_changes import MetricChange
 from evaltui.core.text import one_line, plural
 from evaltui.presentation import formatting
 from evaltui.presentation.styled import Style
@@ -13,6 +14,10 @@ from evaltui.results.metric_tally import CLASS_KINDS, NUMBER_KINDS, PASS_KINDS, 
 from evaltui.results.records import HotSpot, MetricInfo
 from evaltui.results.suite_state import SuiteState
 from evaltui.results.totals import Totals
+
+if TYPE_CHECKING:
+    from evaltui.analysis.metric_changes import MetricChange
+
 
 MAX_CLASSES = 8
 MAX_SLICES = 12

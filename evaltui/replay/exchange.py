@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 
-from evaltui.context.call import CallContext
 from evaltui.results.records import Usage
+
+if TYPE_CHECKING:
+    from evaltui.context.call import CallContext
+
 
 ProtocolName = Literal[
     "openai-chat",

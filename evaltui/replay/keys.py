@@ -17,6 +17,7 @@ from typing import Any
 import msgspec
 
 from evaltui.core import secrets
+from evaltui.core.lazy import lazy_pattern
 from evaltui.core.values import to_data
 
 _BOOKKEEPING = frozenset({"prompt_cache_key", "user", "metadata", "safety_identifier", "requestMetadata"})
@@ -25,11 +26,11 @@ _PARTS = ("content", "parts", "tool_calls", "function", "toolUse", "toolResult",
 _CALL_HOLDERS = frozenset({"tool_calls", "toolUse", "functionCall"})
 _CALL_TYPES = ("tool_use", "function_call", "custom_tool_call")
 _ID_FIELDS = ("call_id", "toolUseId", "tool_call_id", "tool_use_id", "id")
-_INSTANT = re.compile(r"(-\d\d-\d\d[T ])(\d\d:\d\d(?::\d\d(?:\.\d+)?)?)(Z|[+-]\d\d:?\d\d)?")
+_INSTANT = lazy_pattern(r"(-\d\d-\d\d[T ])(\d\d:\d\d(?::\d\d(?:\.\d+)?)?)(Z|[+-]\d\d:?\d\d)?")
 _MEDIA_FIELDS = ("base64", "inlineData", "inline_data", '"bytes"', '"images"')
-_ENCODED_MEDIA = re.compile(r'(?<=[",])[\w+/=-]{2000,}')
+_ENCODED_MEDIA = lazy_pattern(r'(?<=[",])[\w+/=-]{2000,}')
 _THREAD_ID = "<evaltui:thread_id>"
-_VARIABLE = re.compile(r"<evaltui:env:(\w+)>")
+_VARIABLE = lazy_pattern(r"<evaltui:env:(\w+)>")
 _CLOCK_SLACK = 2  # seconds
 _QUOTED = 40  # characters on each side of a difference
 _ABSENT: Any = object()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import threading
 from collections import Counter
 from collections.abc import Callable
@@ -19,6 +18,7 @@ from evaltui.context.call import CallContext, ItemContext
 from evaltui.context.spans import TargetCall
 from evaltui.core import secrets
 from evaltui.core.errors import ModelError
+from evaltui.core.lazy import lazy_pattern
 from evaltui.core.text import age
 from evaltui.replay.exchange import RecordedReply
 from evaltui.replay.keys import digest, first_difference, normalise, to_store, with_placeholders, without_placeholders
@@ -26,7 +26,7 @@ from evaltui.replay.recording import Owner, Recording, Recordings
 from evaltui.replay.timing import TimedCall
 from evaltui.replay.validity import Validity, is_private
 
-_BEFORE_ROUTE = re.compile(r"^.*?/v\d\w*(?=/)")  # such as a proxy's prefix, which CI may not have
+_BEFORE_ROUTE = lazy_pattern(r"^.*?/v\d\w*(?=/)")  # such as a proxy's prefix, which CI may not have
 
 
 class NotRecorded(ModelError):

@@ -1,15 +1,20 @@
 """Writes every report that the settings ask for."""
 
+from __future__ import annotations
+
 import os
 import sys
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from evaltui.analysis.comparison import RunComparison
 from evaltui.core.errors import UsageError
 from evaltui.core.gc import gc_paused
 from evaltui.core.settings import Settings
 from evaltui.reports.destinations import check_writable, is_special, own_stream, same_place, write_file
 from evaltui.results.run_state import RunState
+
+if TYPE_CHECKING:
+    from evaltui.analysis.comparison import RunComparison
 
 
 def check_destinations(settings: Settings) -> None:

@@ -1,27 +1,27 @@
 """The text that a headless run prints."""
 
+from __future__ import annotations
+
 from collections.abc import Collection
 from io import StringIO
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
-from evaltui.analysis.comparison import RunComparison
-from evaltui.analysis.leaderboard import groups as variant_groups
 from evaltui.analysis.statistics import estimate
 from evaltui.core.text import one_line, plural
 from evaltui.core.values import to_text
 from evaltui.presentation import formatting, metrics, spending
 from evaltui.presentation.calibration import agreement_notes
 from evaltui.presentation.findings import ErrorGroup, error_groups, failing_items, hints
-from evaltui.presentation.inputs import question_text
-from evaltui.presentation.leaderboard import one_to_detail
-from evaltui.reports.comparison import print_comparison
 from evaltui.reports.explain_command import run_reference, show_command, suite_reference
-from evaltui.reports.leaderboard import print_leaderboard
 from evaltui.reports.printer import Printable, Printer
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
 
-__all__ = ["print_comparison", "print_plan", "print_summary", "suite_failure_text"]
+if TYPE_CHECKING:
+    from evaltui.analysis.comparison import RunComparison
+
+
+__all__ = ["print_plan", "print_summary", "suite_failure_text"]
 
 MAX_ITEMS = 10
 MAX_ERRORS = 5
@@ -41,10 +41,17 @@ def print_summary(
     saved = run_reference(state, report)
     elsewhere = f"`{show_command(saved)}`" if saved is not None else "the --json report"
     suites = formatting.shown_suites(state)
-    tables = {members[0]: members for members in variant_groups(suites).values() if len(members) > 1}
+    tables: dict[SuiteState, list[SuiteState]] = {}
+    if any(suite.plan.variant for suite in suites):
+        from evaltui.analysis.leaderboard import groups as variant_groups
+
+        tables = {members[0]: members for members in variant_groups(suites).values() if len(members) > 1}
     in_tables = {suite for members in tables.values() for suite in members}
     for suite in suites:
         if (members := tables.get(suite)) and (only is None or any(member.name in only for member in members)):
+            from evaltui.presentation.leaderboard import one_to_detail
+            from evaltui.reports.leaderboard import print_leaderboard
+
             print_leaderboard(out, members)
             if detailed := one_to_detail(members):
                 out.line()
@@ -56,6 +63,8 @@ def print_summary(
             _print_findings(out, suite, elsewhere, suite_reference(saved, state, suite))
             out.line()
     if comparison is not None:
+        from evaltui.reports.comparison import print_comparison
+
         print_comparison(comparison, stream, only=only)
         out.line()
     _print_warnings(out, state)
@@ -195,6 +204,8 @@ def _print_findings(out: Printer, suite: SuiteState, elsewhere: str, reference: 
         mark: Printable = ("✗ ", "bad") if entry.missed_gate else ("◐ ", "warn")
         name = formatting.item_name(suite, item)
         out.wrapped(mark, (name, "bold"), "  ", (formatting.place(item.file, item.line), "dim"), indent=2)
+        from evaltui.presentation.inputs import question_text
+
         out.wrapped(("input   ", "dim"), one_line(question_text(item.input), 200), indent=4, hang=8)
         out.wrapped(("output  ", "dim"), one_line(item.answer or to_text(item.output), 200), indent=4, hang=8)
         for miss in entry.misses[:_MAX_MISSES]:

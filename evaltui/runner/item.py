@@ -19,7 +19,6 @@ from evaltui.results.events import ItemProgress
 from evaltui.results.failures import describe
 from evaltui.results.records import ErrorDetail, ErrorKind, ItemResult, ScorerInfo, ScorerResult, Usage, total_usage
 from evaltui.runner.answers import Answer, readable_turns, recorded_answer, spans_of_turns, turn_runs, whole_run
-from evaltui.runner.control import offer_control
 from evaltui.runner.item_record import (
     answer_fields,
     case_record,
@@ -201,6 +200,8 @@ class Item:
             if run is None or info.id in self.results:
                 continue
             if self._runnable.control is not None or self._runnable.plan.variant is not None:
+                from evaltui.runner.control import offer_control
+
                 offer_control(run, self._runnable.control, self.planned, info.turn)
             scoring = ScorerCall(self.item_context, info.id, bound.scorer, bound.judges, run)
             self.running[scoring] = info

@@ -1,12 +1,12 @@
 """Reads the tools and calls that a check expects: from text, from the tool itself, or from a function of the run."""
 
 import inspect
-import re
 from collections.abc import Callable, Mapping, Set
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from evaltui.core.errors import SuiteError
+from evaltui.core.lazy import lazy_pattern
 from evaltui.core.text import one_line
 from evaltui.core.values import to_data, to_text
 from evaltui.scorers.code.characters import plain
@@ -18,7 +18,7 @@ from evaltui.traces.messages import ToolCall
 
 Tool = str | Callable[..., Any]
 
-_SEPARATOR = re.compile(r"[,;|\n、→]|->")
+_SEPARATOR = lazy_pattern(r"[,;|\n、→]|->")
 _NAME_KEYS = ("name", "tool", "tool_name")
 _ARGUMENT_KEYS = ("args", "arguments", "tool_args", "input")
 _DEFINITION_KEYS = ("id", "type", "description", "parameters", "input_schema", "strict")

@@ -28,7 +28,6 @@ from evaltui.results.records import (
     StepResult,
     total_usage,
 )
-from evaltui.scoring.attachments import with_attachments
 from evaltui.scoring.definition import ScorerDefinition
 from evaltui.scoring.evidence import EvidenceMissing, ToolsUnseen
 from evaltui.scoring.explained import Explained
@@ -216,6 +215,8 @@ class ScorerCall(CallContext):
             return prompt
         if not isinstance(prompt, str | Known):
             raise TypeError(f"create_prompt must return text, not {type(prompt).__name__}")
+        from evaltui.scoring.attachments import with_attachments
+
         shown = with_attachments(prompt if isinstance(prompt, str) else "", self.ctx.run)
         if isinstance(shown, Skip):
             return shown

@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter, deque
-from dataclasses import dataclass
 from time import monotonic
+
+from msgspec import Struct
 
 from evaltui.core.settings import ITEMS_IN_FLIGHT, Settings
 from evaltui.llm.budget import Budget
@@ -11,8 +12,7 @@ from evaltui.session.active_job import ActiveJob
 from evaltui.worker.protocol import Permit, PermitReturned, PermitWanted, SetSlots, SlotsWanted
 
 
-@dataclass
-class _Share:
+class _Share(Struct):
     asked: int  # at first
     wanted: int
     allowed: int = 0

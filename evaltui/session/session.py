@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -14,8 +15,6 @@ from evaltui.core import secrets
 from evaltui.core.errors import UsageError
 from evaltui.core.locations import display_path
 from evaltui.core.settings import Settings
-from evaltui.replay.record_file import RecordFile
-from evaltui.replay.record_writer import RecordWriter
 from evaltui.results.events import Event, Progressed
 from evaltui.results.records import ErrorDetail, RunInfo, Selection, SuiteEnd
 from evaltui.results.run_state import RunState
@@ -34,6 +33,11 @@ from evaltui.store.database import checkpoint_all
 from evaltui.store.history import History
 from evaltui.worker import protocol
 from evaltui.worker.protocol import RunRequest
+
+if TYPE_CHECKING:
+    from evaltui.replay.record_file import RecordFile
+    from evaltui.replay.record_writer import RecordWriter
+
 
 _MAX_RESTARTS = 5
 _LONGEST_WAIT = 0.25  # an endless wait can sleep through Ctrl-C
@@ -91,9 +95,17 @@ class Session:
         self._slots, self._calls, self._files = ItemSlots(settings.concurrency), CallLimits(settings), FileClaims()
         self._id = os.urandom(8).hex()
         self._draining = DrainingJobs()
-        self.record_writer = RecordWriter(settings.record) if settings.record and self.records else None
+        self.record_writer: RecordWriter | None = None
+        if settings.record and self.records:
+            from evaltui.replay.record_writer import RecordWriter
+
+            self.record_writer = RecordWriter(settings.record)
         self.record_problem: str | None = None
-        self._replay_file = RecordFile(settings.replay) if settings.replay else None
+        self._replay_file: RecordFile | None = None
+        if settings.replay:
+            from evaltui.replay.record_file import RecordFile
+
+            self._replay_file = RecordFile(settings.replay)
         if settings.replay and first_worker and first_worker.process:  # it has started without the placeholder keys
             first_worker.process.kill()
             first_worker = None

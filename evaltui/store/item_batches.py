@@ -4,7 +4,6 @@ Each item is cut into three parts: its case and output, its trace, and its score
 compressed together as a pack. A batch then holds where each part is, and what differs in every run, such as times.
 """
 
-import re
 import zlib
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
@@ -13,10 +12,11 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from evaltui.core.lazy import lazy_pattern
 from evaltui.results.records import ItemResult, ScorerResult, SuitePlan
 from evaltui.store.database import Database
 
-_DURATION = re.compile(rb'duration_ms":([\d.]+)')
+_DURATION = lazy_pattern(rb'duration_ms":([\d.]+)')
 _HOLE = b"\0"  # where a duration was; JSON never has this byte, nor a line break
 _DIGEST_SIZE = 16
 _PLACES = 2**24  # a part's address is its pack's id times this, plus its place in the pack

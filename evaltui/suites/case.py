@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from evaltui.core.errors import SuiteError
 from evaltui.core.locations import Location, caller
 from evaltui.core.text import did_you_mean
-from evaltui.suites.mocks import checked_mocks
 
 if TYPE_CHECKING:
     from evaltui.scoring.scorer import Scorer
@@ -63,6 +62,8 @@ class Case:
         elif type(self.metadata) is not dict and not isinstance(self.metadata, Mapping):
             raise SuiteError(f"a case's metadata must be a dict, not {type(self.metadata).__name__}.", self.where)
         if self.mocks is not None:
+            from evaltui.suites.mocks import checked_mocks
+
             object.__setattr__(self, "mocks", checked_mocks(self.mocks, self._label(), self.where))
         if self.goal is not None:
             if not isinstance(self.goal, str) or not self.goal.strip():

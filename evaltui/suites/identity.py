@@ -9,13 +9,14 @@ from typing import Any
 import msgspec
 
 from evaltui.core.errors import SuiteError
+from evaltui.core.lazy import lazy_pattern
 from evaltui.core.media import hide_media
 from evaltui.core.secrets import redact
 from evaltui.core.values import to_data, to_text
 from evaltui.suites.case import Case
 
 _WORDS = re.compile(r"[^\W_]+")
-_ADDRESS = re.compile(rb" at 0x[0-9a-fA-F]+")
+_ADDRESS = lazy_pattern(rb" at 0x[0-9a-fA-F]+")
 _encode = msgspec.json.Encoder(order="deterministic").encode
 
 

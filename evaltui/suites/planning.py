@@ -24,7 +24,6 @@ from evaltui.suites.case import CASE_FIELDS, Case
 from evaltui.suites.fingerprint import Fingerprinter
 from evaltui.suites.identity import case_ids, digest, sample_rank
 from evaltui.suites.metric_plan import BoundMetric, bind_metrics, slice_fields, unlisted_scorers
-from evaltui.suites.mocks import check_tools_can_be_mocked
 from evaltui.suites.suite import Suite
 from evaltui.suites.variants import choose
 from evaltui.targets import inspection
@@ -175,6 +174,8 @@ def _checked_world(suite: Suite, extras: frozenset[str], settings: Settings) -> 
     mocked = [(mock["tool"], case.where) for case in suite.cases if case.mocks for mock in case.mocks]
     if target is not None and (mocked or suite.unmocked == "deny"):
         agents_tools = target.functions if isinstance(target, BuiltInTarget) else None
+        from evaltui.suites.mocks import check_tools_can_be_mocked
+
         check_tools_can_be_mocked(mocked, agents_tools, suite.unmocked == "deny", where)
     return extras
 

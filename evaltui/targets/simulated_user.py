@@ -1,15 +1,20 @@
 """A model that plays the user in a conversation with the target."""
 
+from __future__ import annotations
+
 import json
 import re
 from collections.abc import Sequence
-
-from pydantic import BaseModel
+from typing import TYPE_CHECKING
 
 from evaltui.core.errors import SuiteError
 from evaltui.llm.judge import Judge
 from evaltui.llm.scripted import ScriptedModel
 from evaltui.traces.messages import Message
+
+if TYPE_CHECKING:
+    from evaltui.targets.user_turn import UserTurn
+
 
 MAX_TURNS = 1000
 
@@ -38,11 +43,6 @@ _SLIPS = (
 )
 
 
-class UserTurn(BaseModel):
-    message: str
-    done: bool
-
-
 class SimulatedUser:
     """Pursues each case's `goal` for at most `max_turns` messages, in the manner that `persona` describes.
 
@@ -56,6 +56,9 @@ class SimulatedUser:
             raise SuiteError(f"max_turns must be a whole number from 1 to {MAX_TURNS:,}, not {max_turns!r}.")
         instructions = f"{_INSTRUCTIONS}\n\nThe person: {persona}" if persona else _INSTRUCTIONS
         self._model = (model if isinstance(model, Judge) else Judge(model)).overridden_by(Judge(None, instructions))
+        from evaltui.targets.user_turn import UserTurn
+
+        self._schema = UserTurn
         self.persona = persona
         self.max_turns = max_turns
 
@@ -69,7 +72,7 @@ class SimulatedUser:
     def check(self) -> None:
         """Raise `SuiteError` for a wrong model, address or key. Sends nothing."""
         self._model.check()
-        self._model.check_schema(UserTurn)
+        self._model.check_schema(self._schema)
 
     def next_turn(self, goal: str, messages: Sequence[Message]) -> UserTurn:
         """Ask for the user's next message. Raises `ModelError` if the model twice fails to stay in its role."""
@@ -80,7 +83,7 @@ class SimulatedUser:
             lines.append('assistant: ""')
         conversation = "\n".join(lines) or "(none yet: write the first message)"
         prompt = f"The person's goal:\n{goal}\n\nThe conversation so far, one message a line:\n{conversation}"
-        return self._model.ask(prompt, UserTurn, lambda turn: _check_turn(turn, goal, said))
+        return self._model.ask(prompt, self._schema, lambda turn: _check_turn(turn, goal, said))
 
 
 def _check_turn(turn: UserTurn, goal: str, said: Sequence[Message]) -> None:

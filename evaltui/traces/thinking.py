@@ -2,7 +2,9 @@
 
 import re
 
-_OPENED = re.compile(r"\s*<(think|thinking)>(.*?)(?:</\1>|\Z)", re.DOTALL)
+from evaltui.core.lazy import lazy_pattern
+
+_OPENED = lazy_pattern(r"\s*<(think|thinking)>(.*?)(?:</\1>|\Z)", re.DOTALL)
 _CLOSING = "</think>"
 
 

@@ -8,7 +8,6 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from functools import cache
 
 from evaltui.llm.limiter import CallLimiter, active_limiter
-from evaltui.replay.record_file import RecordFile
 from evaltui.replay.replayer import Replayer
 from evaltui.replay.validity import Validity, digest_of_files, is_served_by_this_process
 from evaltui.results.events import Event
@@ -48,6 +47,8 @@ class ModelCallSetup:
     def loading(self) -> Iterator[None]:
         """Serve the calls that the file makes as it loads. The stores are then closed, as forks cannot share them."""
         if name := self._job.settings.replay:
+            from evaltui.replay.record_file import RecordFile
+
             self._replayer.recordings = RecordFile(os.path.join(self._job.root, name))
         judgements, store = self._open_stores()
         with closing(judgements), closing(store):

@@ -42,7 +42,6 @@ from evaltui.suites.suite import Suite
 from evaltui.worker import forks
 from evaltui.worker.capture import Capture
 from evaltui.worker.channel import Channel
-from evaltui.worker.control import ControlClient
 from evaltui.worker.model_calls import ModelCallSetup
 from evaltui.worker.observations import Observations
 from evaltui.worker.permits import Permits
@@ -65,6 +64,7 @@ from evaltui.worker.reuse import Reuse
 
 if TYPE_CHECKING:
     from evaltui.runner.labelled import LabelledOutputs
+    from evaltui.worker.control import ControlClient
 
 _OWN_FAULTS = (SuiteError, SyntaxError, ImportError, NameError, SystemExit)  # no other suite can have caused these
 
@@ -187,6 +187,8 @@ class SuiteProcess:
             self._end(SuiteEnd())
         variant = runnable.plan.variant
         if settings.baseline if variant is None else not variant.is_control:
+            from evaltui.worker.control import ControlClient
+
             self._control = ControlClient(runnable.plan, self._send)
             runnable = dataclasses.replace(runnable, control=self._control.fetch)
         # Asked for now, so that the answer comes while the reuse of outputs is worked out.

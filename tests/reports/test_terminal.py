@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from evaltui.analysis.comparison import compare_runs, compare_suites
 from evaltui.analysis.pricing import use_prices
 from evaltui.core.settings import Price
+from evaltui.reports.comparison import print_comparison
 from evaltui.reports.progress import Progress
-from evaltui.reports.terminal import print_comparison, print_plan, print_summary, suite_failure_text
+from evaltui.reports.terminal import print_plan, print_summary, suite_failure_text
 from evaltui.reports.trace import print_item
 from evaltui.results.events import ItemProgress
 from evaltui.results.suite_state import SuiteState

@@ -7,7 +7,8 @@ import pytest
 from junitparser import JUnitXml
 
 from evaltui import Threshold, no_evidence, run_evals_sync, scorer, scorers
-from evaltui.analysis.comparison import compare_runs, exit_code
+from evaltui.analysis.comparison import compare_runs
+from evaltui.analysis.exit_code import exit_code
 from evaltui.analysis.report import state_from_report
 from evaltui.reports.github import annotations
 from evaltui.reports.junit import junit_chunks

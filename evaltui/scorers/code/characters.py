@@ -6,6 +6,8 @@ import unicodedata
 from functools import lru_cache
 from operator import itemgetter
 
+from evaltui.core.lazy import lazy_pattern
+
 _PLAIN_FORMS = {
     **dict.fromkeys("‘’‚‛ʼ′‹›", "'"),
     **dict.fromkeys("“”„‟″«»", '"'),
@@ -16,9 +18,9 @@ _PLAIN_FORMS = {
 }
 # Superscripts and fractions are not among these: 10² is not 102.
 _STYLES = ("<compat>", "<font>", "<narrow>", "<noBreak>", "<small>", "<sub>", "<wide>")
-_UNICODE_ESCAPES = re.compile(r"\\\\|((?:\\u[0-9a-fA-F]{4})+)")
-_ESCAPES = re.compile(r'((?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+)')
-_EMPHASIS = re.compile(r"([*_`](?<![A-Za-z0-9*_`].)(?:(?<=\*)\*{0,2}|(?<=_)_|(?<=`)))(?=\S)([^*`\n]{1,200}?)\1")
+_UNICODE_ESCAPES = lazy_pattern(r"\\\\|((?:\\u[0-9a-fA-F]{4})+)")
+_ESCAPES = lazy_pattern(r'((?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+)')
+_EMPHASIS = lazy_pattern(r"([*_`](?<![A-Za-z0-9*_`].)(?:(?<=\*)\*{0,2}|(?<=_)_|(?<=`)))(?=\S)([^*`\n]{1,200}?)\1")
 _ASCII = bytes(range(128))
 _MAX_ESCAPE_DEPTH = 3  # JSON text inside a JSON string is escaped again
 

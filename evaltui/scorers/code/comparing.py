@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 import msgspec
 
+from evaltui.core.lazy import lazy_pattern
 from evaltui.core.media import hide_media
 from evaltui.core.values import to_data, to_text
 from evaltui.scorers.code.characters import normal, plain
@@ -17,7 +18,7 @@ from evaltui.scoring.run import Run
 T = TypeVar("T")
 
 _QUOTED = r"""(?:'[^']*'|"[^"]*")"""
-_NUMPY_LIST = re.compile(rf"\[{_QUOTED}(?:\s+{_QUOTED})+\]")
+_NUMPY_LIST = lazy_pattern(rf"\[{_QUOTED}(?:\s+{_QUOTED})+\]")
 
 
 def dice(one: str, other: str, ignore_whitespace: bool = True) -> float:

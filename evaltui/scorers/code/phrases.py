@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+from evaltui.core.lazy import lazy_pattern
 from evaltui.core.text import one_line
 from evaltui.core.values import to_data, to_text
 from evaltui.scorers.code.characters import as_written, has_words, normal, plain, readings
@@ -13,9 +14,9 @@ from evaltui.scorers.factory import is_blank
 from evaltui.scoring.run import Run
 
 # A comma separates only where prose would not put it: with no space after it, and not between digits.
-_SEPARATOR = re.compile(r"[;|\n；、]|(?<!\d),(?=\S)|,(?=[^\s\d])")
-_ANCHORS = re.compile(r"(?<!\\)[$^]|\(\?<?!|\\[AZ\\]")
-_CHARACTER_CODES = re.compile(r"\\[xuUN]|[ !]-~")
+_SEPARATOR = lazy_pattern(r"[;|\n；、]|(?<!\d),(?=\S)|,(?=[^\s\d])")
+_ANCHORS = lazy_pattern(r"(?<!\\)[$^]|\(\?<?!|\\[AZ\\]")
+_CHARACTER_CODES = lazy_pattern(r"\\[xuUN]|[ !]-~")
 
 
 def parse_phrases(value: Any) -> list[str]:
