@@ -25,6 +25,7 @@ from evaltui.core.text import one_line, plural
 from evaltui.presentation import changes, formatting
 from evaltui.presentation.styled import Style
 from evaltui.reports import terminal
+from evaltui.reports.comparison import print_comparison
 from evaltui.reports.destinations import own_stream, write_file
 from evaltui.reports.json_report import comparison_data, json_chunks, json_line, saved_comparison
 from evaltui.reports.printer import Printable, Printer
@@ -171,7 +172,7 @@ def compare(flags: argparse.Namespace) -> int:
     elif flags.json:
         write_file("-", [json_line(comparison_data(comparison) | {"complete": complete and comparison.complete})])
     else:
-        terminal.print_comparison(comparison, sys.stdout)
+        print_comparison(comparison, sys.stdout)
     if not flags.fail_on_regression:
         return ExitCode.OK
     if not comparison.has_pairs:
