@@ -42,7 +42,7 @@ def agreement_notes(suite: SuiteState, info: ScorerInfo) -> list[str]:
 
 
 def agreement_cell(suite: SuiteState, info: ScorerInfo) -> Cell:
-    """The same in a few characters: kappa, and the number of labels."""
+    """A scorer's agreement with people in a few characters: kappa, and the number of labels."""
     if (found := calibrations(suite).get(info.id)) is None:
         return "".join(agreement_notes(suite, info)), "dim"
     kappa = "-" if found.kappa is None else f"{found.kappa:.2f}"
@@ -101,7 +101,7 @@ def enough_text(found: Calibration | None) -> Cell:
 
 
 def disagreements(suite: SuiteState, scorer_id: str) -> list[Pair]:
-    """Those of the tuning part alone, wrongly passed ones first. A rubric fitted to the rest would flatter itself."""
+    """List the disagreements, wrongly passed ones first. Held-out ones are hidden, so no rubric is fitted to them."""
     pairs = (pair for pair in pairs_of(suite, scorer_id) if pair.counts and not pair.agrees and not pair.held_out)
     return sorted(pairs, key=lambda pair: bool(pair.people))
 

@@ -83,7 +83,7 @@ def _record_text(counts: PreferenceCounts | None) -> str:
 
 
 def _cost_text(dollars: float | None) -> str:
-    """With enough digits to tell cheap models apart."""
+    """Write the cost of an item, with enough digits to tell cheap models apart."""
     return "unknown" if dollars is None else f"${dollars:.{2 if dollars >= 1 else 4 if dollars >= 0.001 else 6}f}"
 
 

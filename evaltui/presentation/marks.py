@@ -92,14 +92,19 @@ def arrow(info: ScorerInfo, difference: float) -> StyledText:
 
 
 def calls(count: JudgeCalls) -> list[StyledText]:
-    if not (count.live or count.cached):
-        return [("0", "bold")]
-    live: list[StyledText] = [(f"{count.live:,}", "bold" if count.live else ""), (" live", "dim")]
-    return [*live, (f" {count.cached:,}", "note"), (" cached", "dim")] if count.cached else live
+    return call_counts(count.live, count.cached, "cached") or [("0", "bold")]
+
+
+def call_counts(live: int, saved: int, saved_as: str) -> list[StyledText]:
+    """Write counts such as "4 live 8 cached". Empty if there were no calls."""
+    line: list[StyledText] = [(f"{live:,}", "bold" if live else ""), (" live", "dim")]
+    if saved:
+        return [*line, (f" {saved:,}", "note"), (f" {saved_as}", "dim")]
+    return line if live else []
 
 
 def bar(share: float, width: int, style: str, ticks: Sequence[float] = ()) -> Line:
-    """`ticks` are shares too, such as a threshold's."""
+    """Draw a bar that is filled to `share`, with a mark at each share in `ticks`, such as a threshold's."""
     filled = width if share >= 1 else min(round(share * width), width - 1)
     glyphs = ["━"] * width
     for tick in ticks:

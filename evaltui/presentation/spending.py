@@ -40,7 +40,7 @@ def suite_spending(suite: SuiteState) -> list[str]:
 
 
 def spent_text(suites: Sequence[SuiteState]) -> str:
-    """Such as "spent: target $0.84, judge $0.0055". Empty if nothing was paid for."""
+    """Write what was spent, such as "spent: target $0.84, judge $0.0055". Empty if nothing was paid for."""
     parts = [f"{spender} {text}" for spender, charge in bill(suites).items() if (text := charge_text(charge))]
     return f"spent: {', '.join(parts)}" if parts else ""
 

@@ -39,8 +39,8 @@ def print_calibration(out: Printer, suite: SuiteState, info: ScorerInfo) -> None
     out.line()
     for remark in (*words.remarks(found), words.enough_text(found)):
         out.wrapped(remark, indent=2)
-    _print_pairs(out, "in the tuning part", "disagreement", words.disagreements(suite, info.id))
-    _print_pairs(out, "between people", "conflict", words.conflicts(suite, info.id))
+    _print_pairs(out, words.disagreements(suite, info.id), are_conflicts=False)
+    _print_pairs(out, words.conflicts(suite, info.id), are_conflicts=True)
     if failed := next((pair for pair in pairs_of(suite, info.id) if pair.counts and pair.judge is None), None):
         out.line()
         out.wrapped(("! error", "bad"), f" {one_line(words.reason_text(failed.output), 400)}", indent=2)
@@ -51,7 +51,8 @@ def _print_heading(out: Printer, suite: SuiteState, info: ScorerInfo, *facts: st
     out.wrapped((f"{name} · {one_line(info.id)}", "bold"), "  ", (formatting.joined(facts), "dim"))
 
 
-def _print_pairs(out: Printer, where: str, noun: str, pairs: Sequence[Pair]) -> None:
+def _print_pairs(out: Printer, pairs: Sequence[Pair], *, are_conflicts: bool) -> None:
+    noun, where = ("conflict", "between people") if are_conflicts else ("disagreement", "in the tuning part")
     if pairs:
         out.line()
         out.line((f"{plural(len(pairs), noun)} {where}", "bold"), indent=2)
@@ -62,7 +63,7 @@ def _print_pairs(out: Printer, where: str, noun: str, pairs: Sequence[Pair]) -> 
             "output": output.output,
             "people": "; ".join(map(words.label_text, output.labels)),
         }
-        if noun == "conflict":
+        if are_conflicts:
             out.wrapped((one_line(output.case), "bold"), indent=2)
         else:
             out.wrapped(words.verdict_text(pair), "  ", (one_line(output.case), "bold"), indent=2)

@@ -2,7 +2,7 @@
 
 
 class Explained(float):
-    """Lets `generate_score` explain a miss, so that a hit does not pay for a `generate_reason` step."""
+    """A score with its reason, so that `generate_score` can explain a miss without a `generate_reason` step."""
 
     __slots__ = ("reason",)
     reason: str

@@ -74,5 +74,5 @@ def first_token_ms(trace: Trace) -> float | None:
 
 
 def _was_refused(span: Span) -> bool:
-    """Providers do not bill a request that failed before any of its reply."""
+    """Whether a request failed before any of its reply came. Providers do not bill those."""
     return span.error is not None and span.output is None and span.first_token_ms is None

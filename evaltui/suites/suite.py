@@ -72,7 +72,7 @@ class Suite:
         if self.target is not None and not callable(self.target):
             kind = f"{type(self.target).__module__.partition('.')[0]}.{type(self.target).__name__}"
             raise SuiteError(f"target must be a function, and {kind} is not. Pass its method, such as `agent.run`.")
-        self._check_world()
+        self._check_option_types()
         if self.ship is not None and self.variants is None:
             raise SuiteError("ship= names one of the suite's variants, and it has none. Add variants=.")
         if isinstance(self.variants, Mapping):  # a loop that makes suites may go on to change the dicts
@@ -95,7 +95,7 @@ class Suite:
             for listener in on_suite_made:
                 listener(self)
 
-    def _check_world(self) -> None:
+    def _check_option_types(self) -> None:
         if not isinstance(self.labels, str | os.PathLike | None):
             raise SuiteError('labels must be the path of a file, such as labels="labels.csv".')
         if self.fixture is not None and not callable(self.fixture):

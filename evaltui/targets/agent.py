@@ -150,7 +150,9 @@ def _with_call_ids(messages: tuple[Message, ...]) -> list[Message]:
     return [
         replace(
             message,
-            tool_calls=tuple(replace(c, id=c.id or f"past_{at}_{n}") for n, c in enumerate(message.tool_calls)),
+            tool_calls=tuple(
+                replace(call, id=call.id or f"past_{at}_{n}") for n, call in enumerate(message.tool_calls)
+            ),
         )
         for at, message in enumerate(messages)
     ]

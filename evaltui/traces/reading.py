@@ -43,7 +43,7 @@ def _plain_answer(text: str, linked: tuple[str, ...] = ()) -> ParsedOutput:
 
 
 def _data_as_answer(value: Any) -> ParsedOutput:
-    """Of what data only links to, images alone count. Documents and videos are mostly a search's results."""
+    """Read data as an answer. Of its links, only images are attachments, as others are mostly search results."""
     text = to_text(value)
     if "://" not in text or "image" not in text:
         return _plain_answer(text)

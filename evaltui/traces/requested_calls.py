@@ -134,7 +134,7 @@ def _calls_in(messages: Sequence[Message]) -> Iterator[ToolCall]:
 
 
 def _with_inferred_outcome(span: Span, request: Span, hides_errors: bool) -> Span:
-    """Judge a call that only the model's traffic shows."""
+    """Work out whether a tool call failed, where only the model's requests and replies show it."""
     if not span.finished:
         is_schema = request.input.get("tool_choice") == "required" and re.fullmatch(_CLASS_NAME, span.name)
         if is_schema or span.name in _ENDS_THE_LOOP:

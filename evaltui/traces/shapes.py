@@ -19,6 +19,14 @@ def get(value: Any, *path: str) -> Any:
     return value
 
 
+def first_value(fields: dict[str, Any], *names: str) -> Any:
+    """Return the value under the first of these names that has one, or None."""
+    for name in names:
+        if (found := fields.get(name)) is not None:
+            return found
+    return None
+
+
 def has(value: Any, name: str) -> bool:
     return name in value if isinstance(value, Mapping) else hasattr(value, name)
 

@@ -38,7 +38,7 @@ class _RedrawListener(Listener):
 
 
 class BaseDashboard(App[None]):
-    """Live with a `watch`, and read-only without."""
+    """Holds the run's state and schedules redraws. It is live with a `watch`, and read-only without."""
 
     def __init__(
         self,

@@ -12,7 +12,7 @@ _TRACE_FIELDS = ("tool", "tool_error", "error")
 
 
 class ItemFilter:
-    """Every term must match, in any case. A leading ! inverts the whole."""
+    """Matches the items that have every term, ignoring case. A leading ! inverts the whole."""
 
     def __init__(self, text: str) -> None:
         self._inverted = text.startswith("!")

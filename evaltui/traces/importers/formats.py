@@ -10,7 +10,7 @@ from json import loads
 from typing import Any
 
 from evaltui.traces.importers.exported import Attributes, Event, ExportedSpan
-from evaltui.traces.shapes import get, parsed
+from evaltui.traces.shapes import first_value, get, parsed
 
 # A trace's id, and a function that reads one of its spans. Spans outside the sample are never read.
 Found = tuple[str, Callable[[], ExportedSpan]]
@@ -31,7 +31,7 @@ def spans_in(value: Any) -> Iterator[Found]:
     elif type(value) is not dict:
         raise UnknownFormat
     elif not value.keys().isdisjoint(("resourceSpans", "resource_spans", "batches")):
-        yield from _otlp_spans(_first(value, "resourceSpans", "resource_spans", "batches") or ())
+        yield from _otlp_spans(first_value(value, "resourceSpans", "resource_spans", "batches") or ())
     elif "resourceLogs" in value:
         yield from _otlp_logs(value["resourceLogs"])
     elif "processes" in value and "spans" in value:
@@ -45,7 +45,7 @@ def spans_in(value: Any) -> Iterator[Found]:
 
 
 def _single_spans(value: dict[str, Any]) -> Iterator[Found]:
-    trace_id = _first(value, "trace_id", "traceId") or get(value, "context", "trace_id")
+    trace_id = first_value(value, "trace_id", "traceId") or get(value, "context", "trace_id")
     if "severity_number" in value:  # a log record of the console exporter
         if trace_id and value.get("event_name"):
             yield (
@@ -60,13 +60,6 @@ def _single_spans(value: dict[str, Any]) -> Iterator[Found]:
         yield from spans_in(value[key])
     elif value and value.keys().isdisjoint(("resourceMetrics", "resource_metrics")):
         raise UnknownFormat
-
-
-def _first(value: dict[str, Any], *names: str) -> Any:
-    for name in names:
-        if (found := value.get(name)) is not None:
-            return found
-    return None
 
 
 def _id(text: str) -> str:
@@ -98,7 +91,7 @@ def _error(status: Any) -> str | None:
 def _otlp_spans(batches: Any) -> Iterator[Found]:
     for batch in batches:
         resource = _attributes(get(batch, "resource", "attributes"))
-        for scope in _first(batch, "scopeSpans", "scope_spans", "instrumentationLibrarySpans") or ():
+        for scope in first_value(batch, "scopeSpans", "scope_spans", "instrumentationLibrarySpans") or ():
             for span in scope.get("spans") or ():
                 yield _id(span.get("traceId") or span["trace_id"]), partial(_otlp, span, resource)
 
@@ -115,12 +108,14 @@ def _otlp(span: dict[str, Any], resource: Attributes) -> ExportedSpan:
         _error(span.get("status")),
         resource,
         bool(int(span.get("flags") or 0) & _REMOTE_PARENT or _ENTRY_KINDS.search(str(span.get("kind")))),
-        bool(_first(span, "droppedAttributesCount", "dropped_attributes_count")),
+        bool(first_value(span, "droppedAttributesCount", "dropped_attributes_count")),
     )
 
 
 def _events(events: Any) -> list[Event]:
-    return [(_first(event, "name", "event_name") or "", _attributes(event.get("attributes"))) for event in events or ()]
+    return [
+        (first_value(event, "name", "event_name") or "", _attributes(event.get("attributes"))) for event in events or ()
+    ]
 
 
 def _attributes(attributes: Any) -> Attributes:
@@ -161,12 +156,12 @@ def _console(span: dict[str, Any], resource: Attributes) -> ExportedSpan:
     """Read a span as Python's console exporter writes it, or one of a flat list with the same names."""
     return ExportedSpan(
         _id(span.get("span_id") or span["context"]["span_id"]),
-        _parent_id(_first(span, "parent_id", "parent_span_id")),
+        _parent_id(first_value(span, "parent_id", "parent_span_id")),
         span["name"],
         _nanoseconds(span.get("start_time")),
         _nanoseconds(span.get("end_time")),
         _attributes(span.get("attributes")),
-        _events(_first(span, "events", "span_events")),
+        _events(first_value(span, "events", "span_events")),
         _error(span.get("status")),
         _attributes(get(span, "resource", "attributes")) or resource,
         bool(_ENTRY_KINDS.search(str(span.get("kind")))),
@@ -210,7 +205,7 @@ def _langfuse_trace(trace: dict[str, Any], observations: list[Any]) -> Iterator[
     ids = {get(observation, "id") for observation in observations}
     for observation in observations:
         if type(observation) is dict:  # a list of traces has only their ids
-            parent_id = _first(observation, "parentObservationId", "parent_observation_id")
+            parent_id = first_value(observation, "parentObservationId", "parent_observation_id")
             yield trace_id, partial(_langfuse, observation, None if parent_id in ids else around["id"])
 
 
@@ -224,20 +219,20 @@ def _langfuse(row: dict[str, Any], parent_id: str | None = None) -> ExportedSpan
         "langfuse.observation.type": row["type"],
         "langfuse.observation.input": _decoded(row.get("input")),
         "langfuse.observation.output": _decoded(row.get("output")),
-        "langfuse.observation.model.name": _first(row, "model", "providedModelName", "provided_model_name"),
-        "langfuse.observation.usage_details": _first(row, "usageDetails", "usage_details", "usage"),
-        "session.id": _first(row, "sessionId", "session_id"),
-        "user.id": _first(row, "userId", "user_id"),
+        "langfuse.observation.model.name": first_value(row, "model", "providedModelName", "provided_model_name"),
+        "langfuse.observation.usage_details": first_value(row, "usageDetails", "usage_details", "usage"),
+        "session.id": first_value(row, "sessionId", "session_id"),
+        "user.id": first_value(row, "userId", "user_id"),
         "metadata": metadata | {key: row[key] for key in ("environment", "release", "version", "tags") if row.get(key)},
     }
     return ExportedSpan(
         str(row["id"]),
-        parent_id or _first(row, "parentObservationId", "parent_observation_id") or None,
+        parent_id or first_value(row, "parentObservationId", "parent_observation_id") or None,
         row.get("name") or "",
-        _nanoseconds(_first(row, "startTime", "start_time")),
-        _nanoseconds(_first(row, "endTime", "end_time")),
+        _nanoseconds(first_value(row, "startTime", "start_time")),
+        _nanoseconds(first_value(row, "endTime", "end_time")),
         attributes,
-        error=str(_first(row, "statusMessage", "status_message") or "") if row.get("level") == "ERROR" else None,
+        error=str(first_value(row, "statusMessage", "status_message") or "") if row.get("level") == "ERROR" else None,
         resource=resource if type(resource) is dict else {},
     )
 
@@ -269,7 +264,9 @@ def _langsmith(run: dict[str, Any]) -> ExportedSpan:
         "llm.token_count.prompt": get(counted, "prompt_tokens") or get(usage, "input_tokens"),
         "llm.token_count.completion": get(counted, "completion_tokens") or get(usage, "output_tokens"),
         "gen_ai.tool.definitions": get(extra, "invocation_params", "tools"),
-        "session.id": _first(metadata, "thread_id", "session_id", "conversation_id"),  # the run's own is its project
+        "session.id": first_value(
+            metadata, "thread_id", "session_id", "conversation_id"
+        ),  # the run's own is its project
         "metadata": metadata | ({"tags": run["tags"]} if run.get("tags") else {}),
     }
     parent_id = run.get("parent_run_id")

@@ -73,13 +73,13 @@ def recognise_input(value: Any) -> tuple[Message, ...] | None:
 
 def recognise_output(value: Any, history: Sequence[Message]) -> ParsedOutput | None:
     try:
-        reading = _read_sequence(value, history) if isinstance(value, list | tuple) else _read_object(value, history)
-        if reading is None:
+        output = _read_sequence(value, history) if isinstance(value, list | tuple) else _read_object(value, history)
+        if output is None:
             refuse_opaque(value)
             _refuse_nested_run(value)
             if unread := _unknown_call_fields(value):
                 return ParsedOutput((Message("assistant", to_text(value), unread=unread),))
-        return reading
+        return output
     except UnreadableMessages as error:
         raise UnreadableMessages(f"The target's output cannot be read: {error}") from None
 
@@ -108,12 +108,12 @@ def _read_object(value: Any, history: Sequence[Message]) -> ParsedOutput | None:
             read(transcript, value)
             if transcript.drafts and transcript.drafts[0].role != "assistant":  # Gemini's SDK may repeat the prompt
                 _cut(transcript, history)
-            return transcript.reading(shows_tools=shows_tools)
+            return transcript.as_output(shows_tools=shows_tools)
     is_binary = isinstance(value, bytes | bytearray) or is_library_object(value)
     if is_binary and (is_media(value) or is_instance(value, "openai", "ImagesResponse")):
         transcript = Transcript()
         transcript.begin("assistant").attachments += attachments_in(value)
-        return transcript.reading(shows_tools=False)
+        return transcript.as_output(shows_tools=False)
     refuse_stream(value)
     if lists.is_certain(value) or (openai_chat.is_only_message(value) and word(value, "role") == "assistant"):
         transcript = lists.read_list([value])
@@ -121,7 +121,7 @@ def _read_object(value: Any, history: Sequence[Message]) -> ParsedOutput | None:
         has_answer = any(draft.content or draft.calls or draft.attachments for draft in transcript.drafts)
         if not isinstance(value, Message) and not has_answer:
             raise UnreadableMessages("it is one message, with no text and no tool call from the assistant.")
-        return _checked(transcript).reading(shows_tools=False)
+        return _checked(transcript).as_output(shows_tools=False)
     state = langchain.state_of(value)
     refuse_library_object(state)
     return _read_state(state, history)
@@ -135,10 +135,10 @@ def _read_sequence(entries: Sequence[Any], history: Sequence[Message]) -> Parsed
     if all(map(anthropic.is_block, entries)):
         transcript = Transcript()
         add_content(transcript, "assistant", entries)
-        return transcript.reading(shows_tools=False)
+        return transcript.as_output(shows_tools=False)
     if all(is_instance(entry, "google", "Part") for entry in entries):
         entries = [{"role": "model", "parts": entries}]
-        return lists.read_list(entries).reading(shows_tools=False)
+        return lists.read_list(entries).as_output(shows_tools=False)
     if not lists.is_list(entries):
         if any(fits(entries[0]) for fits, _, _ in _RESULTS):
             raise UnreadableMessages("it is a list of responses or of a stream's chunks. Return the last, or the text.")
@@ -151,7 +151,7 @@ def _read_sequence(entries: Sequence[Any], history: Sequence[Message]) -> Parsed
         return None  # a target whose job is to write prompts
     _cut(transcript, history, is_memory=any(map(langchain.is_message, entries)))
     one_response = all(map(openai_responses.is_model_output, entries))
-    return _checked(transcript).reading(shows_tools=not one_response)
+    return _checked(transcript).as_output(shows_tools=not one_response)
 
 
 def _read_state(state: Any, history: Sequence[Message]) -> ParsedOutput | None:
@@ -165,7 +165,7 @@ def _read_state(state: Any, history: Sequence[Message]) -> ParsedOutput | None:
         return None
     _cut(transcript, history)
     langchain.conclude(transcript, state)
-    return _checked(transcript, " If the answer is in another field, return that field.").reading(shows_tools=True)
+    return _checked(transcript, " If the answer is in another field, return that field.").as_output(shows_tools=True)
 
 
 def _cut(transcript: Transcript, history: Sequence[Message], *, is_memory: bool = True) -> None:

@@ -26,7 +26,7 @@ def read_request(body: Mapping[str, Any]) -> tuple[Message, ...] | None:
 
 
 def _with_role(content: Any) -> Any:
-    """Gemini takes a content with no role as the user's."""
+    """Give the user's role to a content that has none, as Gemini does."""
     if get(content, "role"):
         return content
     parts = get(content, "parts") or content

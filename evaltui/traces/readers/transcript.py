@@ -153,7 +153,7 @@ class Transcript:
         else:
             self.begin("assistant", text)
 
-    def reading(self, *, shows_tools: bool) -> ParsedOutput:
+    def as_output(self, *, shows_tools: bool) -> ParsedOutput:
         said = [
             draft
             for draft in self.drafts

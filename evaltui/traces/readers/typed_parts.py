@@ -7,7 +7,7 @@ from evaltui.core.media import kind_of_media_type
 from evaltui.traces.readers.content import add_content
 from evaltui.traces.readers.openai_chat import ROLES
 from evaltui.traces.readers.transcript import Transcript
-from evaltui.traces.shapes import word
+from evaltui.traces.shapes import first_value, word
 
 _ROLES = {**ROLES, "model": ROLES["assistant"], "tool": ROLES["user"]}
 _FIELDS = frozenset({"role", "parts", "content", "finish_reason", "name", "id", "index", "providerOptions"})
@@ -37,13 +37,18 @@ def _blocks(part: Any) -> Iterator[Any]:
     kind = word(part, "type")
     id, name = word(part, "id") or word(part, "toolCallId"), word(part, "name") or word(part, "toolName")
     if kind == "text":
-        yield {"type": "text", "text": _first(part, "content", "text")}
+        yield {"type": "text", "text": first_value(part, "content", "text")}
     elif kind in ("reasoning", "thinking"):
-        yield {"type": "thinking", "thinking": _first(part, "content", "text")}
+        yield {"type": "thinking", "thinking": first_value(part, "content", "text")}
     elif kind in ("tool_call", "server_tool_call", "tool-call"):
-        yield {"type": "tool_use", "id": id, "name": name, "input": _first(part, "arguments", "input", "args", kind)}
+        yield {
+            "type": "tool_use",
+            "id": id,
+            "name": name,
+            "input": first_value(part, "arguments", "input", "args", kind),
+        }
     elif kind in ("tool_call_response", "server_tool_call_response", "tool-result"):
-        result = _first(part, "response", "result", "output", kind)
+        result = first_value(part, "response", "result", "output", kind)
         failed = bool(part.get("isError"))
         if kind == "tool-result" and word(result, "type") and "value" in result:
             result, failed = result["value"], result["type"].startswith("error")
@@ -52,7 +57,3 @@ def _blocks(part: Any) -> Iterator[Any]:
         yield {"type": kind_of_media_type(word(part, "modality")), "source": part}
     elif kind != "step-start":
         yield part
-
-
-def _first(part: dict[str, Any], *names: str) -> Any:
-    return next((part[name] for name in names if part.get(name) is not None), None)

@@ -1,6 +1,8 @@
 """The matrix of items by scorers."""
 
 import re
+from collections.abc import Callable
+from typing import NamedTuple
 
 from evaltui.analysis.item_changes import shown_output
 from evaltui.core.text import one_line
@@ -22,6 +24,11 @@ _LEAST_OUTPUT = 12
 _STEP_NAMES = {"prepare_run": "prepare", "generate_score": "score", "generate_reason": "reason"}
 
 
+class _FigureColumn(NamedTuple):
+    title: str
+    text_of: Callable[[ItemResult], str]
+
+
 class ItemsPanel(Panel):
     def __init__(self, view: View) -> None:
         super().__init__("items")
@@ -29,7 +36,7 @@ class ItemsPanel(Panel):
         self._first = 0  # of the scorers in sight
         self._name_width = 0
         self._columns: list[tuple[ScorerInfo, int]] = []
-        self._figures: list[str] = []  # the titles of the columns between the scorers and the output
+        self._figures: list[_FigureColumn] = []  # between the scorers and the output
         self._output_width = 0
 
     def select(self, number: int) -> None:
@@ -98,7 +105,7 @@ class ItemsPanel(Panel):
         name_floor = room // 3 if sum(least) <= room - room // 3 else room * 2 // 5
         self._name_width = min(max(longest, 4) + 2, max(room - sum(least), name_floor, 8))
         room -= self._name_width
-        self._figures = _figure_titles(view.shown, room - sum(least))
+        self._figures = _figure_columns(view.shown, room - sum(least))
         room -= _FIGURE_WIDTH * len(self._figures)
         in_sight = self._in_sight(least, room)
         sizes = [(scorers[n], least[n], max(cells(scorers[n].id) + 2, least[n] + 3)) for n in in_sight]
@@ -135,7 +142,7 @@ class ItemsPanel(Panel):
         line = [(" " * _MARKS_WIDTH, ""), *fit([("item" * last, "dim")], self._name_width)]
         for (info, size), title in zip(self._columns, titles, strict=True):
             line += [*fit([(title, "focus" if info is self.view.scorer else "dim")], size - 1), (" ", "")]
-        line += [(f"{title * last:>{_FIGURE_WIDTH - 2}}  ", "dim") for title in self._figures]
+        line += [(f"{title * last:>{_FIGURE_WIDTH - 2}}  ", "dim") for title, _ in self._figures]
         return [*line, ("output" if last and self._output_width else "", "dim")]
 
     def row(self, number: int, width: int) -> Line:
@@ -171,23 +178,26 @@ class ItemsPanel(Panel):
         line: list[StyledText] = []
         for info, width in self._columns:
             line += [*fit(_cell(info, item, before, progress, colourless), width - 1), (" ", "")]
-        line += [(f"{_figure(title, item):>{_FIGURE_WIDTH - 2}}  ", "dim") for title in self._figures]
+        line += [(f"{column.text_of(item):>{_FIGURE_WIDTH - 2}}  ", "dim") for column in self._figures]
         if self._output_width:
             line += styled(preview(shown_output(item), self._output_width, quoted=False), "dim")
         return line
 
 
-def _figure_titles(suite: SuiteState, room: int) -> list[str]:
+def _figure_columns(suite: SuiteState, room: int) -> list[_FigureColumn]:
     """The columns of figures that fit in the room that the scorers leave. Cost comes first, where there is one."""
     timed = suite.plan.target is not None or any(item and item.duration_ms for item in suite.items[:1])
+    time, cost = _FigureColumn("time", _time_text), _FigureColumn("cost", _cost_text)
     if suite.has_costs:
-        return ["time"] * (timed and room >= 2 * _FIGURE_WIDTH) + ["cost"] * (room >= _FIGURE_WIDTH)
-    return ["time"] * (timed and room >= _FIGURE_WIDTH + 2 * _LEAST_OUTPUT)
+        return [time] * (timed and room >= 2 * _FIGURE_WIDTH) + [cost] * (room >= _FIGURE_WIDTH)
+    return [time] * (timed and room >= _FIGURE_WIDTH + 2 * _LEAST_OUTPUT)
 
 
-def _figure(title: str, item: ItemResult) -> str:
-    if title == "time":
-        return formatting.duration(item.duration_ms) if item.duration_ms else ""
+def _time_text(item: ItemResult) -> str:
+    return formatting.duration(item.duration_ms) if item.duration_ms else ""
+
+
+def _cost_text(item: ItemResult) -> str:
     if item.cost is None:
         return "?" if item.model_calls or item.tokens or item.unseen_calls else ""
     return formatting.dollars_text(item.cost) if item.cost >= 0.0001 or not item.cost else "<$.0001"

@@ -160,7 +160,7 @@ class LeaderboardPanel(ListPanel):
 
 
 class GridPanel(Panel):
-    """Cases down, variants across. Where names have no room, a column is headed by its rank."""
+    """A grid with a row for each case and a column for each variant. Where names do not fit, ranks head it."""
 
     def __init__(self, variants: VariantsView) -> None:
         super().__init__("grid")

@@ -116,7 +116,7 @@ class VerdictBar(Canvas):
 
 
 def _spent(spender: str, calls: Line, dollars: str) -> Line:
-    """Such as "judge 4 live, $0.0055". Empty for one that made no calls."""
+    """Write one spender's calls and cost, such as "judge 4 live, $0.0055". Empty if it made no calls."""
     if not (calls or dollars):
         return []
     gap = ", " if calls and dollars else ""
@@ -125,7 +125,4 @@ def _spent(spender: str, calls: Line, dollars: str) -> Line:
 
 def _target_calls(suites: list[SuiteState]) -> Line:
     calls = sum((suite.spending.target_calls for suite in suites), NO_MODEL_CALLS)
-    live: Line = [(f"{calls.live:,}", "bold" if calls.live else ""), (" live", "dim")]
-    if calls.replayed:
-        return [*live, (f" {calls.replayed:,}", "note"), (" replayed", "dim")]
-    return live if calls.live else []
+    return marks.call_counts(calls.live, calls.replayed, "replayed")

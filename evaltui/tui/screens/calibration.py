@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal, VerticalScroll
+from textual.containers import Horizontal
 from textual.widget import Widget
 from textual.widgets import OptionList, Static
 
@@ -19,7 +19,7 @@ from evaltui.results.records import ScorerInfo
 from evaltui.results.suite_state import SuiteState
 from evaltui.tui import keys
 from evaltui.tui.screens.labelling import LabellingScreen, begin_labelling
-from evaltui.tui.screens.labels_base import LabelsScreen, labellable_scorers, scorer_to_label
+from evaltui.tui.screens.labels_base import LabelsScreen, labellable_scorers, scorer_to_label, text_box
 from evaltui.tui.view import View
 from evaltui.tui.widgets.lines import fit, width_of
 
@@ -52,16 +52,11 @@ class CalibrationScreen(LabelsScreen):
         self._before: SuiteState | None = None  # the last one whose verdicts differed
 
     def compose(self) -> Iterator[Widget]:
-        def box(name: str, title: str) -> Widget:
-            scroll = VerticalScroll(Static(id=name), classes="box")
-            scroll.border_title = title
-            return scroll
-
         yield Static(id="heading", classes="bar")
         yield Static(id="figures", classes="box")
         self._outputs.border_title = "Disagreements in the tuning part"
         yield self._outputs
-        yield Horizontal(box("output", "Output"), box("judge", "The judge"), box("people", "People"))
+        yield Horizontal(text_box("output", "Output"), text_box("judge", "The judge"), text_box("people", "People"))
         yield self.footer
 
     def update(self) -> None:

@@ -23,7 +23,7 @@ from evaltui.presentation.styled import Line
 from evaltui.results.records import ItemResult
 from evaltui.tui import keys
 from evaltui.tui.base_app import BaseDashboard
-from evaltui.tui.screens.labels_base import LabelsScreen, scorer_to_label
+from evaltui.tui.screens.labels_base import LabelsScreen, scorer_to_label, text_box
 from evaltui.tui.view import View
 from evaltui.tui.widgets.prompts import FilterInput
 
@@ -60,7 +60,7 @@ def _attempt(app: BaseDashboard, action: Callable[[], None]) -> bool:
 
 
 class LabellingScreen(LabelsScreen):
-    """Keeps to the run that it was opened on, so that a rerun cannot swap the output under the person's key."""
+    """Shows outputs to label. It keeps to the run that it was opened on, so a rerun cannot swap the one shown."""
 
     DEFAULT_CSS = """
     LabellingScreen #criterion-box { height: auto; max-height: 30%; }
@@ -84,14 +84,9 @@ class LabellingScreen(LabelsScreen):
         self._field: FilterInput | None = None
 
     def compose(self) -> Iterator[Widget]:
-        def box(name: str) -> Widget:
-            scroll = VerticalScroll(Static(id=name), id=f"{name}-box", classes="box")
-            scroll.border_title = name.capitalize()
-            return scroll
-
         yield Static(id="progress", classes="bar")
-        yield box("criterion")
-        yield Horizontal(box("input"), box("output"))
+        yield text_box("criterion", "Criterion")
+        yield Horizontal(text_box("input", "Input"), text_box("output", "Output"))
         yield Static(id="last", classes="bar")
         yield self.footer
 

@@ -8,6 +8,7 @@ from typing import ClassVar
 from rich.style import Style
 from rich.text import Text
 from textual import getters
+from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.geometry import Size
 from textual.screen import Screen
@@ -35,6 +36,13 @@ def scorer_to_label(view: View) -> ScorerInfo | None:
     """The scorer that the user picked, or else the likeliest."""
     scorers = labellable_scorers(view.shown) if view.shown else []
     return view.picked_scorer if view.picked_scorer in scorers else next(iter(scorers), None)
+
+
+def text_box(name: str, title: str) -> VerticalScroll:
+    """Make a framed, scrolling box for the text that `LabelsScreen.fill` sets under `name`."""
+    box = VerticalScroll(Static(id=name), id=f"{name}-box", classes="box")
+    box.border_title = title
+    return box
 
 
 class LabelsScreen(Screen[None]):

@@ -23,7 +23,7 @@ _ANSWERS_WIDTH = 76  # that the answers need to stand beside the grid
 
 
 class VariantsScreen(RunScreen):
-    """Enter leads from the leaderboard to the grid, to a case's answers, and to one item's trace on the main screen."""
+    """Shows the leaderboard, the grid and a case's answers. Enter leads from each to the next, then to the trace."""
 
     BINDINGS: ClassVar[list[BindingType]] = keys.bindings((*keys.VARIANTS, *hints_for("variants")))
     COMMANDS_OFFERED = keys.VARIANTS + keys.RUN + keys.USE + keys.PANELS
