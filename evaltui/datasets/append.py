@@ -110,7 +110,7 @@ def _recorded_question(item: ItemResult, messages: Sequence[Message]) -> tuple[d
 
 
 def _history(messages: Sequence[Message]) -> dict[str, Any]:
-    """Leave out the system prompt, since the target brings its own."""
+    """Return a case's `history` field, without the system prompt, since the target brings its own."""
     earlier = to_chat(message for message in messages if message.role != "system")
     return {"history": earlier} if earlier else {}
 

@@ -64,7 +64,8 @@ class JudgeCall:
         replayer = limiter.replayer
         if not (replayer.file_name or replayer.on_reply):
             return self._cached_or_asked(endpoint)[1]
-        call = replayer.call(context, "", describe_request(self._request(), self.client.options), is_judgement=True)
+        described = describe_request(self._request(self.instructions, self.prompt), self.client.options)
+        call = replayer.call(context, "", described, is_judgement=True)
         if recorded := limiter.recorded_reply(call, context):
             self._record_hit(recorded.body, monotonic())
             try:
@@ -75,10 +76,8 @@ class JudgeCall:
         call.save(RecordedReply(200, {}, 0.0, text))
         return value
 
-    def _request(self) -> ModelRequest:
-        return ModelRequest(
-            self.instructions, (Message("user", self.prompt, attachments=self.attachments),), schema=self.schema
-        )
+    def _request(self, instructions: str, prompt: str) -> ModelRequest:
+        return ModelRequest(instructions, (Message("user", prompt, attachments=self.attachments),), schema=self.schema)
 
     def _cached_or_asked(self, endpoint: Endpoint) -> tuple[str, Any]:
         context, limiter = self.context, active_limiter.get()
@@ -142,10 +141,7 @@ class JudgeCall:
             instructions, first_prompt = withhold_secrets(instructions, first_prompt)
         prompt = first_prompt
         for _ in range(2):
-            request = ModelRequest(
-                instructions, (Message("user", prompt, attachments=self.attachments),), schema=self.schema
-            )
-            reply = self.client.complete(request, endpoint, self.context)
+            reply = self.client.complete(self._request(instructions, prompt), endpoint, self.context)
             text = redact(reply.text)
             try:
                 if reply.invalid:

@@ -278,7 +278,7 @@ class CallLimiter:
         if slots is not None and not slots.acquire(blocking=False):
             wait(context, "queued behind other requests", lambda limit: slots.acquire(timeout=limit), queueing=True)
         try:
-            # Last, so that the request leaves as soon as its turn comes. Else those held up would leave in a burst.
+            # Last, so that the request leaves as soon as it is allowed. Else those held up would leave in a burst.
             with self.shared.request_slot(context, provider, state.halted):
                 yield
         finally:

@@ -37,8 +37,8 @@ class SchemaForms:
         """The schema for a protocol's strict mode, or None if that mode cannot express it."""
         if protocol not in self._strict:
             try:
-                self._strict[protocol] = _Rewriter(self.schema, protocol).rewrite()
-            except _Inexpressible:
+                self._strict[protocol] = StrictRewriter(self.schema, protocol).rewrite()
+            except Inexpressible:
                 self._strict[protocol] = None
         return self._strict[protocol]
 
@@ -62,15 +62,6 @@ def schema_forms(model: type) -> SchemaForms:
         return forms
 
 
-def strict_problems(model: type, protocol: str) -> list[str]:
-    """Why the strict mode of "openai" or "anthropic" cannot take a pydantic model. Empty if it can."""
-    try:
-        _Rewriter(schema_forms(model).schema, protocol).rewrite()
-    except _Inexpressible as problem:
-        return [str(problem)]
-    return []
-
-
 def describe_problems(problems: list[Any]) -> str:
     """The errors of a pydantic `ValidationError`, in words that a model can act on."""
     lines = []
@@ -86,11 +77,11 @@ def describe_problems(problems: list[Any]) -> str:
     return "; ".join(lines) + (f"; and {more} more" if more > 0 else "")
 
 
-class _Inexpressible(Exception):
-    pass
+class Inexpressible(Exception):
+    """Says why a protocol's strict mode cannot take a schema."""
 
 
-class _Rewriter:
+class StrictRewriter:
     """Rewrites a JSON schema into the subset that one protocol's strict mode takes."""
 
     def __init__(self, schema: Schema, protocol: str) -> None:
@@ -106,26 +97,26 @@ class _Rewriter:
         if "$ref" in root:  # a recursive model
             root = self.definitions[self._name(root, "the root")]
         if root.get("type") != "object":
-            raise _Inexpressible("the root is not an object")
+            raise Inexpressible("the root is not an object")
         result = self._node(root, "the root")
         if self.for_openai:
             sizes = self.properties, self._depth(result, ()), self.enum_values
             for (what, limit), size in zip(_OPENAI_LIMITS.items(), sizes, strict=True):
                 if size > limit:
-                    raise _Inexpressible(f"it has more than {limit} {what}")
+                    raise Inexpressible(f"it has more than {limit} {what}")
         return result | {"$defs": self.rewritten} if self.rewritten else result
 
     def _name(self, node: Schema, where: str) -> str:
         name: str = node["$ref"].removeprefix("#/$defs/")
         if name not in self.definitions:
-            raise _Inexpressible(f"{where} refers to a schema elsewhere")
+            raise Inexpressible(f"{where} refers to a schema elsewhere")
         return name
 
     def _reference(self, node: Schema, where: str) -> Schema:
         name = self._name(node, where)
         if name in self.open:
             if not self.for_openai:
-                raise _Inexpressible(f"{where} is recursive")
+                raise Inexpressible(f"{where} is recursive")
             if name not in self.rewritten:
                 self.rewritten[name] = {}  # filled in when its rewriting ends
             return {"$ref": node["$ref"]}
@@ -141,14 +132,14 @@ class _Rewriter:
 
     def _node(self, node: Any, where: str) -> Schema:
         if not isinstance(node, dict) or not node.keys() & {"type", "anyOf", "oneOf", "$ref", "enum", "const"}:
-            raise _Inexpressible(f"{where} may be of any type")
+            raise Inexpressible(f"{where} may be of any type")
         if "$ref" in node:
             return self._reference(node, where)
         result: Schema = {}
         notes = []
         for key, value in node.items():
             if key in _INEXPRESSIBLE:
-                raise _Inexpressible(f"{where} uses {key}")
+                raise Inexpressible(f"{where} uses {key}")
             if key == "properties":
                 self.properties += len(value)
                 result[key] = {name: self._node(member, f'"{name}"') for name, member in value.items()}
@@ -165,7 +156,7 @@ class _Rewriter:
             result["description"] = f"{node.get('description', '')} ({', '.join(notes)})".lstrip()
         if node.get("type") == "object":
             if "properties" not in node or node.get("additionalProperties"):
-                raise _Inexpressible(f"{where} is a free-form dict")
+                raise Inexpressible(f"{where} is a free-form dict")
             result["additionalProperties"] = False
             if self.for_openai:
                 result["required"] = list(node["properties"])

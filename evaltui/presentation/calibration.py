@@ -6,11 +6,9 @@ from evaltui.analysis.calibration import Pair, calibrations, pairs_of
 from evaltui.analysis.labelled_outputs import is_conflict
 from evaltui.analysis.statistics import Interval
 from evaltui.core.text import plural
-from evaltui.presentation.styled import Style
+from evaltui.presentation.styled import Cell, Style
 from evaltui.results.records import Agreement, Calibration, Label, LabelledOutput, ScorerInfo
 from evaltui.results.suite_state import SuiteState
-
-Cell = tuple[str, Style]
 
 ENOUGH_MARGIN = 0.15  # of both rates
 

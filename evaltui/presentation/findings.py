@@ -144,7 +144,7 @@ def _likely_truth_column(suite: SuiteState) -> str | None:
 
 
 def _rank(miss: Miss) -> float:
-    """Missed gates, then missing evidence, then scores by how far they lie outside their bounds."""
+    """Return a miss's sort key: gates, then missing evidence, then scores by how far they lie outside their bounds."""
     info, score = miss.info, miss.result.score
     if score is None or info.bounds is None:
         return -2

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from evaltui.analysis.exit_code import exit_code
@@ -10,6 +10,7 @@ from evaltui.analysis.pricing import cost
 from evaltui.core.text import one_line, plural
 from evaltui.presentation.styled import Style
 from evaltui.results.records import (
+    Bounds,
     Estimate,
     ItemResult,
     JudgeCalls,
@@ -142,18 +143,22 @@ def result_text(result: ScorerResult, info: ScorerInfo) -> str:
     return "error" if skip is None else "no evidence" if skip.lacks_evidence else "not scorable"
 
 
-def role_text(info: ScorerInfo) -> str:
+def role_text(info: ScorerInfo, *, brief: bool = False) -> str:
     """A scorer's role and bounds, such as "gate", "gate ≤ 0.20", "mean ≥ 0.70" or "tracked"."""
     bounds = info.bounds
     if bounds is None or (info.role == "gate" and bounds.min == info.scale):
         return info.role
-    low, high = (f"{end:.2f}" if end == round(end, 2) else f"{end:g}" for end in (bounds.min or 0, bounds.max or 0))
+    prefix = "gate " if info.role == "gate" else "" if brief else "mean "
+    return prefix + bounds_text(
+        bounds, info.by, lambda end: f"{end:.2f}" if end == round(end, 2) else f"{end:g}", brief
+    )
+
+
+def bounds_text(bounds: Bounds, by: str | None, number_text: Callable[[float], str], brief: bool) -> str:
+    """Write bounds, such as "≥ 0.70 in each topic", or in `brief` "≥ 0.70 by topic"."""
+    low, high = number_text(bounds.min or 0), number_text(bounds.max or 0)
     limits = f"≥ {low}" if bounds.max is None else f"≤ {high}" if bounds.min is None else f"{low} to {high}"
-    return f"{'gate' if info.role == 'gate' else 'mean'} {limits}{by_text(info.by)}"
-
-
-def by_text(field: str | None) -> str:
-    return "" if field is None else f" in each {one_line(field, 24)}"
+    return limits if by is None else f"{limits} {'by' if brief else 'in each'} {one_line(by, 24)}"
 
 
 def scorer_mark(suite: SuiteState, tally: Tally) -> tuple[str, Style]:

@@ -8,11 +8,9 @@ from evaltui.core.text import one_line, plural
 from evaltui.presentation import formatting
 from evaltui.presentation.findings import errors_of
 from evaltui.presentation.metrics import value_text
-from evaltui.presentation.styled import Style
+from evaltui.presentation.styled import Cell
 from evaltui.results.records import AgainstControl, Leaderboard, LeaderboardRow, PreferenceCounts, ScorerInfo
 from evaltui.results.suite_state import SuiteState
-
-Cell = tuple[str, Style]
 
 LEGEND = "▲ better, ▼ worse than the control beyond noise"
 _NAME_WIDTH = 40

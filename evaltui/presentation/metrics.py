@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from evaltui.analysis.hot_spots import hot_spots
 from evaltui.core.text import one_line, plural
 from evaltui.presentation import formatting
-from evaltui.presentation.styled import Style
+from evaltui.presentation.styled import Cell
 from evaltui.results.metric_tally import CLASS_KINDS, NUMBER_KINDS, PASS_KINDS, ClassTally, MetricTally
 from evaltui.results.records import HotSpot, MetricInfo
 from evaltui.results.suite_state import SuiteState
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 MAX_CLASSES = 8
 MAX_SLICES = 12
 COLUMN_NAME_LENGTH = 16
-
-Cell = tuple[str, Style]
 
 
 class Grid(NamedTuple):
@@ -61,16 +59,13 @@ def _with_unit(number: str, info: MetricInfo) -> str:
     return {"cost": f"${number}", "latency_ms": f"{number} ms", "first_token_ms": f"{number} ms"}.get(info.of, number)
 
 
-def role_text(info: MetricInfo) -> str:
+def role_text(info: MetricInfo, *, brief: bool = False) -> str:
     """A metric's bounds, such as "≥ 0.70 in each topic", or "tracked"."""
-    if (bounds := info.bounds) is None:
-        return "tracked"
-    low, high = (
-        _with_unit(f"{end:.2f}" if not info.of and end == round(end, 2) else f"{end:,.10g}", info)
-        for end in (bounds.min or 0, bounds.max or 0)
-    )
-    limits = f"≥ {low}" if bounds.max is None else f"≤ {high}" if bounds.min is None else f"{low} to {high}"
-    return limits + formatting.by_text(info.by)
+
+    def number_text(end: float) -> str:
+        return _with_unit(f"{end:.2f}" if not info.of and end == round(end, 2) else f"{end:,.10g}", info)
+
+    return "tracked" if info.bounds is None else formatting.bounds_text(info.bounds, info.by, number_text, brief)
 
 
 def mark(suite: SuiteState, metric_id: str) -> Cell:
@@ -144,7 +139,7 @@ def grids(suite: SuiteState) -> Iterator[Grid]:
 
 
 def confusion_grid(tally: ClassTally) -> Grid | None:
-    """Expected classes down, predicted ones across. Of many classes, those with the most mistakes are shown."""
+    """Build a confusion matrix, with expected classes as rows. Of many classes, those with most mistakes are shown."""
     confusion = dict(tally.confusion)
     mistakes = Counter[str]()
     for (truth, answer), count in confusion.items():

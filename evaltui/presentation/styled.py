@@ -6,6 +6,7 @@ from typing import Literal
 
 Style = Literal["", "bold", "dim", "good", "warn", "bad", "note"]  # the styles that every display has
 StyledText = tuple[str, str]  # text, and the names of its styles
+Cell = tuple[str, Style]  # of a table that every display can show
 Line = Sequence[StyledText]
 
 GAP: StyledText = ("  ", "")

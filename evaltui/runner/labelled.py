@@ -25,7 +25,7 @@ from evaltui.runner.item_record import case_record
 from evaltui.scoring.run import Run
 from evaltui.suites.assertions import ScorerBinder
 from evaltui.suites.case import Case
-from evaltui.suites.identity import case_ids, digest
+from evaltui.suites.identity import case_ids, digest, is_in_shard
 from evaltui.suites.metric_plan import unlisted_scorers
 from evaltui.suites.planning import PlannedCase, RunnableSuite
 from evaltui.traces.messages import Conversation, Message
@@ -54,11 +54,10 @@ class LabelledOutputs:
             self._outputs = []  # the control scores the same ones
         self._locks = OutputLocks() if plan.variant is not None else None
         if settings.shard is not None:  # with their cases, whose judgements that machine has cached
-            number, count = settings.shard
             plan = replace(
                 plan, labels_fingerprint=digest([(output.key, output.labels) for output, _ in self._outputs])
             )
-            self._outputs = [rows for rows in self._outputs if int(digest(rows.output.case), 16) % count == number - 1]
+            self._outputs = [rows for rows in self._outputs if is_in_shard(rows.output.case, settings.shard)]
         counts = dict(Counter(rows.output.scorer for rows in self._outputs))
         self.runnable = dataclasses.replace(runnable, plan=replace(plan, labelled=counts))
         self._items: dict[int, Item] = {}

@@ -96,7 +96,7 @@ def _holds(node: ast.expr, position: tuple[int, int]) -> bool:
 
 @lru_cache(maxsize=4)
 def _lambdas_by_line(source: str) -> dict[int, list[ast.Lambda]]:
-    """Outer lambdas come before those inside them."""
+    """Find the lambdas that start on each line of a source. Outer ones come before those inside them."""
     found: dict[int, list[ast.Lambda]] = {}
     with suppress(SyntaxError, ValueError):  # the file has changed since it was compiled
         for node in ast.walk(ast.parse(source)):
@@ -161,7 +161,7 @@ class _SourceReader:
             yield from self.read(_as_iterated(first.iter), *body)
 
     def _closure(self, *body: ast.AST) -> list[Any]:
-        """Python 3.13 loads the variables that an inner function uses as it loads any other."""
+        """List the variables that an inner function captures, which only Python 3.13 loads as it loads any other."""
         names = {node.id for part in body for node in ast.walk(part) if isinstance(node, ast.Name)}
         return [self._captured.get(name) for name in sorted(names)] if self._order == "3.13" else []
 
@@ -178,6 +178,6 @@ def _constant(node: ast.AST) -> Any:
 
 
 def _as_iterated(node: ast.expr, operator: ast.cmpop | None = None) -> ast.expr:
-    """A list that is only iterated or searched is compiled as a tuple."""
+    """Turn a list that is only iterated or searched into a tuple, as the compiler does."""
     searched = operator is None or isinstance(operator, ast.In | ast.NotIn)
     return ast.Tuple(node.elts, ast.Load()) if searched and isinstance(node, ast.List) else node

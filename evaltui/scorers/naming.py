@@ -16,7 +16,7 @@ _MAX_ARGUMENT = 48
 
 
 def call_id(name: str, *args: Any, **options: Any) -> str:
-    """Such as `includes(thanks, ignore_case=False)`. Arguments and options that are None are left out."""
+    """Make an id such as `includes(thanks, ignore_case=False)`. Arguments and options that are None are left out."""
     describer = _Describer(ID_ORDER)
     derived = DerivedId(describer.call(name, args, options))
     if describer.saw_lambda:
@@ -75,5 +75,5 @@ class _Describer:
         return re.sub(r" at 0x[0-9a-fA-F]+", "", to_text(value))
 
     def _member(self, value: Any) -> str:
-        """Text that could be taken for a number or for two members is quoted."""
+        """Describe a member of a list or dict. Text that could be taken for a number or for two members is quoted."""
         return repr(value) if isinstance(value, str) and not value.isidentifier() else self._describe(value)

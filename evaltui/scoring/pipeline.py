@@ -268,7 +268,7 @@ class ScorerCall(CallContext):
 
 
 def _kind_of(error: BaseException) -> ErrorKind:
-    """What went wrong at the bottom, however many scorers and task groups lie above it."""
+    """Return the kind of the innermost error, however many scorers and task groups have wrapped it."""
     if isinstance(error, ScorerRunError) and error.__cause__ is not None:
         return _kind_of(error.__cause__)
     if isinstance(error, BaseExceptionGroup):

@@ -41,6 +41,12 @@ def case_ids(cases: Sequence[Case]) -> list[str]:
     return ids
 
 
+def is_in_shard(case_id: str, shard: tuple[int, int]) -> bool:
+    """Decide by the id alone, so that a case stays with its machine's cached judgements when others come and go."""
+    number, count = shard
+    return int(digest(case_id), 16) % count == number - 1
+
+
 def sample_rank(id: str) -> float:
     """Return a number from 0 to 1 that depends on the id alone. A sample takes the lowest."""
     return int.from_bytes(blake2b(id.encode(errors="replace"), digest_size=6, person=b"sample").digest()) / 2**48

@@ -22,7 +22,7 @@ from evaltui.scoring.metric import ClassReaders
 from evaltui.suites.assertions import BoundScorer, ScorerBinder
 from evaltui.suites.case import CASE_FIELDS, Case
 from evaltui.suites.fingerprint import Fingerprinter
-from evaltui.suites.identity import case_ids, digest, sample_rank
+from evaltui.suites.identity import case_ids, digest, is_in_shard, sample_rank
 from evaltui.suites.metric_plan import BoundMetric, bind_metrics, slice_fields, unlisted_scorers
 from evaltui.suites.suite import Suite
 from evaltui.suites.variants import choose
@@ -81,7 +81,7 @@ class RunnableSuite:
 
 
 def prepare(suite: Suite, name: str, path: str, settings: Settings) -> RunnableSuite:
-    """Raises `SuiteError` for any mistake that can be found without a call."""
+    """Check a suite and select its cases. Raises `SuiteError` for any mistake that can be found without a call."""
     choice = choose(suite, settings)
     if not choice.runs:  # so it needs no key either
         plan = SuitePlan(name, path, timeout=float(suite.timeout))
@@ -106,7 +106,7 @@ def prepare(suite: Suite, name: str, path: str, settings: Settings) -> RunnableS
         extras = inspection.extras_of(suite.target, suite.where)
         if isinstance(suite.target, BuiltInTarget):
             suite.target.check()
-    extras = _checked_world(suite, extras, settings)
+    extras = _check_fixture_user_and_mocks(suite, extras, settings)
 
     matching = _sampled(_matching(everything, name, choice.filter), settings.sample)
     cases = _of_shard(matching, settings.shard)
@@ -155,7 +155,7 @@ def prepare(suite: Suite, name: str, path: str, settings: Settings) -> RunnableS
     )
 
 
-def _checked_world(suite: Suite, extras: frozenset[str], settings: Settings) -> frozenset[str]:
+def _check_fixture_user_and_mocks(suite: Suite, extras: frozenset[str], settings: Settings) -> frozenset[str]:
     """Check the fixture, the simulated user and the mocks. Returns the `extras` that the target can be given."""
     target, where = suite.target, suite.where
     if suite.fixture is not None:
@@ -205,7 +205,7 @@ def _is_missing(value: object) -> bool:
 
 
 def _matching(cases: list[PlannedCase], suite_name: str, text: str | None) -> list[PlannedCase]:
-    """`-k` matches the suite's name, or a case's id, input, goal or metadata, also as `topic:refund`."""
+    """Apply `-k`, which matches the suite's name, or a case's id, input, goal or metadata, also as `topic:refund`."""
     wanted = (text or "").casefold()
     if wanted in suite_name.casefold():
         return cases
@@ -222,7 +222,7 @@ def _matching(cases: list[PlannedCase], suite_name: str, text: str | None) -> li
 
 
 def _sampled(cases: list[PlannedCase], size: int | None) -> list[PlannedCase]:
-    """Pick by id alone, so that the sample is the same in each run, and a larger one holds a smaller one."""
+    """Pick a sample by id alone, so that it is the same in each run, and a larger sample holds a smaller one."""
     if size is None:
         return cases
     chosen = set(sorted((planned.id for planned in cases), key=sample_rank)[:size])
@@ -230,11 +230,7 @@ def _sampled(cases: list[PlannedCase], size: int | None) -> list[PlannedCase]:
 
 
 def _of_shard(cases: list[PlannedCase], shard: tuple[int, int] | None) -> list[PlannedCase]:
-    """By id alone, so that a case stays on its machine, with its cached judgements, when others come and go."""
-    if shard is None:
-        return cases
-    number, count = shard
-    return [planned for planned in cases if int(digest(planned.id), 16) % count == number - 1]
+    return cases if shard is None else [planned for planned in cases if is_in_shard(planned.id, shard)]
 
 
 def _fingerprint(cases: list[PlannedCase]) -> str:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, RootModel, create_model
 
 from evaltui import Judge
 from evaltui.core.errors import SuiteError
-from evaltui.llm.schemas import schema_forms, strict_problems
+from evaltui.llm.schemas import Inexpressible, StrictRewriter, schema_forms
 from tests.llm.helpers import ask, judge_at
 
 
@@ -48,7 +48,7 @@ def nodes(schema):
 @pytest.mark.parametrize(("model", "protocol"), [(Home, "openai"), (Home, "anthropic"), (Tree, "openai")])
 def test_rewritten_schemas_keep_the_strict_rules(model, protocol):
     schema = schema_forms(model).strict(protocol)
-    assert schema["type"] == "object" and strict_problems(model, protocol) == []
+    assert schema["type"] == "object" and StrictRewriter(schema_forms(model).schema, protocol).rewrite() == schema
     for node in nodes(schema):
         assert not {"oneOf", "default", "discriminator", "uniqueItems"} & set(node)
         if "$ref" in node:
@@ -86,7 +86,9 @@ def nested(levels):
     ],
 )
 def test_what_strict_mode_cannot_express_is_named(model, protocol, words):
-    assert words in strict_problems(model, protocol)[0]
+    with pytest.raises(Inexpressible) as problem:
+        StrictRewriter(schema_forms(model).schema, protocol).rewrite()
+    assert words in str(problem.value)
 
 
 def test_a_free_form_dict_is_asked_for_in_the_prompt(server, model):

@@ -184,5 +184,5 @@ def answer_similarity(
 
 
 def _facts(ctx: Ctx) -> list[str]:
-    """A ground truth that claims nothing, such as "I cannot tell", is itself what the answer must say."""
+    """List the expected facts. A ground truth that claims nothing, such as "I cannot tell", is the one fact."""
     return statements(ctx) or [truth_text(ctx.run)]

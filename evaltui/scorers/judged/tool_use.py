@@ -187,7 +187,7 @@ def _descriptions(tools: Any) -> dict[str, str]:
 
 
 def _step_texts(steps: Sequence[TrajectoryStep], parents: str) -> Iterator[str]:
-    """Without durations, which would make every request new to the cache."""
+    """Describe each step in a line, without its duration, which would make every request new to the cache."""
     for step in steps:
         given, got = (step.tool_args, step.tool_result) if step.step_type == "tool_call" else (step.input, step.output)
         outcome = f"returned {to_text(got)}" if step.success else f"failed: {step.error or to_text(got)}"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from evaltui.core.text import one_line
 from evaltui.presentation import formatting, marks, metrics
-from evaltui.presentation.styled import GAP, Line, join
+from evaltui.presentation.styled import GAP, Cell, Line, join
 from evaltui.presentation.trace import error_nodes
 from evaltui.presentation.tree import Field, Nodes, Section, place_of
 from evaltui.results.metric_tally import CLASS_KINDS, PASS_KINDS, ClassTally, MetricTally
@@ -50,7 +50,7 @@ def _cells(suite: SuiteState, tally: MetricTally, history: MetricHistory, bar: i
     past = [values[info.id] for values in history.past if info.id in values]
     row: dict[str, Line] = {
         "  scorer": [metrics.mark(suite, info.id), (f" {one_line(info.id, 48)}", "")],
-        "role": [(metrics.role_text(info).replace(" in each ", " by "), "dim")],
+        "role": [(metrics.role_text(info, brief=True), "dim")],
         "mean": [(metrics.value_text(value, info), "warn bold" if held is False else "bold")],
         "change": _change(info, history.changes.get(info.id)),
         "trend": _trend(info, past, None if suite.running else value),
@@ -139,11 +139,11 @@ def _grid_lines(grid: metrics.Grid, room: int = maxsize) -> Nodes:
             yield Section(str(number), join((fit([row[column]], widths[column]) for column in columns), GAP))
 
 
-def _widths(rows: list[list[metrics.Cell]]) -> list[int]:
+def _widths(rows: list[list[Cell]]) -> list[int]:
     return [max(cells(text) for text, _ in column) for column in zip(*rows, strict=True)]
 
 
-def _with_numbered_classes(rows: list[list[metrics.Cell]]) -> list[list[metrics.Cell]]:
+def _with_numbered_classes(rows: list[list[Cell]]) -> list[list[Cell]]:
     """Number the rows of a confusion matrix, and head each column that names one row with that row's number."""
     header, *body = rows
     names = [one_line(row[0][0], metrics.COLUMN_NAME_LENGTH) for row in body]

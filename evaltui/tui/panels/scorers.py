@@ -86,13 +86,7 @@ class ScorersPanel(ListPanel):
         covered = [[(f"{tally.scored:,}/{formatting.applies_to(suite, tally.info):,}", "dim")] for tally in tallies]
         return [
             TableColumn("  scorer", names, shrink_to=24 if width >= 90 else 16),
-            TableColumn(
-                "role",
-                [
-                    [(formatting.role_text(tally.info).removeprefix("mean ").replace(" in each ", " by "), "dim")]
-                    for tally in tallies
-                ],
-            ),
+            TableColumn("role", [[(formatting.role_text(tally.info, brief=True), "dim")] for tally in tallies]),
             TableColumn("mean", means),
             TableColumn("", [_bar(tally, 12 if roomy else 8) for tally in tallies], drop=5),
             TableColumn("items", covered if partial else [], drop=1, right=True),

@@ -11,7 +11,7 @@ from evaltui.core.text import one_line
 from evaltui.core.values import to_text
 from evaltui.presentation import formatting, marks
 from evaltui.presentation import leaderboard as words
-from evaltui.presentation.styled import Line, StyledText, join, styled
+from evaltui.presentation.styled import Cell, Line, StyledText, join, styled
 from evaltui.results.records import ItemResult, Leaderboard, ScorerInfo
 from evaltui.results.suite_state import SuiteState
 from evaltui.tui.view import View
@@ -33,7 +33,7 @@ class VariantsView:
         self.suites: list[SuiteState] = []  # best first
         self.board: Leaderboard | None = None
         self.columns: list[words.Column] = []
-        self.conclusions: list[words.Cell] = []
+        self.conclusions: list[Cell] = []
         self.grid: CaseGrid | None = None
         self.row = 0  # in `keys`
         self.only_disagreements = False
@@ -51,7 +51,7 @@ class VariantsView:
             return
         version = [(member, len(member.arrivals), member.running, member.stale) for member in members]
 
-        def rank() -> tuple[Leaderboard, list[SuiteState], list[words.Column], list[words.Cell]]:
+        def rank() -> tuple[Leaderboard, list[SuiteState], list[words.Column], list[Cell]]:
             board = leaderboard(members)
             return board, words.ranked(board, members), words.columns(board, members), words.conclusions(board, members)
 
