@@ -10,7 +10,7 @@ import gc
 import os
 import signal
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import NoReturn
 
 from evaltui.worker import forks
@@ -55,7 +55,9 @@ class ForkServer:
 
     def _fork(self, *, idle: bool) -> None:
         gc.freeze()  # so that the child does not walk these objects to collect garbage
-        if self._channel.fork():
+        with self._loaded.unobserved() if self._loaded else nullcontext():
+            is_child = self._channel.fork()
+        if is_child:
             self._report_ready()
             if idle:
                 forks.take_own_pages(until=self._channel.fileno())

@@ -10,7 +10,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from contextvars import Context
 from functools import partial
 from queue import SimpleQueue
@@ -128,6 +128,10 @@ class SuiteProcess:
         lines = {name: suite.where and suite.where.line for name, suite in self._suites.items()}
         self._send(FileLoaded(lines, shared, tuple(suite.variant for suite in self._suites.values() if suite.variant)))
         return shared
+
+    def unobserved(self) -> AbstractContextManager[None]:
+        """Keep evaltui's own work, such as a fork of this load, from counting as the suite's."""
+        return self._observer.pause()
 
     def run(self, job: Job) -> NoReturn:
         """Run one suite of the loaded file, and end the process."""
