@@ -47,6 +47,6 @@ def main() -> None:
 
 
 def _exit_at_once(code: int) -> None:
-    """All is saved by now, and freeing a large run object by object would only keep the user waiting."""
+    """Exit without Python's teardown. All is saved by now, and freeing a large run would keep the user waiting."""
     sys.stderr.flush()
     os._exit(code)

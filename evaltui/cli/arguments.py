@@ -60,6 +60,14 @@ def _add_verdict_flags(parser: argparse.ArgumentParser) -> None:
     _add_by_flag(group)
 
 
+def _add_model_call_flags(add: Callable[..., argparse.Action]) -> None:
+    _takes_files(add("--record", metavar="FILE", help="also write every model reply to a file that is fit to commit"))
+    _takes_files(add("--replay", metavar="FILE", help="run on that file alone, with no key and no model request"))
+    add("--max-calls", type=_whole_number(0), metavar="N", help="never send more model requests than this")
+    add("--max-cost", type=float, metavar="USD", help="send no more model requests once this much is spent")
+    add("--max-judge-calls", type=_whole_number(0), metavar="N", help="never send more judge requests than this")
+
+
 def _add_sharing_flags(group: argparse._ActionsContainer) -> None:
     _takes_files(group.add_argument("--html", metavar="FILE", help="write one web page with every item, to share"))
     _takes_files(group.add_argument("--csv", metavar="FILE", help="write a row for each item, for a spreadsheet"))
@@ -80,7 +88,7 @@ def _add_regression_flag(group: argparse._ActionsContainer) -> None:
 
 
 def run_parser(*, paths: bool = True) -> argparse.ArgumentParser:
-    """A flag that is not given is absent from the result, so that `[tool.evaltui]` can fill it."""
+    """Build the parser of a run. A flag that is not given is left out, so that `[tool.evaltui]` can fill it."""
     parser = argparse.ArgumentParser(
         prog="evaltui",
         usage="evaltui [--headless] [options] [PATH ...]\n       evaltui COMMAND ...",
@@ -112,11 +120,7 @@ def run_parser(*, paths: bool = True) -> argparse.ArgumentParser:
     add("--resume", action="store_true", help="replay what is recorded, and pay only for the rest")
     add("--rescore", action="store_true", help="score the last outputs, and call no target")
     add("--dry-run", action="store_true", help="validate and print the plan; call nothing, and need no key")
-    _takes_files(add("--record", metavar="FILE", help="also write every model reply to a file that is fit to commit"))
-    _takes_files(add("--replay", metavar="FILE", help="run on that file alone, with no key and no model request"))
-    add("--max-calls", type=_whole_number(0), metavar="N", help="never send more model requests than this")
-    add("--max-cost", type=float, metavar="USD", help="send no more model requests once this much is spent")
-    add("--max-judge-calls", type=_whole_number(0), metavar="N", help="never send more judge requests than this")
+    _add_model_call_flags(add)
     _add_verdict_flags(parser)
     return parser
 
@@ -163,11 +167,7 @@ def add_commands(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
     add("--judge", dest="judges", action="append", metavar="MODEL", help="a model to try; repeat it to rank several")
     add("--concurrency", type=_whole_number(1), metavar="N", help="requests in flight")
     add("--no-cache", dest="cache", action="store_false", help="ask the judge afresh")
-    _takes_files(add("--record", metavar="FILE", help="also write every model reply to a file that is fit to commit"))
-    _takes_files(add("--replay", metavar="FILE", help="run on that file alone, with no key and no model request"))
-    add("--max-calls", type=_whole_number(0), metavar="N", help="never send more model requests than this")
-    add("--max-cost", type=float, metavar="USD", help="send no more model requests once this much is spent")
-    add("--max-judge-calls", type=_whole_number(0), metavar="N", help="never send more judge requests than this")
+    _add_model_call_flags(add)
     clean = command("clean", "Delete what is stored in .evaltui/: by default, all of it.")
     for flag, what in (("history", "past runs"), ("outputs", "target outputs"), ("judgements", "cached judge replies")):
         clean.add_argument(f"--{flag}", action="store_true", help=f"only {what}")

@@ -65,7 +65,7 @@ def _score_labels(settings: Settings) -> RunState:
 
 
 def _one_of_each_group(state: RunState) -> list[SuiteState]:
-    """The variants of a suite share their labels and their scorers, and so their calibration."""
+    """Pick one suite of each group of variants, since they share their labels, scorers and calibration."""
     groups: dict[str, SuiteState] = {}
     for suite in state.suites:
         groups.setdefault(shared_name(suite.plan), suite)

@@ -185,7 +185,7 @@ def compare(flags: argparse.Namespace) -> int:
 
 
 def _as_suite(side: RunState | SuiteState, other: RunState | SuiteState, reference: str) -> SuiteState:
-    """A run that is compared with a suite stands for its suite of that name, or for its only one."""
+    """Return the suite to compare with `other`. A whole run gives its suite of that name, or its only one."""
     if isinstance(side, SuiteState):
         return side
     assert isinstance(other, SuiteState)

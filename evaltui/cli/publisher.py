@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class RunPublisher:
-    """Made before the run, so that a wrong path or baseline costs nothing."""
+    """Publishes a run's results. It is made before the run, so that a wrong path or baseline costs nothing."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = Settings()
@@ -49,7 +49,7 @@ class RunPublisher:
         return self._publish(state, self._compare(state))
 
     def conclude(self, state: RunState, only: Collection[str] | None = None) -> int:
-        """The exit code. A report that was asked for and is missing must not leave a job green."""
+        """Write the reports, print the summary and return the exit code. A report that is missing fails the job."""
         comparison = self._compare(state)
         code = exit_code(state, comparison)
         problems = self._publish(state, comparison)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from evaltui.analysis.exit_code import exit_code
 from evaltui.analysis.pricing import cost
@@ -27,9 +27,13 @@ from evaltui.results.tally import Tally
 if TYPE_CHECKING:
     from evaltui.analysis.comparison import RunComparison
 
+OutcomeLabel = Literal[
+    "PASSED", "SCORED", "FAILED", "INCOMPLETE", "INTERRUPTED", "PARTIAL", "STALE", "NO VERDICT", "NOTHING RAN"
+]
+
 
 class RunOutcome(NamedTuple):
-    label: str
+    label: OutcomeLabel
     style: Style
     reasons: list[str]
 

@@ -29,6 +29,11 @@ def ranked(board: Leaderboard, members: Sequence[SuiteState]) -> list[SuiteState
     return [by_name[row.variant] for row in board.rows]
 
 
+def has_clear_difference(board: Leaderboard) -> bool:
+    """Whether some variant differs from the control beyond noise."""
+    return any(test.significant for row in board.rows for test in row.against_control.values())
+
+
 def short_name(suite: SuiteState) -> str:
     """A suite's name for a narrow list, where a long group name would leave no room to tell variants apart."""
     variant = suite.plan.variant
@@ -109,7 +114,7 @@ def conclusions(board: Leaderboard, members: Sequence[SuiteState]) -> list[Cell]
             ("Metrics are not tested against noise. Add a scorer, such as scorers.exact_match(), for that.", "note")
         ]
     found = list(_findings(board, "the control" if "," in board.control else control))
-    if len(board.rows) > 2 and any(test.significant for row in board.rows for test in row.against_control.values()):
+    if len(board.rows) > 2 and has_clear_difference(board):
         top, main = _names([board.rows[0].variant]), one_line(scorers_of(members)[0].id, _NAME_WIDTH)
         beats_all: Cell = f"{top} beats every other variant on {main}, beyond noise.", "good"
         found.insert(

@@ -50,6 +50,11 @@ def value_text(value: float | None, info: MetricInfo) -> str:
     return _with_unit(f"{value:,.{digits}f}", info)
 
 
+def is_share(info: MetricInfo) -> bool:
+    """Whether a metric runs from 0 to 1, and so has a scale to be drawn on."""
+    return info.kind in CLASS_KINDS or info.kind in PASS_KINDS
+
+
 def size_text(difference: float, info: MetricInfo) -> str:
     """The size of a change in a metric, without its sign."""
     return value_text(abs(difference), MetricInfo(info.id, info.kind, of=info.of))

@@ -54,7 +54,7 @@ class Timeline:
 
         system = next((request.system for request in self._requests.values()), None)
         if system and not any(message.role == "system" and message.content == system for message in messages):
-            yield Field("system", system, open=False)
+            yield Field("system", system, open=False, only_in_full=True)
         numbers, turns = count(), turns_of(self._item, messages)
         pairs = pair_calls([call for message in messages for call in message.tool_calls], self._spans, max([0, *turns]))
         for at, message in enumerate(messages):
@@ -114,9 +114,9 @@ class Timeline:
         request = self._requests[index]
         before = next((self._requests[other] for other in reversed(self._requests) if other < index), None)
         if before is not None and request.system != before.system:  # the first is at the top of the timeline
-            yield Field("system", request.system or "", open=False)
+            yield Field("system", request.system or "", open=False, only_in_full=True)
         if request.tools and (before is None or request.tools != before.tools):
-            yield Field("tools", request.tools, open=False)
+            yield Field("tools", request.tools, open=False, only_in_full=True)
         messages = self._sent[index]
         # What follows the last reply is new even if the same words were sent before, as with a second "yes".
         last_reply = max((at for at, message in enumerate(messages) if message.role == "assistant"), default=-1)
@@ -177,9 +177,9 @@ def _identity(message: Message) -> Hashable:
 
 
 def _message(message: Message, *, with_text: bool = True) -> Nodes:
-    yield Field("reasoning", message.reasoning or None, open=False)
+    yield Field("reasoning", message.reasoning or None, open=False, only_in_full=True)
     if with_text:
-        yield Field(message.role, message.content or None, open=False)
+        yield Field(message.role, message.content or None, open=False, only_in_full=message.role == "system")
     yield Field("attached", ", ".join(message.attachments) or None, "dim")
 
 

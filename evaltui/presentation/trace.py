@@ -67,7 +67,7 @@ def error_nodes(error: str | None, detail: ErrorDetail | None) -> Nodes:
         where = formatting.place(detail.file, detail.line)
         yield Field("at", where or None, place=place)
         yield Field("", detail.excerpt, place=place)
-        yield Field("traceback", detail.traceback, place=place)
+        yield Field("traceback", detail.traceback, place=place, only_in_full=True)
 
 
 def _under_way(progress: ItemProgress) -> Line:
@@ -91,7 +91,7 @@ def _target(suite: SuiteState, item: ItemResult) -> Section:
         for index, mock in enumerate(item.mocks):
             yield Field(f"mock {index + 1} was not used", None if index in used else mock, "warn", open=False)
         if not item.messages:
-            yield Field("returned", returned, open=False)
+            yield Field("returned", returned, open=False, only_in_full=True)
         elif returned is not None:
             value = [Field("value", returned)]
             yield Section("returned", [("returned", "dim")], returned, value.copy, open=False, repeats=True)
@@ -153,8 +153,8 @@ def _step(step: StepResult, *, open: bool = False) -> Section:
     def children() -> Nodes:
         attempts = plural(len(step.attempts), "attempt") if step.attempts else ""
         yield Field("model", formatting.joined([step.model, formatting.usage_text(step), attempts]) or None, "dim")
-        yield Field("instructions", step.instructions or None, open=False)
-        yield Field("prompt", step.prompt)
+        yield Field("instructions", step.instructions or None, open=False, only_in_full=True)
+        yield Field("prompt", step.prompt, only_in_full=True)
         for number, attempt in enumerate(step.attempts, 1):
             label = f"attempt {number}"
             if attempt.error is not None:

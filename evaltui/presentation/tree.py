@@ -20,6 +20,7 @@ class Field(Struct):
     style: str = ""
     open: bool = True  # whether a long value starts unfolded
     place: FileLine | None = None  # the source line to edit
+    only_in_full: bool = False  # a brief trace leaves it out
 
     def __post_init__(self) -> None:
         self.value = hide_media(self.value)

@@ -46,7 +46,7 @@ class Collector:
             raise pytest.UsageError(f"evaltui: {error}") from None
 
     def _choose_paths(self, configured: tuple[str, ...]) -> None:
-        """Paths on the command line win over `[tool.evaltui]`. A request for suites that finds none is an error."""
+        """Find suites under the command line's paths, else `[tool.evaltui]`'s. Raises if there are none."""
         config = self._config
         paths = [os.path.abspath(argument.partition("::")[0]) for argument in config.args]
         if config.args_source is not pytest.Config.ArgsSource.ARGS and configured != (".",):
@@ -109,7 +109,7 @@ class SuiteFile(pytest.File):
             yield LoadFailure.from_parent(self, name="did_not_load", text=suite_failure_text(found))
 
     def _holds_only_tests(self, unloaded: SuiteState) -> bool:
-        """A name such as test_login_suite.py fits both patterns, and most such files have nothing of ours."""
+        """Whether a file that did not load is just a test module whose name fits too, such as test_login_suite.py."""
         return self._is_test_module and (unloaded.error_cause == "no_suite" or b"evaltui" not in self.path.read_bytes())
 
     def _is_selected_from(self) -> bool:
@@ -129,7 +129,7 @@ class _Test(pytest.Item):
 
 
 class LoadFailure(_Test):
-    """A failing test, and not a collection error, so that the other suites still run."""
+    """Reports a file that did not load as a failing test, not a collection error, so that other suites still run."""
 
     def __init__(self, *, text: str, **arguments: Any) -> None:
         super().__init__(**arguments)

@@ -58,7 +58,7 @@ def check_writable(path: str) -> None:
 
 
 def own_stream(path: PathLike) -> int | None:
-    """1 or 2, if the path is where this process's output goes. That may be a regular file, after a redirection."""
+    """Return the descriptor, 1 or 2, whose output goes to the path. After a redirection that may be a plain file."""
     if path == "-":
         return 1
     for descriptor in (1, 2):

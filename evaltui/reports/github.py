@@ -22,7 +22,7 @@ def append_step_summary(path: str, markdown: bytes) -> None:
 
 
 def annotations(state: RunState, comparison: RunComparison | None) -> Iterator[str]:
-    """At most one command for each suite, since a step shows only ten of each level."""
+    """Yield the annotation commands: at most one for each suite, since a step shows only ten of each level."""
     if formatting.fails_as_a_whole(state, comparison):
         label, _, reasons = formatting.run_outcome(state, comparison)
         yield _command("error", reasons, title=f"evaltui: {label.lower()}")

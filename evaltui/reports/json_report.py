@@ -72,7 +72,7 @@ def _encoded(value: Any) -> bytes:
 
 
 def read_report(path: PathLike) -> RunState:
-    """Raises `UsageError`, naming the cause, for anything but a whole report."""
+    """Read a JSON report. Raises `UsageError`, naming the cause, for anything but a whole one."""
     from json import detect_encoding
 
     try:

@@ -5,7 +5,16 @@ from collections.abc import Sequence
 from evaltui.analysis.leaderboard import leaderboard, variant_of
 from evaltui.core.text import one_line
 from evaltui.presentation import formatting
-from evaltui.presentation.leaderboard import LEGEND, columns, conclusions, facts, ranked, role_text, troubles
+from evaltui.presentation.leaderboard import (
+    LEGEND,
+    columns,
+    conclusions,
+    facts,
+    has_clear_difference,
+    ranked,
+    role_text,
+    troubles,
+)
 from evaltui.reports.printer import Printable, Printer, width_of
 from evaltui.results.suite_state import SuiteState
 
@@ -33,7 +42,7 @@ def print_leaderboard(out: Printer, members: Sequence[SuiteState]) -> None:
         out.line()
     for conclusion in conclusions(board, members):
         out.wrapped(conclusion, indent=2)
-    if any(test.significant for row in board.rows for test in row.against_control.values()):
+    if has_clear_difference(board):
         out.wrapped((LEGEND, "dim"), indent=2)
     for suite, why in troubles(suites):
         out.wrapped(

@@ -24,7 +24,7 @@ _CUT = "_The rest is left out to fit a comment. The JSON report has it all._"
 
 
 def markdown_report(state: RunState, comparison: RunComparison | None) -> str:
-    """Whole blocks, up to `MAX_BYTES`, with the suites that need attention first."""
+    """Write the report in whole blocks, up to `MAX_BYTES`, with the suites that need attention first."""
     blocks, size = [], len(_CUT)
     for block in _blocks(state, comparison):
         block = defuse(block)
@@ -91,7 +91,7 @@ def _leaderboard_blocks(members: list[SuiteState]) -> Iterator[str]:
     lines = [text for text, _ in board_text.conclusions(board, members)]
     lines += [f"{suite.name}: {why}" for suite, why in board_text.troubles(suites)]
     yield "\n".join(f"- {_code(line, 600)}" for line in lines)
-    if any(test.significant for row in board.rows for test in row.against_control.values()):
+    if board_text.has_clear_difference(board):
         yield f"{board_text.LEGEND}."
 
 

@@ -78,11 +78,11 @@ class Printer:
         return text
 
     def line(self, *spans: Printable, indent: int = 0) -> None:
-        """One line, however long."""
+        """Print one line, however long."""
         self._write([(self.shown(text_of(span)), _style_of(span)) for span in spans], indent)
 
     def wrapped(self, *spans: Printable, indent: int = 0, hang: int = 2) -> None:
-        """One line, which a terminal gets broken between words, and indented by `hang` more after the first."""
+        """Print one line. On a terminal it is broken between words, with later rows indented by `hang` more."""
         width = self.width
         if width is None:
             return self.line(*spans, indent=indent)
@@ -102,12 +102,12 @@ class Printer:
         self._write(row, margin)
 
     def block(self, text: str, style: Style = "", indent: int = 0) -> None:
-        """Text with its own line breaks."""
+        """Print text that has its own line breaks."""
         for line in clean(text).rstrip("\n").split("\n"):
             self.wrapped((line, style), indent=indent, hang=0)
 
     def table(self, rows: Sequence[Sequence[Printable]], indent: int = 0) -> None:
-        """Aligned columns, without the empty ones. Cells that overflow a terminal go on a line of their own."""
+        """Print aligned columns, without the empty ones. Cells that overflow a terminal go on a line of their own."""
         sizes = [[width_of(self.shown(text_of(cell))) for cell in row] for row in rows]
         widths = [max(column) for column in zip(*sizes, strict=True)]
         limit = self.width

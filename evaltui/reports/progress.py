@@ -34,9 +34,9 @@ class Progress:
         elapsed = now - self._started
         if self._out.is_terminal:
             if elapsed >= _QUIET_SECONDS:
-                self._draw([line for line in (_counts(state, elapsed, bar=True), *_activity(state)) if line])
+                self._draw([line for line in (_counts(state, elapsed, bar=True), *_slowest_and_waiting(state)) if line])
             return
-        slowest, wait = _activity(state)
+        slowest, wait = _slowest_and_waiting(state)
         gap = min(max(self._last_line, _FIRST_LINE_SECONDS), _LONGEST_GAP_SECONDS)
         if elapsed - self._last_line >= gap or (wait and not self._told_wait):
             self._last_line = elapsed
@@ -88,7 +88,7 @@ def _counts(state: RunState, elapsed: float, *, bar: bool) -> str:
     )
 
 
-def _activity(state: RunState) -> tuple[str, str]:
+def _slowest_and_waiting(state: RunState) -> tuple[str, str]:
     """The slowest step in progress, and why any item waits."""
     active = [(suite, progress) for suite in state.suites for progress in suite.active.values()]
     if not active:

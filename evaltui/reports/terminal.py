@@ -36,7 +36,7 @@ def print_summary(
     only: Collection[str] | None = None,
     report: str | None = None,
 ) -> None:
-    """Each suite, or those named in `only`, then the verdict of all. `report` is the file that holds this run."""
+    """Print each suite, or those in `only`, then the verdict of all. `report` is the file that holds this run."""
     out = Printer(stream)
     saved = run_reference(state, report)
     elsewhere = f"`{show_command(saved)}`" if saved is not None else "the --json report"
@@ -78,7 +78,7 @@ def print_summary(
 
 
 def print_plan(state: RunState, stream: TextIO) -> None:
-    """What a run would do, for --dry-run."""
+    """Print what a run would do, for --dry-run."""
     out = Printer(stream)
     items = calls = 0
     for suite in formatting.shown_suites(state):
@@ -187,7 +187,7 @@ def _print_metrics(out: Printer, suite: SuiteState) -> None:
 
 
 def _print_findings(out: Printer, suite: SuiteState, elsewhere: str, reference: str | None = None) -> None:
-    """`reference` is what `evaltui show` finds the suite by."""
+    """Print a suite's tables, failing items and errors. `reference` is what `evaltui show` finds the suite by."""
     for grid in metrics.grids(suite):
         out.line()
         out.wrapped((grid.title, "bold"), (f"  {grid.note}", "dim"), indent=2)

@@ -13,7 +13,6 @@ from evaltui.results.records import ItemResult, StepResult
 from evaltui.results.suite_state import SuiteState
 
 _BRIEF_ENDS = 400  # characters
-_ONLY_IN_FULL = frozenset({"system", "instructions", "prompt", "tools", "reasoning", "returned", "traceback"})
 _STYLES: dict[str, Style] = {
     "bold": "bold",
     "dim": "dim",
@@ -44,7 +43,7 @@ def print_brief(suite: SuiteState, item: ItemResult, stream: TextIO) -> None:
 
 def _print_briefly(out: Printer, nodes: Iterable[Node], indent: int) -> None:
     for node in visible(nodes):
-        if isinstance(node, Field) and node.label not in _ONLY_IN_FULL:
+        if isinstance(node, Field) and not node.only_in_full:
             _print_field(out, node.label.rstrip(), _shortened(to_text(node.value)), indent)
         elif isinstance(node, Section) and not node.repeats:
             if node.open:

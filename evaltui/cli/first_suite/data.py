@@ -43,7 +43,7 @@ class _AnyColumns(Columns):
 
 
 def inspect_data(path: Path) -> DataFile:
-    """Raises `SuiteError` for a file that `load_cases` could not read either."""
+    """Find a data file's columns. Raises `SuiteError` for a file that `load_cases` could not read either."""
     try:
         rows = list(islice(read_rows(path, _AnyColumns(by_name=True))[1], _SAMPLE_ROWS))
     except SuiteError:

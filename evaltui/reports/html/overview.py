@@ -30,14 +30,13 @@ def leaderboard_card(members: Sequence[SuiteState]) -> Html:
         ]
         for at, suite in enumerate(suites)
     ]
-    differs = any(test.significant for row in board.rows for test in row.against_control.values())
     facts = formatting.joined([members[0].plan.path, *board_text.facts(members)])
     return tag(
         "div.card",
         tag("header", tag("h2", f"Leaderboard of {board.group}"), tag("span.facts", facts)),
         (tag("p.lead", span(conclusion)) for conclusion in board_text.conclusions(board, members)),
         table("Leaderboard", ["variant", *(column.title for column in columns)], rows),
-        tag("p.small.dim", board_text.LEGEND) if differs else None,
+        tag("p.small.dim", board_text.LEGEND) if board_text.has_clear_difference(board) else None,
         bullets([tag("b", suite.name), f": {why}"] for suite, why in board_text.troubles(suites)),
         tag("div.columns.part", (_variant_charts(board, suites, info) for info in scorers_of(members)[:1])),
     )
@@ -92,7 +91,10 @@ def _suite_changes(suite: SuiteComparison) -> Iterator[Content]:
         [scorer.id, badge(changes.scorer_finding(scorer)), *changes.scorer_cells(scorer), f"{scorer.pairs:,}"]
         for scorer in suite.scorers
     ]
-    rows += [[one.id, badge(metrics.change_finding(one)), *metrics.change_cells(one), "", ""] for one in suite.metrics]
+    rows += [
+        [metric.id, badge(metrics.change_finding(metric)), *metrics.change_cells(metric), "", ""]
+        for metric in suite.metrics
+    ]
     yield table("Changes", ["score", "finding", "before → now", "difference", "95% interval", "cases"], rows)
     for word, items in (("worse", suite.regressions), ("better", suite.improvements)):
         if items:

@@ -10,6 +10,7 @@ from evaltui import __version__
 from evaltui.analysis.comparison import RunComparison
 from evaltui.analysis.leaderboard import groups as variant_groups
 from evaltui.core.text import one_line
+from evaltui.labels.files import shared_name
 from evaltui.presentation import changes, formatting, marks, spending
 from evaltui.presentation.caveats import caveats
 from evaltui.reports.html import charts
@@ -22,7 +23,7 @@ from evaltui.results.suite_state import SuiteState
 
 _MAX_REASONS = 6
 _MAX_UNFOLDED = 3  # of more suites, only those with something wrong start unfolded
-_MEANINGS = {
+_MEANINGS: dict[formatting.OutcomeLabel, str] = {
     "PASSED": "The agent met everything that was required of it.",
     "SCORED": "No hard requirement was missed, but a score fell short of its goal.",
     "FAILED": "The agent missed a hard requirement.",
@@ -43,7 +44,7 @@ def html_chunks(
     outcome = formatting.run_outcome(state, comparison, brief=True)
     boards = [members for members in variant_groups(suites).values() if len(members) > 1]
     ranked = {suite for members in boards for suite in members}
-    name = formatting.listing([*dict.fromkeys(_group_name(suite) for suite in suites)], 3) or "evaltui"
+    name = formatting.listing([*dict.fromkeys(shared_name(suite.plan) for suite in suites)], 3) or "evaltui"
 
     def is_unfolded(suite: SuiteState) -> bool:
         return suite not in ranked and (len(suites) - len(ranked) <= _MAX_UNFOLDED or bool(suite.reasons()))
@@ -85,10 +86,6 @@ def _asset(name: str) -> str:
 
 def _digest(source: str) -> str:
     return f"'sha256-{b64encode(sha256(source.encode()).digest()).decode()}'"
-
-
-def _group_name(suite: SuiteState) -> str:
-    return suite.plan.variant.group if suite.plan.variant else suite.name
 
 
 def _verdict(state: RunState, comparison: RunComparison | None, outcome: formatting.RunOutcome, name: str) -> Html:

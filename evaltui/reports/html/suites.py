@@ -12,7 +12,7 @@ from evaltui.presentation.styled import StyledText
 from evaltui.reports.html import charts
 from evaltui.reports.html.items import group_name, item_key
 from evaltui.reports.html.markup import Content, Html, badge, bullets, items_link, part, span, table, tag
-from evaltui.results.metric_tally import CLASS_KINDS, PASS_KINDS, MetricTally
+from evaltui.results.metric_tally import MetricTally
 from evaltui.results.records import Calibration
 from evaltui.results.suite_state import SuiteState
 from evaltui.results.tally import Tally
@@ -70,7 +70,7 @@ def _scorer_row(suite: SuiteState, tally: Tally) -> Html:
 def _metric_bar(tally: MetricTally, style: str) -> Html | None:
     """Draw a metric that runs from 0 to 1. Others have no scale to draw on."""
     info = tally.info
-    if tally.value is None or not (info.kind in CLASS_KINDS or info.kind in PASS_KINDS):
+    if tally.value is None or not metrics.is_share(info):
         return None
     ends = (info.bounds.min, info.bounds.max) if info.bounds else ()
     return charts.bar(tally.value, "note" if style in ("", "dim") else style, [end for end in ends if end is not None])

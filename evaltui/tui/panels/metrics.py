@@ -10,7 +10,7 @@ from evaltui.presentation import formatting, marks, metrics
 from evaltui.presentation.styled import GAP, Cell, Line, join
 from evaltui.presentation.trace import error_nodes
 from evaltui.presentation.tree import Field, Nodes, Section, place_of
-from evaltui.results.metric_tally import CLASS_KINDS, PASS_KINDS, ClassTally, MetricTally
+from evaltui.results.metric_tally import ClassTally, MetricTally
 from evaltui.results.records import TOLERANCE, HotSpot, MetricInfo
 from evaltui.results.suite_state import SuiteState
 from evaltui.tui.widgets.lines import TableColumn, cells, fit
@@ -57,14 +57,10 @@ def _cells(suite: SuiteState, tally: MetricTally, history: MetricHistory, bar: i
     }
     if whole and not suite.running and (tally.errors or tally.missing_evidence):
         row["items"] = [(f"{tally.covered:,}/{len(suite.items):,}", "dim")]
-    if _is_share(info):
+    if metrics.is_share(info):
         ticks = [end for end in (info.bounds.min, info.bounds.max) if end is not None] if info.bounds else []
         row[""] = marks.bar(value or 0, bar, "note" if held is None else "good" if held else "warn", ticks)
     return row
-
-
-def _is_share(info: MetricInfo) -> bool:
-    return info.kind in CLASS_KINDS or info.kind in PASS_KINDS
 
 
 def _change(info: MetricInfo, difference: float | None) -> Line:
@@ -79,7 +75,7 @@ def _change(info: MetricInfo, difference: float | None) -> Line:
 def _trend(info: MetricInfo, past: list[float], now: float | None) -> Line:
     """A chart of the metric: past runs in soft colours, then this one."""
     values = past if now is None or not past else [*past, now]
-    top = 1.0 if _is_share(info) else max(map(abs, values), default=0) or 1.0
+    top = 1.0 if metrics.is_share(info) else max(map(abs, values), default=0) or 1.0
     styles = ["note" if info.bounds is None else "good" if info.bounds.hold(value) else "warn" for value in values]
     return [(marks.level(value / top), styles[n] + "-soft" * (n < len(past))) for n, value in enumerate(values)]
 
