@@ -39,10 +39,15 @@ def metrics():
 
 
 def labels():
+    from pydantic import BaseModel
+
+    class Grade(BaseModel):
+        score: float
+
     judge = evaltui.Judge("openai/instant", "The output greets the world.")
     scorer = evaltui.create_scorer("judge", judge=judge)
-    scorer = scorer.analyze(evaltui.Prompt(create_prompt=lambda ctx: ctx.run.output_text))
-    scorer = scorer.generate_score(lambda ctx: "true" in ctx.results.analyze_step_result)
+    scorer = scorer.analyze(evaltui.Prompt(output_schema=Grade, create_prompt=lambda ctx: ctx.run.output_text))
+    scorer = scorer.generate_score(lambda ctx: ctx.results.analyze_step_result.score)
     return {"scorers": [Threshold(scorer, min=0.5)], "labels": "labels.jsonl"}
 
 
