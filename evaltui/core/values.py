@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from enum import Enum
+from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -45,11 +46,18 @@ def _container_to_data(value: Any, depth: int, inside: tuple[int, ...] = ()) -> 
     inside = (*inside, id(value))
 
     def convert(member: Any) -> Any:
+        if member is None or (type(member) is str and member.isascii()):  # most members, so they are spared a call
+            return member
         if type(member) in _ATOMS or isinstance(member, float) or len(inside) + depth > _MAX_DEPTH:
             return to_data(member, depth + len(inside))
         return _container_to_data(member, depth, inside)
 
-    if isinstance(value, Mapping):
+    kind = type(value)
+    if kind is tuple or kind is list:
+        return list(map(convert, value))
+    if kind is not dict and kind.__module__.startswith("evaltui.") and isinstance(value, msgspec.Struct):
+        return {name: convert(getattr(value, name)) for name in _public_fields(kind)}
+    if kind is dict or isinstance(value, Mapping):
         return {to_text(key): convert(member) for key, member in value.items()}
     if isinstance(value, list | tuple):
         return [convert(member) for member in value]
@@ -73,6 +81,11 @@ def _container_to_data(value: Any, depth: int, inside: tuple[int, ...] = ()) -> 
     return to_data(str(value))
 
 
+@cache
+def _public_fields(kind: type[msgspec.Struct]) -> list[str]:
+    return [name for name in kind.__struct_fields__ if not name.startswith("_")]
+
+
 def is_array(value: Any) -> bool:
     """Whether the value is a table, series or tensor. The `str` of a long one leaves rows out."""
     return any(hasattr(type(value), name) for name in ("itertuples", "__array__", *_ROW_METHODS))
@@ -94,6 +107,8 @@ def _all_rows(array: Any) -> Any:
 
 def to_text(value: Any) -> str:
     """Return text unchanged, and anything else as JSON."""
+    if type(value) is str and value.isascii():
+        return value
     data = to_data(value)
     return data if isinstance(data, str) else msgspec.json.format(msgspec.json.encode(data), indent=0).decode()
 
