@@ -353,7 +353,7 @@ class Watch(Listener):
         """Return what each suite depends on. A running suite stands in for its last run, and comes last."""
         runs = dict(self._last_runs)
         for job, running in self._running.items():
-            if not job.superseded:
+            if not job.superseded and job.request.path in self._files:  # a worker may outlast its deleted file
                 runs.pop(_key(job), None)
                 runs[_key(job)] = running
         return runs

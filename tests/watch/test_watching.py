@@ -73,6 +73,15 @@ def test_a_suite_file_that_is_deleted_and_written_again_keeps_its_outputs(projec
         assert target_calls(watching.until(names)) == 0
 
 
+def test_a_suite_file_that_is_deleted_before_its_worker_has_exited_is_forgotten(project):
+    body = "import atexit, threading\natexit.register(threading.Event().wait, 2)\nanswer = str"
+    project.write("one_suite.py", suite("one", body))
+    with project.watch() as watching:
+        watching.next()
+        (project.root / "one_suite.py").unlink()
+        assert not names(watching.next())
+
+
 def test_links_and_folders_above_a_file_are_followed_when_they_are_replaced(project):
     def saved(version):
         watching.until(lambda finished: finished.suite["items"][0]["output"] == version)
