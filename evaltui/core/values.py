@@ -1,13 +1,13 @@
 """Turns the user's arbitrary values into JSON data, text and private copies."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from enum import Enum
-from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import astuple
 
 from evaltui.core.media import Attachment, binary_attachment
 
@@ -44,23 +44,37 @@ def _container_to_data(value: Any, depth: int, inside: tuple[int, ...] = ()) -> 
     if id(value) in inside:
         return "…"
     inside = (*inside, id(value))
-
-    def convert(member: Any) -> Any:
-        if member is None or (type(member) is str and member.isascii()):  # most members, so they are spared a call
-            return member
-        if type(member) in _ATOMS or isinstance(member, float) or len(inside) + depth > _MAX_DEPTH:
-            return to_data(member, depth + len(inside))
-        return _container_to_data(member, depth, inside)
-
     kind = type(value)
     if kind is tuple or kind is list:
-        return list(map(convert, value))
-    if kind is not dict and kind.__module__.startswith("evaltui.") and isinstance(value, msgspec.Struct):
-        return {name: convert(getattr(value, name)) for name in _public_fields(kind)}
-    if kind is dict or isinstance(value, Mapping):
+        return _members_to_data(value, depth, inside)
+    if kind is dict:
+        return dict(zip(map(to_text, value), _members_to_data(value.values(), depth, inside), strict=True))
+    if kind.__module__ == "evaltui.traces.messages" and isinstance(value, msgspec.Struct):  # traces hold many
+        return dict(zip(value.__struct_fields__, _members_to_data(astuple(value), depth, inside), strict=True))
+    return _other_to_data(value, depth, inside)
+
+
+def _members_to_data(members: Iterable[Any], depth: int, inside: tuple[int, ...]) -> list[Any]:
+    converted = []
+    for member in members:
+        kind = type(member)
+        if member is None or kind is bool or (kind is str and member.isascii()):  # most are, and are spared a call
+            converted.append(member)
+        elif kind in _ATOMS or isinstance(member, float) or len(inside) + depth > _MAX_DEPTH:
+            converted.append(to_data(member, depth + len(inside)))
+        else:
+            converted.append([] if kind is tuple and not member else _container_to_data(member, depth, inside))
+    return converted
+
+
+def _other_to_data(value: Any, depth: int, inside: tuple[int, ...]) -> Any:
+    def convert(member: Any) -> Any:
+        return _members_to_data([member], depth, inside)[0]
+
+    if isinstance(value, Mapping):
         return {to_text(key): convert(member) for key, member in value.items()}
     if isinstance(value, list | tuple):
-        return [convert(member) for member in value]
+        return _members_to_data(value, depth, inside)
     if isinstance(value, set | frozenset):
         return sorted(map(convert, value), key=repr)
     if isinstance(value, Enum):
@@ -79,11 +93,6 @@ def _container_to_data(value: Any, depth: int, inside: tuple[int, ...] = ()) -> 
         if is_array(value):
             return convert(_all_rows(value))
     return to_data(str(value))
-
-
-@cache
-def _public_fields(kind: type[msgspec.Struct]) -> list[str]:
-    return [name for name in kind.__struct_fields__ if not name.startswith("_")]
 
 
 def is_array(value: Any) -> bool:

@@ -47,6 +47,11 @@ class JsonLines:
 
 
 class ServerSentEvents(JsonLines):
+    def split(self, data: bytes) -> list[str]:
+        if not self._rest and data.endswith(b"\n\n") and data.count(b"\n") == 2:  # one line, as most reads give
+            return [data.decode()]
+        return super().split(data)
+
     def parse(self, event: str) -> Any:
         data = "\n".join(_DATA_LINE.findall(event))
         return DONE if data.startswith("[DONE]") else super().parse(data)
