@@ -155,7 +155,7 @@ class ReplayableCall:
             return
         reply = _with_text(reply, lambda text: with_placeholders(text, self._thread_id))
         # Masked, it would pass a check for leaks that the real reply fails.
-        if secrets.holds_secret("".join([reply.body, *(text for _, text in reply.events)]).encode(errors="replace")):
+        if secrets.holds_secret(_all_text(reply).encode(errors="replace")):
             replayer.warn(
                 f"A model's reply in {self._owner.suite or self._owner.path} holds a key, so it is not recorded."
             )
@@ -275,5 +275,11 @@ def _decoded(request: msgspec.Raw) -> Any:
     return msgspec.json.decode(request)
 
 
+def _all_text(reply: RecordedReply) -> str:
+    return reply.body + "".join([text for _, text in reply.events])
+
+
 def _with_text(reply: RecordedReply, change: Callable[[str], str]) -> RecordedReply:
+    if reply.events and change(whole := _all_text(reply)) == whole:  # as for most streams, so no event is looked at
+        return reply
     return replace(reply, body=change(reply.body), events=tuple((at, change(text)) for at, text in reply.events))
