@@ -1,6 +1,6 @@
 """Regenerates the screenshots from real runs of the sample suites: `python screenshots/make.py`.
 
-It needs `rsvg-convert` and the DejaVu fonts (on Debian, librsvg2-bin and fonts-dejavu-core).
+It needs `rsvg-convert`, the DejaVu fonts and Chromium (on Debian, librsvg2-bin, fonts-dejavu-core and chromium).
 """
 
 import asyncio
@@ -15,12 +15,13 @@ import threading
 from contextlib import asynccontextmanager, chdir
 from pathlib import Path
 
+from playwright.sync_api import sync_playwright
 from rich.console import Console
 from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
 HERE = Path(__file__).resolve().parent
-WIDTH, HEIGHT = 132, 30
+WIDTH, HEIGHT = 132, 33
 BAD_NEWS_RULE = "- When the news is bad, say sorry and offer a next step.\n"
 TERMINAL = TerminalTheme(
     (18, 22, 28),
@@ -146,16 +147,27 @@ def shoot_gate():
     evaltui("--headless", "sample_suites/library", "--json", "main.json")
     edit("library/librarian.md", BAD_NEWS_RULE, "")
     arguments = ("--headless", "sample_suites/library", "--baseline", "main.json", "--fail-on-regression")
-    lines = Text.from_ansi(evaltui(*arguments).rstrip()).split()
+    lines = Text.from_ansi(evaltui(*arguments, "--html", "report.html").rstrip()).split()
     comparison = next(number for number, line in enumerate(lines) if "against the baseline" in line.plain)
     console = Console(width=WIDTH + 4, record=True, file=io.StringIO())
     console.print("…", "", *lines[comparison:], sep="\n")
     save_png(console.export_svg(title=" ".join(("evaltui", *arguments)), theme=TERMINAL), "gate")
 
 
+def shoot_report():
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
+    with sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+        page = browser.new_page(viewport={"width": 1160, "height": 1000})
+        page.goto(Path("report.html").resolve().as_uri())
+        page.screenshot(path=HERE / "report.png")
+    print("screenshots/report.png")
+
+
 def main():
-    if shutil.which("rsvg-convert") is None:
-        sys.exit("rsvg-convert is missing. Install librsvg.")
+    for program in ("rsvg-convert", "chromium"):
+        if shutil.which(program) is None:
+            sys.exit(f"{program} is missing. Install it.")
     for name in ("NO_COLOR", "TEXTUAL_THEME", "SAMPLE_MODEL"):
         os.environ.pop(name, None)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
@@ -163,6 +175,7 @@ def main():
         asyncio.run(shoot_samples())
         asyncio.run(shoot_production())
         shoot_gate()
+        shoot_report()
 
 
 if __name__ == "__main__":
