@@ -21,7 +21,7 @@ from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
 HERE = Path(__file__).resolve().parent
-WIDTH, HEIGHT = 132, 33
+WIDTH, HEIGHT = 132, 35
 BAD_NEWS_RULE = "- When the news is bad, say sorry and offer a next step.\n"
 TERMINAL = TerminalTheme(
     (18, 22, 28),
