@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import signal
 import sys
 from collections.abc import Callable
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 
 def run(arguments: list[str], environment: dict[str, str], first_worker: Connection) -> int:
+    gc.freeze()  # the modules live as long as the process, so no collection needs to walk them
     try:
         flags = vars(run_parser().parse_intermixed_args(arguments))
         headless, watch = flags.pop("headless", False), flags.pop("watch", False)

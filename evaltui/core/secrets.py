@@ -25,9 +25,11 @@ __all__ = [
     "MASK",
     "holds_secret",
     "is_secret_field",
+    "mask_shapes",
     "redact",
     "redact_json",
     "redact_known",
+    "redact_known_json",
     "redact_source",
     "register",
     "register_environment",
@@ -130,7 +132,7 @@ def redact(text: str) -> str:
     """Mask the known secrets, and whatever has the shape of one, in text that is to be shown or stored."""
     text = redact_known(text)
     encoded = text.encode(errors="surrogatepass")
-    masked = _mask_shapes(encoded)
+    masked = mask_shapes(encoded)
     return text if masked is encoded else masked.decode(errors="surrogatepass")
 
 
@@ -143,12 +145,18 @@ def redact_known(text: str) -> str:
 
 def redact_json(encoded: bytes) -> bytes:
     """Mask as `redact` does, in encoded JSON, which stays valid."""
+    return mask_shapes(redact_known_json(encoded))
+
+
+def redact_known_json(encoded: bytes) -> bytes:
+    """Do the first half of `redact_json`: mask the secrets that this process knows."""
     for secret in _known_as_json:
         encoded = _masked(encoded, secret, MASK.encode())
-    return _mask_shapes(encoded)
+    return encoded
 
 
-def _mask_shapes(data: bytes) -> bytes:
+def mask_shapes(data: bytes) -> bytes:
+    """Do the second half of `redact_json`, which any process can: mask whatever has the shape of a secret."""
     if not (found := find_secrets(data)):
         return data
     kept, position = [], 0

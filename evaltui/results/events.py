@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
-from evaltui.core.secrets import redact_json
+from evaltui.core.secrets import mask_shapes, redact_known_json
 from evaltui.core.values import to_data
 from evaltui.results.records import ItemResult, Record, ScorerResult, Spending, StepResult
 
@@ -44,15 +44,18 @@ _encoder = msgspec.json.Encoder()
 
 
 def encode_event(event: Struct) -> bytes:
-    """Encode an event as one line, with keys masked. Everything that is shown or stored passes through here."""
+    """Encode an event as one line, with the known keys masked. Everything that is shown or stored passes through here.
+
+    The receiver must apply `mask_shapes` to the line. That takes longer, and the sender is the busier of the two.
+    """
     try:
         encoded = _encoder.encode(event)
     except UnicodeEncodeError:  # a lone surrogate in some text
         data: Any = to_data(msgspec.to_builtins(event))
         encoded = _encoder.encode(data)
-    return redact_json(encoded) + b"\n"
+    return redact_known_json(encoded) + b"\n"
 
 
 def as_received(event: E) -> E:
     """The event as another process would get it, with keys masked."""
-    return msgspec.json.decode(encode_event(event), type=type(event))
+    return msgspec.json.decode(mask_shapes(encode_event(event)), type=type(event))

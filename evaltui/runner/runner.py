@@ -37,6 +37,7 @@ _UNWIND_SECONDS = 0.5  # for those of a call that timed out, before its item goe
 _TICK = 0.04
 _QUICK_SECONDS = 0.001  # an item that takes less has waited for nothing
 _STREAK = 30
+_LOCK_POLL_SECONDS = 0.0005
 
 
 def with_labelled_outputs(runnable: RunnableSuite, settings: Settings) -> tuple[RunnableSuite, LabelledOutputs | None]:
@@ -200,7 +201,7 @@ class Runner:
         # A thread that slept on the lock would wake up holding it, and then wait for the interpreter. Quick items
         # would all queue behind it, with a switch of threads for each.
         while self._lock.locked():
-            sleep(0)
+            sleep(_LOCK_POLL_SECONDS)
         with self._lock:
             item = None
             if last is not None:
@@ -215,7 +216,7 @@ class Runner:
                 item = self._resumable.popleft() if self._resumable else self._new_item()
             driver = item.driver = Driver(self._run(item))
             self._active[driver] = item
-        if self.slots_in_use < self._slots:
+        if last is None and self.slots_in_use < self._slots:
             self._use_free_slot()
         return driver
 

@@ -120,8 +120,7 @@ def _preload_libraries(libraries: tuple[str, ...]) -> None:
         common = ("checks", "Agent", "Judge", "ScriptedModel", "filter_run", "load_cases")
         for name in evaltui.__all__ if libraries == LIBRARIES else common:  # an idle watch has time for all
             getattr(evaltui, name)
-        if libraries == LIBRARIES:
-            find_secrets(b"password=Compiles_the_usual_patterns_1")
+        find_secrets(b"password=Compiles_the_usual_patterns_1")
     if "yaml" in libraries:
         import_module("evaltui.datasets.strict_yaml")
     if "asyncio" in libraries:

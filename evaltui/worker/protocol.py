@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from evaltui.core.secrets import mask_shapes
 from evaltui.core.settings import Settings
 from evaltui.observe.signatures import Dependency
 from evaltui.replay.recording import Recording
@@ -243,7 +244,7 @@ class WorkerExited(Event, frozen=True):
 
 
 AnyCommand = PreloadCommand | Fork | Reap | Job | SetSlots | ControlItems | Permit | Stop
-decode_event = msgspec.json.Decoder(
+_decode = msgspec.json.Decoder(
     Ready
     | Reaped
     | FileLoaded
@@ -262,3 +263,9 @@ decode_event = msgspec.json.Decoder(
     | SuiteEnded
     | RestartNeeded
 ).decode
+
+
+def decode_event(line: bytes) -> Event:
+    """Decode a worker's line, with whatever has the shape of a key masked."""
+    event: Event = _decode(mask_shapes(line))
+    return event
