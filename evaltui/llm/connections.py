@@ -12,7 +12,7 @@ import ssl
 import threading
 import zlib
 from base64 import b64encode
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import lru_cache
 from time import monotonic
 from typing import Any
@@ -37,12 +37,26 @@ class _Connection(httpcore.SyncBackend):
         self.deadline = 0.0
         self.received = 0
         tls = route.certificates.context() if route.certificates else None
-        self.pool = httpcore.ConnectionPool(
+        self._open: httpcore.ConnectionInterface | None = None
+        self._pool = httpcore.ConnectionPool(
             ssl_context=tls if route.is_secure else None,
             proxy=_httpcore_proxy(route.proxy, tls) if route.proxy else None,
             keepalive_expiry=_KEEP_ALIVE,
             network_backend=self,
         )
+
+    def send(self, request: httpcore.Request) -> httpcore.Response:
+        """Get a whole response. The pool only makes connections: its queueing is slow, and of no use for one."""
+        if self._open is None or self._open.is_closed() or self._open.has_expired():
+            self.close()
+            self._open = self._pool.create_connection(request.url.origin)
+        with closing(self._open.handle_request(request)) as response:
+            response.read()
+        return response
+
+    def close(self) -> None:
+        if self._open is not None:
+            self._open.close()
 
     def time_left(self, error: type[Exception], most: float = _LONGEST_WAIT) -> float:
         left = self.deadline - monotonic()
@@ -59,16 +73,24 @@ class _DeadlineStream(httpcore.NetworkStream):
     def __init__(self, inner: httpcore.NetworkStream, connection: _Connection) -> None:
         self.inner = inner
         self.connection = connection
+        self._unsent = b""
 
     def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
+        self._flush()
         data = self.inner.read(max_bytes, self.connection.time_left(httpcore.ReadTimeout))
         self.connection.received += len(data)
         _check_size(self.connection.received)
         return data
 
     def write(self, buffer: bytes, timeout: float | None = None) -> None:
-        for start in range(0, len(buffer), _WRITE_SIZE):
-            self.inner.write(buffer[start : start + _WRITE_SIZE], self.connection.time_left(httpcore.WriteTimeout))
+        """Keep the bytes until the next read, so that headers and body leave in one system call."""
+        self._unsent += buffer
+
+    def _flush(self) -> None:
+        data, self._unsent = self._unsent, b""
+        with suppress(httpcore.WriteError):  # as in httpcore: a server may have answered early and closed
+            for start in range(0, len(data), _WRITE_SIZE):
+                self.inner.write(data[start : start + _WRITE_SIZE], self.connection.time_left(httpcore.WriteTimeout))
 
     def start_tls(
         self, ssl_context: ssl.SSLContext, server_hostname: str | None = None, timeout: float | None = None
@@ -87,6 +109,8 @@ class _Route:
     """The proxy, the trusted certificates and the idle connections for one server."""
 
     def __init__(self, url: SplitResult) -> None:
+        if url.scheme not in ("http", "https"):
+            raise ValueError("the address must start with http:// or https://")
         self.proxy = proxy_for(url)
         self.is_secure = url.scheme == "https"
         # Loading certificates takes tens of milliseconds, which plain HTTP is spared.
@@ -126,16 +150,19 @@ def _request(
         connection = route.idle.pop() if route.idle else None
     connection = connection or _Connection(route)
     connection.deadline, connection.received = deadline, 0
+    fields = url_headers | headers
+    if content is not None and "transfer-encoding" not in fields:
+        fields.setdefault("content-length", str(len(content)))
     try:
-        response = connection.pool.request(method, target, headers=[*(url_headers | headers).items()], content=content)
+        response = connection.send(httpcore.Request(method, target, headers=[*fields.items()], content=content))
     except BaseException:
-        connection.pool.close()
+        connection.close()
         raise
     with _lock:
         if _routes.get(origin) is route:
             route.idle.append(connection)
             return response
-    connection.pool.close()
+    connection.close()
     return response
 
 
@@ -192,7 +219,7 @@ def close_idle() -> None:
         connections = [connection for route in _routes.values() for connection in route.idle]
         _routes.clear()
     for connection in connections:
-        connection.pool.close()
+        connection.close()
 
 
 def _forget_parents_connections() -> None:

@@ -122,3 +122,9 @@ def test_an_oversized_response_is_refused(server, monkeypatch):
 def test_a_user_and_password_in_the_url_are_sent(server):
     post(server.url.replace("//", "//me:pw@"))
     assert server.requests[0].headers["authorization"] == "Basic bWU6cHc="
+
+
+def test_nothing_is_sent_to_an_address_of_another_scheme(server):
+    with pytest.raises(CannotSend, match="must start with http"):
+        post(server.url.replace("http:", "ftp:"))
+    assert server.connections == 0
