@@ -46,7 +46,7 @@ def stores_are_sound(project):
                         value = zlib.decompress(value)
                     no_key_in(value, f"{name} of {path.name}")
             saved.replies.update(int(ITEM.search(reply.decode())[1]) for _, reply in tables.get("replies", ()))
-            saved.outputs.update(int(ITEM.search(item)[1]) for _, item, _ in tables.get("outputs", ()))
+            saved.outputs.update(int(ITEM.search(item)[1]) for _, item, *_ in tables.get("answers", ()))
     return saved
 
 

@@ -45,15 +45,15 @@ class Command:
         os.write(self._reading, key.encode())
 
     def find(self, role):
-        """Where nothing is forked, the standby is the worker."""
+        """Where nothing is forked, the fork server is the worker."""
         if role == "parent":
             return self._parent
         with suppress(psutil.Error):
-            for standby in self._parent.children():
-                if "Standby" in " ".join(standby.cmdline()):
-                    if role == "standby" or standby.num_threads() > 1:
-                        return standby
-                    return next(iter(standby.children()), None)
+            for server in self._parent.children():
+                if "evaltui.worker.fork_server" in " ".join(server.cmdline()):
+                    if role == "fork server" or server.num_threads() > 1:
+                        return server
+                    return next(iter(server.children()), None)
         return None
 
     def close(self):

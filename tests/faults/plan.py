@@ -13,7 +13,7 @@ MODES = ("pipe", "terminal", "watch", "dashboard")
 class Plan:
     seed: int
     mode: str
-    victim: str  # parent, standby or worker
+    victim: str  # parent, fork server or worker
     signal: signal.Signals
     moment: str  # start-up, request or ending
     request: int  # the one that the signal follows
@@ -33,7 +33,7 @@ def draw(seed):
     return Plan(
         seed,
         mode=MODES[seed % len(MODES)],
-        victim=random.choice(("parent", "parent", "standby", "worker", "worker")),
+        victim=random.choice(("parent", "parent", "fork server", "worker", "worker")),
         signal=signal.Signals[random.choice(("SIGINT", "SIGTERM", "SIGKILL"))],
         moment=moment,
         request=random.randint(1, ITEMS),

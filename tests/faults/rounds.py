@@ -114,7 +114,7 @@ class Round:
     def _signal(self, command, last_report):
         plan, judge = self.plan, self.judge
         moments = {
-            "start-up": lambda: command.find("worker" if plan.victim == "worker" else "standby"),
+            "start-up": lambda: command.find("worker" if plan.victim == "worker" else "fork server"),
             "request": judge.reached.is_set,
             "ending": lambda: len(judge.delivered) >= ITEMS - (plan.trouble is not None),
         }
