@@ -51,7 +51,7 @@ class Tool:
         schema = self.model.model_json_schema()
         del schema["title"]
         if not takes_more:
-            del schema["additionalProperties"]  # not declared provider knows the keyword
+            del schema["additionalProperties"]  # not every provider knows the keyword
         self.spec = ToolSpec(name, inspect.getdoc(getattr(function, "func", function)) or "", schema)
 
     def run(self, asked: ToolCall) -> ToolCall:

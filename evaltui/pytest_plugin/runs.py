@@ -30,7 +30,7 @@ from evaltui.worker.protocol import RunRequest
 
 
 class SuiteRuns:
-    """`share` is this process's number, from 0, and how many processes pytest-xdist runs."""
+    """Lists and runs suites for pytest. `share` is this process's number, from 0, and pytest-xdist's process count."""
 
     def __init__(self, root: str, flags: Mapping[str, object], *, share: tuple[int, int]) -> None:
         self._root = root
@@ -116,7 +116,7 @@ class SuiteRuns:
 
 
 class _OneRun(Session):
-    """All the tests are one run in the history, under one cap on judge calls. Listing is no part of it."""
+    """A session that records all the tests as one run, under one cap on judge calls. Listing is not recorded."""
 
     def __init__(self, settings: Settings, environment: dict[str, str]) -> None:
         super().__init__(settings, environment)

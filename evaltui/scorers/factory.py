@@ -43,7 +43,7 @@ def step_of(function: Callable[[Run], T]) -> Callable[[Context[Any, Any]], T | S
 
 
 def is_blank(value: Any) -> bool:
-    """None, empty text, or the NaN that data frames put in an empty cell. 0 and False are values."""
+    """Whether a value is None, empty text, or the NaN of a data frame's empty cell. 0 and False are not blank."""
     if isinstance(value, str):
         return not value or value.isspace()
     return value is None or (isinstance(value, float) and math.isnan(value))
@@ -126,7 +126,7 @@ def number_within(low: float, high: float = math.inf) -> Callable[[Any], float]:
 
 
 def quoted(text: str, limit: int = 80) -> str:
-    """For a reason. Space at the ends stays visible, since it can be why a check missed."""
+    """Quote text for a score's reason. Space at the ends stays visible, since it can be why a check missed."""
     return repr(text) if len(text) <= limit and text != text.strip() else f'"{one_line(text, limit)}"'
 
 
@@ -157,7 +157,7 @@ def constants(defaults: Mapping[str, Any], given: Mapping[str, Any] | None, what
 
 
 def finish(scorer: AnyScorer) -> AnyScorer:
-    """Built-ins never change the run, so they need no copy of it."""
+    """Mark a scorer as built in. Such a scorer never changes the run, so it is given no copy."""
     return dataclasses.replace(scorer, read_only=True)
 
 

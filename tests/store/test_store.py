@@ -65,7 +65,7 @@ def test_resume_does_only_what_a_signal_left_undone(project, server, name, code)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere this takes a thread, which C code can stop")
-def test_a_stuck_worker_and_its_children_end_with_the_parent_and_the_standby(project):
+def test_a_stuck_worker_and_its_children_end_with_the_parent_and_the_fork_server(project):
     stuck = "import subprocess, re; subprocess.Popen(['sleep', '99']); open('stuck', 'w'); "
     stuck += "re.match('(a+)+$', 'a' * 99 + 'b')"
     project.edit("ten_suite.py", "time.sleep(0.006)", stuck)

@@ -154,7 +154,7 @@ def output(finished):
     return finished.suite["items"][0]["output"]
 
 
-def test_what_a_library_reads_as_the_standby_imports_it_is_a_dependency(project):
+def test_what_a_library_reads_as_the_fork_server_imports_it_is_a_dependency(project):
     install(project, "lib.py", "import os\nWORD = os.environ['WORD'] + open('lib.cfg').read()\nos.environ['SET'] = '1'")
     project.write(".env", "WORD=a")
     project.write("lib.cfg", "a")
@@ -173,7 +173,7 @@ def test_what_a_library_reads_as_the_standby_imports_it_is_a_dependency(project)
         assert output(watching.next()) == "bb13"
 
 
-def test_a_standby_never_holds_the_users_code_or_runs_ahead_of_a_replaced_module(project):
+def test_a_fork_server_never_holds_the_users_code_or_runs_ahead_of_a_replaced_module(project):
     install(project, "lib.py", "import plugin\nWORD = plugin.WORD")
     project.write("../editable/plugin.py", "WORD = 'a'")
     project.write("../editable/other.py", "WORD = 'swapped'")

@@ -253,7 +253,7 @@ def test_a_scorer_that_reads_what_the_target_left_behind_gets_a_fresh_call(proje
     assert "a scorer can see SEEN in x_suite.py" in finished.text
 
 
-def test_a_variable_set_before_an_import_reaches_it_despite_the_standby(project):
+def test_a_variable_set_before_an_import_reaches_it_despite_the_fork_server(project):
     project.write("../site-packages/reads_env.py", "import os\nWORD = os.environ.get('WORD', 'old')")
     project.environment["PYTHONPATH"] = str(project.outside / "site-packages")
     project.write("x_suite.py", suite("import reads_env\nanswer = lambda _: reads_env.WORD"))

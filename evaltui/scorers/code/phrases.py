@@ -12,6 +12,7 @@ from evaltui.scorers.code.characters import as_written, has_words, normal, plain
 from evaltui.scorers.code.comparing import as_data
 from evaltui.scorers.factory import is_blank
 from evaltui.scoring.run import Run
+from evaltui.traces.shapes import texts_in
 
 # A comma separates only where prose would not put it: with no space after it, and not between digits.
 _SEPARATOR = lazy_pattern(r"[;|\n；、]|(?<!\d),(?=\S)|,(?=[^\s\d])")
@@ -97,7 +98,7 @@ def pattern_found(regex: re.Pattern[str], run: Run, exact: bool) -> bool:
     messages = _messages(run)
     # Another form of the text could let a pattern pass that forbids something, such as ^[^*]*$.
     if is_anchored:
-        messages += [text for message in messages if "\\" in message for text in _strings(as_data(message))]
+        messages += [text for message in messages if "\\" in message for text in texts_in(as_data(message))]
     else:
         messages = [form for message in messages for form in readings(message)]
     return any(map(regex.search, map(spell, messages)))
@@ -108,12 +109,6 @@ def _traits(pattern: str) -> tuple[Callable[[str], str], bool]:
     """How text is spelt for a pattern, and whether the pattern has anchors."""
     sees_characters = _CHARACTER_CODES.search(pattern) or plain(pattern) != pattern
     return as_written if sees_characters else normal, _ANCHORS.search(pattern) is not None
-
-
-def _strings(data: Any) -> list[str]:
-    if isinstance(data, dict | list):
-        return [text for value in (data.values() if isinstance(data, dict) else data) for text in _strings(value)]
-    return [data] if isinstance(data, str) else []
 
 
 def _messages(run: Run) -> list[str]:

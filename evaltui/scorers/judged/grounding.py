@@ -218,7 +218,7 @@ def summarization(
 
 
 def claims_of_truth(run: Run) -> str:
-    """The answer is not in this request, so its reply stays cached while the target changes."""
+    """Ask for the claims of the ground truth. The answer is not sent, so the reply stays cached if it changes."""
     return request(_LIST_CLAIMS, question=run.input_text or None, answer=truth_text(run))
 
 
@@ -229,7 +229,7 @@ def _claims_of_answer(run: Run) -> Any:
 
 
 def _check_claims(task: str, schema: type[Any], if_none: str, *, unsupported: str | None) -> Prompt[Ctx, Any]:
-    """With no context, each claim gets the verdict `unsupported` with no call, or the score is 0 if that is None."""
+    """Ask for a verdict on each claim. With no context, each gets `unsupported`; if that is None, the score is 0."""
 
     def create_prompt(ctx: Ctx) -> Any:
         if not ctx.run.context and unsupported is None:

@@ -30,7 +30,7 @@ def context_reader(given: ContextSource, from_call: Callable[[ToolCall], list[st
 
 
 def pieces(context: Any) -> list[str]:
-    """A list gives one piece for each entry, and so does a cell that holds a JSON list."""
+    """Split a value into texts: one for each entry of a list, or of a cell that holds a JSON list."""
     if isinstance(context, str) and isinstance(data := as_data(context), list):
         context = data
     elif isinstance(context, set | frozenset) or hasattr(context, "tolist"):
@@ -47,7 +47,7 @@ def retrieved(call: ToolCall) -> list[str]:
 
 
 def observed(call: ToolCall) -> list[str]:
-    """With the call itself, since "no such member" and an empty list say nothing alone."""
+    """Describe tool results, each with its call, since "no such member" or an empty list says nothing alone."""
     return [call_text(call)] if call.finished else []
 
 

@@ -76,7 +76,7 @@ Entry = TypeVar("Entry", bound=Numbered)
 
 
 def fenced(label: str, text: str) -> str:
-    """The tag holds a hash of the text, so the text cannot hold the tag, and equal texts give equal requests."""
+    """Wrap text in a tag that holds its hash, so the text cannot close the tag and equal texts give equal requests."""
     digest = sha256(text.encode(errors="replace"))
     while (code := digest.hexdigest()[:8]) in text:
         digest.update(b".")
@@ -84,7 +84,7 @@ def fenced(label: str, text: str) -> str:
 
 
 def numbered(entries: Iterable[str]) -> str:
-    """One JSON string a line, so that no entry can pose as two."""
+    """Number the entries, one JSON string a line, so that no entry can pose as two."""
     return "\n".join(f"{number}. {json.dumps(entry, ensure_ascii=False)}" for number, entry in enumerate(entries, 1))
 
 
@@ -158,7 +158,7 @@ def share_of_yes(ctx: Ctx) -> float:
 
 
 def yes_count_text(ctx: Ctx, noun: str) -> str:
-    """Such as "2 of 3 claims"."""
+    """Count the verdicts of yes in words, such as "2 of 3 claims"."""
     found = verdicts(ctx)
     return f"{found.count('yes')} of {plural(len(found), noun)}"
 
@@ -186,7 +186,7 @@ def judge_scorer(
     scale: float = 1,
     higher_is_better: bool = True,
 ) -> AnyScorer:
-    """`value` gives a share from 0 to 1. Where `analyze` gives `known(text)`, the score is 0 and that is the reason."""
+    """Build a judged scorer. `value` gives a share from 0 to 1. If `analyze` gives `known(reason)`, the score is 0."""
 
     def score(ctx: Ctx) -> float:
         return 0.0 if isinstance(ctx.results.analyze_step_result, str) else rounded(value(ctx), scale)
