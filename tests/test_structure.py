@@ -23,7 +23,7 @@ def modules():
 
 
 def imported_modules(nodes, modules):
-    """Yield every import, also those inside functions and under `TYPE_CHECKING`."""
+    """Yield every import, also those inside functions, under `TYPE_CHECKING` and by `import_module("name")`."""
     for node in nodes:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -31,6 +31,8 @@ def imported_modules(nodes, modules):
             for alias in node.names:
                 submodule = f"{node.module}.{alias.name}"
                 yield submodule if submodule in modules else node.module
+        elif isinstance(node, ast.Call) and getattr(node.func, "id", None) == "import_module":
+            yield from (name.value for name in node.args if isinstance(name, ast.Constant))
 
 
 def test_no_modules_import_each_other_in_a_circle(modules):

@@ -39,12 +39,6 @@ def load() -> ModuleType:
     return _connections
 
 
-def warm_up() -> None:
-    """Import all that a model call needs. Starts no thread and opens no socket."""
-    load()
-    import_module("evaltui.llm.judge")
-
-
 def close_idle() -> None:
     """Close the connections that no request is using. Proxy and CA settings are then read afresh."""
     if _connections is not None:

@@ -129,7 +129,8 @@ def _preload_libraries(libraries: tuple[str, ...]) -> None:
     if "httpcore" in libraries:
         from evaltui.llm import transport
 
-        transport.warm_up()
+        transport.load()
+        import_module("evaltui.llm.judge")
     if "pydantic" in libraries:
         from evaltui.scoring.score_reply import score_reply
 
