@@ -1,0 +1,129 @@
+"""A replay gives the verdict of a live run, and a partial run loses nothing of a whole one."""
+
+import json
+
+import pytest
+
+from evaltui import Agent, Suite, Threshold, checks, create_metric, metrics, scorer, scorers
+from evaltui.core.settings import Settings
+from evaltui.suites.planning import prepare
+from tests.replay.shop import Counter, outputs, write_shop, write_suite
+
+
+@pytest.fixture
+def paid(project, server):
+    write_shop(project, server)
+    return Counter(server)
+
+
+def record_as_if_each_took(project, milliseconds):
+    assert project.run("--record", "calls.jsonl").suite["items"][0]["error"] is None
+    header, *calls = map(json.loads, (project.root / "calls.jsonl").read_text().splitlines())
+    for call in calls:
+        call["reply"]["duration_ms"] = milliseconds
+    project.write("calls.jsonl", "\n".join(map(json.dumps, [header, *calls])))
+
+
+ONE_AT_A_TIME = {
+    "a lock that items share": (
+        "import threading\nlock = threading.Lock()\ndef target(question):\n    with lock: return ask(question)",
+        "scorers=[checks.includes('ok')], metrics=[Threshold(metrics.percentile('latency_ms', 100), max=700)]",
+        4,
+    ),
+    "a semaphore in one item": (
+        """
+        async def target(question):
+            semaphore = asyncio.Semaphore(1)
+            async def one(text):
+                async with semaphore: return await ask_async(text)
+            return ''.join(await asyncio.gather(*map(one, 'abcd')))
+        """,
+        "scorers=[Threshold(scorers.latency(700), min=1)]",
+        1,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", ONE_AT_A_TIME)
+def test_calls_that_wait_for_each_other_miss_a_time_bound_in_a_replay_too(project, paid, name):
+    write_suite(project, *ONE_AT_A_TIME[name])
+    record_as_if_each_took(project, 300)
+    replayed = project.run("--replay", "calls.jsonl")
+    assert (replayed.suite["verdict"], replayed.suite["complete"], paid.new()) == ("scored", True, 4)
+
+
+def test_a_new_time_bound_is_not_scored_on_estimated_times(project, paid):
+    project.run()
+    project.edit("agent.py", ".strip()", ".strip().strip()")
+    project.run("--resume")
+    project.edit("shop_suite.py", "Suite, checks", "Suite, checks, scorers")
+    project.edit("shop_suite.py", "gates=[", "gates=[scorers.latency(60_000), ")
+    assert "its times were estimated" in project.run("--resume").text
+    project.edit("shop_suite.py", "60_000", "70_000")
+    assert all(item["reused"] for item in project.run("--resume").suite["items"])
+    assert paid.new() == 14
+
+
+@scorer
+def quick_tools(run):
+    return all(call.duration_ms < 100 for call in run.trace.spans)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_bound"),
+    [
+        ({"gates": [scorers.latency(5)]}, True),
+        ({"gates": [quick_tools]}, True),
+        ({"metrics": [Threshold(metrics.mean("first_token_ms"), max=5)]}, True),
+        ({"metrics": [Threshold(metrics.pass_at(scorers.latency(5), 1), min=1)]}, True),
+        ({"metrics": [Threshold(create_metric("slowest", lambda items: items[0].duration_ms), max=5)]}, True),
+        ({"scorers": [scorers.latency(5)], "metrics": [metrics.mean("latency_ms")]}, False),
+        ({"gates": [checks.called_tool("f"), scorers.tokens(5), scorers.judge("Kind", model="ollama/any")]}, False),
+    ],
+)
+def test_only_a_bound_on_a_time_slows_a_replay(arguments, is_bound):
+    suite = Suite(data=[{"input": "a"}], target=Agent(model="ollama/any", instructions="Hi"), **arguments)
+    assert prepare(suite, "any", "any.py", Settings()).has_time_bound == is_bound
+
+
+OWN_TIME_OUTS = {
+    "httpx": "def target(text): return client.post(URL, json=body(text), timeout=LIMIT).raise_for_status().text",
+    "requests": """
+        import requests
+        def target(text):
+            reply = requests.post(URL, json=body(text), headers=HEADERS, timeout=LIMIT)
+            return reply.raise_for_status() or reply.text
+    """,
+    "wait_for": "async def target(text): return await asyncio.wait_for(ask_async(text), LIMIT)",
+    "over two calls": """
+        async def target(text):
+            async with asyncio.timeout(LIMIT):
+                return await ask_async('a') + await ask_async('b')
+    """,
+}
+
+
+@pytest.mark.parametrize("name", OWN_TIME_OUTS)
+def test_the_agents_own_time_out_ends_a_replayed_call(project, paid, name):
+    if name == "requests":
+        pytest.importorskip("requests")
+    write_suite(project, OWN_TIME_OUTS[name].replace("LIMIT", "50.0"))
+    record_as_if_each_took(project, 700 if name == "over two calls" else 2000)
+    assert project.run("--replay", "calls.jsonl").code == 0
+    project.edit("shop_suite.py", "50.0", "1.0")
+    error = project.run("--replay", "calls.jsonl").suite["items"][0]["error"]
+    assert "TimeoutError" in error or "the client's time-out of 1 s" in error
+
+
+@pytest.mark.parametrize("flags", [("-k", "c11"), ("--sample", 2), ("--repeat", 1)], ids=str)
+def test_recording_a_part_of_a_suite_keeps_the_rest(project, paid, flags):
+    project.edit("shop_suite.py", "gates=", "repeat=2, gates=")
+    project.run("--record", "calls.jsonl")
+    project.run("--record", "calls.jsonl", *flags)
+    assert project.run("--replay", "calls.jsonl").code == 0
+
+
+def test_the_outputs_of_a_recorded_run_are_the_last_ones(project, paid):
+    project.run()
+    recorded = project.run("--record", project.outside / "calls.jsonl")
+    assert outputs(project.run("--rescore")) == outputs(recorded)
