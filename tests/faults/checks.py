@@ -11,15 +11,17 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from tests.faults.judge import ITEM, KEY
-from tests.faults.plan import ITEMS
+from tests.faults.judge import ITEM, KEY, LABEL
+from tests.faults.plan import ITEMS, LABELS
 
 _PIECES_OF_KEY = [KEY[start : start + 10].encode() for start in (0, 9, len(KEY) - 10)]  # a display may cut or wrap it
 
 
 class Saved(NamedTuple):
     replies: set
+    labels: set  # those whose judgement is saved
     outputs: set
+    recordings: set
 
 
 def no_key_in(data, place):
@@ -34,7 +36,7 @@ def no_key_in_files(folder):
 
 def stores_are_sound(project):
     """Reads a copy, so that recovering from the kill is left to evaltui."""
-    saved = Saved(set(), set())
+    saved = Saved(set(), set(), set(), set())
     with tempfile.TemporaryDirectory() as copy:
         with suppress(FileNotFoundError):
             shutil.copytree(project.root / ".evaltui", copy, dirs_exist_ok=True)
@@ -45,9 +47,16 @@ def stores_are_sound(project):
                     with suppress(zlib.error):
                         value = zlib.decompress(value)
                     no_key_in(value, f"{name} of {path.name}")
-            saved.replies.update(int(ITEM.search(reply.decode())[1]) for _, reply in tables.get("replies", ()))
-            saved.outputs.update(int(ITEM.search(item)[1]) for _, item, *_ in tables.get("answers", ()))
+            replies = [reply.decode() for _, reply in tables.get("replies", ())]
+            saved.replies.update(_numbers(ITEM, replies))
+            saved.labels.update(_numbers(LABEL, replies))
+            saved.outputs.update(_numbers(ITEM, [item for _, item, *_ in tables.get("answers", ())]))
+            saved.recordings.update(_numbers(ITEM, [row[-1].decode() for row in tables.get("recordings", ())]))
     return saved
+
+
+def _numbers(pattern, texts):
+    return {int(match[1]) for match in map(pattern.search, texts) if match}
 
 
 def _read_tables(path):
@@ -73,7 +82,8 @@ def history_opens(project, may_pass):
         assert show.code == 0, f"damaged store: `show` said {show.text}"
         shown += show.text
     no_key_in(shown.encode(), "`runs` or `show`")
-    assert may_pass or not re.search(r"PASSED|\d  +passed", shown), f"false pass: in history: {shown}"
+    is_green = "PASSED" in shown or re.search(r"\d  +passed", runs.text)  # `show` may list a variant that passed
+    assert may_pass or not is_green, f"false pass: in history: {shown}"
 
 
 def reports_are_true(folder, plan, judged, may_pass):
@@ -90,7 +100,7 @@ def reports_are_true(folder, plan, judged, may_pass):
     if report is None:
         return None
     scores = {
-        int(ITEM.search(item["id"])[1]): result["score"]
+        int(ITEM.search(item["output"])[1]): result["score"]
         for suite in report["suites"]
         for item in suite["items"]
         if (result := item["results"].get("good")) and result["score"] is not None
@@ -103,4 +113,7 @@ def reports_are_true(folder, plan, judged, may_pass):
         assert may_pass, "false pass: the JSON report is green"
     if report["verdict"] == "passed" or report["exit_code"] == 0 or report["complete"]:
         assert len(scores) == ITEMS, f"false pass: the JSON report has {len(scores)} scores"
+        for suite in report["suites"] if plan.all_features else ():
+            agreement = suite["calibration"]["good"]
+            assert agreement["tp"] + agreement["tn"] == LABELS, f"false pass: the labels gave {agreement}"
     return report

@@ -11,6 +11,7 @@ from tests.support.stand_in import Fault, StandIn
 
 KEY = "sk-Zq7PlantedXv41Kd9w0RtYb62"
 ITEM = re.compile(r"item-(\d+)")
+LABEL = re.compile(r"label-(\d+)")
 
 
 def _stall_then_reset():
@@ -43,6 +44,7 @@ class FaultyJudge:
     def __init__(self, plan):
         self.server = StandIn(self._answer)
         self.asked = Counter()  # by item
+        self.labels_asked = Counter()
         self.delivered = set()  # the items that got a valid reply
         self.troubled = plan.trouble is not None
         self.reached = threading.Event()  # the plan's request has come
@@ -56,6 +58,10 @@ class FaultyJudge:
             faults.append(random.choice(_RETRIED[:3]))
 
     def _answer(self, request):
+        if label := LABEL.search(request.prompt):
+            with self._lock:
+                self.labels_asked[int(label[1])] += 1
+            return {"reason": f"judged {label[0]}", "good": int(label[1]) % 2 == 0}
         item = int(ITEM.search(request.prompt)[1])
         with self._lock:
             self.asked[item] += 1

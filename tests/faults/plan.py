@@ -6,6 +6,7 @@ from random import Random
 
 ITEMS = 1000
 CONCURRENCY = 32
+LABELS = 10
 MODES = ("pipe", "terminal", "watch", "dashboard")
 
 
@@ -21,6 +22,7 @@ class Plan:
     failing: int | None  # the item that the judge fails
     trouble: str | None  # what retries cannot mend, until the run is resumed
     target_seconds: float  # a slow target's outputs are saved one by one, and a quick one's in batches
+    all_features: bool  # two variants, a fixture, labels, and a target whose model calls are recorded
 
     @property
     def stays_open(self):
@@ -41,4 +43,5 @@ def draw(seed):
         failing=random.choice((None, random.randrange(ITEMS))),
         trouble=random.choice((None, None, None, None, "token limit", "stall", "outage", "revoked key")),
         target_seconds=random.choice((0, 0.006)),
+        all_features=seed % 3 == 0,
     )

@@ -1,4 +1,4 @@
-"""One round: a run that gets a signal, then `--resume`, with every check after each."""
+"""One round: a run that gets a signal, then `--resume` and perhaps `--replay`, with every check after each."""
 
 import signal
 import time
@@ -10,42 +10,12 @@ import psutil
 from tests.faults import checks
 from tests.faults.command import Command, processes_in
 from tests.faults.judge import KEY, FaultyJudge
+from tests.faults.model import FaultyModel
 from tests.faults.plan import CONCURRENCY, ITEMS
+from tests.faults.suites import write_suite
 from tests.support.project import Project
 
 PATIENCE = 60
-SUITE = """
-    import os
-    import time
-
-    from pydantic import BaseModel
-
-    from evaltui import Judge, Prompt, Suite, create_scorer
-
-
-    class Rating(BaseModel):
-        reason: str
-        good: bool
-
-
-    def answer(question):
-        with open({calls!r}, "a") as calls:
-            calls.write(question + "\\n")
-        if question.endswith("50"):
-            print("calling with", os.environ["OPENAI_API_KEY"])
-        time.sleep({seconds})
-        return "the answer to " + question
-
-
-    good = (
-        create_scorer(id="good", judge=Judge("openai/any", "Rate it."))
-        .analyze(Prompt(description="Rate", output_schema=Rating, create_prompt=lambda ctx: ctx.run.output_text))
-        .generate_score(lambda ctx: ctx.results.analyze_step_result.good)
-        .generate_reason(lambda ctx: ctx.results.analyze_step_result.reason)
-    )
-    cases = [dict(id=f"item-{{n}}", input=f"item-{{n}}") for n in range({items})]
-    suite = Suite(data=cases, target=answer, gates=[good], concurrency={concurrency})
-"""
 
 
 def _wait(condition, problem, pause=0.005):
@@ -60,31 +30,43 @@ class Round:
 
     def __init__(self, plan, folder):
         self.plan = plan
-        self.judge = FaultyJudge(plan)
+        self.judge, self.model = FaultyJudge(plan), FaultyModel(plan)
         environment = {**self.judge.server.environment, "OPENAI_API_KEY": KEY, "TERM": "xterm-256color"}
         self.project = Project(folder, environment)
-        self.calls = folder / "calls.log"
-        self.calls.touch()
+        self.events = folder / "events.log"
+        self.events.touch()
+        self.recording = folder / "recording.jsonl"
+        self.recording_flags = ["--record", self.recording] if plan.all_features else []
         self.seen = {}
-        suite = SUITE.format(calls=str(self.calls), seconds=plan.target_seconds, items=ITEMS, concurrency=CONCURRENCY)
-        self.project.write("faults_suite.py", suite)
+        write_suite(self.project, plan, self.events, self.model.server.url)
 
     def play(self):
-        with self.judge.server:
+        with self.judge.server, self.model.server:
             saved = self._run_and_signal()
             self._resume(saved)
+            if self.plan.all_features:
+                self._replay()
         return self.seen
 
     def _may_pass(self):
         return self.plan.failing is None and len(self.judge.delivered) == ITEMS
 
+    def _noted(self, event):
+        lines = (line.split() for line in self.events.read_text().splitlines())
+        return Counter(int(item.partition("-")[2]) for kind, item in lines if kind == event)
+
     def _target_calls(self):
-        return Counter(int(line.removeprefix("item-")) for line in self.calls.read_text().split())
+        """Those that cost money, by item."""
+        return self.model.answered.copy() if self.plan.all_features else self._noted("called")
+
+    def _saved_calls(self, saved):
+        return saved.recordings if self.plan.all_features else saved.outputs
 
     def _run_and_signal(self):
         plan, reports = self.plan, self.project.outside / "first"
         arguments = {"watch": ["--headless", "--watch"], "dashboard": []}.get(plan.mode, ["--headless"])
         arguments += ["--timeout", 2 if plan.trouble == "stall" else 10 * PATIENCE, *_report_flags(reports)]
+        arguments += [] if plan.stays_open else self.recording_flags
         command = Command(self.project, arguments, terminal=plan.mode != "pipe")
         try:
             self._signal(command, reports / "report.md")
@@ -109,6 +91,9 @@ class Round:
         saved = checks.stores_are_sound(self.project)
         checks.history_opens(self.project, self._may_pass())
         self._count_unsaved(saved)
+        if plan.victim == "parent" and plan.signal != signal.SIGKILL:
+            left = self._noted("set-up") - self._noted("torn-down")
+            assert not left, f"not torn down: the fixtures of {sorted(left)}"
         return saved
 
     def _signal(self, command, last_report):
@@ -140,13 +125,13 @@ class Round:
 
     def _count_unsaved(self, saved):
         """Only what was in flight may be lost."""
-        replies, outputs = len(self.judge.delivered - saved.replies), len(self._target_calls().keys() - saved.outputs)
+        replies = len(self.judge.delivered - saved.replies)
+        outputs = len(self._target_calls().keys() - self._saved_calls(saved))
         self.seen.update(delivered=len(self.judge.delivered), unsaved_replies=replies, unsaved_outputs=outputs)
         if self.plan.trouble != "stall":  # under its short time-out, a busy machine gives up on good replies too
             assert replies <= CONCURRENCY, f"lost work: {replies} replies were not saved"
-            assert outputs <= CONCURRENCY or not self.plan.target_seconds, (
-                f"lost work: {outputs} outputs were not saved"
-            )
+            in_batches = not (self.plan.target_seconds or self.plan.all_features)
+            assert outputs <= CONCURRENCY or in_batches, f"lost work: {outputs} outputs were not saved"
 
     def _resume(self, saved):
         judge, reports = self.judge, self.project.outside / "resumed"
@@ -154,11 +139,13 @@ class Round:
         judge.troubled = False
         judge.server.release()
         _wait(lambda: not judge.server.in_flight, "the judge is stuck")
-        asked = judge.asked.copy()
-        resumed = self.project.command("--headless", "--resume", *_report_flags(reports))
+        asked, labels_asked = judge.asked.copy(), judge.labels_asked.copy()
+        resumed = self.project.command("--headless", "--resume", *self.recording_flags, *_report_flags(reports))
         twice = saved.replies.intersection(judge.asked - asked)
         assert not twice, f"paid twice: {len(twice)} saved replies"
-        twice = saved.outputs.intersection(self._target_calls() - called)
+        twice = saved.labels.intersection(judge.labels_asked - labels_asked)
+        assert not twice, f"paid twice: {len(twice)} saved judgements of labels"
+        twice = self._saved_calls(saved).intersection(self._target_calls() - called)
         assert not twice, f"paid twice: {len(twice)} saved outputs"
         assert resumed.code != 0 or self._may_pass(), "false pass: exit code 0 after --resume"
         report = checks.reports_are_true(reports, self.plan, judge.delivered, self._may_pass())
@@ -168,7 +155,18 @@ class Round:
         checks.no_key_in(resumed.text.encode(), "the output of --resume")
         checks.no_key_in_files(self.project.outside)
         saved = checks.stores_are_sound(self.project)
-        assert len(saved.replies) == len(saved.outputs) == ITEMS, "lost work: a finished run did not save every call"
+        saved_counts = len(saved.replies), len(self._saved_calls(saved))
+        assert saved_counts == (ITEMS, ITEMS), f"lost work: a finished run saved {saved_counts} calls"
+
+    def _replay(self):
+        reports, servers = self.project.outside / "replayed", (self.judge.server, self.model.server)
+        requests = [len(server.requests) for server in servers]
+        del self.project.environment["OPENAI_API_KEY"]
+        replayed = self.project.command("--headless", "--replay", self.recording, *_report_flags(reports))
+        assert [len(server.requests) for server in servers] == requests, "paid twice: under --replay"
+        report = checks.reports_are_true(reports, self.plan, self.judge.delivered, self._may_pass())
+        assert report and report["complete"], f"lost work: --replay did not finish: {replayed.text}"
+        assert replayed.code == (self.plan.failing is not None), f"false pass: exit code {replayed.code} of --replay"
 
 
 def _report_flags(folder):
