@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from typing import Any
 
 import msgspec
@@ -34,6 +35,7 @@ def replay_or_send(
     if span is not None:
         span.update(replayed=recorded is not None, note=call.note)
     if recorded is not None:
+        time.sleep(call.advance(recorded.duration_ms))
         reply = msgspec.convert(json.loads(recorded.body), ModelReply)
         stats.cached += 1
         stats.attempts.append(Attempt(recorded.duration_ms, cached=True))

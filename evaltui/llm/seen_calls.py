@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+import time
 from contextlib import ExitStack, suppress
 from urllib.parse import urlsplit
 
@@ -59,6 +60,7 @@ class SeenCall(Ticket):
         self._request, self.context, self._limiter = request, context, limiter
         body = request.body | {"headers": request.headers} if request.headers else request.body
         self._call = limiter.replayer.call(context, request.url, body)
+        self._call.read_timeout = request.read_timeout
         self._held = ExitStack()
 
     def may_wait(self) -> bool:
@@ -84,9 +86,12 @@ class SeenCall(Ticket):
         self.note, self.start_ms = call.note, call.timed.start_ms if call.timed else None
         return self
 
-    def delivered(self, elapsed_ms: float) -> None:
-        if self._call.timed is not None:
-            self._call.timed.end(elapsed_ms)
+    def deliver(self, elapsed_ms: float) -> None:
+        if seconds := self._call.advance(elapsed_ms):
+            time.sleep(seconds)
+
+    async def deliver_async(self, elapsed_ms: float) -> None:
+        await self._call.advance_async(elapsed_ms)
 
     def completed(self, reply: RecordedReply, usage: Usage | None) -> None:
         with self._held:

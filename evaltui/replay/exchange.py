@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
@@ -36,6 +37,7 @@ class SeenRequest(Struct, frozen=True):
     model: str
     body: dict[str, Any]  # shared with the trace, so it must not be changed
     headers: dict[str, str] = {}  # only those that change a reply, such as anthropic-beta
+    read_timeout: float | None = None  # the seconds of silence after which its client gives up
 
 
 class RecordedReply(Struct, frozen=True, omit_defaults=True):
@@ -46,6 +48,11 @@ class RecordedReply(Struct, frozen=True, omit_defaults=True):
     duration_ms: float  # from sending the request to the end of the reply
     body: str = ""
     events: tuple[tuple[float, str], ...] = ()  # each with its milliseconds since the request was sent
+
+    @property
+    def longest_silence_ms(self) -> float:
+        times = [0.0, *(at_ms for at_ms, _ in self.events), self.duration_ms]
+        return max(later - earlier for earlier, later in pairwise(times))
 
 
 class Ticket:
@@ -58,8 +65,11 @@ class Ticket:
     note: str | None = None  # for the span, such as why the request could not be replayed
     start_ms: float | None = None  # for the span, counting the time that earlier replays have skipped
 
-    def delivered(self, elapsed_ms: float) -> None:
-        """A replayed stream has reached the event that was recorded at this time."""
+    def deliver(self, elapsed_ms: float) -> None:
+        """Move a replay on to the event that was recorded at this time. It may wait."""
+
+    async def deliver_async(self, elapsed_ms: float) -> None:
+        self.deliver(elapsed_ms)
 
     def completed(self, reply: RecordedReply, usage: Usage | None) -> None:
         """The reply is whole and valid. The user's code has not yet seen its end."""

@@ -14,7 +14,9 @@ from evaltui.results.suite_state import SuiteState
 class RecordWriter:
     """Updates the file. It removes only what a run replaced, so shards can share it and a failed run loses nothing."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, is_partial: bool = False) -> None:
+        """`is_partial` says that flags leave some cases or trials out, which are then not gone."""
+        self._is_partial = is_partial
         self._name, self._path = name, os.path.abspath(name)
         self._recordings: list[Recording] = []
         RecordFile(name, "--record", must_exist=False)  # a wrong file must be refused before anything is paid for
@@ -44,7 +46,7 @@ class RecordWriter:
         for path, suite in ran:
             items = [item for item in suite.finished_items() if not item.has_error]
             redone.update(Owner(path, suite.name, item.id, item.trial) for item in items)
-            if items and len(items) == suite.plan.total_cases * suite.plan.repeat:
+            if items and not self._is_partial and len(items) == suite.plan.total_cases * suite.plan.repeat:
                 whole.add((path, suite.name))
                 redone.add(Owner(path))
 

@@ -6,7 +6,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 from functools import cache
-from time import time
+from time import perf_counter, time
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -40,6 +40,7 @@ class OwnerCalls:
         self.taken: dict[str, set[int]] = {}  # the occurrences of each key
         self.numbers = Counter[tuple[str, str]]()  # by caller and branch
         self.timed: list[TimedCall] = []  # of the turn in progress
+        self.own_timeouts: dict[object, float] = {}  # see `expire_own_timeouts`
 
 
 class Replayer:
@@ -63,13 +64,19 @@ class Replayer:
         self.owner = Owner(path)
         self.began = self.run_at = time()
         self.depends_on: Callable[[], str] = str
+        self.has_time_bound: Callable[[], bool] = bool
         self.is_own_server: Callable[[str], bool] = lambda url: False
         self.oldest: float | None = None  # when the oldest recording of another session that has served was made
         self.lock = threading.RLock()
         self._outside_items = ItemContext()
 
-    def begin_suite(self, name: str, depends_on: Callable[[], str]) -> None:
-        """Start on a suite. `depends_on` digests its files, and is called only for a request to a private host."""
+    def begin_suite(self, name: str, depends_on: Callable[[], str], has_time_bound: Callable[[], bool]) -> None:
+        """Start on a suite. `depends_on` digests its files, and is called only for a request to a private host.
+
+        Under a time bound, a replay takes as long as its recording. Only so do the target's locks and pools hold up
+        its other calls as they would in a live run.
+        """
+        self.has_time_bound = has_time_bound
         self.owner, self.run_at, self.depends_on = replace(self.owner, suite=name), time(), cache(depends_on)
         self._outside_items = ItemContext()
 
@@ -111,6 +118,8 @@ class ReplayableCall:
         self._occurrence = 0
         self._sent_at = 0.0
         self._is_saved = False
+        self._replayed_at: float | None = None  # if the replay takes as long as its recording
+        self.read_timeout: float | None = None  # of the client, in seconds
         self.timed: TimedCall | None = None
         self.note: str | None = None  # for the span
         self.name = digest(self._key, self._server, repr(self._owner))  # the same in a worker and its successor
@@ -136,11 +145,30 @@ class ReplayableCall:
                 self._explain_miss(source, next(filter(None, objections), None))
             return None
         self._start_clock(recording)
-        self._end(recording.reply.duration_ms)
+        self._replayed_at = perf_counter() if self.timed and replayer.has_time_bound() else None
+        self._end(0.0 if self._replayed_at else recording.reply.duration_ms)
         self._describe_replay(recording)
         if replayer.on_reply is not None:
             replayer.on_reply(self._recording(recording.reply))
         return _with_text(recording.reply, lambda text: without_placeholders(text, self._thread_id))
+
+    def advance(self, elapsed_ms: float) -> float:
+        """Move a replay on to this time of its recording. Returns the seconds that the caller must wait for that."""
+        if self._replayed_at is not None:
+            return max(self._replayed_at + elapsed_ms / 1000 - perf_counter(), 0.0)
+        if self.timed is not None:
+            self.timed.end(elapsed_ms)
+        return 0.0
+
+    async def advance_async(self, elapsed_ms: float) -> None:
+        import asyncio
+
+        from evaltui.replay.own_timeouts import expire_own_timeouts
+
+        if seconds := self.advance(elapsed_ms):
+            await asyncio.sleep(seconds)
+        elif self.timed is not None:
+            await expire_own_timeouts(self.timed, self._calls.own_timeouts)
 
     def start(self) -> None:
         """Note that the request leaves now."""
@@ -177,6 +205,8 @@ class ReplayableCall:
 
     def _objection(self, recording: Recording) -> str | None:
         replayer = self._replayer
+        if self.read_timeout is not None and recording.reply.longest_silence_ms > self.read_timeout * 1000:
+            return f"the recorded reply took longer than the client's time-out of {self.read_timeout:g} s"
         if replayer.file_name:
             is_same = not recording.depends_on or recording.depends_on == replayer.depends_on().partition(":")[0]
             return None if is_same else "a file of depends_on has changed"

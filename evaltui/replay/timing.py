@@ -25,15 +25,15 @@ class TimedCall:
         # Its recorded start says something only while the code has the same shape.
         self._as_recorded = recording if recording is not None and recording.branch == branch.name else None
         self._ended: float | None = None
-        self._late_at_start: float = max((call._late_at_end for call in earlier if self._follows(call)), default=0.0)
-        self._late_at_end: float = self._late_at_start
-        self.start_ms = milliseconds(perf_counter() - recorder.origin + self._late_at_start)
+        self.late_at_start: float = max((call.late_at_end for call in earlier if self._follows(call)), default=0.0)
+        self.late_at_end: float = self.late_at_start
+        self.start_ms = milliseconds(perf_counter() - recorder.origin + self.late_at_start)
         earlier.append(self)
 
     def end(self, skipped_ms: float = 0.0) -> None:
         """Note that the call has got this far without waiting. A replayed stream does so at each event."""
-        self._ended, self._late_at_end = perf_counter(), self._late_at_start + skipped_ms / 1000
-        self.recorder.added_seconds = max(call._late_at_end for call in self._calls)
+        self._ended, self.late_at_end = perf_counter(), self.late_at_start + skipped_ms / 1000
+        self.recorder.added_seconds = max(call.late_at_end for call in self._calls)
 
     def _follows(self, other: TimedCall) -> bool:
         if other._ended is None:

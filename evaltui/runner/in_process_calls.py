@@ -49,7 +49,7 @@ class InProcessCalls:
         on_reply = self._writer.add if self._writer else None
         replayer = Replayer(self._path, self._file, file_name=self._file_name, on_reply=on_reply, warn=warn)
         depends_on = partial(digest_of_files, os.path.dirname(self._path), runnable.suite.depends_on)
-        replayer.begin_suite(runnable.plan.name, depends_on)
+        replayer.begin_suite(runnable.plan.name, depends_on, lambda: runnable.has_time_bound)
         return CallLimiter(cache=cache, max_in_flight=runnable.concurrency, shared=self._limits, replayer=replayer)
 
     @contextmanager

@@ -99,7 +99,8 @@ class Session:
         if settings.record and self.records:
             from evaltui.replay.record_writer import RecordWriter
 
-            self.record_writer = RecordWriter(settings.record)
+            is_partial = bool(settings.filter or settings.sample or settings.repeat)
+            self.record_writer = RecordWriter(settings.record, is_partial=is_partial)
         self.record_problem: str | None = None
         self._replay_file: RecordFile | None = None
         if settings.replay:

@@ -64,6 +64,12 @@ class RunnableSuite:
     def fixture_wants_case(self) -> bool:
         return self.suite.fixture is not None and wants_case(self.suite.fixture, self.suite.where)
 
+    @cached_property
+    def has_time_bound(self) -> bool:
+        from evaltui.suites.time_bounds import has_time_bound  # only a replay asks
+
+        return has_time_bound((bound for planned in self.cases for bound in planned.bound), self.metrics)
+
     @property
     def runs_as_tasks(self) -> bool:
         """Whether items start on the event loop. A sync fixture keeps its item on a thread, as it may be tied to it."""

@@ -118,7 +118,7 @@ def _function_names(variable: str, value: Any) -> Iterator[str]:
         if callable(member) or type(member) is classmethod or hasattr(type(member), "invoke"):  # a framework's tool
             yield name
         if type(member) is FunctionType and type(function := inspect.unwrap(member)) is FunctionType:
-            yield from (code.co_name for code in _codes(function.__code__) if is_users(code.co_filename))
+            yield from (code.co_name for code in code_objects(function.__code__) if is_users(code.co_filename))
 
 
 def _is_users_class(kind: type) -> bool:
@@ -142,7 +142,7 @@ def _neighbours(value: Any) -> Iterable[Any]:
         held = [value.__closure__, value.__defaults__, value.__kwdefaults__, value.__dict__]
         if is_users(value.__code__.co_filename):
             held += _named(
-                value.__globals__, {name for code in _codes(value.__code__) for name in code.co_names}, depth=3
+                value.__globals__, {name for code in code_objects(value.__code__) for name in code.co_names}, depth=3
             )
         return held
     if issubclass(kind, ModuleType):
@@ -152,12 +152,12 @@ def _neighbours(value: Any) -> Iterable[Any]:
     return gc.get_referents(value)
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
+def code_objects(code: CodeType) -> Iterator[CodeType]:
     """Yield a function's code, and that of the functions defined inside it."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _codes(constant)
+            yield from code_objects(constant)
 
 
 def _named(namespace: dict[str, Any], names: set[str], depth: int) -> Iterator[Any]:

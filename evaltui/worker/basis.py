@@ -32,6 +32,7 @@ class Basis(Struct, kw_only=True):
     marked: list[tuple[str, str]]  # the `@tool` and `@step` functions that existed after the calls
     cases: str | None = None  # a hash of all the cases, if one call can affect the next
     obstacle: str | None = None  # to any reuse
+    estimated_times: bool = False  # replays were served at once, and their recorded times added
     files: list[int] = []  # a checksum of each path in the project, if the target may read any of them
 
     def encode(self) -> bytes:

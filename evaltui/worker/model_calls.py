@@ -74,7 +74,7 @@ class ModelCallSetup:
         self._needs_order = runnable.concurrency == 1 or runnable.suite.fixture is not None or job.settings.jobs == 1
         self._permits.earlier_requests = job.earlier_requests
         self._permits.earlier_files = set(job.earlier_files)
-        self._replayer.begin_suite(runnable.plan.name, digest_depends_on)
+        self._replayer.begin_suite(runnable.plan.name, digest_depends_on, lambda: runnable.has_time_bound)
         self.limiter.limit_in_flight(runnable.concurrency)
         self._open_stores()
 

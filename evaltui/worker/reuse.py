@@ -65,6 +65,7 @@ class Reuse:
         self._state: dict[Global, str | None] | None = None  # the target's globals, before its first call
         self._environment: dict[str, str] = {}
         self._keeps_state = False
+        self._has_replays = False
         self._obstacle: str | None = None
         self.note: str | None = None  # why the target is called again
         self.outside_changed_at = 0.0  # when a file last changed that a local server may read
@@ -133,6 +134,8 @@ class Reuse:
             return basis.obstacle or self._job.request.rescore_obstacle
         if basis.prices != self._prices():
             return "the prices changed"
+        if basis.estimated_times and self._runnable.has_time_bound:
+            return "its times were estimated, and now they have a bound"
         if basis.cases not in (None, self._cases):
             return "the cases changed, and one call can affect the next"
         if doubt := self._changes.in_dependencies(basis) or basis.obstacle or self._changes.in_project(basis):
@@ -234,6 +237,8 @@ class Reuse:
         if obstacle := obstacle or (secrets.holds_secret(stored) and "it holds an API key") or None:
             self.note = self.note or f"the output of {planned.id} cannot be stored, so it is never reused ({obstacle})"
             return
+        if any(span.replayed for answer in answers for span in answer.trace.spans):
+            self._has_replays = True
         self._unsaved.append((f"{planned.id}/{trial}", stored))
         if (answers[-1].duration_ms or 0) >= _WORTH_SAVING_AT_ONCE_MS:
             with self._observer.pause():
@@ -247,7 +252,8 @@ class Reuse:
             if self._batch is None:  # also now, in case the run is killed
                 self._compare_state()
             observer = self._observer
-            progress = len(observer.target_reads), len(declared), self._obstacle, self._observations.unseen
+            unseen = self._observations.unseen
+            progress = len(observer.target_reads), len(declared), self._obstacle, self._has_replays, unseen
             basis = self._basis().encode() if progress != self._saved_basis else None
             self._saved_basis = progress
             self._batch = self._batch or self._store.begin_batch(self._key, basis or b"")
@@ -301,6 +307,7 @@ class Reuse:
             marked=sorted(declared.copy()),
             cases=self._cases if self._keeps_state else None,
             obstacle=self._obstacle,
+            estimated_times=self._has_replays and not self._runnable.has_time_bound,
         )
 
 

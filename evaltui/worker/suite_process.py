@@ -213,7 +213,7 @@ class SuiteProcess:
             runnable,
             self._model_calls.limiter,
             self._send_progress,
-            outputs=None if settings.record or settings.replay else self._reuse,  # the file is for every call
+            outputs=None if settings.replay else self._reuse,
             labelled=labelled,
             fresh_judge=request.fresh_judge and (set(request.fresh_items) or True),
             start_first_thread=work.put,

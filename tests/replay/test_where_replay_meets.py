@@ -27,7 +27,7 @@ def record_as_if_each_took(project, milliseconds):
 ONE_AT_A_TIME = {
     "a lock that items share": (
         "import threading\nlock = threading.Lock()\ndef target(question):\n    with lock: return ask(question)",
-        "scorers=[checks.includes('ok')], metrics=[Threshold(metrics.percentile('latency_ms', 100), max=700)]",
+        "metrics=[Threshold(metrics.percentile('latency_ms', 100), max=700)]",
         4,
     ),
     "a semaphore in one item": (

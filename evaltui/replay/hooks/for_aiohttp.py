@@ -32,7 +32,8 @@ def install(aiohttp: Any) -> None:
         async def seeing_request(session: Any, method: str, str_or_url: Any, **kwargs: Any) -> Any:
             call = _call_for(session, method, str_or_url, kwargs)
             if call and (recorded := await call.begin_async()):
-                response = _replayed(aiohttp, parameters, session, session._build_url(str_or_url), call, recorded)
+                data = b"".join([chunk async for chunk in call.replay_async(recorded)])
+                response = _replayed(aiohttp, parameters, session, session._build_url(str_or_url), recorded, data)
                 if kwargs.get("raise_for_status", session.raise_for_status) is True:
                     response.raise_for_status()
                 return response
@@ -62,12 +63,13 @@ def _call_for(session: Any, method: str, target: Any, kwargs: dict[str, Any]) ->
     content = kwargs.get("data")
     with suppress(ValueError, TypeError):  # the session may have an encoder of its own
         content = content if kwargs.get("json") is None else json.dumps(kwargs["json"])
-    return model_call_for(str(url), content, {**session.headers, **dict(kwargs.get("headers") or {})})
+    timeout = kwargs.get("timeout", session.timeout)  # a number or a `ClientTimeout`
+    limits = filter(None, (getattr(timeout, "total", None), getattr(timeout, "sock_read", None)))
+    headers = {**session.headers, **dict(kwargs.get("headers") or {})}
+    return model_call_for(str(url), content, headers, min(limits, default=timeout))
 
 
-def _replayed(
-    aiohttp: Any, parameters: list[str], session: Any, url: Any, call: ModelCall, recorded: RecordedReply
-) -> Any:
+def _replayed(aiohttp: Any, parameters: list[str], session: Any, url: Any, recorded: RecordedReply, data: bytes) -> Any:
     multidict, loop = sys.modules["multidict"], asyncio.get_running_loop()
     headers = multidict.CIMultiDictProxy(multidict.CIMultiDict(recorded.headers))
     known = {
@@ -82,7 +84,6 @@ def _replayed(
     response.status, response.reason, response.version = recorded.status, "Recorded", aiohttp.HttpVersion11
     response._headers = headers
     response._raw_headers = tuple((name.encode(), value.encode()) for name, value in headers.items())
-    data = b"".join(call.replay(recorded))
     response.content = aiohttp.StreamReader(_NoConnection(), len(data) + 1, loop=loop)
     response.content.feed_data(data)
     response.content.feed_eof()

@@ -59,10 +59,12 @@ class _Transport:
         from evaltui.replay.hooks.model_call import model_call_for
 
         content = request.read() if isinstance(request.stream, self._httpx.ByteStream) else None
-        return model_call_for(str(request.url), content, request.headers)
+        return model_call_for(
+            str(request.url), content, request.headers, request.extensions.get("timeout", {}).get("read")
+        )
 
     def _replayed(self, call: ModelCall, recorded: RecordedReply) -> Any:
-        stream = _as_stream(self._httpx, _ReplayedStream)(call.replay(recorded))
+        stream = _as_stream(self._httpx, _ReplayedStream)(call, recorded)
         return self._httpx.Response(recorded.status, headers=recorded.headers, stream=stream)
 
     def _watched(self, call: ModelCall, response: Any, request: Any) -> Any:
@@ -78,14 +80,14 @@ class _Transport:
 
 
 class _ReplayedStream:
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks = chunks
+    def __init__(self, call: ModelCall, recorded: RecordedReply) -> None:
+        self._chunks, self._async_chunks = call.replay(recorded), call.replay_async(recorded)
 
     def __iter__(self) -> Iterator[bytes]:
         yield from self._chunks
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        for chunk in self._chunks:
+        async for chunk in self._async_chunks:
             yield chunk
 
 

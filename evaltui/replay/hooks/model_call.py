@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from time import perf_counter
@@ -31,7 +31,7 @@ _counting = threading.Lock()
 _register_secret = lru_cache(maxsize=1024)(register_field)  # a server may echo a key that is written in the code
 
 
-def model_call_for(url: str, content: object, headers: Mapping[str, Any]) -> ModelCall | None:
+def model_call_for(url: str, content: object, headers: Mapping[str, Any], read_timeout: object) -> ModelCall | None:
     """Return a call for this POST if it asks a model. Otherwise note that something else may do so for it."""
     fields = {name.lower(): _text(value) for name, value in headers.items()}
     body = _parsed(content, fields.get("content-encoding", ""))
@@ -39,6 +39,8 @@ def model_call_for(url: str, content: object, headers: Mapping[str, Any]) -> Mod
         for name, value in (*fields.items(), *parse_qsl(url.partition("?")[2])):
             if name != "authorization" or not value.startswith("AWS4"):  # a signature is no key, and is new each time
                 _register_secret(name, value)
+        if isinstance(read_timeout, int | float):
+            request = msgspec.structs.replace(request, read_timeout=read_timeout)
         return ModelCall(request, _reports_tool_errors(fields.get("user-agent", "")))
     parts = urlsplit(url)
     unseen.note(f"it sent a request to {parts.hostname} that evaltui cannot read", likely=may_ask_a_model(url, body))
@@ -101,9 +103,13 @@ class ModelCall:
 
     def replay(self, recorded: RecordedReply) -> Iterator[bytes]:
         """Yield a recorded reply's bytes, and move the item's clock on to the time of each event."""
-        times = [at_ms for at_ms, _ in recorded.events[:-1]]
-        for chunk, at_ms in zip(chunks_of(recorded), [*times, recorded.duration_ms], strict=True):
-            self._ticket.delivered(at_ms)
+        for chunk, at_ms in _timed_chunks(recorded):
+            self._ticket.deliver(at_ms)
+            yield chunk
+
+    async def replay_async(self, recorded: RecordedReply) -> AsyncIterator[bytes]:
+        for chunk, at_ms in _timed_chunks(recorded):
+            await self._ticket.deliver_async(at_ms)
             yield chunk
 
     def receive(self, status: int, headers: Mapping[str, str]) -> None:
@@ -212,6 +218,11 @@ class ModelCall:
 
     def _elapsed_ms(self) -> float:
         return milliseconds(perf_counter() - self._started)
+
+
+def _timed_chunks(recorded: RecordedReply) -> Iterator[tuple[bytes, float]]:
+    times = [at_ms for at_ms, _ in recorded.events[:-1]]
+    return zip(chunks_of(recorded), [*times, recorded.duration_ms], strict=True)
 
 
 def _reader(request: SeenRequest, reply: ReplyCollector | None) -> Callable[[], dict[str, Any]]:
