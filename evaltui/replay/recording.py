@@ -31,6 +31,7 @@ class Recording(Struct, frozen=True, kw_only=True, omit_defaults=True):
     request: Raw  # normalised, with secrets masked
     reply: RecordedReply
     depends_on: str = ""  # the digest of the suite's `depends_on` files, for a private host
+    read_timeout: float | None = None  # of the client, in seconds
     # A file that is committed leaves the rest out.
     server: str = ""
     sent_at: float = UNKNOWN_TIME

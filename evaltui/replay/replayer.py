@@ -6,6 +6,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 from functools import cache
+from math import inf
 from time import perf_counter, time
 from typing import Any
 from urllib.parse import urlsplit
@@ -205,8 +206,10 @@ class ReplayableCall:
 
     def _objection(self, recording: Recording) -> str | None:
         replayer = self._replayer
-        if self.read_timeout is not None and recording.reply.longest_silence_ms > self.read_timeout * 1000:
-            return f"the recorded reply took longer than the client's time-out of {self.read_timeout:g} s"
+        # The time-out that a reply came within still holds it, as a server may break its silence with blank lines.
+        limit = self.read_timeout
+        if limit is not None and limit < min(recording.reply.longest_silence_ms / 1000, recording.read_timeout or inf):
+            return f"the recorded reply took longer than the client's time-out of {limit:g} s"
         if replayer.file_name:
             is_same = not recording.depends_on or recording.depends_on == replayer.depends_on().partition(":")[0]
             return None if is_same else "a file of depends_on has changed"
@@ -294,6 +297,7 @@ class ReplayableCall:
             request=to_store(self._request),
             reply=reply,
             depends_on=self._depends_on.partition(":")[0],
+            read_timeout=self.read_timeout,
             server=self._server,
             sent_at=self._sent_at,
             session=self._replayer.validity.session,
