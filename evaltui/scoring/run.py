@@ -180,6 +180,9 @@ class Run:
             raise ToolsUnseen
 
 
+_FIELDS = tuple(Run.__dataclass_fields__)
+
+
 def view_of(run: Run) -> TraceView:
     """Return what is known of a run's calls and messages, with no check that it is all."""
     return run._view
@@ -200,13 +203,13 @@ def private_run(run: Run) -> Run:
     """Return a copy whose values a scorer may change without affecting the next one."""
     copy, values = object.__new__(Run), run.__dict__
     fields = copy.__dict__
+    for name in _FIELDS:
+        fields[name] = values[name]
     for name in _CHANGEABLE:
-        value = values[name]
-        fields[name] = value if value is None or type(value) is str else private_copy(value)
-    trace = replace(run.trace, spans=tuple(map(_private_span, run.trace.spans))) if run.trace.spans else run.trace
-    fields.update(ended=run.ended, fixture=run.fixture)
-    fields["find_control"] = run.find_control
-    fields.update(id=run.id, trial=run.trial, latency_ms=run.latency_ms, history=run.history, trace=trace)
+        if (value := values[name]) is not None and type(value) is not str:
+            fields[name] = private_copy(value)
+    if run.trace.spans:
+        fields["trace"] = replace(run.trace, spans=tuple(map(_private_span, run.trace.spans)))
     return run._with_same_id(copy) if "run_id" in values else copy
 
 

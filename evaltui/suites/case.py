@@ -114,7 +114,7 @@ def as_case(entry: object, number: int, where: Location | None) -> Case:
     """Entry `number` of a suite's `data`, which may be a dict of `Case`'s fields."""
     if isinstance(entry, Case):
         return entry
-    if not isinstance(entry, Mapping):
+    if type(entry) is not dict and not isinstance(entry, Mapping):
         raise SuiteError(
             f'case {number} is {type(entry).__name__}. Write it as {{"input": …}} or Case(input=…).', where
         )

@@ -63,11 +63,11 @@ def find_phrases(phrases: list[str], run: Run, ignore_case: bool) -> list[str]:
     """Return the phrases that some assistant message contains."""
     messages = _messages(run)
     forms = readings(messages[0]) if len(messages) == 1 else [form for text in messages for form in readings(text)]
-    said, found = [normal(form, ignore_case) for form in forms], []
+    said = [normal(forms[0], ignore_case)] if len(forms) == 1 else [normal(form, ignore_case) for form in forms]
+    found = []
     for phrase in phrases:
-        if "\\" not in phrase and has_words(phrase):
-            sought, texts = normal(phrase, ignore_case), said
-        else:  # the phrase is about the characters themselves, such as an em dash, ** or an escape
+        sought, texts = _as_words(phrase, ignore_case), said
+        if sought is None:  # the phrase is about the characters themselves, such as an em dash, ** or an escape
             sought = as_written(phrase, ignore_case) or phrase
             texts = [*(as_written(text, ignore_case) for text in messages + forms), *messages]
         for text in texts:
@@ -75,6 +75,12 @@ def find_phrases(phrases: list[str], run: Run, ignore_case: bool) -> list[str]:
                 found.append(phrase)
                 break
     return found
+
+
+@lru_cache(maxsize=256)
+def _as_words(phrase: str, ignore_case: bool) -> str | None:
+    """The phrase in its normal spelling. None if it has no words, or has an escape."""
+    return normal(phrase, ignore_case) if "\\" not in phrase and has_words(phrase) else None
 
 
 def parse_pattern(value: Any) -> re.Pattern[str]:
