@@ -1,5 +1,6 @@
 """The messages between the parent and a worker process, which travel as lines of JSON."""
 
+from functools import cache
 from typing import Literal
 
 import msgspec
@@ -244,7 +245,7 @@ class WorkerExited(Event, frozen=True):
 
 
 AnyCommand = PreloadCommand | Fork | Reap | Job | SetSlots | ControlItems | Permit | Stop
-_decode = msgspec.json.Decoder(
+_AnyEvent = (
     Ready
     | Reaped
     | FileLoaded
@@ -262,10 +263,15 @@ _decode = msgspec.json.Decoder(
     | Warned
     | SuiteEnded
     | RestartNeeded
-).decode
+)
 
 
 def decode_event(line: bytes) -> Event:
     """Decode a worker's line, with whatever has the shape of a key masked."""
-    event: Event = _decode(mask_shapes(line))
-    return event
+    return _event_decoder().decode(mask_shapes(line))
+
+
+@cache
+def _event_decoder() -> "msgspec.json.Decoder[Event]":
+    """Made on first use, since it takes a while and a worker needs none."""
+    return msgspec.json.Decoder(_AnyEvent)

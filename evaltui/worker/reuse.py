@@ -234,7 +234,10 @@ class Reuse:
             stored = pickling.dump((received, [answer.as_row() for answer in answers], logs), self._proofs[0].state)
         except Exception as error:
             obstacle = secrets.redact(str(error))[:200] or type(error).__name__
-        if obstacle := obstacle or (secrets.holds_secret(stored) and "it holds an API key") or None:
+        # The hash is left out of the search, since it is the one long word in most outputs, and costs most of the time.
+        if not obstacle and secrets.holds_secret(stored.replace((received or "").encode(), b"", 1)):
+            obstacle = "it holds an API key"
+        if obstacle:
             self.note = self.note or f"the output of {planned.id} cannot be stored, so it is never reused ({obstacle})"
             return
         if any(span.replayed for answer in answers for span in answer.trace.spans):
