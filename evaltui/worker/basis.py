@@ -54,6 +54,8 @@ class Changes:
         self._own_files = own_files | {os.path.join(job.root, name) for name in _SETTINGS_FILES}
         self._watched = None if job.settings.resume else job.project_changes
         self._now = Signatures(observer.environment)
+        # The packages were listed as this file began to load, and listing them again is slow.
+        self._now.update(entry for entry in observer.signatures.copy().items() if entry[0].kind == "packages")
 
     def in_dependencies(self, basis: Basis) -> str | None:
         changed = (entry for entry in basis.dependencies if self._now[entry[0]] != entry[1])
