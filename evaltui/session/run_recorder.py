@@ -28,7 +28,8 @@ class RunRecorder:
             suite.carried_over = True
         state.warnings = [text for text in state.warnings if text.startswith(FOLDER)]  # the store warns only once
         now = datetime.now(UTC).isoformat(timespec="seconds")
-        info = replace(state.info, started_at=now, commit=current_commit(), interrupted=False, version=__version__)
+        commit = current_commit() if recorded else None  # pytest lists each file in a run of its own
+        info = replace(state.info, started_at=now, commit=commit, interrupted=False, version=__version__)
         state.info = replace(info, id=history.begin_run(info) if recorded else None)
 
     def begin_suite(self, suite: SuiteState) -> None:
