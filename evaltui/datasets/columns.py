@@ -115,7 +115,8 @@ class Columns:
             if loose(column) not in present and loose(column.partition(".")[0]) not in present:
                 return f'there is no column "{column}". The columns are {listed}.'
         if not self.has_input(names):
-            return f'there is no input column. The columns are {listed}. Name one with columns={{"input": "…"}}.'
+            mapping = '{"messages": "conversations"}' if "conversations" in names else '{"input": "…"}'  # ShareGPT's
+            return f"there is no input column. The columns are {listed}. Name one with columns={mapping}."
         return None
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from hashlib import sha256
-from time import monotonic
+from time import monotonic, time
 from typing import Any
 
 import msgspec
@@ -84,13 +84,14 @@ class JudgeCall:
         if (cache := limiter.cache) is None:
             return self._ask(endpoint)
         key, fresh = self._key(endpoint), context.item_context.fresh
+        since = (limiter.replayer.validity.not_before(context.item_context.case_id) or time()) if fresh else 0.0
         # Joined before the look-up, or a reply that lands between the two would be paid for again.
         pending, leads = limiter.join_request((key, fresh))
         try:
             if leads:
                 if not fresh:
                     limiter.shared.await_earlier_request(context, key)
-                known, started = None if fresh else cache.get(key), monotonic()
+                known, started = cache.get(key, since), monotonic()
             else:
                 wait(context, "waiting for an identical request", pending.answered.wait, queueing=True)
                 known, started = pending.reply, monotonic()
@@ -101,9 +102,15 @@ class JudgeCall:
                     limiter.count_cached(context)
                     self._record_hit(known, started)
                     return known, value
+                since = time()
             with limiter.in_flight.tracking(key, context.item_context):
                 text, value = self._ask(endpoint)
-                cache.put(key, text)
+                cache.put(key, text, since)
+            # Another suite may have asked at the same time. All take the saved reply, as the next run will.
+            if (saved := cache.get(key, since)) is not None and saved != text:
+                with suppress(InvalidReply):
+                    text, value = saved, self._accept(saved)
+                    context.ensure_stats().reply = saved
             pending.reply = text
             return text, value
         finally:

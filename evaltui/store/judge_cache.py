@@ -1,24 +1,32 @@
 """Stores judges' replies, by the hash of the exact request."""
 
 from collections.abc import Callable
+from time import time
 
 from evaltui.store.database import Database
 
 NAME = "judgements.db"
-_MIGRATIONS = ("CREATE TABLE replies (request TEXT PRIMARY KEY, reply BLOB NOT NULL)",)
+_MIGRATIONS = (
+    "CREATE TABLE replies (request TEXT PRIMARY KEY, reply BLOB NOT NULL)",
+    "ALTER TABLE replies ADD COLUMN saved_at REAL NOT NULL DEFAULT 0",
+)
+_SAVE = """
+    INSERT INTO replies VALUES (?1, ?2, ?3) ON CONFLICT (request) DO UPDATE SET reply = ?2, saved_at = ?3
+    WHERE saved_at < ?4
+"""
 
 
 class JudgeCache:
     def __init__(self, root: str, warn: Callable[[str], None]) -> None:
         self._database = Database(root, NAME, _MIGRATIONS, warn)
 
-    def get(self, key: str) -> str | None:
-        rows = self._database.read("SELECT reply FROM replies WHERE request = ?", key)
+    def get(self, key: str, since: float = 0.0) -> str | None:
+        rows = self._database.read("SELECT reply FROM replies WHERE request = ? AND saved_at >= ?", key, since)
         return rows[0][0].decode(errors="replace") if rows else None
 
-    def put(self, key: str, reply: str) -> None:
-        """Save a reply at once, so that it is not paid for again if the process is killed."""
-        self._database.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", key, reply.encode(errors="replace"))
+    def put(self, key: str, reply: str, since: float = 0.0) -> None:
+        """Save a reply at once, so that a kill does not lose it. It replaces only one from before `since`."""
+        self._database.execute(_SAVE, key, reply.encode(errors="replace"), time(), since)
 
     def close(self) -> None:
         self._database.close()

@@ -47,7 +47,7 @@ def stores_are_sound(project):
                     with suppress(zlib.error):
                         value = zlib.decompress(value)
                     no_key_in(value, f"{name} of {path.name}")
-            replies = [reply.decode() for _, reply in tables.get("replies", ())]
+            replies = [reply.decode() for _, reply, _ in tables.get("replies", ())]
             saved.replies.update(_numbers(ITEM, replies))
             saved.labels.update(_numbers(LABEL, replies))
             saved.outputs.update(_numbers(ITEM, [item for _, item, *_ in tables.get("answers", ())]))

@@ -1,6 +1,8 @@
 """A replay gives the verdict of a live run, and a partial run loses nothing of a whole one."""
 
 import json
+import threading
+from contextlib import suppress
 
 import pytest
 
@@ -127,3 +129,38 @@ def test_the_outputs_of_a_recorded_run_are_the_last_ones(project, paid):
     project.run()
     recorded = project.run("--record", project.outside / "calls.jsonl")
     assert outputs(project.run("--rescore")) == outputs(recorded)
+
+
+@pytest.mark.parametrize("flags", [(), ("--no-cache",), ("--no-cache", "--jobs", 1)], ids=str)
+def test_variants_that_ask_the_same_get_the_reply_that_the_next_run_will(project, server, paid, flags):
+    all_asked = threading.Barrier(1 if "--jobs" in flags else 3)
+
+    def answer(request):
+        if request.schema is None:
+            return f"ok {request.number}"
+        with suppress(threading.BrokenBarrierError):
+            all_asked.wait(5)
+        return {"message": f"Hello {request.number}", "done": True}
+
+    server.answer = answer
+    project.write(
+        "shop_suite.py",
+        """
+        from evaltui import Case, SimulatedUser, Suite, checks, grid
+        from client import ask
+
+        suite = Suite(
+            data=[Case(goal="Say hello")],
+            user=SimulatedUser("openai/gpt-5-mini"),
+            fixture=list,
+            target=lambda message, tone: ask(f"{message} {tone}"),
+            variants=grid(tone=["a", "b", "c"]),
+            gates=[checks.includes("ok")],
+        )
+        """,
+    )
+    first = project.run(*flags)
+    (opening,) = {str(suite["items"][0]["input"]) for suite in first.report["suites"]}
+    assert "Hello" in opening
+    paid.new()
+    assert (project.run("--resume").code, paid.new()) == (0, 0)
