@@ -16,7 +16,13 @@ class Verdict(BaseModel):
 
 
 class MemoryCache(dict):
-    put = dict.__setitem__
+    """Its replies are older than any `since`."""
+
+    def get(self, key, since):
+        return None if since else super().get(key)
+
+    def put(self, key, reply, since):
+        self[key] = reply
 
 
 def judge_at(server, model="openai/small", instructions="Rate it.", **options):
