@@ -9,7 +9,7 @@ from evaltui.core.locations import is_installed
 from evaltui.core.secret_shapes import find_secrets
 from evaltui.observe import hooks
 from evaltui.observe.observer import Observer
-from evaltui.observe.project import Project, namespace_of
+from evaltui.observe.project import Project, module_names, namespace_of
 from evaltui.worker.protocol import LIBRARIES, PreloadCommand, PreloadPlan
 
 # Every worker may have these, so they never call for a fork server of the suite's own.
@@ -40,6 +40,8 @@ class Preloader:
                 from evaltui.worker.tls_contexts import prepare_tls_contexts
 
                 prepare_tls_contexts()
+        if order.libraries == LIBRARIES:  # an idle watch has time to fill the cache of whose files these are
+            module_names()
         self._preloaded = {name for name in sys.modules if "." not in name} - self._at_start
 
     def _import_observed(self, modules: tuple[str, ...]) -> None:
@@ -131,6 +133,7 @@ def _preload_libraries(libraries: tuple[str, ...]) -> None:
 
         transport.load()
         import_module("evaltui.llm.judge")
+        import_module("evaltui.scoring.attachments")
     if "pydantic" in libraries:
         from evaltui.scoring.score_reply import score_reply
 
