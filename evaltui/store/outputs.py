@@ -102,8 +102,13 @@ class OutputStore:
         age = "rank() OVER (PARTITION BY item ORDER BY batch DESC)"
         ranked = f"SELECT rowid AS n, {age} AS age FROM answers WHERE {_OF_SUITE}"
         kept = "SELECT id FROM batches WHERE suite = ?1 AND EXISTS (SELECT 1 FROM answers WHERE batch = id)"
+        # A batch holds an item once, so with few batches there is no need to rank a large suite's outputs.
+        may_have_old = len(self._database.read("SELECT id FROM batches WHERE suite = ?", suite)) > _OUTPUTS_KEPT
         self._database.write(
-            (f"DELETE FROM answers WHERE rowid IN (SELECT n FROM ({ranked}) WHERE age > ?)", [(suite, _OUTPUTS_KEPT)]),
+            (
+                f"DELETE FROM answers WHERE rowid IN (SELECT n FROM ({ranked}) WHERE age > ?)",
+                [(suite, _OUTPUTS_KEPT)] if may_have_old else [],
+            ),
             (
                 f"DELETE FROM batches WHERE suite = ?1 AND id NOT IN ({kept} ORDER BY id DESC LIMIT ?2)",
                 [(suite, _BATCHES_KEPT)],
