@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 _GRACE = 0.25  # lets code that watches the deadline itself report first, with its better message
+_CLEAN_UP = 2.0  # seconds for which the `finally` blocks of a cancelled task may block the loop
 _LONGEST_BLOCK = 60  # seconds to wait for a blocking call that has timed out and cannot be interrupted
 
 
@@ -41,6 +42,8 @@ class Watchdog:
         self._loop = loop
         self._looked_at = monotonic()
         self._pinged = False  # and the loop has not answered yet
+        self._blocking: CallContext | None = None
+        self._spared_until = 0.0
         self._interrupted: tuple[CallContext, float] | None = None
         self.stuck: str | None = None  # why no async code will run again
 
@@ -48,6 +51,9 @@ class Watchdog:
         """Yield the calls that are past their deadline. Time in which another item blocked the loop does not count."""
         now, block = monotonic(), self._find_block()
         elapsed, self._looked_at = now - self._looked_at, now
+        if (blocking := block.context if block else None) is not self._blocking:
+            self._blocking = blocking
+            self._spared_until = now + _CLEAN_UP if blocking and blocking.abandoned else now
         for item in items:
             blocks = block is not None and block.context.item_context is item.item_context
             for context in list(item.running):
@@ -55,7 +61,7 @@ class Watchdog:
                     context.deadline += elapsed
                 elif now >= context.deadline + _GRACE:
                     yield _late_call(item, context, block if blocks else None)
-        if block is not None and block.context.abandoned:
+        if block is not None and block.context.abandoned and now >= self._spared_until:
             self._unblock(block, now)
 
     def _find_block(self) -> _Block | None:

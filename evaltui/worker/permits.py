@@ -38,8 +38,7 @@ class Permits(SharedLimits):
 
     def claim_file(self, path: str) -> None:
         """Wait until no other running suite writes `path`. The claim lasts until this process ends."""
-        context = current.get() or CallContext(ItemContext(), "target")
-        self._ask(context, "file", path, f"waiting for another suite that writes {display_path(path)}")
+        self._ask(_writing_context(), "file", path, f"waiting for another suite that writes {display_path(path)}")
         self.claimed_files.add(path)
 
     def take_call(self, context: CallContext, *, is_judge: bool) -> str | None:
@@ -73,8 +72,8 @@ class Permits(SharedLimits):
             self._ask(context, "earlier_request", name, "waiting for the reply that the last run asked for")
 
     def await_earlier_file(self, path: str) -> None:
-        context = current.get() or CallContext(ItemContext(), "target")
-        self._ask(context, "earlier_file", path, f"waiting for the last run, which wrote {display_path(path)}")
+        why = f"waiting for the last run, which wrote {display_path(path)}"
+        self._ask(_writing_context(), "earlier_file", path, why)
         self.earlier_files.discard(path)
 
     def may_wait(self, name: str) -> bool:
@@ -112,3 +111,9 @@ class Permits(SharedLimits):
                     self._unwanted[permit_id] = PermitReturned(kind, subject)
                 elif not answers and not inbox.get().refusal:
                     self._send(PermitReturned(kind, subject))
+
+
+def _writing_context() -> CallContext:
+    """Return the call that waits for a file. One that was given up is cleaning up, so its wait must not end early."""
+    context = current.get()
+    return CallContext(ItemContext(), "target") if context is None or context.abandoned else context

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 import pytest
 
 from evaltui import checks, create_scorer, run_evals, run_evals_sync
+from tests.support.project import wait_until
 
 NUMBERS = [{"id": str(n), "input": n} for n in range(24)]
 always = create_scorer("always").generate_score(lambda ctx: 1)
@@ -151,3 +152,20 @@ def test_a_run_leaves_no_patch_behind():
     before = threading.Thread.start, ThreadPoolExecutor.submit, time.sleep
     run_evals_sync(data=NUMBERS, target=str, gates=[always])
     assert (threading.Thread.start, ThreadPoolExecutor.submit, time.sleep) == before
+
+
+def test_a_cancelled_task_may_block_while_it_cleans_up():
+    cleaned = []
+
+    async def target(_):
+        try:
+            await asyncio.Event().wait()
+        finally:
+            looks = time.monotonic() + 0.3  # long enough for the watchdog to look several times
+            while time.monotonic() < looks:
+                pass
+            cleaned.append(True)
+
+    result = run_evals_sync(data=NUMBERS[:1], target=target, gates=[always], timeout=0.1)
+    wait_until(lambda: cleaned)
+    assert "no result within" in result.items[0].error
