@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 from evaltui.context import thread_pool
 from evaltui.context.call import current
 from evaltui.context.event_loop import shared_loop
-from evaltui.context.interrupting import Stopped, cancel_interrupt, interrupt
+from evaltui.context.interrupting import Stopped, cancel_interrupt, holds_import_lock, interrupt, is_unwinding
 from evaltui.core.errors import EvaltuiError
 from evaltui.core.locations import Location, is_users
 
@@ -150,14 +150,18 @@ class Driver(Generic[T]):
             current.set(outer)
         return self.result
 
-    def interrupt(self) -> None:
-        """Make the user's code unwind: cancel its task, or raise `Stopped` in its thread. Safe from any thread."""
+    def interrupt(self, *, patient: bool) -> None:
+        """Make the user's code unwind: cancel its task, or raise `Stopped` in its thread. Safe from any thread.
+
+        Call it again until the driver ends: it acts once, when that is safe. If `patient`, it spares a clean-up.
+        """
         with self._lock:
-            if self._interrupted:
+            thread = self.thread_id
+            if self._interrupted or (thread and (holds_import_lock(thread) or (patient and is_unwinding(thread)))):
                 return
             self._interrupted = True
-            if self.thread_id is not None:
-                interrupt(self.thread_id)
+            if thread is not None:
+                interrupt(thread)
             elif (task := self._task) is not None:
                 with suppress(RuntimeError):  # the loop is closed
                     task.get_loop().call_soon_threadsafe(task.cancel)

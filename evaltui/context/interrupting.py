@@ -25,6 +25,18 @@ def interrupt(thread_id: int) -> None:
         _end_wait(frame)
 
 
+def holds_import_lock(thread_id: int) -> bool:
+    """Whether a thread is in Python's import machinery, where an interrupt would leave a lock held for good."""
+    frame = sys._current_frames().get(thread_id)
+    return frame is not None and frame.f_code.co_filename == "<frozen importlib._bootstrap>"
+
+
+def is_unwinding(thread_id: int) -> bool:
+    """Whether a thread is handling an exception, and so may be in a `finally` block already."""
+    handled: object = sys._current_exceptions().get(thread_id)
+    return (handled[1] if isinstance(handled, tuple) else handled) is not None  # a tuple before Python 3.12
+
+
 def cancel_interrupt(thread_id: int) -> None:
     """Withdraw a `Stopped` that has not been raised yet."""
     _set_pending(thread_id, None)

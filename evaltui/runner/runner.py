@@ -288,6 +288,8 @@ class Runner:
                     self._interrupt(item.driver, _UNWIND_SECONDS)
             if self._stopped:
                 self._interrupt_all()  # a call may have begun since
+            for driver, until in self._unwinding.items():
+                driver.interrupt(patient=monotonic() < until - _UNWIND_SECONDS / 2)
             for driver in [driver for driver, until in self._unwinding.items() if monotonic() > until]:
                 del self._unwinding[driver]
                 if self._has_work(item := self._active.pop(driver)):
@@ -304,7 +306,7 @@ class Runner:
 
     def _interrupt(self, driver: Driver[bool], seconds: float) -> None:
         self._unwinding[driver] = monotonic() + seconds
-        driver.interrupt()
+        driver.interrupt(patient=True)
 
 
 def _start_thread(work: Callable[[], None]) -> None:

@@ -26,7 +26,7 @@ _MAX_UNFOLDED = 3  # of more suites, only those with something wrong start unfol
 _MEANINGS: dict[formatting.OutcomeLabel, str] = {
     "PASSED": "The agent met everything that was required of it.",
     "SCORED": "No hard requirement was missed, but a score fell short of its goal.",
-    "FAILED": "The agent missed a hard requirement.",
+    "FAILED": "The agent missed a hard requirement, or did worse than a run that it had to match.",
     "INCOMPLETE": "Not everything could be checked, so this is no pass.",
     "INTERRUPTED": "The run was stopped early, so this is no pass.",
     "PARTIAL": "This is one part of a larger run, and decides nothing alone.",
