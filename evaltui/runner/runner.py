@@ -37,6 +37,7 @@ _UNWIND_SECONDS = 0.5  # for those of a call that timed out, before its item goe
 _TICK = 0.04
 _QUICK_SECONDS = 0.001  # an item that takes less has waited for nothing
 _STREAK = 30
+_STALL_SECONDS = 0.004  # in which a thread with quick items would have taken another
 _LOCK_POLL_SECONDS = 0.0005
 
 
@@ -87,6 +88,7 @@ class Runner:
         self._unwinding: dict[Driver[bool], float] = {}  # interrupted, with the time at which to stop waiting
         self._tasks: set[object] = set()  # the loop holds them only weakly
         self._quick_thread = (0, 0.0)  # the last thread with a streak of quick items, and when
+        self._stalled_at = 0.0  # when a slow item last held up quick ones
         self._slots = 0
         self.slots_in_use = 0  # threads, or chains of tasks
         self._started: float | None = None
@@ -119,7 +121,7 @@ class Runner:
 
     def supervise(self, on_tick: Callable[[], None] = lambda: None) -> SuiteEnd:
         """Send progress and enforce time-outs until no item is left."""
-        while not self._ended.wait(_TICK):
+        while not self._wait_one_tick():
             self._enforce_time_limits()
             self._use_free_slot()
             self._progress.send(list(self._active.values()))
@@ -133,6 +135,18 @@ class Runner:
         labelled = self._labelled.results() if self._labelled else ()
         metrics = self._custom_metrics.compute(self._loop)
         return SuiteEnd(duration, metrics=metrics, cut_short=self._stopped or self._limiter.stopped, labelled=labelled)
+
+    def _wait_one_tick(self) -> bool:
+        """Return whether the run has ended. Meanwhile, fill the free slots if a slow item holds up quick ones."""
+        until = monotonic() + _TICK
+        while (now := monotonic()) < until and self._unstarted:
+            unstarted = len(self._unstarted)
+            if self.slots_in_use >= self._slots or self._ended.wait(min(_STALL_SECONDS, until - now)):
+                break
+            if len(self._unstarted) == unstarted:
+                self._quick_thread, self._stalled_at = (0, 0.0), monotonic()
+                self._use_free_slot()
+        return self._ended.wait(max(until - monotonic(), 0))
 
     def _use_free_slot(self) -> None:
         """Start one more thread or chain of tasks if it would find an item. Each then starts the next."""
@@ -164,6 +178,8 @@ class Runner:
 
     def _keeps_quick_items(self) -> bool:
         """Leave items that never wait to one thread, since several would halve the speed by contending."""
+        if monotonic() - self._stalled_at < _TICK:  # more slow items may follow, and each needs a thread
+            return True
         other, since = self._quick_thread
         if other != threading.get_ident() and monotonic() - since < _TICK:
             return False
