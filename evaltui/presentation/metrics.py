@@ -118,9 +118,10 @@ def describe(info: MetricInfo) -> str:
 
 
 def main_score(suite: SuiteState) -> str:
-    """The one number that stands for a suite: a bounded metric of quality, a threshold, a gate, or else any other."""
+    """The one number that stands for a suite: a missed gate, a bounded metric, a threshold, a gate, or any other."""
+    ranks = {"threshold": 1, "gate": 2, "tracked": 4}
     ranked = [
-        ({"threshold": 1, "gate": 2, "tracked": 4}[tally.info.role], formatting.mean_text(tally))
+        (-1 if tally.info.role == "gate" and tally.misses else ranks[tally.info.role], formatting.mean_text(tally))
         for tally in suite.tallies.values()
         if tally.scored
     ]

@@ -168,3 +168,25 @@ def test_a_tool_whose_result_goes_straight_to_the_user_is_no_evidence_of_an_erro
         run = project.run()
     assert (run.code, run.report["verdict"]) == (3, None)
     assert "no model was sent its result" in run.stdout
+
+
+def test_a_judge_is_not_told_that_a_tool_returned_if_its_result_was_not_seen(tmp_path):
+    project = Project(tmp_path)
+    project.write(
+        "a_suite.py",
+        """
+        import httpx, os
+        from evaltui import Case, ScriptedModel, Suite, scorers
+
+        def answer(text):
+            body = {"model": "m", "messages": [{"role": "user", "content": text}]}
+            httpx.post(os.environ["URL"] + "/v1/chat/completions", json=body)
+            return "Refunded."
+
+        suite = Suite(data=[Case("Refund?")], target=answer, gates=[scorers.faithfulness(ScriptedModel(print))])
+        """,
+    )
+    with ModelServer(lambda request: Say(calls=[("refund", {})])) as server:
+        project.environment["URL"] = server.url
+        run = project.run()
+    assert run.code == 3 and "no tool result was seen" in run.stdout

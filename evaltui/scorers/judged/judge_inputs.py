@@ -21,8 +21,10 @@ def context_reader(given: ContextSource, from_call: Callable[[ToolCall], list[st
         return expectation(given, "context", pieces, empty_is_missing=not callable(given))
 
     def read(run: Run) -> list[str]:
-        found = pieces(run.context) or [piece for call in view_of(run).tool_calls for piece in from_call(call)]
-        if not found and is_blank(run.context) and not run.tools_visible:
+        unseen = without_seen_result(run)
+        calls = (call for call in view_of(run).tool_calls if call.id not in unseen)
+        found = pieces(run.context) or [piece for call in calls for piece in from_call(call)]
+        if not found and is_blank(run.context) and (unseen or not run.tools_visible):
             missing_evidence("this case has no context, and no tool result was seen; pass context= to the scorer")
         return found
 
@@ -51,8 +53,14 @@ def observed(call: ToolCall) -> list[str]:
     return [call_text(call)] if call.finished else []
 
 
-def call_text(call: ToolCall) -> str:
+def without_seen_result(run: Run) -> set[str]:
+    """Return the ids of the calls that a model asked for, and whose results no model was sent."""
+    return {span.call_id for span in run.spans if span.outcome_unknown and span.output is None and span.call_id}
+
+
+def call_text(call: ToolCall, *, result_seen: bool = True) -> str:
     outcome = f"returned {to_text(call.result)}" if call.finished else "never finished"
+    outcome = outcome if result_seen else "was asked for, and its result is unknown"
     return f"{call.name}({to_text(call.args)}) {outcome if call.error is None else f'failed: {call.error}'}"
 
 

@@ -7,7 +7,7 @@ from evaltui.core.text import one_line, plural
 from evaltui.core.values import to_text
 from evaltui.scorers.code.trajectories import case_plan, plan_reader
 from evaltui.scorers.factory import AnyScorer, FromRun, expectation, step_of
-from evaltui.scorers.judged.judge_inputs import call_text, question, transcript
+from evaltui.scorers.judged.judge_inputs import call_text, question, transcript, without_seen_result
 from evaltui.scorers.judged.judging import (
     Ctx,
     JudgeModel,
@@ -72,7 +72,9 @@ def tool_call_accuracy_llm(
 
     def gather(run: Run) -> dict[str, Any]:
         question(run)  # without one, the step ends here, before any call
-        return {"tools": read(run), "calls": [one_line(call_text(call), _MAX_CALL) for call in run.tool_calls]}
+        unseen = without_seen_result(run)
+        calls = [one_line(call_text(call, result_seen=call.id not in unseen), _MAX_CALL) for call in run.tool_calls]
+        return {"tools": read(run), "calls": calls}
 
     def create_prompt(ctx: Ctx) -> str:
         given = ctx.results.preprocess_step_result
