@@ -1,13 +1,11 @@
 """Adds up what runs of suites spent on live model calls, for the target, the judges and the simulated user."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 from evaltui.analysis.pricing import cost
-from evaltui.results.records import Costs, Usage, total_usage
+from evaltui.results.records import Costs, Spender, Usage, total_usage
 from evaltui.results.suite_state import SuiteState
-
-Spender = Literal["target", "judge", "simulator"]
 
 
 class Charge(NamedTuple):

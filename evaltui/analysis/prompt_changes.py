@@ -1,12 +1,12 @@
 """Finds how the agent's requests to its model differ between two runs."""
 
-import os
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from evaltui.analysis.eval_changes import ItemPair
+from evaltui.core.prefixes import shared_start
 from evaltui.core.values import to_text
 from evaltui.results.records import ItemResult, Span
 
@@ -74,7 +74,7 @@ def _edit(before: str, after: str) -> tuple[str, str]:
     old, new = before.splitlines(), after.splitlines()
     shared = set(old) & set(new)
     before, after = ("\n".join(line for line in lines if line not in shared) for lines in (old, new))
-    start = len(os.path.commonprefix([before, after]))  # noqa: RUF071
+    start = shared_start(before, after)
     before, after = before[start:][::-1], after[start:][::-1]
-    end = len(os.path.commonprefix([before, after]))  # noqa: RUF071
+    end = shared_start(before, after)
     return before[end:], after[end:]

@@ -8,8 +8,6 @@ import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
-from itertools import takewhile
-from operator import eq
 from os import stat  # bound now, since a worker replaces `os.stat` to record what a suite depends on
 from stat import S_ISREG
 from typing import Any, AnyStr
@@ -18,6 +16,7 @@ from urllib.parse import quote
 import msgspec
 
 from evaltui.core.locations import caller
+from evaltui.core.prefixes import shared_start
 from evaltui.core.secret_names import assignments, is_maskable, is_secret_field, is_secrets_file, secrets_in
 from evaltui.core.secret_shapes import find_secrets
 
@@ -173,12 +172,7 @@ def _masked(text: AnyStr, secret: AnyStr, mask: AnyStr) -> AnyStr:
     if not secret.isascii() or "\\" in repr(secret):  # a part of it could end inside an escape
         return text.replace(secret, mask)
     first, *rests = text.replace(secret, mask).split(secret[:_PREFIX_LENGTH])
-    return mask.join([first, *(rest[_common_length(rest, secret[_PREFIX_LENGTH:]) :] for rest in rests)])
-
-
-def _common_length(one: str | bytes, other: str | bytes) -> int:
-    """Count the characters that both start with."""
-    return sum(takewhile(bool, map(eq, one, other)))
+    return mask.join([first, *(rest[shared_start(rest, secret[_PREFIX_LENGTH:]) :] for rest in rests)])
 
 
 def redact_source(line: str) -> str:

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Literal, NoReturn, Protocol
+from typing import TYPE_CHECKING, NoReturn, Protocol
 
 from evaltui.analysis.pricing import has_price
 from evaltui.context.call import CallContext, CallRole
@@ -20,13 +20,12 @@ from evaltui.llm.in_flight import RequestsInFlight, Superseded
 from evaltui.llm.providers import CUSTOM, PROVIDERS
 from evaltui.replay.exchange import RecordedReply
 from evaltui.replay.replayer import NotRecorded, ReplayableCall, Replayer
-from evaltui.results.records import NO_CALLS, JudgeCalls, ModelCalls, Spending, Usage, total_usage
+from evaltui.results.records import NO_CALLS, JudgeCalls, ModelCalls, Spender, Spending, Usage, total_usage
 
 if TYPE_CHECKING:
     from evaltui.llm.endpoint import Endpoint
 
-Payer = Literal["target", "judge", "simulator"]
-_PAYERS: dict[CallRole, Payer] = {
+_SPENDERS: dict[CallRole, Spender] = {
     "target": "target",
     "fixture": "target",
     "scorer": "judge",
@@ -137,7 +136,7 @@ class CallLimiter:
         self._pending: dict[object, PendingRequest] = {}
         self._calls: dict[str, JudgeCalls] = {}
         self._target_calls = self._simulator_calls = ModelCalls(0, 0)
-        self._usage: dict[Payer, tuple[Usage, ...]] = {"target": (), "judge": (), "simulator": ()}
+        self._usage: dict[Spender, tuple[Usage, ...]] = {"target": (), "judge": (), "simulator": ()}
         self.limit_in_flight(max_in_flight)
 
     def limit_in_flight(self, count: int | None) -> None:
@@ -219,13 +218,13 @@ class CallLimiter:
     def admit(self, context: CallContext, state: EndpointState | None) -> None:
         """Count a request that is about to leave, or raise if it may not."""
         self.refuse_if_stopped(context, state)
-        if refusal := self.shared.take_call(context, is_judge=_PAYERS[context.role] == "judge"):
+        if refusal := self.shared.take_call(context, is_judge=_SPENDERS[context.role] == "judge"):
             self._refuse(context, CallsStopped(refusal))
         self._count(context, 1, 0)
 
     def count_unsent(self, context: CallContext) -> None:
         """Take back the count of a request that never left."""
-        self.shared.return_call(is_judge=_PAYERS[context.role] == "judge")
+        self.shared.return_call(is_judge=_SPENDERS[context.role] == "judge")
         self._count(context, -1, 0)
 
     def count_cached(self, context: CallContext) -> None:
@@ -233,9 +232,9 @@ class CallLimiter:
 
     def bill(self, context: CallContext, usage: Usage) -> None:
         """Add a live reply's priced usage to what the suite and the run have spent."""
-        payer = _PAYERS[context.role]
+        spender = _SPENDERS[context.role]
         with self._lock:
-            self._usage[payer] = total_usage((*self._usage[payer], usage))
+            self._usage[spender] = total_usage((*self._usage[spender], usage))
         if self.shared.settings.max_cost is not None:
             self.shared.spend(usage.model, usage.cost)
             if usage.cost is None:
@@ -252,11 +251,11 @@ class CallLimiter:
         raise error from None
 
     def _count(self, context: CallContext, live: int, replayed: int) -> None:
-        payer = _PAYERS[context.role]
+        spender = _SPENDERS[context.role]
         with self._lock:
-            if payer == "judge":
+            if spender == "judge":
                 self._calls[context.name] = self._calls.get(context.name, NO_CALLS) + JudgeCalls(live, replayed)
-            elif payer == "target":
+            elif spender == "target":
                 self._target_calls += ModelCalls(live, replayed)
             else:
                 self._simulator_calls += ModelCalls(live, replayed)

@@ -22,7 +22,7 @@ from evaltui.scoring.metric import Metric
 from evaltui.scoring.scorer import Scorer
 from evaltui.scoring.threshold import Threshold
 from evaltui.suites.suite import Suite
-from evaltui.targets.recording import MARK
+from evaltui.traces.trace import MARK
 
 # Python, and the packages that a scorer is written in. What they do outside the process is observed.
 _OBSERVED_PACKAGES = sys.stdlib_module_names | {"evaltui", "pydantic", "typing_extensions"}

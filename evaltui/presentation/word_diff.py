@@ -1,9 +1,9 @@
 """Shows two texts as one, with the words that went and the words that came."""
 
 import re
-from bisect import bisect_left
 from difflib import SequenceMatcher
 
+from evaltui.core.prefixes import shared_start
 from evaltui.presentation.styled import StyledText
 
 _WORDS = re.compile(r"\s+|[\u2e80-\ud7ff]|[^\W\u2e80-\ud7ff]+|.", re.DOTALL)  # scripts without spaces go by character
@@ -14,9 +14,9 @@ _MAX_WORDS = 600  # beyond this, frequent words are no anchors, which keeps matc
 
 def word_diff(before: str, after: str, *, brackets: bool = False, context: int = _CONTEXT) -> list[StyledText]:
     """Merge two texts, styling the changes. `brackets` also marks them as `git diff --word-diff` does."""
-    skipped = max(_shared_start(before, after) - context, 0)
+    skipped = max(shared_start(before, after) - context, 0)
     before, after = before[skipped:], after[skipped:]
-    cut = max(_shared_start(before[::-1], after[::-1]) - context * 2, 0)
+    cut = max(shared_start(before[::-1], after[::-1]) - context * 2, 0)
     before, after = before[: len(before) - cut], after[: len(after) - cut]
     old, new = (_WORDS.findall(text[:_MAX_CHARACTERS]) for text in (before, after))
     line: list[StyledText] = [(f"… {skipped:,} unchanged characters … ", "note")] if skipped else []
@@ -40,8 +40,3 @@ def word_diff(before: str, after: str, *, brackets: bool = False, context: int =
     elif cut:
         line.append((f" … {cut:,} unchanged characters", "note"))
     return line
-
-
-def _shared_start(one: str, other: str) -> int:
-    """The length of the common start, found by bisection so that a megabyte does not hold up a key press."""
-    return bisect_left(range(min(len(one), len(other))), True, key=lambda at: one[: at + 1] != other[: at + 1])

@@ -13,6 +13,7 @@ StepName = Literal["prepare_run", "preprocess", "analyze", "generate_score", "ge
 StepKind = Literal["function", "prompt"]
 SpanKind = Literal["model", "tool", "step"]
 Ended = Literal["done", "max_turns"]
+Spender = Literal["target", "judge", "simulator"]
 ErrorKind = Literal["target", "scorer", "score", "judge", "timeout", "suite", "crash", "fixture", "simulator"]
 MetricKind = Literal[
     "f1", "precision", "recall", "accuracy", "pass_at", "pass_all", "mean", "total", "percentile", "agreement", "custom"

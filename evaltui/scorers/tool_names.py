@@ -15,6 +15,7 @@ from evaltui.scorers.factory import expectation, listed
 from evaltui.scoring.filtering import name_of_tool
 from evaltui.scoring.run import Run
 from evaltui.traces.messages import ToolCall
+from evaltui.traces.trace import MARK
 
 Tool = str | Callable[..., Any]
 
@@ -108,7 +109,7 @@ def calls_made(names: list[str]) -> str:
 def reads_run(function: Callable[..., Any]) -> bool:
     """Whether a function reads the run, or else is a tool. A doubtful one is refused: a wrong guess always passes."""
     name = getattr(function, "__name__", None)
-    if hasattr(function, "__evaltui_records__") or isinstance(getattr(function, "name", None), str):
+    if hasattr(function, MARK) or isinstance(getattr(function, "name", None), str):
         return False
     if name in (None, "<lambda>"):
         return True

@@ -10,7 +10,7 @@ from evaltui.scoring.run import Run, view_of
 from evaltui.traces.joining import pair_calls
 from evaltui.traces.messages import Conversation, Message
 from evaltui.traces.reading import without_closing_turns
-from evaltui.traces.trace import Trace, call_of, without
+from evaltui.traces.trace import MARK, Trace, call_of, without
 
 _PART_TYPES = {"text": "content", "reasoning": "reasoning", "tool-invocation": "tool_calls", "tool_call": "tool_calls"}
 
@@ -76,7 +76,7 @@ def filter_run(
 
 def name_of_tool(tool: Any) -> Any:
     """Return the name under which a function or a framework's tool object is called, or else the value itself."""
-    if mark := getattr(tool, "__evaltui_records__", None):  # set by `@tool` and `@step`, which may rename it
+    if mark := getattr(tool, MARK, None):  # set by `@tool` and `@step`, which may rename it
         return mark[1]
     return getattr(tool, "name", None) or getattr(tool, "__name__", tool)
 

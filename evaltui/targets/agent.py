@@ -15,10 +15,11 @@ from evaltui.llm.options import KeyFunction, Options
 from evaltui.llm.request import ModelRequest
 from evaltui.llm.scripted import ScriptedModel
 from evaltui.targets.built_in import BuiltInTarget
-from evaltui.targets.recording import MARK, recorded
+from evaltui.targets.recording import recorded
 from evaltui.traces.messages import Message, ToolCall
 from evaltui.traces.reading import read_input
 from evaltui.traces.thinking import split_thinking
+from evaltui.traces.trace import MARK
 
 if TYPE_CHECKING:
     from evaltui.llm.tools import Tool

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 from evaltui.core.errors import SuiteError
 from evaltui.core.locations import Location, display_path, is_users
 from evaltui.targets.built_in import BuiltInTarget
-from evaltui.targets.recording import MARK, declared
+from evaltui.targets.recording import declared
+from evaltui.traces.trace import MARK
 
 EXTRAS = ("case", "history", "thread_id", "fixture")
 _MAX_OBJECTS = 50_000

@@ -14,6 +14,7 @@ from evaltui.context.mocks import Mocks, ToolDenied, mocks_in_use
 from evaltui.context.spans import OpenSpan, TargetCall, open_recorders, recorder_for
 from evaltui.core.errors import SuiteError
 from evaltui.core.values import snapshot
+from evaltui.traces.trace import MARK
 
 F = TypeVar("F", bound=Callable[..., Any])
 Kind = Literal["tool", "step"]
@@ -27,7 +28,6 @@ class _Call(NamedTuple):
 Begin = Callable[[tuple[Any, ...], dict[str, Any]], _Call]
 _UNRECORDED = _Call(None, None)
 
-MARK = "__evaltui_records__"  # on a wrapper: its kind and its name
 declared: set[tuple[str, str]] = set()
 
 # What frameworks pass to a tool besides the model's arguments.

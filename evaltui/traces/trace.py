@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from evaltui.results.records import Span, Usage
 from evaltui.traces.messages import ToolCall, TrajectoryStep
 
+MARK = "__evaltui_records__"  # on a wrapper made by `@tool` or `@step`: its kind and its name
+
 # What the absence of a call shows: nothing; that no `@tool` function was called; or that no tool was.
 ToolEvidence = Literal["none", "marked", "all"]
 
