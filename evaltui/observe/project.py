@@ -77,6 +77,19 @@ class Project:
         position = site.line, site.column
         return next((unit for unit in module.units if unit.statement.start <= position < unit.statement.end), None)
 
+    def outside_names(self) -> set[str]:
+        """Return the full names, such as "os.chdir", of all that the code uses from outside the project."""
+        named = (
+            found for unit in self.units for name in unit.statement.names for found in self.resolve(unit.module, name)
+        )
+        return {found for found in named if isinstance(found, str)}
+
+    def outside_imports(self) -> set[str]:
+        """Return the full names of all that the code imports from outside the project."""
+        names = {dotted for unit in self.units for _, dotted in unit.statement.imports}
+        names |= {name[1:] for unit in self.units for name in unit.statement.names if name.startswith("@")}
+        return {name for name in names if name.partition(".")[0] not in {"", *self._packages}}
+
     def resolve(self, module: OutlinedModule, name: str) -> list[Referent]:
         if (module, name) not in self._resolved:
             if name.startswith("@"):
