@@ -101,7 +101,10 @@ def test_unicode_needs_no_encoding(load, encoding, text):
 
 @pytest.mark.parametrize(
     ("encoding", "text"),
-    [("cp1252", "naïve"), ("cp1252", "£20"), ("cp1250", "Łódź"), ("cp1251", "Москва"), ("cp932", "東京")],
+    [
+        *(("cp1252", "naïve"), ("cp1252", "£20"), ("mac_roman", "Zürich"), ("cp1251", "Москва"), ("cp932", "東京")),
+        *(("cp1250", "Łódź"), ("cp1250", "před"), ("cp1254", "yarın"), ("cp1257", "ačiū"), ("cp1251", "iPhone и iPad")),
+    ],
 )
 def test_a_code_page_that_is_in_doubt_is_not_guessed(load, encoding, text):
     content = f"input\r\nplain\r\n{text}\r\n".encode(encoding)

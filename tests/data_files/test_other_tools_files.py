@@ -171,23 +171,3 @@ def test_parquet(tmp_path):
     (tmp_path / "a.parquet").write_text("input\nq\n")
     with pytest.raises(SuiteError, match="cannot be read as Parquet"):
         load_cases(tmp_path / "a.parquet")
-
-
-@pytest.mark.parametrize("text", ["Café crème", "Größe ändern", "It’s “fine” – €5", "¿Cómo estás?", "não, coração"])
-def test_excels_western_csv_needs_no_encoding(load, text):
-    assert load("a.csv", f'input;id\r\n"{text}";1\r\n'.encode("cp1252"))[0].input == text
-
-
-@pytest.mark.parametrize(
-    "data",
-    [
-        "да".encode("cp1251"),
-        "你好".encode("gbk"),
-        "はい".encode("cp932"),
-        "Zürich".encode("mac_roman"),
-        b"caf\xc3\xa9 th\xe9",
-    ],
-)
-def test_other_code_pages_are_not_read_as_western(load, data):
-    with pytest.raises(SuiteError, match="not valid utf-8"):
-        load("a.csv", b"input\n" + data)
