@@ -13,6 +13,8 @@ from evaltui.results.suite_state import SuiteState
 from evaltui.results.tally import BUCKETS
 
 MAX_HOT_SPOTS = 10
+TRACE_FIELDS = ("tool", "tool_error", "error")  # the groups that are no metadata
+METADATA_PREFIX = "metadata."
 _LEAST_FAILING = 3
 _LEAST_ODDS_RATIO = 1.5  # in a large suite, a difference can be real and still too small to matter
 _LONGEST_VALUE = 80  # a longer value is text, and no category
@@ -60,13 +62,18 @@ def _is_poor(info: ScorerInfo, item: ItemResult) -> bool:
     return score is not None and (score < info.scale / 2 if info.higher_is_better else score > info.scale / 2)
 
 
+def group_field(name: str) -> str:
+    """Name a metadata field among the groups. One that is named like a trace's field becomes "metadata.tool"."""
+    return METADATA_PREFIX + name if name.casefold() in TRACE_FIELDS else name
+
+
 def groups_of(item: ItemResult) -> Iterator[Group]:
     """An item's metadata values, the tools that it called, and the kinds of error that those raised."""
     for field, value in (item.metadata or {}).items():
         if type(value) is list:
-            yield from ((field, text) for text in slice_values(item.metadata, field))
+            yield from ((group_field(field), text) for text in slice_values(item.metadata, field))
         elif value is not None and type(value) is not dict and 0 < len(text := label_text(value)) <= _LONGEST_VALUE:
-            yield field, text
+            yield group_field(field), text
     if item.spans:
         tools = [span for span in item.spans if span.kind == "tool"]
         yield from {("tool", span.name) for span in tools}

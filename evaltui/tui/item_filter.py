@@ -2,13 +2,12 @@
 
 import re
 
-from evaltui.analysis.hot_spots import error_labels, groups_of
+from evaltui.analysis.hot_spots import METADATA_PREFIX, TRACE_FIELDS, error_labels, groups_of
 from evaltui.presentation.search import searched_text
 from evaltui.results.records import ItemResult
 from evaltui.results.slices import NO_VALUE, slice_values
 
 _TERM = re.compile(r'([^\s:"]+):"([^"]*)"?|"([^:"]+):([^"]*)"|\S+')
-_TRACE_FIELDS = ("tool", "tool_error", "error")
 
 
 class ItemFilter:
@@ -43,10 +42,11 @@ class ItemFilter:
 
 
 def _values_of(item: ItemResult, field: str) -> list[str] | None:
+    """An item's values for a field, in lower case. None if it has no such field."""
+    if field in TRACE_FIELDS:
+        values = error_labels(item) if field == "error" else [value for name, value in groups_of(item) if name == field]
+        return [value.casefold() for value in values] or None
     for name in item.metadata or ():
-        if name.casefold() == field:
+        if field in (name.casefold(), METADATA_PREFIX + name.casefold()):
             return [value.casefold() for value in slice_values(item.metadata, name)]
-    if field not in _TRACE_FIELDS:
-        return None
-    values = error_labels(item) if field == "error" else [value for name, value in groups_of(item) if name == field]
-    return [value.casefold() for value in values] or None
+    return None

@@ -1,6 +1,7 @@
 import pytest
 
-from evaltui.results.records import Bounds, MetricInfo
+from evaltui.analysis.hot_spots import groups_of
+from evaltui.results.records import Bounds, MetricInfo, Span
 from evaltui.tui.item_filter import ItemFilter
 from tests.support import states
 from tests.support.dashboard import RecordingWatch, finish, started, using
@@ -74,3 +75,11 @@ def test_filter_terms(text, expected):
         states.item("c", {}, input="at 10:30", error="KeyError: 'x'"),
     ]
     assert "".join(item.id for item in items if ItemFilter(text).matches(item.id, item)) == expected
+
+
+def test_a_metadata_field_named_tool_is_no_called_tool():
+    call = Span("1", None, "tool", "search", 0, 1, {}, None, None, None, False)
+    item = states.item("a", {}, spans=(call,), metadata={"tool": "refund"})
+    terms = ["tool:search", "tool:refund", "metadata.tool:search", "metadata.tool:refund"]
+    assert [term for term in terms if ItemFilter(term).matches("a", item)] == ["tool:search", "metadata.tool:refund"]
+    assert set(groups_of(item)) == {("tool", "search"), ("metadata.tool", "refund")}

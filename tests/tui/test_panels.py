@@ -259,3 +259,13 @@ async def test_items_show_time_and_cost_and_the_bar_only_what_this_save_spent():
         rows = [" ".join(line.split()) for line in user.lines]
         assert any("known ✓ 1.5 s $0.0123" in row for row in rows)
         assert any("unpriced ✓ 20 ms ?" in row for row in rows)
+
+
+async def test_a_system_prompt_takes_one_row_until_it_is_opened():
+    request = {"system": "Be brief.\n" * 5 + "The last rule.", "messages": [{"role": "user", "content": "Dune?"}]}
+    call = Span("1", None, "model", "acme/chat", 0, 20, request, None, None, None, False)
+    suite = states.suite([states.gate()], [states.item("a", {"gate": 1}, spans=(call,))])
+    async with using(states.run(suite)) as user:
+        assert sum("Be brief." in line for line in user.lines) == 1 and "The last rule." not in user.screen
+        await user.press("enter", "*")
+        await user.sees("The last rule.")

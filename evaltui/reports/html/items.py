@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from evaltui.analysis.comparison import RunComparison
-from evaltui.analysis.hot_spots import error_labels, groups_of, hot_spots
+from evaltui.analysis.hot_spots import error_labels, group_field, groups_of, hot_spots
 from evaltui.analysis.item_changes import shown_output
 from evaltui.core.secrets import redact_json
 from evaltui.core.values import to_data
@@ -107,12 +107,13 @@ def _groups(suite: SuiteState, items: list[ItemResult]) -> list[list[str]]:
     found, values = [], defaultdict(set)
     for item in items:
         groups = set(groups_of(item))
-        groups.update((field, value) for field in suite.plan.slices for value in slice_values(item.metadata, field))
+        for field in suite.plan.slices:
+            groups.update((group_field(field), value) for value in slice_values(item.metadata, field))
         groups.update(("error", label) for label in (error_labels(item) if with_errors else ()))
         for field, value in groups:
             values[field].add(value)
         found.append(groups)
-    fields = {field for field in values if len(values[field]) <= _MAX_VALUES}.union(suite.plan.slices)
+    fields = {field for field in values if len(values[field]) <= _MAX_VALUES}.union(map(group_field, suite.plan.slices))
     return [sorted(group_name(*group) for group in groups if group[0] in fields or group in spots) for groups in found]
 
 

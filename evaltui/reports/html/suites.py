@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from evaltui.analysis.calibration import Pair, calibrations
-from evaltui.analysis.hot_spots import hot_spots
+from evaltui.analysis.hot_spots import group_field, hot_spots
 from evaltui.analysis.statistics import estimate
 from evaltui.core.text import one_line, plural
 from evaltui.presentation import calibration, formatting, metrics, spending
@@ -95,7 +95,7 @@ def _grid(suite: SuiteState, grid: metrics.Grid) -> Html | None:
             _metric_bar(totals.metrics[key], cell[1])
             for key, cell in zip(suite.metrics, cells[len(bars) :], strict=True)
         ]
-        link = items_link(name, suite=suite.name, group=group_name(grid.field, value))
+        link = items_link(name, suite=suite.name, group=group_name(group_field(grid.field), value))
         rows.append([link, span(size), *([span(cell), drawn] for cell, drawn in zip(cells, bars, strict=True))])
     return part(grid.title, table(grid.title, [text for text, _ in head], rows), tag("p.small.dim", grid.note))
 

@@ -80,7 +80,10 @@ class RowBuilder(NamedTuple):
         if not isinstance(value, str):
             return _data(head, value, room, wanted)
         text = highlighted(value[:MAX_CHARACTERS].rstrip("\n"), node.style) if value else [("(empty)", "faint")]
-        return _text(head, text, len(value), room, wanted)
+        lines, is_open = _text(head, text, len(value), room, wanted)
+        if len(lines) > 1 and node.only_in_full and not node.open:  # background, such as a system prompt
+            return (lines, True) if wanted else ([clip([*head, GAP, (one_line(value, room), "")], room)], False)
+        return lines, is_open
 
 
 def _has_members(value: Any) -> bool:
