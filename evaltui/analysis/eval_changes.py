@@ -5,12 +5,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from evaltui.analysis.item_changes import ItemFinder, shown_output
+from evaltui.analysis.item_changes import ItemPair, shown_output
 from evaltui.core.text import one_line, plural
-from evaltui.results.records import Bounds, ItemResult, MetricInfo, ScorerInfo, SuitePlan
-from evaltui.results.suite_state import SuiteState
+from evaltui.results.records import Bounds, MetricInfo, ScorerInfo, SuitePlan
 
-ItemPair = tuple[ItemResult, ItemResult]  # before and after
 ChangeKind = Literal[
     "bound", "role", "scorer", "judge", "metric", "max_errors", "repeat", "ground_truth", "case", "outputs"
 ]
@@ -29,11 +27,6 @@ class EvalChange(Struct, frozen=True, omit_defaults=True):
     after: str | None = None
     count: int | None = None  # of cases
     cases: tuple[str, ...] = ()
-
-
-def paired_items(before: SuiteState, after: SuiteState) -> list[ItemPair]:
-    finder = ItemFinder(before)
-    return [(was, now) for now in after.items if now is not None and (was := finder.counterpart(now)) is not None]
 
 
 def plan_changes(before: SuitePlan, after: SuitePlan, old_ids: Mapping[str, str]) -> Iterator[EvalChange]:

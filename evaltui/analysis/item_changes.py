@@ -2,8 +2,10 @@
 
 from evaltui.core.media import hide_media
 from evaltui.core.values import to_text
-from evaltui.results.records import TOLERANCE, ItemResult
+from evaltui.results.records import TOLERANCE, ItemResult, ScorerInfo
 from evaltui.results.suite_state import SuiteState
+
+ItemPair = tuple[ItemResult, ItemResult]  # before and after
 
 
 class ItemFinder:
@@ -26,6 +28,11 @@ class ItemFinder:
     def counterpart(self, item: ItemResult) -> ItemResult | None:
         index = self.index(item.id, item.trial, item.position)
         return None if index is None else self.suite.items[index]
+
+
+def paired_items(before: SuiteState, after: SuiteState) -> list[ItemPair]:
+    finder = ItemFinder(before)
+    return [(was, now) for now in after.items if now is not None and (was := finder.counterpart(now)) is not None]
 
 
 def differs(before: ItemResult | None, after: ItemResult) -> bool:
@@ -57,3 +64,12 @@ def mean_changes(before: SuiteState, after: SuiteState) -> dict[str, float] | No
         for key, was, now in pairs
         if was is not None and was.mean is not None and now.mean is not None
     }
+
+
+def lower_is_better(info: ScorerInfo) -> bool:
+    """Whether low scores are good: the scorer says so, or the suite gives it a maximum alone."""
+    return not info.higher_is_better or (info.bounds is not None and info.bounds.min is None)
+
+
+def worst_score(info: ScorerInfo) -> float:
+    return info.scale if lower_is_better(info) else 0.0

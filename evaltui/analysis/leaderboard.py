@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
-from evaltui.analysis.comparison import lower_is_better
+from evaltui.analysis.item_changes import lower_is_better, worst_score
 from evaltui.analysis.statistics import difference_interval, sign_flip_p
 from evaltui.results.metric_tally import percentile_of
 from evaltui.results.preferences import TIE
@@ -89,7 +89,7 @@ def _build(members: Sequence[SuiteState]) -> Leaderboard:
 
 
 def case_scores(suite: SuiteState, info: ScorerInfo, control: SuiteState | None) -> CaseScores:
-    key, repeat, worst = info.id, suite.plan.repeat, info.scale if lower_is_better(info) else 0.0
+    key, repeat, worst = info.id, suite.plan.repeat, worst_score(info)
     found = CaseScores({}, set(), set())
     if key not in suite.tallies:
         return found

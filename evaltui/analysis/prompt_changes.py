@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from evaltui.analysis.eval_changes import ItemPair
+from evaltui.analysis.item_changes import ItemPair
 from evaltui.core.prefixes import shared_start
 from evaltui.core.values import to_text
 from evaltui.results.records import ItemResult, Span

@@ -8,7 +8,8 @@ from datetime import datetime
 
 from msgspec.structs import asdict
 
-from evaltui.analysis.comparison import RunComparison, check_baseline, compare_runs, compare_suites
+from evaltui.analysis.baselines import baseline_suite, check_baseline
+from evaltui.analysis.comparison import RunComparison, compare_runs, compare_suites
 from evaltui.cli.config import load_settings
 from evaltui.cli.run_references import (
     NO_LAST_RUN,
@@ -189,7 +190,7 @@ def _as_suite(side: RunState | SuiteState, other: RunState | SuiteState, referen
     if isinstance(side, SuiteState):
         return side
     assert isinstance(other, SuiteState)
-    suite = side.suites[0] if len(side.suites) == 1 else side.suite(other.name)
+    suite = side.suites[0] if len(side.suites) == 1 else baseline_suite(side, other)
     if suite is None:
         raise UsageError(f"{reference} has {plural(len(side.suites), 'suite')}. Name one, as in {reference}:SUITE.")
     return suite

@@ -3,7 +3,7 @@
 import os
 from contextlib import closing
 
-from evaltui.analysis.comparison import check_baseline
+from evaltui.analysis.baselines import check_baseline
 from evaltui.core.errors import UsageError
 from evaltui.core.text import did_you_mean
 from evaltui.presentation import formatting
@@ -77,7 +77,7 @@ def open_baseline(reference: str, later: RunInfo | None = None, *, enforced: boo
         for run in runs:
             if run.id >= end or run.outcome is None or (enforced and run.outcome.rejected):
                 continue
-            wanted = set(run.outcome.suites) - {suite.name for suite in (baseline.suites if baseline else ())}
+            wanted = {name for name in run.outcome.suites if not (baseline and _has_later_result(baseline, name))}
             if not wanted or run.info.selection.narrows or (state := past.load(run.id)) is None:
                 continue
             whole = [suite for suite in state.suites if suite.name in wanted and _is_whole(state.info, suite)]
@@ -94,6 +94,16 @@ def reject_run(run_id: int | None) -> None:
     if run_id is not None:
         with closing(History(os.getcwd(), lambda problem: None)) as past:
             past.reject(run_id)
+
+
+def _has_later_result(baseline: RunState, name: str) -> bool:
+    """Whether the baseline has this suite, also if variants were added to it or removed from it since."""
+    return any(
+        name in (suite.name, suite.plan.variant.group)
+        if suite.plan.variant
+        else name == suite.name or name.startswith(f"{suite.name}[")
+        for suite in baseline.suites
+    )
 
 
 def _is_whole(info: RunInfo, suite: SuiteState) -> bool:

@@ -2,9 +2,10 @@
 
 import re
 
-from evaltui.analysis.comparison import ItemChange, RunComparison, ScorerChange, SuiteComparison
+from evaltui.analysis.comparison import RunComparison, SuiteComparison
 from evaltui.analysis.eval_changes import EvalChange
 from evaltui.analysis.prompt_changes import PromptChange
+from evaltui.analysis.score_changes import ItemChange, ScorerChange
 from evaltui.core.text import plural
 from evaltui.presentation.formatting import dollars_text, duration, joined, listing
 from evaltui.presentation.styled import Style, StyledText
@@ -93,8 +94,7 @@ def title(suite: SuiteComparison) -> str:
 
 def counts_text(suite: SuiteComparison) -> str:
     paired = plural(suite.paired_items, "paired case")
-    outputs = next((change.count for change in suite.eval_changes if change.kind == "outputs"), None)
-    changed = f"; {plural(outputs, 'output')} changed" if outputs else ""
+    changed = f"; {plural(suite.changed_outputs, 'output')} changed" if suite.changed_outputs else ""
     return f"{paired}: {len(suite.regressions):,} worse, {len(suite.improvements):,} better{changed}"
 
 

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from evaltui.analysis.comparison import SuiteComparison, baseline_keys, compare_suites
-from evaltui.analysis.eval_changes import paired_items
-from evaltui.analysis.item_changes import ItemFinder, differs, shown_output
+from evaltui.analysis.comparison import SuiteComparison, compare_suites
+from evaltui.analysis.item_changes import ItemFinder, differs, paired_items, shown_output
 from evaltui.analysis.prompt_changes import item_prompt_changes
+from evaltui.analysis.score_changes import baseline_keys
 from evaltui.core.text import one_line
 from evaltui.core.values import to_text
 from evaltui.presentation import changes, formatting, marks

@@ -45,7 +45,8 @@ def run_outcome(state: RunState, comparison: RunComparison | None = None, *, bri
     enforced = comparison is not None and comparison.enforced
     regressed = comparison is not None and enforced and comparison.regressed
     if comparison is not None:
-        reasons = comparison.reasons() + reasons if regressed else reasons + comparison.reasons()
+        changes = comparison.reasons(with_gates=False)
+        reasons = changes + reasons if regressed else reasons + changes
         reasons += _unpaired_notes(comparison)
     scope = [f'only items that match -k "{selection.filter}"'] if selection.filter else []
     scope += [f"only a sample of each suite (--sample {selection.sample})"] if selection.sample else []

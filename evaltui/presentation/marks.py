@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from time import monotonic
 
-from evaltui.analysis.comparison import lower_is_better
+from evaltui.analysis.item_changes import lower_is_better
 from evaltui.presentation import formatting
 from evaltui.presentation.styled import Line, StyledText
 from evaltui.results.records import TOLERANCE, JudgeCalls, ScorerInfo, ScorerResult

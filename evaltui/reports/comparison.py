@@ -3,7 +3,8 @@
 from collections.abc import Collection
 from typing import TextIO
 
-from evaltui.analysis.comparison import ItemChange, RunComparison, SuiteComparison
+from evaltui.analysis.comparison import RunComparison, SuiteComparison
+from evaltui.analysis.score_changes import ItemChange
 from evaltui.core.text import one_line
 from evaltui.presentation import changes, metrics
 from evaltui.presentation.formatting import listing

@@ -31,11 +31,11 @@ def annotations(state: RunState, comparison: RunComparison | None) -> Iterator[s
         yield _command("warning", edits, title="evaltui: the eval itself changed")
     for suite in state.suites:
         compared = comparison.suite(suite.name) if comparison else None
-        regressions = compared.reasons() if compared and compared.regressed else []
+        regressions = compared.reasons(with_gates=False) if compared and compared.regressed else []
         if not (reasons := suite.reasons() + regressions):
             continue
         outcome, style = formatting.suite_outcome(suite)
-        regressed = regressions and comparison and comparison.enforced
+        regressed = compared and compared.regressed and comparison and comparison.enforced
         fails = style == "bad" or (suite.verdict == "scored" and state.info.strict) or regressed
         title = f"evaltui: {one_line(suite.name)} {outcome if suite.reasons() else 'regressed'}"
         yield _command(

@@ -6,8 +6,7 @@ from operator import itemgetter
 from time import perf_counter
 from typing import Literal, NamedTuple
 
-from evaltui.analysis.comparison import lower_is_better
-from evaltui.analysis.item_changes import ItemFinder, differs
+from evaltui.analysis.item_changes import ItemFinder, differs, lower_is_better
 from evaltui.results.records import ItemResult
 from evaltui.results.suite_state import SuiteState
 from evaltui.results.totals import Totals

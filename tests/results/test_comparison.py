@@ -1,7 +1,9 @@
 import pytest
 
-from evaltui.analysis.comparison import check_baseline, compare_runs, compare_suites
+from evaltui.analysis.baselines import check_baseline
+from evaltui.analysis.comparison import compare_runs, compare_suites
 from evaltui.core.errors import UsageError
+from evaltui.presentation.formatting import run_outcome
 from evaltui.results.records import SuiteEnd, Usage
 from tests.support.states import (
     errored,
@@ -106,3 +108,9 @@ def test_two_targets_compare_by_latency_and_tokens():
 def test_a_partial_baseline_is_refused(state, cause):
     with pytest.raises(UsageError, match=cause):
         check_baseline(state)
+
+
+def test_a_verdict_names_a_newly_missed_gate_once():
+    before, after = run(named({"a": 1}, gate("safe"))), run(named({"a": 0}, gate("safe")))
+    outcome = run_outcome(after, compare_runs(before, after, enforced=True))
+    assert (outcome.label, outcome.reasons) == ("FAILED", ["gate safe missed on 1 of 1"])

@@ -189,3 +189,47 @@ def test_an_edit_to_a_variants_arguments_is_never_answered_from_before(project):
         project.edit("desk_suite.py", '"model": "mini"', '"model": "s"')
         watching.until(lambda run: run.code == 0 and scores(run.report)["desk[new]"] == 1)
     assert project.calls == {"mini": 8, "larger": 8, "xs": 8, "s": 8}
+
+
+SIZED = """
+from evaltui import Suite, create_scorer
+
+long = create_scorer(id="long").generate_score(lambda ctx: len(ctx.run.output_text) / 10)
+suite = Suite(name="desk", data=[dict(input=f"Q{{n}}") for n in range(8)], scorers=[long], {target})
+"""
+
+
+def sized(project, *sizes):
+    """Write a suite whose score is a tenth of the size, with variants if several sizes are given."""
+    variants = {f"v{number}": {"size": size} for number, size in enumerate(sizes)}
+    target = f"target=lambda text, size={sizes[0]}: 'x' * size" + (f", variants={variants}" if sizes[1:] else "")
+    project.write("desk_suite.py", SIZED.format(target=target))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "code"),
+    [
+        ([5], [5, 2], 0),
+        ([5], [2, 9], 1),
+        ([5, 9], [5], 0),  # the control's own outputs
+        ([5, 9], [2], 1),
+        ([5, 9], [9], 0),
+        ([5, 9], [7], 3),  # it may be the better variant, which has got worse
+    ],
+)
+def test_the_control_stands_for_a_suite_that_gains_or_loses_variants(project, before, after, code):
+    sized(project, *before)
+    project.run()
+    sized(project, *after)
+    finished = project.run("--baseline", "last", "--fail-on-regression")
+    assert finished.code == code, finished.text
+    (compared,) = finished.report["comparison"]["suites"]
+    assert {compared["before_name"], compared["name"]} == {"desk", "desk[v0]"}
+
+
+def test_the_last_run_is_not_an_older_one_from_before_the_variants(project):
+    for sizes in ([2], [8, 1]):
+        sized(project, *sizes)
+        project.run()
+    sized(project, 2)
+    assert project.run("--baseline", "last", "--fail-on-regression").code == 1

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from textual.binding import BindingType
 from textual.geometry import Region
 
+from evaltui.analysis.baselines import baseline_suite
 from evaltui.presentation.trace import failing_place, scorer_key
 from evaltui.presentation.tree import FileLine, place_of
 from evaltui.results.records import ItemResult
@@ -212,7 +213,7 @@ class MainScreen(RunScreen):
         if (baseline := self.app.baseline) is None:
             self.app.say("There is no baseline. Start evaltui with --baseline FILE.", "warning")
         else:
-            await self.compare_with("the baseline", lambda suite: baseline.suite(suite.name))
+            await self.compare_with("the baseline", lambda suite: baseline_suite(baseline, suite))
 
     async def action_compare(self) -> None:
         from evaltui.tui.screens.pickers import SuitePicker

@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
+from evaltui.analysis.baselines import baseline_suite
 from evaltui.core.text import one_line
 from evaltui.presentation import formatting, marks
 from evaltui.presentation.styled import Line, without_folders
@@ -124,7 +125,7 @@ class HistoryScreen(PanelScreen):
 
     async def action_compare_run(self) -> None:
         if (state := await self._load()) is not None:
-            await self._compare_with(f"run {state.info.id}", lambda suite: state.suite(suite.name))
+            await self._compare_with(f"run {state.info.id}", lambda suite: baseline_suite(state, suite))
 
     async def action_open_report(self) -> None:
         app = self.app
