@@ -1,10 +1,11 @@
 """`evaltui init --target`, on agents of many shapes. Each suite that it writes is run."""
 
+import re
 import shlex
 
 import pytest
 
-from tests.support.model_server import ModelServer
+from tests.support.model_server import ModelServer, weather_script
 from tests.support.project import Project
 
 DATA = "Ticket No,Customer Message,Expected Answer,Customer ID\n1,one,one for 7,7\n2,two,two for 8,8\n"
@@ -64,6 +65,75 @@ FRAMEWORKS = {
         """,
 }
 
+WEATHER_TOOL = """
+def get_weather(city: str) -> dict:
+    "Look up the weather."
+    return {"sky": "clear"}
+"""
+ADK = (
+    WEATHER_TOOL
+    + """
+from google.adk.agents import Agent, BaseAgent
+from google.adk.apps import App
+root_agent = Agent(name="guide", model="gemini-2.5-flash", tools=[get_weather])
+app = App(name="shop", root_agent=root_agent)
+class Relay(BaseAgent):
+    async def _run_async_impl(self, context):
+        async for event in root_agent.run_async(context):
+            yield event
+relay = Relay(name="relay")
+"""
+)
+LLAMA_INDEX = (
+    WEATHER_TOOL
+    + """
+from llama_index.core import Document, SummaryIndex
+from llama_index.core.agent.workflow import AgentWorkflow, FunctionAgent
+from llama_index.llms.openai import OpenAI
+llm = OpenAI("gpt-4o")
+agent = FunctionAgent(tools=[get_weather], llm=llm)
+def workflow(): return AgentWorkflow.from_tools_or_functions([get_weather], llm=llm)
+index = SummaryIndex([Document(text="A guide.")])
+chat_engine = index.as_chat_engine(chat_mode="context", llm=llm)
+query_engine = index.as_query_engine(llm=llm)
+"""
+)
+CREWAI = (
+    WEATHER_TOOL
+    + """
+from crewai import Agent, Crew, Task
+from crewai.flow.flow import Flow, start
+from crewai.project import CrewBase, agent, crew, task
+from crewai.tools import tool
+from pydantic import BaseModel
+def new_guide(): return Agent(role="Guide", goal="Help", backstory="None", llm="gpt-4o", tools=[tool(get_weather)])
+guide = new_guide()
+ASK = "In {year}, answer {question}"
+team = Crew(agents=[guide], tasks=[Task(description=ASK, expected_output="Text", agent=guide)])
+def team_for(question):
+    helper = new_guide()
+    return Crew(agents=[helper], tasks=[Task(description=f"Answer {question}", expected_output="Text", agent=helper)])
+@CrewBase
+class Guides:
+    agents: list[Agent]
+    @agent
+    def helper(self) -> Agent: return new_guide()
+    @task
+    def reply(self) -> Task: return Task(config=self.tasks_config["reply"], agent=self.helper())
+    @crew
+    def crew(self) -> Crew: return Crew(agents=self.agents, tasks=self.tasks)
+class State(BaseModel):
+    tone: str = "warm"
+    query: str = ""
+class Desk(Flow[State]):
+    @start()
+    def reply(self): return team_for(self.state.query).kickoff().raw
+deaf = Crew(agents=[guide], tasks=[Task(description="Say hello", expected_output="Text", agent=guide)])
+"""
+)
+HEAVY_FRAMEWORKS = {"google.adk": ADK, "llama_index.llms.openai": LLAMA_INDEX, "crewai": CREWAI}
+CREW_TASKS = "# Not {this}.\nreply:\n  description: Answer {subject}\n  expected_output: Text"
+
 
 @pytest.fixture
 def project(tmp_path):
@@ -72,6 +142,10 @@ def project(tmp_path):
     project.write("data/my tickets.csv", DATA)
     project.write("talks.json", CONVERSATIONS)
     return project
+
+
+def repeat_the_users_words(request):
+    return " ".join(word for word in ("Ada", "Who?", "Bo", "Me?") if word in request.text)
 
 
 def first_run(project, target, *data):
@@ -100,10 +174,97 @@ def test_each_conversation_has_its_own_memory(project, name):
 def test_a_frameworks_agent_holds_a_conversation(project, framework):
     pytest.importorskip(framework)
     project.write("src/shopbot/agent.py", FRAMEWORKS[framework])
-    with ModelServer(lambda ask: " ".join(word for word in ("Ada", "Who?", "Bo", "Me?") if word in ask.text)) as server:
+    with ModelServer(repeat_the_users_words) as server:
         project.environment |= {"OPENAI_BASE_URL": server.url + "/v1", "OPENAI_API_KEY": "test"}
         run = first_run(project, "shopbot.agent:agent", "talks.json")
     assert (run.code, len(server.requests)) == (0, 4), run.text
+
+
+def with_heavy_framework(project, framework, server):
+    pytest.importorskip(framework)
+    project.write("src/shopbot/agent.py", HEAVY_FRAMEWORKS[framework])
+    project.write("src/shopbot/config/tasks.yaml", CREW_TASKS)
+    project.environment |= dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), server.url + "/v1")
+    project.environment |= {"GOOGLE_GEMINI_BASE_URL": server.url, "GOOGLE_API_KEY": "test", "OPENAI_API_KEY": "test"}
+    project.environment |= {"CREWAI_STORAGE_DIR": str(project.outside), "CREWAI_TRACING_ENABLED": "false"}
+    switches = ("OTEL_SDK_DISABLED", "CREWAI_DISABLE_TELEMETRY", "CREWAI_DISABLE_VERSION_CHECK")
+    project.environment |= dict.fromkeys(switches, "true")
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("framework", "name"),
+    [
+        *(("google.adk", name) for name in ("root_agent", "app", "relay")),
+        *(("llama_index.llms.openai", name) for name in ("agent", "workflow")),
+        *(("crewai", name) for name in ("guide", "team", "team_for", "Guides", "Desk")),
+    ],
+)
+def test_a_frameworks_agent_gets_each_message_and_its_tool_calls_are_seen(project, framework, name):
+    project.write("cases.csv", "input,ground_truth\nAda asks,sunny\nBo asks,sunny")
+    with ModelServer(weather_script) as server:
+        with_heavy_framework(project, framework, server)
+        run = first_run(project, f"shopbot.agent:{name}", "cases.csv")
+    assert run.code == 0, run.text
+    asked = sorted([word for word in ("Ada asks", "Bo asks") if word in request.text] for request in server.requests)
+    assert asked == [["Ada asks"]] * 2 + [["Bo asks"]] * 2
+    for item in run.suite["items"]:
+        assert [span["name"] for span in item["spans"] if span["kind"] == "tool"] == ["get_weather"]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("framework", "name", "answers"),
+    [
+        ("google.adk", "root_agent", ["Ada Who?", "Bo Me?"]),
+        ("crewai", "guide", ["Ada Who?", "Bo Me?"]),
+        ("llama_index.llms.openai", "agent", ["Ada Who?", "Bo Me?"]),
+        ("llama_index.llms.openai", "chat_engine", ["Ada Who?", "Bo Me?"]),
+        ("llama_index.llms.openai", "query_engine", ["Who?", "Me?"]),
+    ],
+)
+def test_a_heavy_frameworks_agent_remembers_only_its_own_conversation(project, framework, name, answers):
+    with ModelServer(repeat_the_users_words) as server:
+        with_heavy_framework(project, framework, server)
+        run = first_run(project, f"shopbot.agent:{name}", "talks.json")
+    assert [item["messages"][-1]["content"] for item in run.suite["items"]] == answers, run.text
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        (ADK, ["app", "relay", "Relay", "root_agent"]),
+        (LLAMA_INDEX, ["query_engine", "chat_engine", "agent", "workflow"]),
+        (CREWAI, ["Desk", "team", "Guides", "guide", "team_for", "new_guide"]),
+    ],
+    ids=HEAVY_FRAMEWORKS,
+)
+def test_a_frameworks_agents_are_listed_with_the_outermost_first(project, source, expected):
+    project.write("src/shopbot/agent.py", source)
+    project.write("src/shopbot/config/tasks.yaml", CREW_TASKS)
+    assert re.findall(r"^  shopbot.agent:(\w+)", project.command("init").stdout, re.MULTILINE) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [
+        ("team", 'team.copy().kickoff(inputs={"year": "test", "question": message})'),
+        ("team_for", "team_for(question=message).kickoff()"),
+        ("Guides", 'Guides()\n    return agents[thread_id].crew().kickoff(inputs={"subject": message})'),
+        ("Desk", '.kickoff(inputs={"query": message})'),
+    ],
+)
+def test_the_message_fills_a_crews_placeholder(project, name, call):
+    project.write("src/shopbot/agent.py", CREWAI)
+    project.write("src/shopbot/config/tasks.yaml", CREW_TASKS)
+    assert project.command("init", "--target", f"shopbot.agent:{name}").code == 0
+    assert call in (project.root / "evals/shopbot_suite.py").read_text()
+
+
+def test_a_crew_that_no_message_would_reach_is_refused(project):
+    project.write("src/shopbot/agent.py", CREWAI)
+    refused = project.command("init", "--target", "shopbot.agent:deaf")
+    assert refused.code == 2 and "no {placeholder}" in refused.stderr
 
 
 @pytest.mark.parametrize("folder", ["back-end/airline", "src/airline"])

@@ -11,17 +11,20 @@ from evaltui.cli.first_suite.source import Definition, Function, Module, members
 from evaltui.datasets.columns import loose, snake_case
 
 MESSAGE_NAME = re.compile(
-    r"(user_?|customer_|input_)?(message|msg|question|query|prompt|input|text|task|utterance|ticket|content)s?(_text)?"
+    r"(user_?|customer_|input_)?(message|msg|question|query|prompt|input|text|task|utterance|ticket|topic|content)s?(_text)?"
 )
 _HISTORY_NAME = re.compile(r"(chat_|message_|conversation_)?history|conversation|(previous_|past_)?messages")
 _THREAD_NAME = re.compile(r"(thread|session|conversation|chat)_id")
+_MAKES_INIT = re.compile(r"dataclass|attr|define|frozen")  # in a decorator
 _SUITES_OWN_NAMES = frozenset(
     {"answer", "suite", "message", "history", "thread_id", "case", "options", "agents", "conversations", "at_start"}
     | {"result", "said", "config", "context", "deps", "messages"}
     | {"Suite", "Threshold", "checks", "scorers", "load_cases", "os", "sys", "Path"}
 )
 _CLIENTS = {"anthropic": "Anthropic", "openai": "OpenAI"}
-_PLAIN_BASES = frozenset({"object", "abc", "typing", "typing_extensions", "pydantic", "pydantic_settings", "msgspec"})
+_PLAIN_BASES = frozenset(
+    {"object", "crewai", "abc", "typing", "typing_extensions", "pydantic", "pydantic_settings", "msgspec"}
+)
 _SAMPLES = {"int": "1", "float": "1.0", "bool": "False", "list": "[]", "dict": "{}"}
 USER_MESSAGE = '{"role": "user", "content": message}'
 
@@ -64,19 +67,45 @@ class Wrapper:
         self.imports.append(f"from {module} import {name}" + (f" as {alias}" if alias != name else ""))
         return alias
 
+    def one_for_each_conversation(self, holder: str, construction: str) -> str:
+        """Keep an object for each conversation in the dict named `holder`. Returns the expression for it."""
+        self.setup.append(f"{holder} = {{}}  # one for each conversation, so that no case sees another's memory")
+        self.body += [f"if thread_id not in {holder}:", f"    {holder}[thread_id] = {construction}"]
+        return f"{holder}[thread_id]"
+
+    def fresh_agent(self, construction: str) -> str:
+        self.has_fresh_agents = True
+        return self.one_for_each_conversation("agents", construction)
+
+    def reset_between_conversations(self, statement: str) -> None:
+        if not self.has_fresh_agents:
+            self.shares_state = True
+            self.body += ["if not history:  # a new conversation, which must not see the last one", f"    {statement}"]
+
+    def share(self) -> None:
+        """Run one case at a time on an object that may remember the last one."""
+        if not self.has_fresh_agents:
+            self.shares_state = True
+            self.to_do.append("All cases share one object. Check that it forgets one conversation before the next.")
+
     def arguments(self, module: Module, parameters: list[Parameter], *, with_message: bool, depth: int = 0) -> str:
         """Return the arguments of a call. An optional parameter is left out unless there is a value for it."""
+        values = self.values(module, parameters, with_message=with_message, depth=depth)
+        return ", ".join(value if key.positional_only else f"{key.name}={value}" for key, value in values.items())
+
+    def values(
+        self, module: Module, parameters: list[Parameter], *, with_message: bool, depth: int = 0
+    ) -> dict[Parameter, str]:
+        """Return the expression to pass for each parameter that needs one."""
         asked = message_parameter(module, parameters) if with_message else None
-        words = []
-        for parameter in parameters:
-            if parameter is asked:
-                has_history = any(_HISTORY_NAME.fullmatch(other.name) for other in parameters if other is not asked)
-                value: str | None = self._message(module, parameter, has_history, depth)
-            else:
-                value = self._extra(module, parameter, with_message, depth)
-            if value is not None:
-                words.append(value if parameter.positional_only else f"{parameter.name}={value}")
-        return ", ".join(words)
+        has_history = any(_HISTORY_NAME.fullmatch(other.name) for other in parameters if other is not asked)
+        values = {
+            parameter: self._message(module, parameter, has_history, depth)
+            if parameter is asked
+            else self._extra(module, parameter, with_message, depth)
+            for parameter in parameters
+        }
+        return {parameter: value for parameter, value in values.items() if value is not None}
 
     def construction(self, owner: Definition, *, with_message: bool = False, depth: int = 0) -> str:
         """Return the expression that makes an object of one of the project's classes."""
@@ -142,6 +171,9 @@ def constructor(owner: Definition) -> list[Parameter]:
     found = members(owner)
     if "__init__" in found and isinstance(function := found["__init__"].node, Function):
         return parameters_of(function, is_method=True)
+    assert isinstance(owner.node, ast.ClassDef)
+    if not owner.node.bases and not any(_MAKES_INIT.search(ast.unparse(mark)) for mark in owner.node.decorator_list):
+        return []  # its annotations are only hints
     fields = ((name, member.node) for name, member in found.items() if not name.startswith("_"))
     return [
         Parameter(name, node.annotation, _has_no_default(node.value))
@@ -159,8 +191,7 @@ def _has_no_default(value: ast.expr | None) -> bool:
 
 def class_of(module: Module, parameter: Parameter) -> Definition | None:
     """Return the project's class that a parameter is annotated with, if it is."""
-    found = module.resolve(ast.Name(parameter.type))
-    return found if isinstance(found, Definition) and isinstance(found.node, ast.ClassDef) else None
+    return module.find_class(ast.Name(parameter.type))
 
 
 def message_parameter(module: Module, parameters: list[Parameter]) -> Parameter | None:

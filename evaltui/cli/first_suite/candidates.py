@@ -8,11 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from evaltui.cli.first_suite import frameworks
 from evaltui.cli.first_suite.calls import MESSAGE_NAME, class_of, parameters_of
 from evaltui.cli.first_suite.data import inspect_data
 from evaltui.cli.first_suite.source import Definition, Function, Module, members, module_at, project_roots
-from evaltui.cli.first_suite.wrapping import ENTRY_POINTS, entry_point, product_of
+from evaltui.cli.first_suite.wrapping import ENTRY_POINTS, agent_of, crew_of, entry_point, product_of
 from evaltui.core.errors import EvaltuiError
 from evaltui.core.locations import display_path
 from evaltui.suites.discovery import SUFFIX, walk
@@ -22,7 +21,9 @@ _MAX_FILES = 500  # of each kind, nearest first
 _MAX_BYTES = 5_000_000
 _DATA = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".yaml", ".yml", ".xlsx", ".parquet")
 _NOT_AGENTS = re.compile(rf"(^|/)(tests?|build|migrations)/|(^|/)(test_[^/]*|conftest\.py|setup\.py)$|{SUFFIX}$")
-_MODEL_WORDS = re.compile(rb"(?i)openai|anthropic|lang(chain|graph)|llm|genai|bedrock|ollama|agent|pydantic_ai")
+_MODEL_WORDS = re.compile(
+    rb"(?i)openai|anthropic|lang(chain|graph)|llm|genai|bedrock|ollama|agent|pydantic_ai|crewai|llama_index"
+)
 
 
 class Candidate(NamedTuple):
@@ -67,12 +68,12 @@ def _targets_in(path: Path) -> Iterator[Candidate]:
 
 def _describe(module: Module, name: str, node: ast.AST) -> tuple[int, str, str]:
     definition = Definition(module, node)
-    if isinstance(node, ast.Call):
-        maker = module.resolve(node.func)
-        made = (isinstance(maker, Definition) and product_of(maker)) or definition
-        agent = frameworks.recognise(made.module, made.node) if isinstance(made.node, ast.Call) else None
-        if agent and not ast.unparse(node.func).endswith("StateGraph"):  # which is yet to be compiled
-            return 3, name, f"{agent.framework} agent"
+    if agent := agent_of(definition):
+        is_graph_builder = isinstance(node, ast.Call) and ast.unparse(node.func).endswith("StateGraph")
+        if not (is_graph_builder or agent.is_made_for_one_message):
+            return 3 + agent.kind.holds_agents, name, agent.kind.description
+    elif isinstance(node, ast.ClassDef) and (crew := crew_of(definition)) and not crew[1].is_made_for_one_message:
+        return 3, name, crew[1].kind.description
     elif isinstance(node, ast.ClassDef) and (method := entry_point(definition)):
         if isinstance(function := members(definition)[method].node, Function):
             return 1 + _takes_message(module, function), f"{name}.{method}", "method"

@@ -88,6 +88,11 @@ class Module:
             return self.resolve(f"{owner}.{node.attr}", steps + 1)
         return Definition(self, node)
 
+    def find_class(self, node: ast.AST) -> Definition | None:
+        """Return the project's class that an expression names, if it names one."""
+        found = self.resolve(node)
+        return found if isinstance(found, Definition) and isinstance(found.node, ast.ClassDef) else None
+
     def in_function(self, function: Function) -> Module:
         """Return this module as a function of it sees it, with the local names too."""
         scope = Module(self.path, self.root)

@@ -29,8 +29,7 @@ def wrap(module: Module, attribute: str, wrapper: Wrapper) -> None:
     if isinstance(node, ast.ClassDef):
         _wrap_class(found, local, method, wrapper)
     elif isinstance(node, Function) and (made := product_of(found)):
-        arguments = wrapper.arguments(found.module, parameters_of(node), with_message=False)
-        _wrap_object(made, _one_for_each_conversation(f"{local}({arguments})", wrapper), method, wrapper)
+        _wrap_builder(found, made, local, method, wrapper)
     elif isinstance(node, Function | ast.Lambda) and not method:
         _wrap_function(found, local, wrapper)
     else:
@@ -46,8 +45,23 @@ def product_of(function: Definition) -> Definition | None:
         made = scope.resolve(node.value) if isinstance(node, ast.Return) and node.value else ""
         if isinstance(made, Definition) and isinstance(made.node, ast.Call):
             owner = _class_made_by(made)
-            if frameworks.recognise(made.module, made.node) or (owner and entry_point(owner)):
+            if frameworks.recognise(made) or (owner and entry_point(owner)):
                 return made
+    return None
+
+
+def agent_of(value: Definition) -> frameworks.FrameworkAgent | None:
+    """Return the framework's agent that an expression or a class makes, also through a function that builds it."""
+    return frameworks.recognise(_built(value))
+
+
+def crew_of(owner: Definition) -> tuple[str, frameworks.FrameworkAgent] | None:
+    """Return the method that builds the crew of a class such as CrewAI's `@CrewBase` ones, and that crew."""
+    for name, member in members(owner).items():
+        if isinstance(member.node, Function) and not parameters_of(member.node, is_method=True):
+            agent = frameworks.recognise(made) if (made := product_of(member)) else None
+            if agent and agent.kind is frameworks.CREW:
+                return name, agent._replace(source=owner)
     return None
 
 
@@ -64,40 +78,56 @@ def entry_point(owner: Definition) -> str | None:
 
 
 def _class_made_by(value: Definition) -> Definition | None:
+    return value.module.find_class(value.node.func) if isinstance(value.node, ast.Call) else None
+
+
+def _built(value: Definition) -> Definition:
+    """Return what a call such as `build_agent()` returns, or else the value itself."""
     maker = value.module.resolve(value.node.func) if isinstance(value.node, ast.Call) else ""
-    return maker if isinstance(maker, Definition) and isinstance(maker.node, ast.ClassDef) else None
+    return (isinstance(maker, Definition) and product_of(maker)) or value
 
 
-def _one_for_each_conversation(construction: str, wrapper: Wrapper) -> str:
-    wrapper.has_fresh_agents = True
-    wrapper.setup.append("agents = {}  # one for each conversation, so that no case sees another's memory")
-    wrapper.body += ["if thread_id not in agents:", f"    agents[thread_id] = {construction}"]
-    return "agents[thread_id]"
+def _wrap_builder(builder: Definition, made: Definition, name: str, method: str, wrapper: Wrapper) -> None:
+    assert isinstance(builder.node, Function)
+    parameters, agent = parameters_of(builder.node), frameworks.recognise(made)
+    if parameters and agent and agent.is_made_for_one_message:
+        wrapper.body.append(
+            f"return {name}({wrapper.arguments(builder.module, parameters, with_message=True)}).kickoff()"
+        )
+    else:
+        arguments = wrapper.arguments(builder.module, parameters, with_message=False)
+        _wrap_object(made, wrapper.fresh_agent(f"{name}({arguments})"), method, wrapper)
 
 
 def _wrap_class(owner: Definition, name: str, method: str, wrapper: Wrapper) -> None:
+    def new_object() -> str:
+        wrapper.imports.pop()  # `construction` imports it from the module that defines it
+        return wrapper.fresh_agent(wrapper.construction(owner))
+
+    if agent := frameworks.recognise(owner):
+        frameworks.write_call(agent, new_object(), wrapper)
+        return
+    if (crew := crew_of(owner)) and (method or entry_point(owner)) in (crew[0], None):
+        frameworks.write_call(crew[1], f"{new_object()}.{crew[0]}()", wrapper)
+        return
     method, function = _method(owner, method)
     if not (isinstance(function.node, Function) and is_decorated(function.node, "staticmethod", "classmethod")):
-        wrapper.imports.pop()  # `construction` imports it from the module that defines it
-        name = _one_for_each_conversation(wrapper.construction(owner), wrapper)
+        name = new_object()
     _wrap_function(function, f"{name}.{method}".removesuffix(".__call__"), wrapper, is_method=True)
 
 
 def _wrap_object(value: Definition, name: str, method: str, wrapper: Wrapper) -> None:
-    if isinstance(value.node, ast.Call):
-        maker = value.module.resolve(value.node.func)
-        value = (isinstance(maker, Definition) and product_of(maker)) or value
-    agent = frameworks.recognise(value.module, value.node) if isinstance(value.node, ast.Call) else None
-    if agent is not None:  # whichever of its methods was named, this is the one that suits a suite
+    value = _built(value)
+    if agent := frameworks.recognise(value):  # whichever of its methods was named, this is the one that suits a suite
         frameworks.write_call(agent, name, wrapper)
     elif owner := _class_made_by(value):
         method, function = _method(owner, method)
         if not wrapper.has_fresh_agents and "__slots__" not in ast.unparse(owner.node):
             _forget_between_conversations(name, wrapper)
-        _share(wrapper)
+        wrapper.share()
         _wrap_function(function, f"{name}.{method}".removesuffix(".__call__"), wrapper, is_method=True)
     elif method:
-        _share(wrapper)
+        wrapper.share()
         wrapper.is_async = method in ("ainvoke", "arun", "achat", "aquery") or method.endswith("_async")
         wrapper.body.append(f"return {'await ' * wrapper.is_async}{name}.{method}(message)")
         wrapper.to_do.append(f"Check that {method} takes the message as text, and whether it must be awaited.")
@@ -110,16 +140,9 @@ def _wrap_object(value: Definition, name: str, method: str, wrapper: Wrapper) ->
 def _forget_between_conversations(name: str, wrapper: Wrapper) -> None:
     kept = f"vars({name}).items() if type(value) in (list, dict, set)"
     wrapper.setup.append(f"at_start = {{key: value.copy() for key, value in {kept}}}")
-    wrapper.body += [
-        "if not history:  # a new conversation, which must not see the last one's messages",
-        f"    vars({name}).update({{key: value.copy() for key, value in at_start.items()}})",
-    ]
-
-
-def _share(wrapper: Wrapper) -> None:
-    if not wrapper.has_fresh_agents:
-        wrapper.shares_state = True
-        wrapper.to_do.append("All cases share one object. Check that it forgets one conversation before the next.")
+    wrapper.reset_between_conversations(
+        f"vars({name}).update({{key: value.copy() for key, value in at_start.items()}})"
+    )
 
 
 def _method(owner: Definition, name: str) -> tuple[str, Definition]:
