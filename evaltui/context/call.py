@@ -7,6 +7,8 @@ from contextvars import ContextVar
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Literal
 
+from msgspec import Struct
+
 from evaltui.core.errors import TimedOut
 from evaltui.results.records import Attempt, Usage
 
@@ -24,95 +26,54 @@ def milliseconds(seconds: float) -> float:
     return int(seconds * 1_000_000) / 1000
 
 
-class CallStats:
+class CallStats(Struct, eq=False):
     """What the model client did during one step or target call. The client writes it as requests leave."""
 
-    __slots__ = ("attempts", "cached", "live", "model", "reply", "usage", "waited", "waited_until")
-
-    def __init__(self) -> None:
-        self.live = 0
-        self.cached = 0
-        self.model: str | None = None
-        self.reply: str | None = None  # the last raw reply, valid or not
-        self.attempts: list[Attempt] = []
-        self.usage: list[Usage] = []  # of live replies only
-        self.waited = 0.0  # seconds spent queueing and backing off
-        self.waited_until = 0.0
+    live: int = 0
+    cached: int = 0
+    model: str | None = None
+    reply: str | None = None  # the last raw reply, valid or not
+    attempts: list[Attempt] = []
+    usage: list[Usage] = []  # of live replies only
+    waited: float = 0.0  # seconds spent queueing and backing off
+    waited_until: float = 0.0
 
 
-class ItemContext:
+class ItemContext(Struct, eq=False, kw_only=True):
     """What the target call and the scorers of one item share."""
 
-    __slots__ = (
-        "case_id",
-        "fresh",
-        "judge",
-        "logs",
-        "loop",
-        "measures",
-        "mocks",
-        "model_calls",
-        "refusal",
-        "root_branch",
-        "thread_id",
-        "timeout",
-        "trial",
-    )
-
-    def __init__(
-        self,
-        *,
-        case_id: str = "",
-        timeout: float = DEFAULT_TIMEOUT,
-        trial: int = 0,
-        fresh: bool = False,
-        judge: str | None = None,
-        loop: AbstractEventLoop | None = None,
-    ) -> None:
-        self.case_id = case_id  # empty outside a suite's items
-        self.timeout = timeout
-        self.trial = trial
-        self.fresh = fresh  # ask the judge even if the cache has a reply
-        self.judge = judge  # the model that replaces every judge's own
-        self.loop = loop  # where async user code runs; None for evaltui's own loop
-        self.logs: list[str] = []
-        self.measures: dict[str, tuple[CallContext, dict[str, float]]] = {}  # by scorer, with the call that made them
-        self.mocks: Mocks | None = None
-        self.thread_id: str | None = None  # as the target gets it
-        self.refusal: Exception | None = None  # why a model request was not sent; it counts even if it is caught
-        self.model_calls: Any = None  # what the replayer keeps about the item
-        self.root_branch: Any = None  # from which its tasks and threads descend
+    case_id: str = ""  # empty outside a suite's items
+    timeout: float = DEFAULT_TIMEOUT
+    trial: int = 0
+    fresh: bool = False  # ask the judge even if the cache has a reply
+    judge: str | None = None  # the model that replaces every judge's own
+    loop: AbstractEventLoop | None = None  # where async user code runs; None for evaltui's own loop
+    logs: list[str] = []
+    measures: dict[str, tuple[CallContext, dict[str, float]]] = {}  # by scorer, with the call that made them
+    mocks: Mocks | None = None
+    thread_id: str | None = None  # as the target gets it
+    refusal: Exception | None = None  # why a model request was not sent; it counts even if it is caught
+    model_calls: Any = None  # what the replayer keeps about the item
+    root_branch: Any = None  # from which its tasks and threads descend
 
 
-class CallContext:
+class CallContext(Struct, eq=False):
     """One target call, or one scorer on one item. The code that runs it writes it, and the watchdog reads it."""
 
-    __slots__ = (
-        "abandoned",
-        "deadline",
-        "item_context",
-        "may_start_over",
-        "name",
-        "role",
-        "started",
-        "stats",
-        "step",
-        "used_network",
-        "waiting",
-    )
+    item_context: ItemContext
+    role: CallRole
+    name: str = ""  # a scorer's id, under which its judge calls are counted
+    may_start_over: bool = False  # the step in progress is built in, and has had no effects yet
+    abandoned: bool = False  # it timed out, or its run was stopped
+    waiting: str | None = None  # why it is queueing, in words
+    step: str = ""
+    started: float = 0.0
+    deadline: float = math.inf
+    stats: CallStats | None = None
+    used_network: bool = False
 
-    def __init__(self, item_context: ItemContext, role: CallRole, name: str = "") -> None:
-        self.item_context = item_context
-        self.role = role
-        self.name = name  # a scorer's id, under which its judge calls are counted
-        self.may_start_over = False  # the step in progress is built in, and has had no effects yet
-        self.abandoned = False  # it timed out, or its run was stopped
-        self.waiting: str | None = None  # why it is queueing, in words
-        self.step = ""
-        self.started = 0.0
-        self.deadline = math.inf
-        self.stats: CallStats | None = None
-        self.used_network = False
+    def __repr__(self) -> str:
+        return f"<{self.role} call {self.name}>"
 
     def begin(self, step: str) -> None:
         """Start the clock of a step. Raises `TimedOut` if the runner has given up on this call."""

@@ -6,12 +6,13 @@ import threading
 from collections.abc import Callable
 from contextvars import ContextVar
 from time import perf_counter
-from typing import Any
+from typing import Any, ClassVar
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from evaltui.context import threads
-from evaltui.context.call import CallContext, ItemContext, current, milliseconds
+from evaltui.context.call import CallContext, current, milliseconds
 from evaltui.core.errors import EvaltuiError
 from evaltui.results.records import Span, SpanKind
 from evaltui.traces.requested_calls import with_requested_calls
@@ -57,23 +58,20 @@ class OpenSpan:
         self.end(error)
 
 
-class SpanRecorder:
-    """Collects the spans of one call of the target. Their times count from `origin`."""
+class SpanRecorder(Struct, eq=False):
+    """Collects the spans of one call of the target, once it is in `open_recorders`. Times count from `origin`."""
 
-    __slots__ = ("added_seconds", "borrowed", "call", "contact", "measures", "origin", "spans", "stray", "unseen")
-    lock = threading.Lock()
+    lock: ClassVar = threading.Lock()
 
-    def __init__(self, origin: float) -> None:
-        self.origin = origin
-        self.call = current.get()
-        self.added_seconds = 0.0  # the recorded time of the replies that were replayed so far
-        self.unseen: str | None = None  # why it probably made model calls that were not seen
-        self.contact: str | None = None  # something outside that may have made them, if none were seen
-        self.spans: list[OpenSpan] = []
-        self.measures: dict[str, float] = {}
-        self.stray: str | None = None  # a call that may or may not be this item's
-        self.borrowed: dict[threading.Thread, tuple[str, SpanRecorder]] = {}  # with what each called, and its starter
-        open_recorders.add(self)
+    origin: float
+    call: CallContext | None
+    added_seconds: float = 0.0  # the recorded time of the replies that were replayed so far
+    unseen: str | None = None  # why it probably made model calls that were not seen
+    contact: str | None = None  # something outside that may have made them, if none were seen
+    spans: list[OpenSpan] = []
+    measures: dict[str, float] = {}
+    stray: str | None = None  # a call that may or may not be this item's
+    borrowed: dict[threading.Thread, tuple[str, SpanRecorder]] = {}  # with what each called, and its starter
 
     def close(self) -> Trace:
         open_recorders.discard(self)
@@ -121,12 +119,8 @@ class SpanRecorder:
 class TargetCall(CallContext):
     """The context of a target's calls for one item."""
 
-    __slots__ = ("origin", "recorder")
-
-    def __init__(self, item_context: ItemContext) -> None:
-        CallContext.__init__(self, item_context, "target")
-        self.origin = perf_counter()
-        self.recorder: SpanRecorder | None = None  # of the turn in progress
+    origin: float = field(default_factory=perf_counter)
+    recorder: SpanRecorder | None = None  # of the turn in progress
 
 
 def recorder_for(name: str) -> SpanRecorder | None:

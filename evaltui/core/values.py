@@ -122,6 +122,13 @@ def to_text(value: Any) -> str:
     return data if isinstance(data, str) else msgspec.json.format(msgspec.json.encode(data), indent=0).decode()
 
 
+def frozen_instance(kind: type[T], fields: dict[str, Any]) -> T:
+    """Make a frozen dataclass take over a dict of all its fields. Its own `__init__` is several times as slow."""
+    instance = object.__new__(kind)
+    object.__setattr__(instance, "__dict__", fields)
+    return instance
+
+
 def private_copy(value: T) -> T:
     """Return a copy that user code may change freely. What cannot be copied, such as an open client, is shared."""
     if type(value) is dict and not value:

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from evaltui.core.errors import EvaltuiError
+from evaltui.core.values import frozen_instance
 from evaltui.results.records import Ended, Span
 from evaltui.runner.recorded import recorded_latency, recorded_trace
 from evaltui.scoring.model_use import reported_usage
@@ -17,7 +19,7 @@ from evaltui.traces.messages import Conversation, Message
 from evaltui.traces.trace import EMPTY_TRACE, ToolEvidence, Trace
 
 
-class Answer(NamedTuple):
+class Answer(Struct, frozen=True):
     """The outcome of one target call. A conversation has one for each turn."""
 
     output: Any
@@ -28,7 +30,8 @@ class Answer(NamedTuple):
 
     def as_row(self) -> tuple[Any, ...]:
         """Return the arguments that make it again. Most answers record nothing, and are then much quicker to store."""
-        return self[:2] if self.trace is EMPTY_TRACE and self.question is None else self[:]
+        is_plain = self.trace is EMPTY_TRACE and self.question is None
+        return (self.output, self.duration_ms) if is_plain else astuple(self)
 
 
 def recorded_answer(planned: PlannedCase) -> Answer:
@@ -73,20 +76,27 @@ def turn_run(
     planned: PlannedCase, trial: int, question: Any, answer: Answer, history: tuple[Message, ...], *, visible: bool
 ) -> Run:
     case, trace = planned.case, answer.trace
-    return Run(
-        input=question,
-        output=answer.output,
-        ground_truth=case.ground_truth,
-        context=case.context,
-        expected_trajectory=case.expected_trajectory,
-        request_context=case.request_context,
-        metadata=case.metadata,
-        id=planned.id,
-        trial=trial,
-        latency_ms=answer.duration_ms,
-        history=history or (reading.read_log(case.history) if case.history else ()),
-        ended=answer.ended,
-        trace=replace(trace, tool_evidence="marked") if visible and trace.tool_evidence == "none" else trace,
+    if visible and trace.tool_evidence == "none":
+        trace = replace(trace, tool_evidence="marked")
+    return frozen_instance(
+        Run,
+        {
+            "input": question,
+            "output": answer.output,
+            "ground_truth": case.ground_truth,
+            "context": case.context,
+            "expected_trajectory": case.expected_trajectory,
+            "request_context": case.request_context,
+            "metadata": case.metadata,
+            "id": planned.id,
+            "trial": trial,
+            "latency_ms": answer.duration_ms,
+            "history": history or (reading.read_log(case.history) if case.history else ()),
+            "ended": answer.ended,
+            "trace": trace,
+            "fixture": None,
+            "find_control": None,
+        },
     )
 
 

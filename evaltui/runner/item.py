@@ -7,10 +7,12 @@ from functools import partial
 from time import monotonic
 from typing import Any, Protocol
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from evaltui.context.awaiting import ON_LOOP, ON_THREAD, Driver, is_async
 from evaltui.context.call import CallContext, CallRole, ItemContext, current, milliseconds
+from evaltui.context.spans import TargetCall
 from evaltui.core.errors import TimedOut
 from evaltui.core.locations import Location
 from evaltui.core.secrets import redact
@@ -30,7 +32,7 @@ from evaltui.runner.item_record import (
 from evaltui.runner.metric_code import Classes, read_classes, summed_measures
 from evaltui.runner.produce import SIMULATED_USER, Dialogue, Running, SimulatorFailed
 from evaltui.scoring.model_use import model_use
-from evaltui.scoring.pipeline import ScorerCall
+from evaltui.scoring.pipeline import ScorerCall, scorer_call
 from evaltui.scoring.run import Run
 from evaltui.suites.planning import PlannedCase, RunnableSuite
 from evaltui.targets.fixture import OpenFixture
@@ -52,60 +54,34 @@ class Outputs(Protocol):
     def keep(self, planned: PlannedCase, trial: int, answers: list[Answer], logs: str) -> None: ...
 
 
-class Item:
+class Item(Struct, eq=False):
     """Sets up the fixture, calls the target, then the scorers, and tears down.
 
     After a time-out, `advance` is called again and goes on with what is left.
     """
 
-    __slots__ = (
-        "_abandoned",
-        "_classes",
-        "_described",
-        "_dialogue",
-        "_failed_after_ms",
-        "_failure",
-        "_fixture",
-        "_outputs",
-        "_results_if_unseen",
-        "_runnable",
-        "_turns",
-        "answers",
-        "driver",
-        "index",
-        "item_context",
-        "lacks_tool_evidence",
-        "planned",
-        "results",
-        "reused",
-        "run",
-        "running",
-        "shows_tools",
-    )
-    driver: Driver[bool]  # while it is in flight
-
-    def __init__(self, runnable: RunnableSuite, index: int, item_context: ItemContext, outputs: Outputs | None) -> None:
-        self._runnable = runnable
-        self._outputs = outputs if runnable.suite.fixture is None else None  # a stored output has no effects
-        self.index = index
-        self.planned = runnable.cases[index // runnable.plan.repeat]
-        self.item_context = item_context
-        self.answers: list[Answer] = []
-        self.reused = False
-        self.shows_tools = False
-        self.lacks_tool_evidence = False  # some scorer has said so
-        self.run: Run | None = None
-        self.results: dict[str, ScorerResult] = {}
-        self.running: Running = {}
-        self._abandoned = False
-        self._turns: list[Run] = []
-        self._failure: tuple[str, ErrorDetail] | None = None
-        self._fixture: OpenFixture | None = None
-        self._dialogue: Dialogue | None = None
-        self._described: ItemResult | None = None
-        self._classes: Classes | None = None
-        self._failed_after_ms = 0.0
-        self._results_if_unseen: dict[str, ScorerResult] | None = None
+    _runnable: RunnableSuite
+    index: int
+    planned: PlannedCase
+    item_context: ItemContext
+    _outputs: Outputs | None
+    driver: Driver[bool] = None  # type: ignore[assignment]  # while it is in flight
+    answers: list[Answer] = []
+    reused: bool = False
+    shows_tools: bool = False
+    lacks_tool_evidence: bool = False  # some scorer has said so
+    run: Run | None = None
+    results: dict[str, ScorerResult] = {}
+    running: Running = {}
+    _abandoned: bool = False
+    _turns: list[Run] = []
+    _failure: tuple[str, ErrorDetail] | None = None
+    _fixture: OpenFixture | None = None
+    _dialogue: Dialogue | None = None
+    _described: ItemResult | None = None
+    _classes: Classes | None = None
+    _failed_after_ms: float = 0.0
+    _results_if_unseen: dict[str, ScorerResult] | None = None
 
     @property
     def needs_tear_down(self) -> bool:
@@ -157,7 +133,7 @@ class Item:
 
     async def _produce(self, tools_visible: bool) -> bool:
         """Get the answers, from the case, the store or the target."""
-        dialogue = self._dialogue = Dialogue(self.item_context)
+        dialogue = self._dialogue = Dialogue(TargetCall(self.item_context, "target"))
         context, planned, trial, outputs = dialogue.context, self.planned, self.item_context.trial, self._outputs
         self.running[context] = None
         context.abandoned = self._abandoned
@@ -194,23 +170,25 @@ class Item:
         if self.run is None:  # a later turn's error must not hide an earlier turn's miss
             turns = readable_turns(self.planned, self.item_context.trial, self.answers, visible=tools_visible)
             self._turns = self._with_fixture(turns)
-        for bound in self.planned.bound:
-            info = bound.info
+        item_context, running, runnable = self.item_context, self.running, self._runnable
+        has_control = runnable.control is not None or runnable.plan.variant is not None
+        for info, scorer, judges in self.planned.bound:
             run = self.run if info.turn is None else self._turns[info.turn] if info.turn < len(self._turns) else None
             if run is None or info.id in self.results:
                 continue
-            if self._runnable.control is not None or self._runnable.plan.variant is not None:
+            if has_control:
                 from evaltui.runner.control import offer_control
 
-                offer_control(run, self._runnable.control, self.planned, info.turn)
-            scoring = ScorerCall(self.item_context, info.id, bound.scorer, bound.judges, run)
-            self.running[scoring] = info
-            scoring.abandoned = self._abandoned
+                offer_control(run, runnable.control, self.planned, info.turn)
+            scoring = scorer_call(item_context, info.id, scorer, judges, run)
+            running[scoring] = info
+            if self._abandoned:
+                scoring.abandoned = True
             result = await scoring.run()
-            if self.running.pop(scoring, False) is False or self._abandoned:
+            if running.pop(scoring, False) is False or self._abandoned:
                 return False
-            if refusal := self.item_context.refusal:  # in place of whatever the scorer made of it
-                result, self.item_context.refusal = scoring.failed(refusal), None
+            if refusal := item_context.refusal:  # in place of whatever the scorer made of it
+                result, item_context.refusal = scoring.failed(refusal), None
             self._settle(info, result)
         return True
 
@@ -314,7 +292,7 @@ class Item:
 
     def record(self) -> ItemResult:
         described = self._described or self._describe(None, [])
-        results = dict(self._results_if_unseen or self.results)
+        results = (self._results_if_unseen or self.results).copy()
         if self._classes or self.item_context.measures:
             by_scorers = [measures for _, measures in list(self.item_context.measures.values())]
             measures = summed_measures([described.measures, *by_scorers])

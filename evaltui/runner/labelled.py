@@ -73,9 +73,10 @@ class LabelledOutputs:
         context = ItemContext(timeout=runnable.plan.timeout, trial=trial, fresh=fresh, judge=runnable.judge, loop=loop)
         bound = [scorer for scorer in self._bound if scorer.info.id == output.scorer]
         planned = PlannedCase(output.case, 0, self._case_of(rows), bound)
-        alone = dataclasses.replace(runnable, cases=[planned], plan=replace(runnable.plan, variant=None), control=None)
-        item = self._items[number] = _LabelledItem(alone, context, rows.row, self._locks)
-        item.index = index
+        alone = dataclasses.replace(runnable, plan=replace(runnable.plan, variant=None), control=None)
+        item = self._items[number] = _LabelledItem(
+            alone, index, planned, context, None, row=rows.row, locks=self._locks
+        )
         return item
 
     def results(self) -> tuple[LabelledOutput, ...]:
@@ -96,12 +97,9 @@ class LabelledOutputs:
         return dataclasses.replace(case, metadata={**own.metadata, **case.metadata}, **missing)
 
 
-class _LabelledItem(Item):
-    __slots__ = ("_locks", "_row")
-
-    def __init__(self, runnable: RunnableSuite, context: ItemContext, row: LabelRow, locks: OutputLocks | None) -> None:
-        super().__init__(runnable, 0, context, None)
-        self._row, self._locks = row, locks
+class _LabelledItem(Item, kw_only=True):
+    row: LabelRow
+    locks: OutputLocks | None
 
     async def advance(self, *, tools_visible: bool) -> bool:
         """Run the scorer alone: no fixture, and no target."""
@@ -111,21 +109,21 @@ class _LabelledItem(Item):
             message, detail = describe(error, "scorer", "reading the output", self.planned.case.where)
             self.results[self.planned.bound[0].info.id] = ScorerResult(None, None, message, None, (), detail)
             return True
-        if self._locks is None:
+        if self.locks is None:
             return await self._score(tools_visible)
         await ON_THREAD
-        while not (self._abandoned or self._locks.try_take(self._row.digest)):
+        while not (self._abandoned or self.locks.try_take(self.row.digest)):
             sleep(_RETRY_SECONDS)
         try:
             return not self._abandoned and await self._score(tools_visible)
         finally:
-            self._locks.release(self._row.digest)
+            self.locks.release(self.row.digest)
 
     def _rebuilt_run(self) -> Run:
-        run = _run_of(self.planned, self._row.recorded, tools_visible=self._runnable.tools_visible)
-        if self._row.control is None:
+        run = _run_of(self.planned, self.row.recorded, tools_visible=self._runnable.tools_visible)
+        if self.row.control is None:
             return run
-        control = Run(input=run.input, output=self._row.control, id=run.id)
+        control = Run(input=run.input, output=self.row.control, id=run.id)
         return run.replace(find_control=lambda _: control)
 
     def progress(self) -> None:

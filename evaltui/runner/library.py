@@ -75,7 +75,7 @@ class EvalResult(SuiteReport, frozen=True):
     bounds, with the control on a tie. `variants` then has each one's result by name.
     """
 
-    variants: dict[str, EvalResult] = {}  # noqa: RUF012 - msgspec copies it
+    variants: dict[str, EvalResult] = {}
     leaderboard: Leaderboard | None = None
 
     def assert_passed(self, strict: bool = False) -> None:
@@ -239,8 +239,9 @@ class _Evaluation:
                 self.runner.supervise()
                 raise
 
-    def _apply(self, event: Progressed) -> None:
-        self.state.apply(as_received(event))
+    def _apply(self, events: list[Progressed]) -> None:
+        for event in events:
+            self.state.apply(as_received(event))
 
     def _notify(self, item: Item) -> None:
         assert self._on_item_complete is not None

@@ -8,12 +8,13 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from evaltui.context.awaiting import ON_THREAD, invoke
-from evaltui.context.call import CallContext, ItemContext, current, milliseconds
+from evaltui.context.call import CallContext, current, milliseconds
 from evaltui.context.mocks import Mocks, mocks_in_use
-from evaltui.context.spans import SpanRecorder, TargetCall
+from evaltui.context.spans import SpanRecorder, TargetCall, open_recorders
 from evaltui.core.errors import EvaltuiError
 from evaltui.core.values import private_copy
 from evaltui.results.records import ScorerInfo
@@ -32,17 +33,14 @@ Running = dict[CallContext, ScorerInfo | None]
 SIMULATED_USER = "simulated user"  # the name of its step
 
 
-class Dialogue:
+class Dialogue(Struct, eq=False):
     """A target's calls for one item. It keeps each turn's answer as it comes, so an error leaves the earlier ones."""
 
-    __slots__ = ("answers", "context", "history", "question", "turns_begun")
-
-    def __init__(self, item_context: ItemContext) -> None:
-        self.context = TargetCall(item_context)
-        self.answers: list[Answer] = []
-        self.history: tuple[Message, ...] = ()  # of the turns before the one in progress
-        self.question: Any = None  # of the turn in progress
-        self.turns_begun = 0
+    context: TargetCall
+    answers: list[Answer] = []
+    history: tuple[Message, ...] = ()  # of the turns before the one in progress
+    question: Any = None  # of the turn in progress
+    turns_begun: int = 0
 
     async def produce(self, runnable: RunnableSuite, planned: PlannedCase, fixture: Any, running: Running) -> None:
         """Put the case's questions, or the simulated user's, to the target. Raises what either does."""
@@ -87,8 +85,8 @@ class Dialogue:
             if question != "":
                 self.question, self.turns_begun = question, self.turns_begun + 1
                 answer = await _call_once(runnable, question, self.history, extras, self.context)
-                self.answers.append(answer._replace(question=question))
-        self.answers[-1] = self.answers[-1]._replace(ended="done" if done else "max_turns")
+                self.answers.append(replace(answer, question=question))
+        self.answers[-1] = replace(self.answers[-1], ended="done" if done else "max_turns")
 
     async def _ask_user(self, user: SimulatedUser, planned: PlannedCase, running: Running) -> tuple[str, bool]:
         await ON_THREAD
@@ -130,7 +128,8 @@ async def _call_once(
     waited = stats.waited if stats else 0.0
     context.begin("target")
     context.stats = stats  # it covers all the turns
-    recorder = context.recorder = SpanRecorder(context.origin)
+    recorder = context.recorder = SpanRecorder(context.origin, context)
+    open_recorders.add(recorder)
     first_token: list[float] = []
 
     def note_content() -> None:
@@ -168,4 +167,4 @@ async def _call_once(
     if first_token:
         trace = replace(trace, first_token_ms=milliseconds(min(first_token[0], max(ended - context.started, 0))))
     # The target may return an object that it goes on to change, such as its own message list.
-    return Answer(private_copy(output), milliseconds(max(ended - context.started, 0)), trace)
+    return Answer(private_copy(output), milliseconds(ended - context.started if ended > context.started else 0), trace)

@@ -18,7 +18,7 @@ _SIGN_OF_LIFE_SECONDS = 0.5
 class ProgressSender:
     """`add` is safe from any thread; one thread calls `send`."""
 
-    def __init__(self, emit: Callable[[Progressed], None], limiter: CallLimiter) -> None:
+    def __init__(self, emit: Callable[[list[Progressed]], None], limiter: CallLimiter) -> None:
         self._emit, self._limiter = emit, limiter
         self.finished: deque[tuple[int, ItemResult]] = deque()
         self._reported_usage: list[Usage] = []
@@ -45,12 +45,12 @@ class ProgressSender:
         batch = [self.finished.popleft() for _ in range(len(self.finished))]
         if not (due or batch or spending != self._sent_spending):
             return
-        for index, _ in batch:
+        for index, _ in batch if active else ():
             active.pop(index, None)
-        for start in range(0, len(batch) or 1, _BATCH):
-            part = batch[start : start + _BATCH]
-            indexes, records = tuple(index for index, _ in part), tuple(record for _, record in part)
-            self._emit(Progressed(indexes, records, active if due else None, spending))
+        indexes, records = zip(*batch, strict=True) if batch else ((), ())
+        parts = [slice(start, start + _BATCH) for start in range(0, len(batch) or 1, _BATCH)]
+        # All in one call: after each write, this thread must wait for the busy items to let it run again.
+        self._emit([Progressed(indexes[part], records[part], active if due else None, spending) for part in parts])
         self._sent_steps, self._sent_spending = steps, spending
         if due:
             self._sent_at = monotonic()

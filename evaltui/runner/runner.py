@@ -58,7 +58,7 @@ class Runner:
         self,
         runnable: RunnableSuite,
         limiter: CallLimiter,
-        emit: Callable[[Progressed], None],
+        emit: Callable[[list[Progressed]], None],
         *,
         outputs: Outputs | None = None,
         labelled: LabelledOutputs | None = None,
@@ -67,7 +67,8 @@ class Runner:
         on_item: Callable[[Item], object] | None = None,
         start_first_thread: Callable[[Callable[[], None]], None] | None = None,
     ) -> None:
-        self._runnable, self._limiter, self._outputs = runnable, limiter, outputs
+        self._runnable, self._limiter = runnable, limiter
+        self._outputs = outputs if runnable.suite.fixture is None else None  # a stored output has no effects
         self._fresh_judge, self._loop, self._on_item = fresh_judge, loop, on_item
         self._start_next_thread = start_first_thread or _start_thread
         self._uses_tasks = runnable.runs_as_tasks
@@ -249,15 +250,16 @@ class Runner:
         plan, fresh = self._runnable.plan, self._fresh_judge
         if index >= self._item_count and self._labelled:
             return self._labelled.item(index - self._item_count, index, fresh=fresh is True, loop=self._loop)
+        planned = self._runnable.cases[index // plan.repeat]
         item_context = ItemContext(
-            case_id=plan.case_ids[index // plan.repeat],
+            case_id=planned.id,
             timeout=plan.timeout,
             trial=index % plan.repeat,
-            fresh=fresh if isinstance(fresh, bool) else plan.case_ids[index // plan.repeat] in fresh,
+            fresh=fresh if isinstance(fresh, bool) else planned.id in fresh,
             judge=self._runnable.judge,
             loop=self._loop,
         )
-        return Item(self._runnable, index, item_context, self._outputs)
+        return Item(self._runnable, index, planned, item_context, self._outputs)
 
     async def _run(self, item: Item) -> bool:
         """Do what is left of an item. False if one of its calls was interrupted."""

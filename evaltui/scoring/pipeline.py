@@ -75,7 +75,7 @@ async def score_alone(scorer: ScorerDefinition, run: Run, loop: AbstractEventLoo
     in_scorer = isinstance(outer, ScorerCall)
     judges = judges_of(scorer, outer.item_context.judge if outer and in_scorer else None)
     item_context = outer.item_context if outer else ItemContext(loop=loop)
-    scoring = ScorerCall(item_context, (outer and outer.name) or scorer.id, scorer, judges, run)
+    scoring = scorer_call(item_context, (outer and outer.name) or scorer.id, scorer, judges, run)
     record = await scoring.run()
     if outer is not None and record.judge_calls != NO_CALLS:
         outer.ensure_stats().live += record.judge_calls.live
@@ -91,27 +91,23 @@ async def score_alone(scorer: ScorerDefinition, run: Run, loop: AbstractEventLoo
     raise ScorerRunError(scorer.id, scoring.step, record.error or "", result) from scoring.failure
 
 
-class ScorerCall(CallContext):
+def scorer_call(
+    item_context: ItemContext, scorer_id: str, scorer: ScorerDefinition, judges: dict[StepName, Judge], run: Run
+) -> ScorerCall:
+    ctx: Context[Any, Any] = Context(run if scorer.read_only else private_run(run))
+    return ScorerCall(item_context, "scorer", scorer_id, scorer=scorer, judges=judges, ctx=ctx)
+
+
+class ScorerCall(CallContext, kw_only=True):
     """One scorer at work on one run. Whatever goes wrong becomes part of the result."""
 
-    __slots__ = ("ctx", "failure", "judges", "prompt", "score", "scorer", "steps")
-
-    def __init__(
-        self,
-        item_context: ItemContext,
-        scorer_id: str,
-        scorer: ScorerDefinition,
-        judges: dict[StepName, Judge],
-        run: Run,
-    ) -> None:
-        CallContext.__init__(self, item_context, "scorer", scorer_id)
-        self.scorer = scorer
-        self.judges = judges
-        self.ctx: Context[Any, Any] = Context(run if scorer.read_only else private_run(run))
-        self.steps: list[StepResult] = []  # that have finished
-        self.score: float | None = None
-        self.prompt: str | None = None
-        self.failure: BaseException | None = None
+    scorer: ScorerDefinition
+    judges: dict[StepName, Judge]
+    ctx: Context[Any, Any]
+    steps: list[StepResult] = []  # that have finished
+    score: float | None = None
+    prompts: dict[str, str] = {}  # by step
+    failure: BaseException | None = None
 
     async def run(self) -> ScorerResult:
         """Run the steps in order. A `Driver` runs this coroutine."""
@@ -123,7 +119,6 @@ class ScorerCall(CallContext):
                 if skip := await self._prepare():
                     return self._skipped(skip)
             for name, step in scorer.steps.items():
-                self.prompt = None
                 self.begin(name)
                 if isinstance(step, Prompt):
                     value = await self._ask(name, step)
@@ -160,14 +155,17 @@ class ScorerCall(CallContext):
         reason = None
         if name == "generate_score":
             reason = value.reason if type(value) is Explained else None
-            value = self.score = self.ctx.score = _checked_score(value, self.scorer.scale)
-        elif name == "generate_reason":
+            score = float(value) if type(value) is bool else _checked_score(value, self.scorer.scale)
+            self.score = self.ctx.score = score
+            self.steps.append(self._step_result(score))
+            return reason
+        if name == "generate_reason":
             value = reason = None if value is None else to_text(value)
         elif name == "analyze":
             self.ctx.results.analyze_step_result = value
         else:
             self.ctx.results.preprocess_step_result = value
-        self.steps.append(self._step_result(value if name == "generate_score" else hide_media(to_data(value))))
+        self.steps.append(self._step_result(hide_media(to_data(value))))
         return reason
 
     async def _prepare(self) -> Skip | None:
@@ -222,7 +220,8 @@ class ScorerCall(CallContext):
             return shown
         if isinstance(prompt, Known):
             return prompt.value
-        self.prompt, attachments = shown
+        text, attachments = shown
+        self.prompts[name] = text
         validate, ctx = step.validate, self.ctx
         check = None if validate is None else lambda reply: validate(reply, ctx)
         await ON_THREAD
@@ -230,8 +229,8 @@ class ScorerCall(CallContext):
             if name == "generate_score":
                 from evaltui.scoring.score_reply import score_reply
 
-                return self.judges[name].ask(self.prompt, score_reply(self.scorer.scale), check, attachments).score
-            return self.judges[name].ask(self.prompt, step.output_schema, check, attachments)
+                return self.judges[name].ask(text, score_reply(self.scorer.scale), check, attachments).score
+            return self.judges[name].ask(text, step.output_schema, check, attachments)
         except MediaNotShown as error:
             self.steps.append(self._step_result(None))
             return no_evidence(str(error))
@@ -250,9 +249,11 @@ class ScorerCall(CallContext):
 
     def _step_result(self, data: Any) -> StepResult:
         name: Any = self.step
-        judge, stats = self.judges.get(name), self.stats
         elapsed = milliseconds(monotonic() - self.started)
-        result = StepResult(name, "prompt" if judge else "function", data, self.prompt, None, NO_CALLS, elapsed)
+        if name not in self.judges and self.stats is None and not self.used_network:
+            return StepResult(name, "function", data, None, None, NO_CALLS, elapsed)
+        judge, stats, prompt = self.judges.get(name), self.stats, self.prompts.get(name)
+        result = StepResult(name, "prompt" if judge else "function", data, prompt, None, NO_CALLS, elapsed)
         if stats is not None:
             return replace(
                 result,
@@ -280,8 +281,6 @@ def _kind_of(error: BaseException) -> ErrorKind:
 
 
 def _checked_score(value: Any, scale: float) -> float:
-    if value is True or value is False:
-        return float(value)
     try:
         number = float(value) if hasattr(value, "__float__") and not isinstance(value, str) else None
     except (TypeError, ValueError, OverflowError):

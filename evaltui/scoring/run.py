@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from evaltui.context.call import current
 from evaltui.core.lazy import lazy
 from evaltui.core.media import hide_media
-from evaltui.core.values import private_copy
+from evaltui.core.values import frozen_instance, private_copy
 from evaltui.results.records import Ended, Span
 from evaltui.scoring.evidence import EvidenceMissing, ToolsUnseen
 from evaltui.scoring.model_use import ModelUse, first_token_ms, model_use
@@ -24,6 +24,7 @@ from evaltui.traces.trace import EMPTY_TRACE, Trace, steps_of
 from evaltui.traces.view import TraceView
 
 _CHANGEABLE = ("input", "output", "ground_truth", "context", "expected_trajectory", "request_context", "metadata")
+_UNCHANGEABLE_TYPES = frozenset({str, type(None)})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,9 +49,7 @@ class Run:
 
     def replace(self, **changes: Any) -> Run:
         """A copy with some fields changed, as `prepare_run` returns."""
-        return self._with_same_id(dataclasses.replace(self, **changes))
-
-    def _with_same_id(self, copy: Run) -> Run:
+        copy = dataclasses.replace(self, **changes)
         if "run_id" in self.__dict__:
             copy.__dict__["run_id"] = self.run_id
         return copy
@@ -180,7 +179,7 @@ class Run:
             raise ToolsUnseen
 
 
-_FIELDS = tuple(Run.__dataclass_fields__)
+_FIELDS = frozenset(Run.__dataclass_fields__)
 
 
 def view_of(run: Run) -> TraceView:
@@ -201,16 +200,15 @@ def with_trajectory_as_output(run: Run) -> Run:
 
 def private_run(run: Run) -> Run:
     """Return a copy whose values a scorer may change without affecting the next one."""
-    copy, values = object.__new__(Run), run.__dict__
-    fields = copy.__dict__
-    for name in _FIELDS:
-        fields[name] = values[name]
+    fields = run.__dict__.copy()
+    if len(fields) > len(_FIELDS) + ("output_text" in fields):  # other values made on first use may be shared
+        fields = {name: value for name, value in fields.items() if name in _FIELDS or name == "run_id"}
     for name in _CHANGEABLE:
-        if (value := values[name]) is not None and type(value) is not str:
-            fields[name] = private_copy(value)
+        if type(fields[name]) not in _UNCHANGEABLE_TYPES:
+            fields[name] = private_copy(fields[name])
     if run.trace.spans:
         fields["trace"] = replace(run.trace, spans=tuple(map(_private_span, run.trace.spans)))
-    return run._with_same_id(copy) if "run_id" in values else copy
+    return frozen_instance(Run, fields)
 
 
 def _private_span(span: Span) -> Span:

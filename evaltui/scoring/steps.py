@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
+from msgspec import Struct
+
 from evaltui.core.errors import SuiteError
 from evaltui.core.locations import caller
 
@@ -43,15 +45,11 @@ def known(value: Any) -> Known:
     return Known(value)
 
 
-class StepResults(Generic[Preprocessed, Analyzed]):
+class StepResults(Struct, Generic[Preprocessed, Analyzed], eq=False):
     """What the earlier steps returned; None for a step that the scorer lacks."""
 
-    __slots__ = ("analyze_step_result", "preprocess_step_result")
     preprocess_step_result: Preprocessed
     analyze_step_result: Analyzed
-
-    def __init__(self) -> None:
-        self.preprocess_step_result = self.analyze_step_result = None  # type: ignore[assignment]
 
 
 class Context(Generic[Preprocessed, Analyzed]):
@@ -62,7 +60,7 @@ class Context(Generic[Preprocessed, Analyzed]):
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        self.results: StepResults[Preprocessed, Analyzed] = StepResults()
+        self.results: StepResults[Preprocessed, Analyzed] = StepResults(None, None)  # type: ignore[arg-type]
 
 
 class Prompt(Generic[StepContext, Reply]):

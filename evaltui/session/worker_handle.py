@@ -19,6 +19,7 @@ from evaltui.session.launch import Connection
 from evaltui.worker.protocol import Command, Fork, PreloadCommand, Ready, Reap, Reaped, WorkerExited, decode_event
 
 _TAIL_BYTES = 4000
+_PIPE_BYTES = 65536
 
 
 class WorkerHandle:
@@ -115,7 +116,7 @@ class WorkerHandle:
         return code
 
     def _read_events(self) -> None:
-        with open(self._connection.events, "rb") as lines:
+        with open(self._connection.events, "rb", buffering=_PIPE_BYTES) as lines:
             for line in lines:
                 try:
                     event = decode_event(line)
@@ -151,5 +152,5 @@ class WorkerHandle:
 
     def _drain_output(self) -> None:
         with open(self._connection.output, "rb", buffering=0) as stream:
-            while chunk := stream.read(65536):
+            while chunk := stream.read(_PIPE_BYTES):
                 self._output = (self._output + chunk)[-_TAIL_BYTES:]

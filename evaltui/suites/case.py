@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from evaltui.core.errors import SuiteError
 from evaltui.core.locations import Location, caller
 from evaltui.core.text import did_you_mean
+from evaltui.core.values import frozen_instance
 
 if TYPE_CHECKING:
     from evaltui.scoring.scorer import Scorer
@@ -25,7 +26,7 @@ class Turn:
     scorers: Sequence[Scorer[Any, Any] | Threshold] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Case:
     """Has one of `input`, `inputs`, `turns` or `messages`; the rest is optional.
 
@@ -108,6 +109,7 @@ class Case:
 
 
 CASE_FIELDS = tuple(spec.name for spec in fields(Case) if spec.name != "where")
+_NO_VALUES = dict.fromkeys((*CASE_FIELDS, "where"))
 
 
 def as_case(entry: object, number: int, where: Location | None) -> Case:
@@ -118,12 +120,15 @@ def as_case(entry: object, number: int, where: Location | None) -> Case:
         raise SuiteError(
             f'case {number} is {type(entry).__name__}. Write it as {{"input": …}} or Case(input=…).', where
         )
-    try:
-        return Case(**entry, where=where)
-    except TypeError:
+    values = {**_NO_VALUES, "metadata": {}, **entry, "where": where}
+    if len(values) > len(_NO_VALUES) or "where" in entry:
         unknown = next(str(key) for key in entry if key not in CASE_FIELDS)
         meant = "ground_truth" if unknown in ("expected", "expected_output", "answer", "reference") else unknown
         hint = did_you_mean(meant, list(CASE_FIELDS)) or " Put fields of your own under metadata."
-        raise SuiteError(f'case {number} has the unknown field "{unknown}".{hint}', where) from None
+        raise SuiteError(f'case {number} has the unknown field "{unknown}".{hint}', where)
+    case = frozen_instance(Case, values)
+    try:
+        case.__post_init__()
     except SuiteError as error:
         raise SuiteError(error.problem.replace("a case", f"case {number}", 1), where) from None
+    return case

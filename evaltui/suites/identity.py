@@ -35,7 +35,10 @@ def case_ids(cases: Sequence[Case]) -> list[str]:
         if case.id is not None and given.setdefault(case.id, number) != number:
             problem = f'cases {given[case.id]} and {number} both have the id "{case.id}". Give each its own.'
             raise SuiteError(problem, case.where)
-    ids = [_derived(case) if case.id is None else case.id for case in cases]
+    texts = [_first_text_of(case) if case.id is None else "" for case in cases]
+    if _as_shown(joined := "\n".join(texts)) != joined:  # one search of them all is far quicker than one of each
+        texts = list(map(_as_shown, texts))
+    ids = [_derived(case, text) if case.id is None else case.id for case, text in zip(cases, texts, strict=True)]
     if len(set(ids)) < len(ids):
         _tell_twins_apart(cases, ids)
     return ids
@@ -53,18 +56,28 @@ def sample_rank(id: str) -> float:
 
 
 def first_words(text: str) -> str:
-    return "-".join(_WORDS.findall(redact(hide_media(text))[:60].lower()))[:24].rstrip("-")
+    return _slug(_as_shown(text))
 
 
-def _derived(case: Case) -> str:
-    first = case.questions[0]
-    words = first_words(first if type(first) is str else _first_text(to_data(first)))
-    received = (
-        first if case.input is not None and case.request_context is None else [case.questions, case.request_context]
-    )
+def _as_shown(text: str) -> str:
+    return redact(hide_media(text))
+
+
+def _slug(text: str) -> str:
+    return "-".join(_WORDS.findall(text[:60].lower()))[:24].rstrip("-")
+
+
+def _first_text_of(case: Case) -> str:
+    first = case.questions[0] if case.input is None else case.input
+    return first if type(first) is str else _first_text(to_data(first))
+
+
+def _derived(case: Case, text: str) -> str:
+    is_plain = case.input is not None and case.request_context is None
+    received = case.input if is_plain else [case.questions, case.request_context]
     if case.goal is not None or case.history:
         received = [received, case.goal, case.history]
-    return f"{words or 'case'}-{digest(received, 4)}"
+    return f"{_slug(text) or 'case'}-{digest(received, 4)}"
 
 
 def _first_text(data: Any) -> str:

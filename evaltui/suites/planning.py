@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from evaltui.context.awaiting import is_async
 from evaltui.core.errors import SuiteError
+from evaltui.core.gc import gc_paused
 from evaltui.core.lazy import lazy
 from evaltui.core.media import hide_media
 from evaltui.core.settings import Settings
@@ -33,7 +35,7 @@ from evaltui.targets.fixture import is_async_fixture, wants_case
 MAX_ITEMS = 2_000_000
 
 
-class PlannedCase(NamedTuple):
+class PlannedCase(Struct, frozen=True):
     id: str
     position: int
     case: Case
@@ -86,6 +88,7 @@ class RunnableSuite:
         return any(callable(function) and is_async(function) for function in functions)
 
 
+@gc_paused()
 def prepare(suite: Suite, name: str, path: str, settings: Settings) -> RunnableSuite:
     """Check a suite and select its cases. Raises `SuiteError` for any mistake that can be found without a call."""
     choice = choose(suite, settings)
@@ -192,7 +195,8 @@ def _of_turns(case: Case, binder: ScorerBinder) -> list[BoundScorer]:
 
 
 def _check_outputs(suite: Suite, cases: list[PlannedCase]) -> None:
-    for case_id, _, case, _ in cases:
+    for planned in cases:
+        case_id, case = planned.id, planned.case
         if suite.target is not None:
             if case.messages is not None:
                 problem = (
@@ -240,15 +244,10 @@ def _of_shard(cases: list[PlannedCase], shard: tuple[int, int] | None) -> list[P
 
 
 def _fingerprint(cases: list[PlannedCase]) -> str:
+    names = [name for name in CASE_FIELDS if name not in ("turns", "trace")]
     return digest(
         [
-            digest(
-                [
-                    case_id,
-                    case.questions,
-                    *(getattr(case, name) for name in CASE_FIELDS if name not in ("turns", "trace")),
-                ]
-            )
-            for case_id, _, case, _ in cases
+            digest([planned.id, planned.case.questions, *(getattr(planned.case, name) for name in names)])
+            for planned in cases
         ]
     )

@@ -56,10 +56,10 @@ class Channel:
     def fileno(self) -> int:
         return self._commands
 
-    def send(self, event: Event) -> None:
+    def send(self, *events: Event) -> None:
         if not self.is_ours:
             os._exit(0)
-        data = memoryview(encode_event(event))
+        data = memoryview(b"".join(map(encode_event, events)))
         try:
             with self._sending:
                 while data:

@@ -20,12 +20,15 @@ from evaltui.worker.preloader import Preloader
 from evaltui.worker.protocol import Fork, Job, PreloadCommand, Ready, Reap, Reaped
 from evaltui.worker.suite_process import SuiteProcess
 
+_OBJECTS_PER_COLLECTION = 20_000  # at Python's 700, the collector takes an eighth of the time of importing an SDK
+
 
 class ForkServer:
     def __init__(self) -> None:
         self._channel = Channel(int(sys.argv.pop()) if sys.argv[1:] else None)
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # a KeyboardInterrupt would pass for a fault of the user's code
         _allow_many_sockets()
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
         self._capture = Capture()
         self._preloader = Preloader()
         self._loaded: SuiteProcess | None = None

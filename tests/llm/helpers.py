@@ -29,7 +29,7 @@ def judge_at(server, model="openai/small", instructions="Rate it.", **options):
     return Judge(model, instructions, server.url, **options)
 
 
-class LimitedCall(CallContext):
+class LimitedCall(CallContext, dict=True):
     """Keeps its limiter, for the thread that will use it."""
 
 
