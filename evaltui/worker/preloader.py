@@ -99,20 +99,13 @@ def _sets_the_stage(observer: Observer, project: Project) -> bool:
     """Whether the user's code changes something that a library may look at as it is imported."""
     if observer.changed_environment or any(is_installed(folder + os.sep) for folder in set(sys.path) - _PATH_AT_START):
         return True
-    return any(
-        isinstance(referent, str) and referent.startswith(_STAGING)
-        for unit in project.units
-        for name in unit.statement.names
-        for referent in project.resolve(unit.module, name)
-    )
+    return any(name.startswith(_STAGING) for name in project.outside_names())
 
 
 def _imports(project: Project) -> set[str]:
     """Return the installed modules that the user's code names in its imports."""
-    others = _COMMON | sys.stdlib_module_names | {module.name.partition(".")[0] for module in project.modules.values()}
-    names = {dotted for unit in project.units for _, dotted in unit.statement.imports}
-    names |= {name[1:] for unit in project.units for name in unit.statement.names if name.startswith("@")}
-    return {name for name in names if name.partition(".")[0] not in {"", *others}}
+    common = _COMMON | sys.stdlib_module_names
+    return {name for name in project.outside_imports() if name.partition(".")[0] not in common}
 
 
 def _preload_libraries(libraries: tuple[str, ...]) -> None:
