@@ -1,4 +1,4 @@
-"""Every key, once. The bindings, the help, the command palette and the manual's table all come from here."""
+"""Every key, once. The bindings, the help and the command palette all come from here."""
 
 from collections.abc import Iterable
 from typing import NamedTuple

@@ -1,7 +1,6 @@
 """Rerunning, editing, copying and saving a case, and that help, palette and manual list every key."""
 
 import json
-import re
 import sys
 from pathlib import Path
 
@@ -73,16 +72,6 @@ async def test_the_palette_and_the_help_have_every_action():
         await user.press("enter")
         await user.until(lambda: watch.commands)
         assert watch.commands == [("rerun", None, [], False)]
-
-
-def test_the_manual_lists_the_keys_as_they_are_bound():
-    manual = (Path(__file__).parents[2] / "docs/dashboard.md").read_text(encoding="utf-8")
-    rows = re.findall(r"^\| (.*?) \| (`.*`) \| (.*) \|$", manual.partition("## Keys")[2].partition("\n## ")[0], re.M)
-    assert rows == [
-        (title if key is group[0] else "", " ".join(f"`{each}`" for each in key.shown), key.description)
-        for title, group in keys.GROUPS.items()
-        for key in group
-    ]
 
 
 @pytest.fixture
