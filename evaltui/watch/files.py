@@ -2,14 +2,15 @@
 
 import os
 import platform
+import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from time import monotonic
 
 from evaltui.observe.project_files import FOLDER_STAMP, Stamp, stamp_of
 
-_STEP_MS = 4  # the quiet time that ends a save; shorter costs idle processor time
+_STEP_MS = 4  # the quiet time that ends a save under watchfiles; shorter costs idle processor time
 _BURST_MS = 400  # the longest that a burst, such as a branch switch, is gathered
 _POLL_SECONDS = 0.1
 
@@ -22,6 +23,7 @@ class FolderWatcher:
         self._warn = warn
         self._folders: frozenset[str] = frozenset()
         self._replaced = threading.Event()
+        self._wake = os.eventfd(0) if sys.platform == "linux" else None  # the same signal, for a wait on inotify
         self._closed = False
         self._thread = threading.Thread(target=self._follow, name="evaltui-watcher", daemon=True)
         self._thread.start()
@@ -29,15 +31,23 @@ class FolderWatcher:
     def watch(self, folders: frozenset[str]) -> None:
         if folders != self._folders:
             self._folders = folders
-            self._replaced.set()
+            self._interrupt()
 
     def close(self) -> None:
         self._closed = True
-        self._replaced.set()
+        self._interrupt()
         self._thread.join(2)
+        if self._wake is not None and not self._thread.is_alive():
+            os.close(self._wake)
+            self._wake = None
+
+    def _interrupt(self) -> None:
+        self._replaced.set()
+        if sys.platform == "linux" and self._wake is not None:
+            os.eventfd_write(self._wake, 1)
 
     def _follow(self) -> None:
-        follow = self._poll if _must_poll() else self._listen
+        follow = self._poll if _must_poll() else self._listen if self._wake is None else self._listen_on_linux
         self._replaced.wait()
         while not self._closed:
             self._replaced.clear()
@@ -48,6 +58,19 @@ class FolderWatcher:
             except (OSError, RuntimeError) as error:  # such as the system's limit on watches
                 self._warn(f"The system does not report file changes ({error}), so saves are noticed more slowly.")
                 follow = self._poll
+
+    def _listen_on_linux(self, wanted: frozenset[str]) -> None:
+        from evaltui.watch.inotify import Inotify
+
+        assert self._wake is not None
+        folders = set(filter(os.path.isdir, wanted))
+        with closing(Inotify(folders, self._wake)) as inotify:
+            self._report(None)  # the watches are in place only now
+            while not (self._replaced.is_set() or inotify.is_broken or any(map(os.path.isdir, wanted - folders))):
+                if paths := inotify.next_change():
+                    self._report(paths)
+                if not paths.isdisjoint(folders):
+                    return  # a folder, or a link to one, may have been replaced
 
     def _listen(self, wanted: frozenset[str]) -> None:
         import watchfiles
