@@ -148,6 +148,7 @@ def _started_process(*arguments: object) -> None:
         _accessed("starts a process")
         observer.had_effect()
         observer.started_subprocess = True
+        observer.on_start_process()
         observer.read("env", "*")
         for word in (word for argument in arguments[:2] if isinstance(argument, list | tuple) for word in argument):
             with observer.pause():

@@ -42,6 +42,7 @@ _MIGRATIONS = (
     DROP TABLE dependencies;
     DROP TABLE generations
     """,
+    "CREATE TABLE files_made (path BLOB PRIMARY KEY)",
 )
 _OF_SUITE = "batch IN (SELECT id FROM batches WHERE suite = ?)"
 
@@ -133,6 +134,17 @@ class OutputStore:
     def note_written(self, stamps: Mapping[str, str]) -> None:
         if rows := [(_bytes(path), stamp, time.time()) for path, stamp in stamps.items()]:
             self._database.write(("INSERT OR REPLACE INTO files_written VALUES (?, ?, ?)", rows))
+
+    def was_made_by_run(self, path: str) -> bool:
+        """Whether a file first appeared during a run, and has not been edited by hand since."""
+        return bool(self._database.read("SELECT 1 FROM files_made WHERE path = ?", _bytes(path)))
+
+    def note_made_by_run(self, paths: Iterable[str], *, is_made: bool = True) -> None:
+        statement = (
+            "INSERT OR IGNORE INTO files_made VALUES (?)" if is_made else "DELETE FROM files_made WHERE path = ?"
+        )
+        if rows := [(_bytes(path),) for path in paths]:
+            self._database.write((statement, rows))
 
     def outline(self, path: str, source_hash: str) -> bytes | None:
         query = "SELECT outline FROM outlines WHERE path = ? AND source_hash = ?"

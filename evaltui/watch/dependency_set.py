@@ -14,6 +14,9 @@ class DependencySet:
         self.began_ns = time.time_ns()
         self.signatures: dict[Dependency, str] = {}
         self.unseen = UnseenReads()
+        self.may_start_process = False  # the last run did, and the news of this one's may come after its writes
+        self.changed: set[str] = set()  # the project's files that changed during the run, by whoever
+        self.created: set[str] = set()  # those of them that were missing when it began
         self.written: set[str] = set()
         self.read_on_load: set[str] = set()
         self.undecided: set[str] = set()  # paths that changed during the run, which may have written them

@@ -8,15 +8,11 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from evaltui.core.locations import display_path
-from evaltui.observe.project_files import is_log, is_run_output, matches, stamp_at
+from evaltui.observe.project_files import is_log, matches
 from evaltui.observe.signatures import Dependency, Signatures
-from evaltui.store.outputs import OutputStore
-from evaltui.suites.discovery import SUFFIX
+from evaltui.watch.authors import Author, Authors
 from evaltui.watch.dependency_set import DependencySet
-from evaltui.watch.project_changes import ProjectChanges, is_own_stream
-
-# "unknown" is a change during a run whose child process, C library or server may have made it.
-Author = Literal["user", "run", "unknown", "not yet known"]
+from evaltui.watch.project_changes import ProjectChanges
 
 
 @dataclass
@@ -31,59 +27,6 @@ class Effect:
 def summarise(changes: dict[str, str]) -> str:
     words = list(dict.fromkeys(changes.values()))
     return words[0] if len(words) == 1 else f"{words[0]}, and {len(words) - 1} more"
-
-
-class Authors:
-    """Tells the user's edits from what runs write, in this process or another."""
-
-    def __init__(self, store: OutputStore, project: ProjectChanges, own_files: Callable[[], set[str]]) -> None:
-        self._store, self._project, self._own_files = store, project, own_files
-        self.running: list[DependencySet] = []
-        self._doubted: dict[str, str] = {}  # each with the stamp that it had
-
-    def of(self, path: str) -> Author:
-        if self.is_evaltuis(path) or any(path in run.written for run in self.running):
-            return "run"
-        if self._doubted.get(path) == str(stamp_at(path)):
-            return "unknown"
-        if is_run_output(path, self._store):
-            return "run"
-        return "not yet known" if any(self._may_write(run, path) for run in self.running) else "user"
-
-    def is_evaltuis(self, path: str) -> bool:
-        """Whether it is a report or a label file, the draft of one, or where the standard output goes."""
-        folder, name = os.path.split(path)
-        drafts = (own for own in self._own_files() if os.path.dirname(own) == folder and os.path.basename(own) in name)
-        return any(path == own or not os.path.exists(path) for own in drafts) or is_own_stream(path)
-
-    def _may_write(self, run: DependencySet, path: str) -> bool:
-        changed_at, unseen = self._project.changed_at.get(path, 0), run.unseen
-        if changed_at < run.began_ns or path in run.read_on_load or path.endswith(SUFFIX):
-            return False
-        if path.endswith(".py") and self._project.created_at.get(path, 0) < run.began_ns:
-            return False
-        if unseen.child_process or unseen.native_code:
-            return True
-        return bool(unseen.local_ports) and not (run.reads(path) or matches(path, (*unseen.declared, *unseen.named)))
-
-    def settle(self, run: DependencySet) -> set[str]:
-        """Decide who changed each file during a run that has ended, and return their paths.
-
-        A file is the run's own if it appeared during it, or if it changed during an earlier run too.
-        """
-        paths = {path for path in self._project.changed_at if self._may_write(run, path)} - run.written
-        stamps = {path: str(stamp_at(path)) for path in paths if not self.is_evaltuis(path)}
-        own = {}
-        for path, stamp in stamps.items():
-            seen = self._doubted.get(path) not in (None, stamp) or self._store.written_stamp(path) is not None
-            if seen or is_log(path) or self._project.created_at.get(path, 0) >= run.began_ns:
-                own[path] = stamp
-                self._doubted.pop(path, None)
-            else:
-                self._doubted[path] = stamp
-        self._store.note_written(own)
-        run.written.update(own)
-        return paths
 
 
 class Effects:
@@ -162,8 +105,13 @@ class Effects:
             if is_log_file and not matches(dependency.subject, run.unseen.declared):
                 run.written.add(dependency.subject)
                 return "run"
-            return self._author(dependency.subject)
-        changed = (path for path, at in self._project.changed_at.items() if at >= run.began_ns)
+            author = self._author(dependency.subject)
+            if author == "user" and dependency.kind == "named" and run in self._authors.running:
+                # The news that a run has started a process may come after the first write of that process.
+                is_input = dependency.subject.endswith(".py") or matches(dependency.subject, run.unseen.declared)
+                return "user" if is_input else "not yet known"
+            return author
+        changed = run.changed | {path for path, at in self._project.changed_at.items() if at >= run.began_ns}
         authors = {self._author(path) for path in changed if os.path.dirname(path) == dependency.subject}
         if not authors and any(os.path.dirname(path) == dependency.subject for path in run.written):
             return "run"  # a folder outside the project
@@ -172,4 +120,4 @@ class Effects:
 
 
 def _in_doubt(words: str) -> str:
-    return f"{words} during the run, by an edit or by the run itself"
+    return f"{words} during the run, by an edit or by the run itself (mere output is best written under logs/)"

@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 
 from evaltui.observe.project_files import FOLDER_STAMP, Stamp, is_litter, scan, stamp_at
 
@@ -16,7 +15,8 @@ class ProjectChanges:
         self.folders: set[str] = set()
         self.ever_folders: set[str] = set()
         self.changed_at: dict[str, int] = {}  # in nanoseconds since 1970
-        self.created_at: dict[str, int] = {}  # of the paths that had never been seen before
+        self.just_created: set[str] = set()  # the paths that the last update found new
+        self.ever_deleted: set[str] = set()
         self._roots: list[str] = []
         self._stamps: dict[str, Stamp] = {}
 
@@ -41,6 +41,7 @@ class ProjectChanges:
                 stamp = stamp_at(path)
                 now |= dict(scan(path)) if stamp == FOLDER_STAMP and not os.path.islink(path) else {path: stamp}
         changed = {path for path, stamp in now.items() if stamp != self._stamps.get(path)}
+        self.just_created = changed - self._stamps.keys()
         for path in changed:
             self._note(path, now[path])
         return changed
@@ -49,22 +50,13 @@ class ProjectChanges:
         at = time.time_ns()
         if stamp is not None and at - stamp[0] < _RECENT_NS:  # a file in a moved folder keeps its old times
             at = stamp[0]
-        if path not in self._stamps and path not in self.changed_at:
-            self.created_at[path] = at
         self.changed_at[path] = at
         self.folders.discard(path)
         if stamp is None:
             del self._stamps[path]
+            self.ever_deleted.add(path)
         else:
             self._stamps[path] = stamp
             if stamp == FOLDER_STAMP:
                 self.folders.add(path)
                 self.ever_folders.add(path)
-
-
-def is_own_stream(path: str) -> bool:
-    """Whether evaltui's own output is redirected to this file."""
-    with suppress(OSError):
-        status = os.stat(path)
-        return any(os.path.samestat(status, os.fstat(descriptor)) for descriptor in (1, 2))
-    return False

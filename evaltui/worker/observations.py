@@ -55,7 +55,7 @@ class Observations:
         self._http_target = False
         self._project: Project | None = None
         self.begin(job)
-        observer.on_write = self._announce_write
+        observer.on_write, observer.on_start_process = self._announce_write, self.send
 
     def begin(self, job: Job) -> None:
         """Start on a job, of whose dependencies the parent knows nothing yet."""
@@ -126,7 +126,7 @@ class Observations:
 
     def send(self) -> None:
         observer = self._observer
-        if not (self._job.watching or self._job.has_company):
+        if not (self._job.watching or self._job.has_company) or os.getpid() != self._pid:
             return
         is_news = len(observer.signatures) > self._sent_dependencies or len(observer.written) > len(self._sent_writes)
         if is_news or self.unseen != self._sent_unseen:

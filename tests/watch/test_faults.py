@@ -148,16 +148,87 @@ def test_a_log_costs_nothing_and_what_a_child_writes_starts_no_run(project):
     with project.watch() as watching:
         first = watching.next()
         assert is_stale(first.suite) and "state.txt changed during the run" in first.text
-        project.edit("x_suite.py", "echo x", "echo y")
-        assert watching.next().code == 0  # it has changed in two runs, so it is the run's own
+        project.edit("x_suite.py", "echo x", "echo  x")
+        assert watching.next().code == 0  # the run has left the same lines in it, so no edit can hide there
         project.write("notes.txt", "The child may read this.")
         assert "STALE" in watching.next().text
-        project.edit("x_suite.py", "echo y", "echo y")
+        project.edit("x_suite.py", "echo  x", "echo  x")
         assert watching.next().code == 0
         project.write("server.log", "GET /")
         project.edit("x_suite.py", "ctx: 1", "ctx: True")
         assert watching.next().code == 0
     assert calls(project) <= 4
+
+
+CHILD = """
+import pathlib, time
+state, outside = pathlib.Path("state.txt"), pathlib.Path("..")
+print(state.read_text().split()[-1] if state.exists() else "good", end="")
+WRITE
+(outside / "written").touch()
+while (outside / "hold").exists():
+    time.sleep(0.01)
+"""
+WRITES = {
+    "appends": "with state.open('a') as file: file.write('good ' + chr(10))",
+    "rewrites": "state.write_text('good')",
+    "only reads": "",
+}
+
+
+@contextmanager
+def held_run(project):
+    """Starts a run of the child, and keeps it going, past its own write, until the block ends."""
+    (project.outside / "written").unlink()
+    (project.outside / "hold").touch()
+    project.edit("child.py", "import", "import ")
+    wait_until((project.outside / "written").exists)
+    yield
+    (project.outside / "hold").unlink()
+
+
+def write_child_suite(project, write):
+    project.write("child.py", CHILD.replace("WRITE", write))
+    run = "import subprocess\nanswer = lambda _: subprocess.check_output([sys.executable, '-S', 'child.py'], text=True)"
+    project.write("x_suite.py", suite_text(run, scorers=gate("ctx.run.output == 'good'")))
+
+
+@pytest.mark.parametrize("exists", [True, False])
+@pytest.mark.parametrize("name", WRITES)
+def test_an_edit_during_a_run_is_never_taken_for_the_childs_write(project, name, exists):
+    write_child_suite(project, WRITES[name])
+    if exists or not WRITES[name]:
+        project.write("state.txt", "good \n")
+    with project.watch() as watching:
+        watching.next()
+        with held_run(project):
+            pass
+        assert watching.next().report["verdict"] == "passed"
+        for word in ("bad", "worse", "worst"):
+            with held_run(project), (project.root / "state.txt").open("a") as file:
+                file.write(f" {word}\n")
+            assert is_stale(watching.next().suite)
+
+
+def test_a_file_that_a_child_made_is_its_own_in_the_next_watch_too(project):
+    write_child_suite(project, "state.write_text(f'{time.time_ns()} good')")
+    for _ in range(2):
+        with project.watch() as watching:
+            assert watching.next().report["verdict"] == "passed"
+
+
+def test_a_file_that_is_saved_in_steps_ends_with_the_result_of_its_last_step(project):
+    project.write("agent.py", "answer = lambda _: 'old'")
+    project.write("x_suite.py", suite_text("from agent import answer"))
+    agent = project.root / "agent.py"
+    with project.watch() as watching:
+        watching.next()
+        agent.rename(project.root / "agent.py~")
+        with agent.open("w") as file:
+            print("answer = lambda _: 'half'", file=file, flush=True)
+            watching.until(lambda finished: finished.code == 0 and output(finished) == "half")
+            print("answer = lambda _: 'whole'", file=file)
+        assert output(watching.next()) == "whole"
 
 
 SERVER = """
