@@ -7,7 +7,16 @@ for a module's pattern that most runs never use, since compiling it would delay 
 import re
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["lazy", "lazy_pattern"]
+__all__ = ["compile_patterns", "lazy", "lazy_pattern"]
+
+_patterns: list[Any] = []
+
+
+def compile_patterns() -> None:
+    """Compile the lazy patterns of every module imported so far, in a process that has time to spare."""
+    for pattern in _patterns:
+        pattern.search  # noqa: B018 - the first use compiles it
+
 
 if TYPE_CHECKING:
     from functools import cached_property as lazy
@@ -27,6 +36,7 @@ else:
     class lazy_pattern:
         def __init__(self, pattern: Any, flags: int = 0) -> None:
             self._arguments = pattern, flags
+            _patterns.append(self)
 
         def __getattr__(self, name: str) -> Any:
             if name.startswith("_"):

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
-from base64 import b64decode, b64encode
+from binascii import a2b_base64, b2a_base64
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from hashlib import sha256
 from io import BytesIO
 from typing import Any, Self, overload
 
 import msgspec
+
+from evaltui.core.lazy import lazy_pattern
 
 KINDS = ("image", "audio", "video", "file")
 PDF = "application/pdf"
@@ -29,14 +30,14 @@ SIGNATURES = {
 }
 _STARTS = "|".join(SIGNATURES)
 _BASE64 = r"(?:[\w+/-]{76}(?:\r?\n|\\n))*+[\w+/-]*+={,2}"  # some encoders break the line after 76 characters
-_EMBEDDED = (
+_EMBEDDED = lazy_pattern(
     rf"(?a)data:([\w.+-]+/[\w.+-]+)(?:;[\w.+=-]+)*;base64,({_BASE64})"
     rf"|(?<![\w+/-])(?=(?:{_STARTS})[\w+/-]{{48}})({_BASE64})"
 )
 _SHORTEST = len("data:a/b;base64,")
 _LONG = 256  # characters. Less base64 of an unknown format stays text, for checks and people to read.
 _LARGE_PNG = 3_000_000  # bytes; providers refuse much more
-_compiled = cache(re.compile)
+_PLACEHOLDER = lazy_pattern(r"\[[\w.+/-]+, [\d.]+ [KM]?B\]")
 
 
 class Attachment(str):
@@ -60,7 +61,7 @@ class Attachment(str):
 
     @property
     def data(self) -> bytes:
-        return b64decode(self.base64)
+        return a2b_base64(self.base64)
 
     @property
     def size(self) -> int:
@@ -114,7 +115,7 @@ def _media_type_of(base64: str) -> str:
 
 
 def attachment_of_bytes(content: bytes | bytearray | memoryview, kind: str = "file", type: str = "") -> Attachment:
-    return Attachment(kind, type, b64encode(content).decode())
+    return Attachment(kind, type, b2a_base64(content, newline=False).decode())
 
 
 def binary_attachment(value: Any) -> Attachment | None:
@@ -147,7 +148,7 @@ def replace_media(text: str, replacement: Callable[[Attachment], str], *, short_
         is_media = is_cut or len(match[0]) >= _LONG or _media_type_of(attachment.base64)
         return replacement(attachment) if is_media else match[0]
 
-    return _compiled(_EMBEDDED).sub(replace, text) if may_hold_media(text) else text
+    return _EMBEDDED.sub(replace, text) if may_hold_media(text) else text
 
 
 def split_media(text: str, *, short_ones: bool = False) -> tuple[str, tuple[Attachment, ...]]:
@@ -188,7 +189,7 @@ def hide_media(value: Any, *, exact: bool = False) -> Any:
 
 def without_placeholders(text: str) -> str:
     """Leave the placeholders out, so that a size is not taken for a number that the text gives."""
-    return _compiled(r"\[[\w.+/-]+, [\d.]+ [KM]?B\]").sub(" ", text) if "B]" in text else text
+    return _PLACEHOLDER.sub(" ", text) if "B]" in text else text
 
 
 def interleave(text: str, attachments: tuple[str, ...]) -> list[str | Attachment]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from urllib.parse import unquote
 
 from evaltui.core.lazy import lazy_pattern
@@ -47,8 +48,13 @@ def assignments(text: str) -> Iterator[tuple[str, str]]:
         yield name, double_quoted.replace("\\n", "\n") or single_quoted or re.split(r"\s#", bare)[0]
 
 
-def secrets_in(name: str, value: str) -> Iterator[str]:
-    """Yield the value if the name marks it as a secret, and the passwords and keys inside it."""
+@lru_cache(maxsize=1024)  # a worker looks through its environment after each load
+def secrets_in(name: str, value: str) -> tuple[str, ...]:
+    """Return the value if the name marks it as a secret, and the passwords and keys inside it."""
+    return tuple(_secrets_in(name, value))
+
+
+def _secrets_in(name: str, value: str) -> Iterator[str]:
     for inner_name, inner_value in ((name, value.strip()), *_SETTING.findall(value)):
         if _is_secret(inner_name, inner_value):
             yield inner_value

@@ -71,6 +71,8 @@ def _other_to_data(value: Any, depth: int, inside: tuple[int, ...]) -> Any:
     def convert(member: Any) -> Any:
         return _members_to_data([member], depth, inside)[0]
 
+    if hasattr(type(value), "__pydantic_serializer__") and hasattr(value, "model_dump"):  # first, as judges give these
+        return convert(value.model_dump())
     if isinstance(value, Mapping):
         return {to_text(key): convert(member) for key, member in value.items()}
     if isinstance(value, list | tuple):

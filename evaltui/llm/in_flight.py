@@ -36,7 +36,7 @@ class RequestsInFlight:
         finally:
             with self._lock:
                 del self._requests[request]
-                is_last = all(other != name for other, _, _ in self._requests.copy().values())
+                is_last = self.draining and all(other != name for other, _, _ in self._requests.copy().values())
             if self._on_end is not None:
                 self._on_end([name] if is_last else [])
 

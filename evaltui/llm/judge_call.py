@@ -105,9 +105,9 @@ class JudgeCall:
                 since = time()
             with limiter.in_flight.tracking(key, context.item_context):
                 text, value = self._ask(endpoint)
-                cache.put(key, text, since)
+                is_saved = cache.put(key, text, since)
             # Another suite may have asked at the same time. All take the saved reply, as the next run will.
-            if (saved := cache.get(key, since)) is not None and saved != text:
+            if not is_saved and (saved := cache.get(key, since)) is not None and saved != text:
                 with suppress(InvalidReply):
                     text, value = saved, self._accept(saved)
                     context.ensure_stats().reply = saved

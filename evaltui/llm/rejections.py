@@ -10,6 +10,7 @@ from email.utils import mktime_tz, parsedate_tz
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from evaltui.core.lazy import lazy_pattern
 from evaltui.core.secrets import redact
 from evaltui.core.text import one_line
 from evaltui.core.values import to_text
@@ -31,20 +32,20 @@ class Remedy(Enum):
     REFUSE_MEDIA = auto()  # give up on this request; those without attachments may well succeed
 
 
-_NO_MONEY = re.compile(
+_NO_MONEY = lazy_pattern(
     r"insufficient_quota|credit_balance|credit balance is too low|spend_limit_reached|billing_hard_limit"
     r"|api usage (limit|threshold)"
 )
-_DAILY_QUOTA = re.compile(r'"quotaid": ?"[^"]*perday')
-_BAD_KEY = re.compile(r"api_key_invalid|invalid_api_key|api key not valid|(valid|incorrect) api key|api key expired")
-_NEEDS_RESPONSES = re.compile(r"v1/responses|responses api|chatcompletion operation does not work")
-_NO_MODEL = re.compile(r"model_not_found|deploymentnotfound|not a valid model|invalid model|unknown model")
-_THIS_PROMPT = re.compile(r"content_filter|moderation|flagged|context[ _](length|size|window)|too long|too large")
-_SCHEMA = re.compile(
+_DAILY_QUOTA = lazy_pattern(r'"quotaid": ?"[^"]*perday')
+_BAD_KEY = lazy_pattern(r"api_key_invalid|invalid_api_key|api key not valid|(valid|incorrect) api key|api key expired")
+_NEEDS_RESPONSES = lazy_pattern(r"v1/responses|responses api|chatcompletion operation does not work")
+_NO_MODEL = lazy_pattern(r"model_not_found|deploymentnotfound|not a valid model|invalid model|unknown model")
+_THIS_PROMPT = lazy_pattern(r"content_filter|moderation|flagged|context[ _](length|size|window)|too long|too large")
+_SCHEMA = lazy_pattern(
     r"response_?format|json_?schema|response_?schema|output_config|text\.format|structured.output|grammar"
 )
-_MEDIA = re.compile(r"\bimages?\b|image_url|input_image|multi-?modal|\bpdf\b|media.type|mime.?type|content part")
-_UNSUPPORTED = re.compile(r"unsupported|not support|unknown|unrecognized|not permitted|not allowed|deprecated")
+_MEDIA = lazy_pattern(r"\bimages?\b|image_url|input_image|multi-?modal|\bpdf\b|media.type|mime.?type|content part")
+_UNSUPPORTED = lazy_pattern(r"unsupported|not support|unknown|unrecognized|not permitted|not allowed|deprecated")
 _CORE_FIELDS = ("model", "messages", "input", "system", "instructions", "response_format", "output_config", "text")
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from evaltui.core.media import Attachment, as_attachment, replace_media
+from evaltui.core.media import Attachment, as_attachment, may_hold_media, replace_media
 from evaltui.llm.attachments import why_unsendable
 from evaltui.llm.judge_reply import NOT_VISIBLE
 from evaltui.scoring.run import Run
@@ -21,6 +21,8 @@ def with_attachments(prompt: str, run: Run) -> tuple[str, tuple[Attachment, ...]
 
     There is no evidence if one of them cannot be sent.
     """
+    if not (may_hold_media(prompt) or any(message.attachments for message in run.messages)):
+        return str(prompt), ()
     places: dict[str, tuple[Attachment, list[str]]] = {}  # by digest, so that each is sent once
 
     def add(attachment: Attachment, place: str) -> str:

@@ -44,6 +44,10 @@ class Database:
         """Run one statement in a transaction of its own. Return the id of the row that it inserted."""
         return self._attempt(lambda connection: connection.execute(statement, parameters).lastrowid)
 
+    def changes_a_row(self, statement: str, *parameters: Any) -> bool:
+        """Run one statement as `execute` does. Return whether it changed anything."""
+        return bool(self._attempt(lambda connection: connection.execute(statement, parameters).rowcount))
+
     def write(self, *batches: tuple[str, Iterable[Sequence[Any]]]) -> None:
         """Run each statement with its rows, all in one transaction."""
 

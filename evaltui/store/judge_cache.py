@@ -24,9 +24,9 @@ class JudgeCache:
         rows = self._database.read("SELECT reply FROM replies WHERE request = ? AND saved_at >= ?", key, since)
         return rows[0][0].decode(errors="replace") if rows else None
 
-    def put(self, key: str, reply: str, since: float = 0.0) -> None:
-        """Save a reply at once, so that a kill does not lose it. It replaces only one from before `since`."""
-        self._database.execute(_SAVE, key, reply.encode(errors="replace"), time(), since)
+    def put(self, key: str, reply: str, since: float = 0.0) -> bool:
+        """Save a reply at once, so that a kill does not lose it. False if one since `since` is kept instead."""
+        return self._database.changes_a_row(_SAVE, key, reply.encode(errors="replace"), time(), since)
 
     def close(self) -> None:
         self._database.close()

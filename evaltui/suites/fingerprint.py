@@ -17,59 +17,49 @@ from typing import Any
 
 from evaltui import __version__
 from evaltui.core.locations import Location, is_users
+from evaltui.core.syntax import first_line, nodes_around
 from evaltui.scoring.definition import ScorerDefinition
 from evaltui.scoring.metric import Metric
 
 _MAX_VALUES = 20_000  # for one step, so that a large table does not slow every run
 
 
-class Fingerprinter:
-    """Keeps the source files that it has parsed, for the scorers of one suite."""
+def scorer_fingerprints(scorer: ScorerDefinition) -> dict[str, str]:
+    """A digest for each part that holds the user's code, and one for the arguments of built-in parts.
 
-    def __init__(self) -> None:
-        self._trees: dict[str, ast.AST | None] = {}
+    Built-in scorers keep their arguments differently in each version of evaltui, so that key names the version.
+    """
+    parts = [*scorer.steps.items(), ("prepare_run", scorer.prepare_run), ("when", scorer.conditions)]
+    digests, arguments = {}, []
+    for name, part in parts:
+        walk = _Walk()
+        walk.visit(part, walk.arguments)
+        arguments += walk.arguments
+        if walk.code:
+            digests[name] = _digest(walk.code)
+    walk = _Walk()
+    for judge in filter(None, [scorer.judge, *(getattr(step, "judge", None) for step in scorer.steps.values())]):
+        options = judge._client.options
+        walk.visit([judge.instructions, options.temperature, options.max_tokens, options.extra_body], walk.code)
+    return digests | {f"arguments {__version__}": _digest(arguments), f"judge {__version__}": _digest(walk.code)}
 
-    def of_scorer(self, scorer: ScorerDefinition) -> dict[str, str]:
-        """A digest for each part that holds the user's code, and one for the arguments of built-in parts.
 
-        Built-in scorers keep their arguments differently in each version of evaltui, so that key names the version.
-        """
-        parts = [*scorer.steps.items(), ("prepare_run", scorer.prepare_run), ("when", scorer.conditions)]
-        digests, arguments = {}, []
-        for name, part in parts:
-            walk = _Walk(self)
-            walk.visit(part, walk.arguments)
-            arguments += walk.arguments
-            if walk.code:
-                digests[name] = _digest(walk.code)
-        walk = _Walk(self)
-        for judge in filter(None, [scorer.judge, *(getattr(step, "judge", None) for step in scorer.steps.values())]):
-            options = judge._client.options
-            walk.visit([judge.instructions, options.temperature, options.max_tokens, options.extra_body], walk.code)
-        return digests | {f"arguments {__version__}": _digest(arguments), f"judge {__version__}": _digest(walk.code)}
+def metric_fingerprint(metric: Metric) -> str:
+    walk = _Walk()
+    walk.visit([metric.function, metric.readers], walk.code)
+    return _digest(walk.code) if walk.code else ""
 
-    def of_metric(self, metric: Metric) -> str:
-        walk = _Walk(self)
-        walk.visit([metric.function, metric.readers], walk.code)
-        return _digest(walk.code) if walk.code else ""
 
-    def source_of(self, code: CodeType) -> str:
-        """The syntax of a function, or nothing if its file cannot be read."""
-        path = code.co_filename
-        if path not in self._trees:
-            self._trees[path] = None
-            with suppress(OSError, SyntaxError, ValueError), open(path, "rb") as file:
-                self._trees[path] = ast.parse(file.read())
-        tree = self._trees[path]
-        found = [node for node in _around(tree, code.co_firstlineno) if _defines(node, code)] if tree else []
-        return _syntax([found[-1].args, found[-1].body]) if found else ""  # type: ignore[attr-defined]
+def _source_of(code: CodeType) -> str:
+    """The syntax of a function, or nothing if its file cannot be read."""
+    found = [node for node in nodes_around(code) if _defines(node, code)]
+    return _syntax([found[-1].args, found[-1].body]) if found else ""  # type: ignore[attr-defined]
 
 
 class _Walk:
     """Collects the user's functions that a step reaches, with the plain values that they and built-in steps read."""
 
-    def __init__(self, sources: Fingerprinter) -> None:
-        self._sources = sources
+    def __init__(self) -> None:
         self._seen: dict[int, object] = {}
         self._room = _MAX_VALUES
         self.code: list[str] = []
@@ -108,7 +98,7 @@ class _Walk:
             self.code.append(function.__name__)
             self.visit(read[2], self.code, depth + 1)
         else:
-            self.code.append(self._sources.source_of(code))
+            self.code.append(_source_of(code))
             names = sorted(_names_in(code))
             read += [function.__globals__.get(name) for name in names]
             modules = [value for value in read if type(value) is ModuleType and _is_users(value.__name__)]
@@ -181,21 +171,9 @@ def _names_in(code: CodeType) -> set[str]:
     return set(code.co_names).union(*(_names_in(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
 
 
-def _around(node: ast.AST, line: int) -> Iterator[ast.AST]:
-    """Yield the nodes that span a line, outermost first."""
-    for child in ast.iter_child_nodes(node):
-        if _first_line(child, line) <= line <= getattr(child, "end_lineno", line):
-            yield child
-            yield from _around(child, line)
-
-
-def _first_line(node: ast.AST, default: int) -> int:
-    return getattr((getattr(node, "decorator_list", None) or [node])[0], "lineno", default)
-
-
 def _defines(node: ast.AST, code: CodeType) -> bool:
     if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-        return node.name == code.co_name and _first_line(node, 0) == code.co_firstlineno
+        return node.name == code.co_name and first_line(node, 0) == code.co_firstlineno
     if not isinstance(node, ast.Lambda) or code.co_name != "<lambda>" or node.lineno != code.co_firstlineno:
         return False
     body = node.body  # a line may hold several lambdas

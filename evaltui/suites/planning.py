@@ -23,7 +23,7 @@ from evaltui.results.records import SuitePlan
 from evaltui.scoring.metric import ClassReaders
 from evaltui.suites.assertions import BoundScorer, ScorerBinder
 from evaltui.suites.case import CASE_FIELDS, Case
-from evaltui.suites.fingerprint import Fingerprinter
+from evaltui.suites.fingerprint import metric_fingerprint, scorer_fingerprints
 from evaltui.suites.identity import case_ids, digest, is_in_shard, sample_rank
 from evaltui.suites.metric_plan import BoundMetric, bind_metrics, slice_fields, unlisted_scorers
 from evaltui.suites.suite import Suite
@@ -120,8 +120,7 @@ def prepare(suite: Suite, name: str, path: str, settings: Settings) -> RunnableS
     matching = _sampled(_matching(everything, name, choice.filter), settings.sample)
     cases = _of_shard(matching, settings.shard)
     repeat = settings.repeat or suite.repeat
-    digests = Fingerprinter()
-    infos = [replace(bound.info, fingerprints=digests.of_scorer(bound.scorer)) for bound in common]
+    infos = [replace(bound.info, fingerprints=scorer_fingerprints(bound.scorer)) for bound in common]
     metrics = bind_metrics(suite, infos, repeat)
     if any(metric.function and info.bounds for info, metric in metrics):  # it must see every item, and `merge` cannot
         cases = matching if _of_shard(matching[:1], settings.shard) else []
@@ -154,7 +153,7 @@ def prepare(suite: Suite, name: str, path: str, settings: Settings) -> RunnableS
         variant=choice.variant,
         label_file=os.path.normpath(os.path.join(os.path.dirname(path), suite.labels)) if suite.labels else None,
         fingerprint=_fingerprint(matching) if settings.shard else "",
-        metrics=tuple(replace(info, fingerprint=digests.of_metric(metric)) for info, metric in metrics),
+        metrics=tuple(replace(info, fingerprint=metric_fingerprint(metric)) for info, metric in metrics),
         slices=slice_fields(suite, [*infos, *of_turns.values(), *(info for info, _ in metrics)], settings.by),
     )
     visible = suite.target is not None and inspection.records_tools(suite.target)

@@ -5,8 +5,9 @@ import sys
 from contextlib import suppress
 from importlib import import_module
 
+from evaltui.core.lazy import compile_patterns
 from evaltui.core.locations import is_installed
-from evaltui.core.secret_shapes import find_secrets
+from evaltui.core.secret_names import secrets_in
 from evaltui.observe import hooks
 from evaltui.observe.observer import Observer
 from evaltui.observe.project import Project, module_names, namespace_of
@@ -25,7 +26,7 @@ _PATH_AT_START = frozenset(sys.path)
 
 class Preloader:
     def __init__(self) -> None:
-        self._at_start = set(sys.modules)
+        self._at_start = self._loaded_ahead = set(sys.modules)
         self._plan = PreloadPlan()
         self._preloaded: set[str] = set()
         self._early: Observer | None = None  # what the suite's own libraries read as they were imported ahead
@@ -40,8 +41,12 @@ class Preloader:
                 from evaltui.worker.tls_contexts import prepare_tls_contexts
 
                 prepare_tls_contexts()
-        if order.libraries == LIBRARIES:  # an idle watch has time to fill the cache of whose files these are
+        if order.libraries == LIBRARIES:  # an idle watch has time to fill the caches that each run needs
             module_names()
+            compile_patterns()
+            for name, value in os.environ.items():
+                secrets_in(name, value)
+        self._loaded_ahead = set(sys.modules)
         self._preloaded = {name for name in sys.modules if "." not in name} - self._at_start
 
     def _import_observed(self, modules: tuple[str, ...]) -> None:
@@ -82,7 +87,7 @@ class Preloader:
         modules = tuple(
             name
             for name, module in loaded
-            if name in planned or (name not in self._at_start and _can_be_preloaded(name, module))
+            if name in planned or (name not in self._loaded_ahead and _can_be_preloaded(name, module))
         )
         return PreloadPlan(modules, tuple(sorted(_imports(project))) if modules else (), libraries)
 
@@ -115,7 +120,6 @@ def _preload_libraries(libraries: tuple[str, ...]) -> None:
         common = ("checks", "Agent", "Judge", "ScriptedModel", "filter_run", "load_cases")
         for name in evaltui.__all__ if libraries == LIBRARIES else common:  # an idle watch has time for all
             getattr(evaltui, name)
-        find_secrets(b"password=Compiles_the_usual_patterns_1")
     if "yaml" in libraries:
         import_module("evaltui.datasets.strict_yaml")
     if "asyncio" in libraries:

@@ -23,6 +23,7 @@ class MemoryCache(dict):
 
     def put(self, key, reply, since):
         self[key] = reply
+        return True
 
 
 def judge_at(server, model="openai/small", instructions="Rate it.", **options):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
+
+from evaltui.core.lazy import lazy_pattern
 
 # Ollama's smallest default window is 2,048 tokens. Fewer characters than this are taken to have fitted.
 LONG_PROMPT = 6000
@@ -11,7 +12,7 @@ LONG_PROMPT = 6000
 _SMALLEST_CUT = 256  # tokens; a lower count is more likely a server that leaves cached tokens out
 _IDEOGRAPH = "\u3040-\u9fff\uac00-\ud7af"
 # Tokenizers split text at least this finely, so the number of pieces is close to a lower bound on the tokens.
-_PIECE = re.compile(rf"[{_IDEOGRAPH}]{{1,2}}|[^\w\s]?[^\W\d{_IDEOGRAPH}]+|\d{{1,3}}|[^\w\s]+")
+_PIECE = lazy_pattern(rf"[{_IDEOGRAPH}]{{1,2}}|[^\w\s]?[^\W\d{_IDEOGRAPH}]+|\d{{1,3}}|[^\w\s]+")
 
 
 def truncation(sent: dict[str, Any], tokens_read: int) -> str | None:
