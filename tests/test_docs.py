@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 
 from evaltui.cli.arguments import run_parser
+from evaltui.tui import keys
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "sample_suites/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "sample_suites/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r'^```(\w*)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 
 
@@ -49,17 +50,29 @@ def test_the_links_lead_somewhere(page):
         assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", text_of(target), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 def test_every_flag_is_in_the_manual():
     flags = set(re.findall(r"--[a-z-]+", run_parser().format_help())) - {"--help", "--version"}
-    assert {flag for flag in flags if flag not in text_of(ROOT / "docs/command-line.md")} == set()
+    assert {flag for flag in flags if flag not in text_of(ROOT / "docs/reference/command-line.md")} == set()
+
+
+def test_the_keys_in_the_guide_are_bound():
+    rows = re.findall(r"^\| (`.*?) \|", text_of(ROOT / "docs/guides/dashboard.md"), re.MULTILINE)
+    named = {key.strip("`") for row in rows for key in row.split(", ")}
+    assert named and named <= {shown for group in keys.GROUPS.values() for key in group for shown in key.shown}
+
+
+def test_the_readme_leads_to_every_page():
+    assert [page for page in PAGES[1:] if f"]({name_of(page)})" not in text_of(ROOT / "README.md")] == []
 
 
 def test_the_documented_settings_are_valid(project):
     [settings] = [
-        code for language, _, code in BLOCK.findall(text_of(ROOT / "docs/command-line.md")) if language == "toml"
+        code
+        for language, _, code in BLOCK.findall(text_of(ROOT / "docs/reference/command-line.md"))
+        if language == "toml"
     ]
     project.write("pyproject.toml", settings)
     project.command("init", "evals")

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-PAGE = Path(__file__).parents[2] / "docs" / "pytest.md"
+PAGE = Path(__file__).parents[2] / "docs/guides/pytest.md"
 
 
 @pytest.fixture
@@ -14,9 +14,8 @@ def examples(tmp_path, monkeypatch):
     return names
 
 
-def test_the_sync_examples_pass(examples):
+def test_the_sync_example_passes(examples):
     examples["test_capitals"]()
-    examples["test_a_rude_answer_scores_zero"]()
 
 
 async def test_the_async_example_passes(examples):
