@@ -26,6 +26,7 @@ def name_of(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if "```python" in text_of(page)], ids=name_of)
 def test_the_examples_run(page, project):
     script = []
+    project.write("shopbot.py", "def chat(message, history): ...")  # the reader's own agent
     for language, title, code in BLOCK.findall(text_of(page)):
         if title:
             project.write(title, code)
