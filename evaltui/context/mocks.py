@@ -13,7 +13,7 @@ Mock = Mapping[str, Any]  # "tool", optionally "args", and "result" or "error"
 
 
 class ToolDenied(EvaltuiError):
-    """A tool call has no mock, in a suite with `unmocked="deny"`."""
+    """A tool call has no mock, and its tool has other mocks in this case or the suite has `unmocked="deny"`."""
 
 
 class ToolError(Exception):
@@ -31,7 +31,7 @@ class Mocks:
         self.denied: ToolDenied | None = None  # the first refusal, which counts even if the agent catches it
 
     def covers(self, name: str) -> bool:
-        """Whether it matters that calls of this tool reach these mocks."""
+        """Whether this tool must never really run in this item."""
         return self._deny or any(mock["tool"] == name for mock in self._mocks)
 
     def take(self, name: str, arguments: Mapping[str, Any]) -> int | None:
@@ -41,7 +41,7 @@ class Mocks:
             index = next((index for index in self._unused if _fits(self._mocks[index], name, given)), None)
             if index is not None:
                 self._unused.remove(index)
-            elif self._deny:
+            elif self.covers(name):
                 denial = ToolDenied(f"{name}({one_line(to_text(given), 200)}) was not run: {self._why_none(name)}.")
                 self.denied = self.denied or denial
                 raise denial
@@ -64,8 +64,11 @@ class Mocks:
     def _why_none(self, name: str) -> str:
         named = [index for index, mock in enumerate(self._mocks) if mock["tool"] == name]
         if left := [index for index in named if index in self._unused]:
-            return f"its next mock is for {one_line(to_text(self._mocks[left[0]].get('args')), 200)}"
-        return "its mocks are used up" if named else 'it has no mock, and the suite has unmocked="deny"'
+            wanted = one_line(to_text(self._mocks[left[0]].get("args")), 200)
+            return f'its next mock is for {wanted}. Add a mock for this call, or one with no "args" for any call'
+        if named:
+            return "its mocks are used up. Each answers one call, so add another to the case"
+        return 'it has no mock, and the suite has unmocked="deny"'
 
 
 mocks_in_use: set[Mocks] = set()  # those of the targets that are running

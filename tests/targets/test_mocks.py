@@ -47,9 +47,15 @@ def test_mocks_are_used_in_order_and_by_arguments():
         {"tool": "find", "result": "second"},
         {"tool": "find", "args": {"order": "Z"}, "result": "unused"},
     ]
-    item = item_of(lambda _: [find("A"), find("B", verbose=True), find("B"), find("C")], mocks)
-    assert (item.output, really_ran) == (["first", "for B", "second", "real"], ["C"])
-    assert [span.mock for span in item.spans] == [1, 0, 2, None]
+    item = item_of(lambda _: [find("A"), find("B", verbose=True), find("B")], mocks)
+    assert (item.output, really_ran) == (["first", "for B", "second"], [])
+    assert [span.mock for span in item.spans] == [1, 0, 2]
+
+
+def test_a_tool_with_no_mock_in_the_case_still_runs():
+    other = tool("other")(lambda: "real too")
+    item = item_of(lambda _: [find("A"), other()], [{"tool": "other", "result": "mocked"}])
+    assert (item.output, really_ran) == (["real", "mocked"], ["A"])
 
 
 def in_pool(order):
@@ -77,20 +83,21 @@ def test_a_mocked_error_is_raised_and_counts_as_a_tool_error():
 
 
 @pytest.mark.parametrize(
-    ("mocks", "words"),
+    ("mocks", "unmocked", "words"),
     [
-        (None, "it has no mock"),
-        ([{"tool": "find", "args": {"order": "B"}, "result": 1}], 'its next mock is for {"order": "B"}'),
+        (None, "deny", "it has no mock"),
+        ([{"tool": "find", "args": {"order": "B"}, "result": 1}], "allow", 'its next mock is for {"order": "B"}'),
+        ([{"tool": "find", "result": 1}], "allow", "its mocks are used up"),
     ],
 )
-def test_a_denied_tool_never_runs_even_if_the_agent_catches_the_error(mocks, words):
+def test_a_denied_tool_never_runs_even_if_the_agent_catches_the_error(mocks, unmocked, words):
     def stubborn(order):
         for attempt in (find, lambda order: asyncio.run(find_async(order)), in_pool):
             with suppress(BaseException):
                 attempt(order)
         return "all is well"
 
-    item = item_of(stubborn, mocks, unmocked="deny")
+    item = item_of(stubborn, mocks, unmocked=unmocked)
     assert words in item.error and really_ran == []
 
 
