@@ -92,6 +92,18 @@ class ModelCallSetup:
         self.limiter.drain(lambda requests: self._send(Draining(requests, written, exclusive)), request_ended)
         runner.stop("stopped", drain=True)
 
+    def drain_load(self, then: Callable[[], None]) -> None:
+        """Send no more requests for a file that is loading, and call `then` once those in flight have been stored."""
+        pending = {""}  # stays until the names of the requests have been added
+
+        def requests_ended(names: list[str]) -> None:
+            pending.difference_update(names)
+            if not pending:
+                then()
+
+        self.limiter.drain(pending.update, requests_ended)
+        requests_ended([""])
+
     def _is_own_server(self, url: str) -> bool:
         with self._unobserved():
             return is_served_by_this_process(url)
