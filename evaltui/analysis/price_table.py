@@ -8,7 +8,19 @@ from typing import Any
 
 import msgspec
 
-_PROVIDER_IDS = {"gemini": "google", "xai": "x-ai", "bedrock": "aws"}  # where the table has another name
+# The table's names for providers that evaltui or LiteLLM call otherwise.
+_PROVIDER_IDS = {
+    "gemini": "google",
+    "vertex_ai": "google",
+    "xai": "x-ai",
+    "bedrock": "aws",
+    "azure_ai": "azure",
+    "together_ai": "together",
+    "fireworks_ai": "fireworks",
+}
+# In a request to a gateway, such a prefix says who sells the model. Any other may only say who made a local one.
+_RESELLERS = ("aws", "azure", "cerebras", "fireworks", "groq", "openrouter", "together")
+_BEDROCK_ID = r"(\w+\.)?(amazon|anthropic|cohere|deepseek|meta|mistral|openai)\.[a-z]"
 # Nobody else has these models' weights, so any other server that answers for one passes the request on to its maker.
 _MAKERS = {
     "openai": r"(ft:)?(gpt-(?!oss)|chatgpt-|o\d|codex-|text-embedding-(3|ada))",
@@ -45,14 +57,14 @@ class _Table(msgspec.Struct):
 def listed_rates(model: str, url: str | None) -> tuple[Rates, ...]:
     """Today's rates for each size of prompt, smallest first. Empty if the price is unknown.
 
-    The server at `url` decides whose prices apply. With no `url`, the provider in "provider/name" does.
+    The server at `url` decides whose prices apply. With no `url`, or that of a gateway, "provider/name" does.
     """
     model = model.lower().removeprefix("models/")
     prefix, _, name = model.partition("/")
     if prefix == "ollama" or _OLLAMA_PORT in (url or ""):
         return ()
     named = _PROVIDER_IDS.get(prefix, prefix) if name else None
-    seller = named if url is None else _seller_at(url)
+    seller = named if url is None else _seller_at(url) or _seller_behind_gateway(named, model, url)
     if seller is not None and seller in _sellers():
         return _rates_of(seller, name if named == seller else model) or _rates_of(seller, name or model)
     name = model.rpartition("/")[2]
@@ -72,6 +84,14 @@ def _seller_at(url: str) -> str | None:
     # Compiling every pattern takes milliseconds, so the most used come first.
     order = dict.fromkeys([*_MAKERS, *_sellers()])
     return next((seller for seller in order if re.match(_sellers()[seller].url, url)), None)
+
+
+def _seller_behind_gateway(named: str | None, model: str, url: str) -> str | None:
+    if named in _RESELLERS or model.startswith("vertex_ai/"):
+        return named
+    if re.match(_BEDROCK_ID, model):
+        return "aws"
+    return "azure" if "/openai/deployments/" in url else None
 
 
 @cache

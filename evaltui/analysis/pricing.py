@@ -1,6 +1,9 @@
 """Prices a model's reply in US dollars. An unknown price is None, never 0."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from math import inf
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -8,6 +11,7 @@ from evaltui.analysis.price_table import listed_rates
 from evaltui.core.settings import Price
 from evaltui.results.records import Usage
 
+COST_HEADER = "x-litellm-response-cost"
 _own_prices: dict[str, Price] = {}
 
 
@@ -23,14 +27,29 @@ def use_prices(prices: Mapping[str, Price]) -> None:
 def priced(usage: Usage, url: str | None = None) -> Usage:
     """Return the usage of one request with its `cost`. `url` is where the request went, if that is known.
 
+    The user's price comes first, then a `cost` that the usage has from its reply, then the list price.
     Price each request before adding it to others: a long prompt has dearer rates than two short ones.
     """
     dollars = _own_cost(usage)
-    return replace(usage, cost=_listed_cost(usage, url) if dollars is None else dollars)
+    return replace(usage, cost=(usage.cost or _listed_cost(usage, url)) if dollars is None else dollars)
 
 
 def has_price(model: str, url: str | None = None) -> bool:
-    return priced(Usage(model, 1, 0), url).cost is not None
+    """Whether a request's cost will be known. OpenRouter states it in every reply."""
+    return (url or "").startswith("https://openrouter.ai/") or priced(Usage(model, 1, 0), url).cost is not None
+
+
+def stated_cost(body: Any, headers: Mapping[str, str]) -> float | None:
+    """Return the dollars that a reply says it cost. 0 says nothing: LiteLLM gives that for an unknown model."""
+    with suppress(AttributeError, KeyError, TypeError, ValueError):
+        usage = body.get("usage") or {}
+        stated = headers.get(COST_HEADER) or usage.get("cost") or usage.get("estimated_cost")  # the last is DeepInfra's
+        stated = stated["total_cost"] if isinstance(stated, dict) else stated  # Perplexity's
+        dollars = float(stated or usage.get("cost_in_usd_ticks", 0) / 1e10)  # xAI's
+        if usage.get("is_byok") and COST_HEADER not in headers:  # OpenRouter's `cost` is then only its own fee
+            dollars += usage["cost_details"]["upstream_inference_cost"]
+        return dollars if 0 < dollars < inf else None
+    return None
 
 
 def cost(usages: Iterable[Usage]) -> float | None:

@@ -1,6 +1,6 @@
 import pytest
 
-from evaltui.analysis.pricing import cost, has_price, priced, use_prices
+from evaltui.analysis.pricing import COST_HEADER, cost, has_price, priced, stated_cost, use_prices
 from evaltui.core.settings import Price
 from evaltui.results.records import Usage, total_usage
 
@@ -49,7 +49,8 @@ def test_many_requests_are_not_priced_as_one_long_prompt():
         ("models/gemini-2.5-flash", None, True),
         ("gpt-4o-mini", "https://gateway.example/v1", True),
         ("openai/gpt-4o-mini", LOCAL, True),
-        ("groq/llama-3.3-70b-versatile", LOCAL, False),
+        ("groq/llama-3.3-70b-versatile", LOCAL, True),
+        ("vendor/new-today", "https://openrouter.ai/api/v1/chat/completions", True),
         ("openai/gpt-oss-120b", LOCAL, False),
         ("deepseek/deepseek-chat", LOCAL, False),
         ("mistral-small-latest", None, False),
@@ -60,6 +61,38 @@ def test_many_requests_are_not_priced_as_one_long_prompt():
 )
 def test_the_server_decides_whose_price_applies(model, url, known):
     assert has_price(model, url) is known
+
+
+@pytest.mark.parametrize(
+    ("model", "url", "as_sold"),
+    [
+        ("bedrock/us.anthropic.claude-sonnet-4-5-20250929-v1:0", LOCAL, "aws/us.anthropic.claude-sonnet-4-5-20250929"),
+        ("us.anthropic.claude-sonnet-4-5-20250929-v1:0", LOCAL, "aws/us.anthropic.claude-sonnet-4-5-20250929"),
+        ("azure_ai/phi-4", LOCAL, "azure/phi-4"),
+        ("phi-4", "https://gateway.example/openai/deployments/phi-4/chat/completions", "azure/phi-4"),
+        ("openrouter/deepseek/deepseek-chat", LOCAL, "openrouter/deepseek/deepseek-chat"),
+    ],
+)
+def test_behind_a_gateway_the_sellers_price_applies(model, url, as_sold):
+    assert priced(Usage(model, 1000, 100), url).cost == priced(Usage(as_sold, 1000, 100)).cost > 0
+
+
+@pytest.mark.parametrize(
+    ("usage", "header", "dollars"),
+    [
+        ({"cost": 0.5, "is_byok": False, "cost_details": {"upstream_inference_cost": 0.4}}, None, 0.5),
+        ({"cost": 0.25, "is_byok": True, "cost_details": {"upstream_inference_cost": 5}}, None, 5.25),
+        ({"cost": 0.25, "is_byok": True, "cost_details": None}, None, None),
+        ({"cost": {"total_cost": 0.5}}, None, 0.5),
+        ({"cost_in_usd_ticks": 5_000_000_000}, None, 0.5),
+        ({}, "5e-01", 0.5),
+        ({}, "0.0", None),
+        ({}, "None", None),
+        ({"cost": -1}, None, None),
+    ],
+)
+def test_the_cost_that_a_reply_states(usage, header, dollars):
+    assert stated_cost({"usage": usage}, {COST_HEADER: header} if header else {}) == dollars
 
 
 @pytest.mark.parametrize(

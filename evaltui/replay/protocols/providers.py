@@ -3,6 +3,7 @@
 _DOMAINS = {
     "api.openai.com": "openai",
     "openai.azure.com": "azure",
+    "cognitiveservices.azure.com": "azure",
     "services.ai.azure.com": "azure",
     "api.anthropic.com": "anthropic",
     "generativelanguage.googleapis.com": "google",
@@ -21,6 +22,6 @@ _DOMAINS = {
 
 
 def provider_at(host: str) -> str | None:
-    if host.startswith("bedrock-runtime"):
+    if "bedrock-runtime" in host or host.startswith("bedrock-mantle."):
         return "bedrock"
     return next((provider for domain, provider in _DOMAINS.items() if host.endswith(domain)), None)

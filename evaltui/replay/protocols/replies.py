@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from evaltui.analysis.pricing import COST_HEADER
 from evaltui.core.text import one_line
 from evaltui.core.values import to_text
 from evaltui.replay.exchange import RecordedReply, SeenRequest
@@ -17,6 +18,7 @@ _KEPT_HEADERS = (
     "x-amzn-bedrock-content-type",
     "x-amzn-bedrock-input-token-count",
     "x-amzn-bedrock-output-token-count",
+    COST_HEADER,
 )
 
 

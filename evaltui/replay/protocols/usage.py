@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from evaltui.analysis.pricing import priced
+from evaltui.analysis.pricing import priced, stated_cost
 from evaltui.replay.exchange import SeenRequest
 from evaltui.replay.protocols.providers import provider_at
 from evaltui.replay.protocols.streams import BEDROCK_METRICS, Json
@@ -18,8 +18,7 @@ def usage_of(request: SeenRequest, body: Json, headers: Mapping[str, str]) -> Us
     counts = _counts(body) or _bedrock_counts(body, headers)
     if counts is None:
         return None
-    given, made, cached, written, thinking = counts
-    return priced(Usage(_label(request, body), given, made, cached, written, thinking), request.url)
+    return priced(Usage(_label(request, body), *counts, cost=stated_cost(body, headers)), request.url)
 
 
 def _counts(body: Json) -> Counts | None:
