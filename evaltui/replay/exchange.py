@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from msgspec import Struct
 
+from evaltui.core.errors import ModelError
 from evaltui.results.records import Usage
 
 if TYPE_CHECKING:
@@ -41,13 +42,14 @@ class SeenRequest(Struct, frozen=True):
 
 
 class RecordedReply(Struct, frozen=True, omit_defaults=True):
-    """A whole and valid reply, as decompressed text. It has either a `body` or, if it was streamed, `events`."""
+    """A valid reply, as decompressed text. It has either a `body` or, if it was streamed, `events`."""
 
     status: int
-    headers: dict[str, str]  # the content type, and Bedrock's token counts
+    headers: dict[str, str]  # the content type, and those that tell tokens or cost
     duration_ms: float  # from sending the request to the end of the reply
     body: str = ""
-    events: tuple[tuple[float, str], ...] = ()  # each with its milliseconds since the request was sent
+    events: tuple[tuple[float, str], ...] = ()  # those that came together, with the milliseconds since the request
+    is_partial: bool = False  # a stream that its reader left before the end
 
     @property
     def longest_silence_ms(self) -> float:
@@ -56,9 +58,9 @@ class RecordedReply(Struct, frozen=True, omit_defaults=True):
 
 
 class Ticket:
-    """A handler's answer to one request. With a `reply` the request is not sent, and neither method is called.
+    """A handler's answer to one request. With a `reply` the request is not sent.
 
-    Otherwise exactly one of the methods is called, once. That may be on any thread or event loop, so it must be quick.
+    Otherwise `completed` or `failed` is called, once. That may be on any thread or event loop, so it must be quick.
     """
 
     reply: RecordedReply | None = None
@@ -71,8 +73,12 @@ class Ticket:
     async def deliver_async(self, elapsed_ms: float) -> None:
         self.deliver(elapsed_ms)
 
+    def read_past_end(self) -> NoReturn:
+        """The user's code wants more of a partial reply than was recorded."""
+        raise ModelError("The recorded stream ends here.")
+
     def completed(self, reply: RecordedReply, usage: Usage | None) -> None:
-        """The reply is whole and valid. The user's code has not yet seen its end."""
+        """The reply is fit to replay. The user's code has not yet seen its end."""
 
     def failed(self, problem: str, usage: Usage | None) -> None:
         """The request got no reply, an error, a reply that no model would give, or a stream that was cut short."""

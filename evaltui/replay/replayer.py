@@ -15,7 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from evaltui.context.branches import current_branch
-from evaltui.context.call import CallContext, ItemContext
+from evaltui.context.call import CallContext, ItemContext, current
 from evaltui.context.spans import TargetCall
 from evaltui.core import secrets
 from evaltui.core.errors import ModelError
@@ -24,7 +24,7 @@ from evaltui.core.text import age
 from evaltui.replay.exchange import RecordedReply
 from evaltui.replay.keys import digest, first_difference, normalise, to_store, with_placeholders, without_placeholders
 from evaltui.replay.recording import Owner, Recording, Recordings
-from evaltui.replay.timing import TimedCall
+from evaltui.replay.timing import TimedCall, has_own_timer
 from evaltui.replay.validity import Validity, is_private
 
 _BEFORE_ROUTE = lazy_pattern(r"^.*?/v\d\w*(?=/)")  # such as a proxy's prefix, which CI may not have
@@ -41,7 +41,6 @@ class OwnerCalls:
         self.taken: dict[str, set[int]] = {}  # the occurrences of each key
         self.numbers = Counter[tuple[str, str]]()  # by caller and branch
         self.timed: list[TimedCall] = []  # of the turn in progress
-        self.own_timeouts: dict[object, float] = {}  # see `expire_own_timeouts`
 
 
 class Replayer:
@@ -65,19 +64,20 @@ class Replayer:
         self.owner = Owner(path)
         self.began = self.run_at = time()
         self.depends_on: Callable[[], str] = str
-        self.has_time_bound: Callable[[], bool] = bool
+        self.needs_real_time: Callable[[bool], bool] = lambda on_thread: False
+        self.start_over: Callable[[], None] = lambda: None  # asks for a run in which no partial reply serves
         self.is_own_server: Callable[[str], bool] = lambda url: False
         self.oldest: float | None = None  # when the oldest recording of another session that has served was made
         self.lock = threading.RLock()
         self._outside_items = ItemContext()
 
-    def begin_suite(self, name: str, depends_on: Callable[[], str], has_time_bound: Callable[[], bool]) -> None:
+    def begin_suite(self, name: str, depends_on: Callable[[], str], needs_real_time: Callable[[bool], bool]) -> None:
         """Start on a suite. `depends_on` digests its files, and is called only for a request to a private host.
 
-        Under a time bound, a replay takes as long as its recording. Only so do the target's locks and pools hold up
-        its other calls as they would in a live run.
+        `needs_real_time` says whether a replay must take as long as its recording, given whether the target has handed
+        the call to another thread.
         """
-        self.has_time_bound = has_time_bound
+        self.needs_real_time = cache(needs_real_time)
         self.owner, self.run_at, self.depends_on = replace(self.owner, suite=name), time(), cache(depends_on)
         self._outside_items = ItemContext()
 
@@ -106,6 +106,7 @@ class ReplayableCall:
         self._owner = replace(replayer.owner, case=item_context.case_id, trial=item_context.trial)
         self._caller = context.name or context.role
         self._branch = current_branch(item_context)
+        self._is_on_thread = current.get() is not context or any(branch.is_thread for branch in self._branch.lineage)
         self._branch_name = self._branch.name if context.role == "target" else ""
         route = _BEFORE_ROUTE.sub("", urlsplit(url).path)
         self._request, self._masked = normalise(body | {"route": route}, self._thread_id, replayer.began)
@@ -119,7 +120,8 @@ class ReplayableCall:
         self._occurrence = 0
         self._sent_at = 0.0
         self._is_saved = False
-        self._replayed_at: float | None = None  # if the replay takes as long as its recording
+        self._replayed_at = 0.0
+        self._is_real_time: bool | None = None  # of a replay, once it has begun
         self.read_timeout: float | None = None  # of the client, in seconds
         self.timed: TimedCall | None = None
         self.note: str | None = None  # for the span
@@ -146,8 +148,8 @@ class ReplayableCall:
                 self._explain_miss(source, next(filter(None, objections), None))
             return None
         self._start_clock(recording)
-        self._replayed_at = perf_counter() if self.timed and replayer.has_time_bound() else None
-        self._end(0.0 if self._replayed_at else recording.reply.duration_ms)
+        self._replayed_at = perf_counter()
+        self._end()
         self._describe_replay(recording)
         if replayer.on_reply is not None:
             replayer.on_reply(self._recording(recording.reply))
@@ -155,21 +157,30 @@ class ReplayableCall:
 
     def advance(self, elapsed_ms: float) -> float:
         """Move a replay on to this time of its recording. Returns the seconds that the caller must wait for that."""
-        if self._replayed_at is not None:
+        if self.timed is None:
+            return 0.0
+        if self._is_real_time is None:
+            self._is_real_time = self._replayer.needs_real_time(self._is_on_thread)
+        if self._is_real_time:
             return max(self._replayed_at + elapsed_ms / 1000 - perf_counter(), 0.0)
-        if self.timed is not None:
-            self.timed.end(elapsed_ms)
+        self.timed.end(elapsed_ms)
         return 0.0
 
     async def advance_async(self, elapsed_ms: float) -> None:
         import asyncio
 
-        from evaltui.replay.own_timeouts import expire_own_timeouts
-
+        if self.timed and self._is_real_time is None and await has_own_timer(self._context):
+            self._is_real_time = True
         if seconds := self.advance(elapsed_ms):
             await asyncio.sleep(seconds)
-        elif self.timed is not None:
-            await expire_own_timeouts(self.timed, self._calls.own_timeouts)
+
+    def read_past_end(self) -> NotRecorded:
+        """Return the error for code that reads more of a stream than was recorded, and have the run start over."""
+        why = "the stream is read further than it was"
+        if name := self._replayer.file_name:
+            return NotRecorded(f"{name} has only a part of this reply: {why}. Record it again with --record {name}.")
+        self._replayer.start_over()
+        return NotRecorded(f"The recording has only a part of this reply: {why}.")
 
     def start(self) -> None:
         """Note that the request leaves now."""
@@ -178,7 +189,7 @@ class ReplayableCall:
 
     def save(self, reply: RecordedReply) -> None:
         replayer, self._is_saved = self._replayer, True
-        self._end(0.0)
+        self._end()
         store = None if self._is_shared or self._is_judgement else replayer.recordings
         if store is None and replayer.on_reply is None:
             return
@@ -199,7 +210,7 @@ class ReplayableCall:
         """Give the request's place back unless its reply was saved, so that a retry counts as the same call."""
         if self._is_saved:
             return
-        self._end(0.0)
+        self._end()
         with self._replayer.lock:
             self._calls.taken.get(self._key, set()).discard(self._occurrence)
             self._calls.numbers[self._caller, self._branch_name] -= 1
@@ -280,10 +291,10 @@ class ReplayableCall:
                     calls.timed = []
                 self.timed = TimedCall(context.recorder, calls.timed, self._branch, recording)
 
-    def _end(self, skipped_ms: float) -> None:
+    def _end(self) -> None:
         self._branch.end_model_call()
         if self.timed is not None:
-            self.timed.end(skipped_ms)
+            self.timed.end()
 
     def _recording(self, reply: RecordedReply) -> Recording:
         return Recording(

@@ -10,7 +10,7 @@ from itertools import zip_longest
 from time import perf_counter
 
 from evaltui.context.branches import Branch
-from evaltui.context.call import milliseconds
+from evaltui.context.call import CallContext, current, milliseconds
 from evaltui.context.spans import SpanRecorder
 from evaltui.replay.recording import Recording
 
@@ -48,3 +48,16 @@ class TimedCall:
         if that.start_ms + that.reply.duration_ms <= this.start_ms:  # as in a pool with few workers
             return True
         return fork is not None and not fork.is_thread and fork.started > other._ended
+
+
+async def has_own_timer(context: CallContext) -> bool:
+    """Whether the target has set an asyncio timer, such as a time-out, that may go off before the item's own."""
+    import asyncio
+
+    await asyncio.sleep(0)  # a task that was started beside this one sets its timer
+    loop = asyncio.get_running_loop()
+    timers = getattr(loop, "_scheduled", None)  # asyncio has no public list of them, and uvloop none at all
+    latest = loop.time() + context.item_context.timeout
+    return timers is None or any(
+        timer._context.get(current) is context and not timer.cancelled() and timer.when() < latest for timer in timers
+    )

@@ -29,6 +29,7 @@ class Validity(Struct, frozen=True):
     live_since: Mapping[str, float] = {}  # by case id, or "" for all: only what this session sent since then serves
     local_since: float = 0.0  # when a file that a local server may read last changed
     resume: bool = False
+    partial_replies: bool = True  # False once the code has read a stream further than it was recorded
 
     def is_live(self, case: str) -> bool:
         return "" in self.live_since or case in self.live_since
@@ -41,6 +42,8 @@ class Validity(Struct, frozen=True):
         is_ours = recording.session == self.session
         if self.is_live(case) and not (is_ours and recording.sent_at >= self.not_before(case)):
             return "a live run was asked for"
+        if recording.reply.is_partial and not self.partial_replies:
+            return "only a part of its stream was recorded"
         is_local = is_private(recording.server)
         if is_local and recording.sent_at < self.local_since:
             return "a file that the local server may read has changed"

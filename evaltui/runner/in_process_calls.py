@@ -19,6 +19,7 @@ from evaltui.replay.validity import digest_of_files
 from evaltui.results.suite_state import SuiteState
 from evaltui.store.judge_cache import JudgeCache
 from evaltui.suites.planning import RunnableSuite
+from evaltui.suites.time_bounds import depends_on_time
 
 
 class CallOptions(TypedDict, total=False):
@@ -49,7 +50,12 @@ class InProcessCalls:
         on_reply = self._writer.add if self._writer else None
         replayer = Replayer(self._path, self._file, file_name=self._file_name, on_reply=on_reply, warn=warn)
         depends_on = partial(digest_of_files, os.path.dirname(self._path), runnable.suite.depends_on)
-        replayer.begin_suite(runnable.plan.name, depends_on, lambda: runnable.has_time_bound)
+        code = [runnable.target, runnable.suite.fixture]
+        replayer.begin_suite(
+            runnable.plan.name,
+            depends_on,
+            lambda on_thread: runnable.has_time_bound or depends_on_time(code, on_thread),
+        )
         return CallLimiter(cache=cache, max_in_flight=runnable.concurrency, shared=self._limits, replayer=replayer)
 
     @contextmanager

@@ -142,9 +142,9 @@ def _neighbours(value: Any) -> Iterable[Any]:
     if kind is FunctionType:
         held = [value.__closure__, value.__defaults__, value.__kwdefaults__, value.__dict__]
         if is_users(value.__code__.co_filename):
-            held += _named(
-                value.__globals__, {name for code in code_objects(value.__code__) for name in code.co_names}, depth=3
-            )
+            names = {name for code in code_objects(value.__code__) for name in code.co_names}
+            held += _named(value.__globals__, names, depth=3)
+            held += _named(sys.modules, names, depth=1)  # what it imports as it runs
         return held
     if issubclass(kind, ModuleType):
         return ()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
@@ -17,7 +18,9 @@ from evaltui.store.judge_cache import JudgeCache
 from evaltui.store.recordings import RecordingStore
 from evaltui.suites.planning import RunnableSuite
 from evaltui.worker.permits import Permits
-from evaltui.worker.protocol import Draining, Job, Recorded, RequestsEnded, Warned
+from evaltui.worker.protocol import Draining, Job, Recorded, RequestsEnded, RestartNeeded, Warned
+
+_READS_FURTHER = "it reads more of a stream than was recorded"
 
 
 class ModelCallSetup:
@@ -39,6 +42,7 @@ class ModelCallSetup:
             warn=self._warn,
         )
         self._replayer.is_own_server = cache(self._is_own_server)
+        self._replayer.start_over = self._start_over
         self._needs_order = False  # its clean-up must end before its successor starts
         self.limiter = CallLimiter(shared=permits, replayer=self._replayer)
         active_limiter.set(self.limiter)
@@ -55,6 +59,8 @@ class ModelCallSetup:
             try:
                 yield
             finally:
+                if self.has_spent:
+                    gc.collect()  # which closes, and so records, the streams that the code has dropped
                 if refusal := self.limiter.refusal_outside_items:  # even if the file's code caught it
                     raise refusal from None
 
@@ -70,11 +76,17 @@ class ModelCallSetup:
             with self._unobserved():
                 return digest_of_files(os.path.dirname(job.request.path), runnable.suite.depends_on)
 
+        def needs_real_time(on_thread: bool) -> bool:
+            with self._unobserved():
+                from evaltui.suites.time_bounds import depends_on_time
+
+                return runnable.has_time_bound or depends_on_time([runnable.target, runnable.suite.fixture], on_thread)
+
         self._job, self._replayer.validity = job, _validity(job, local_since)
         self._needs_order = runnable.concurrency == 1 or runnable.suite.fixture is not None or job.settings.jobs == 1
         self._permits.earlier_requests = job.earlier_requests
         self._permits.earlier_files = set(job.earlier_files)
-        self._replayer.begin_suite(runnable.plan.name, digest_depends_on, lambda: runnable.has_time_bound)
+        self._replayer.begin_suite(runnable.plan.name, digest_depends_on, needs_real_time)
         self.limiter.limit_in_flight(runnable.concurrency)
         self._open_stores()
 
@@ -104,6 +116,11 @@ class ModelCallSetup:
         self.limiter.drain(pending.update, requests_ended)
         requests_ended([""])
 
+    def _start_over(self) -> None:
+        """Ask for a new worker. A live reply would not go on from the recorded part, which the code has acted on."""
+        self.limiter.in_flight.draining = True
+        self._send(RestartNeeded("unproven", _READS_FURTHER))
+
     def _is_own_server(self, url: str) -> bool:
         with self._unobserved():
             return is_served_by_this_process(url)
@@ -120,4 +137,6 @@ class ModelCallSetup:
 
 def _validity(job: Job, local_since: float = 0.0) -> Validity:
     live_since = {} if job.settings.replay else job.request.live_since
-    return Validity(job.session, live_since, local_since, job.settings.resume)
+    return Validity(
+        job.session, live_since, local_since, job.settings.resume, job.request.rescore_obstacle != _READS_FURTHER
+    )

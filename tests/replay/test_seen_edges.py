@@ -18,7 +18,7 @@ import pytest
 import requests
 import urllib3
 
-from evaltui import Case, checks, run_evals_sync, tool
+from evaltui import Case, checks, run_evals_sync, scorers, tool
 from evaltui.replay import hooks
 from evaltui.replay.exchange import Handler
 from evaltui.targets import recording
@@ -46,10 +46,10 @@ def server():
         yield server
 
 
-def items_of(target, *scorers, data=("Hi",), **options):
+def items_of(target, *checked, data=("Hi",), **options):
     cases = [case if isinstance(case, Case) else Case(case) for case in data]
     return run_evals_sync(
-        data=cases, target=target, scorers=scorers or [checks.matches(".")], cache=False, **options
+        data=cases, target=target, scorers=checked or [checks.matches(".")], cache=False, **options
     ).items
 
 
@@ -207,17 +207,37 @@ def test_a_stream_is_passed_on_as_it_comes(server, read):
     assert item.spans[0].output["content"] == "Sunny."
 
 
-@pytest.mark.parametrize(("stop_at_finish", "recorded"), [(True, 1), (False, 0)])
-def test_a_reader_that_leaves_early(server, tape, stop_at_finish, recorded):  # noqa: F811
-    def agent(_):
+@pytest.mark.parametrize("stop_at_finish", [True, False])
+def test_a_reader_that_leaves_a_whole_recording_early_sees_what_it_would_live(server, tape, stop_at_finish):  # noqa: F811
+    def agent(is_done):
         with server.client.chat.completions.create(
             **BODY, stream=True, stream_options={"include_usage": True}
         ) as chunks:
-            return str(next(chunk for chunk in chunks if chunk.choices[0].finish_reason or not stop_at_finish))
+            return str(next((chunk for chunk in chunks if is_done(chunk)), "all"))
 
-    [item] = items_of(agent)
-    assert (len(tape.replies), len(tape.failures), item.spans[0].error) == (recorded, 1 - recorded, None)
-    assert item.tokens == (110 if recorded else None)
+    def leaving(_):
+        return agent(lambda chunk: chunk.choices[0].finish_reason or not stop_at_finish)
+
+    [live] = items_of(leaving)
+    tape.replies.clear()
+    items_of(lambda _: agent(lambda chunk: False))
+    [replayed] = items_of(leaving)
+    assert (len(server.requests), tape.failures, replayed.spans[0].replayed) == (2, [], True)
+    assert live.tokens == replayed.tokens == (110 if stop_at_finish else None)
+
+
+def test_a_request_that_the_agent_gave_up_on_is_not_free(server):
+    answered = threading.Event()
+    server.script = lambda request: (request.body["model"] == "slow" and answered.wait(20) and "") or "Sunny."
+
+    def agent(_):
+        with pytest.raises(httpx.ReadTimeout):
+            httpx.post(server.chat, json=BODY | {"model": "slow"}, timeout=0.01)
+        return post(server.chat, BODY)
+
+    [item] = items_of(agent, scorers.tokens(1000))
+    answered.set()
+    assert (item.output is not None, item.tokens, scores(item)) == (True, None, [None])
 
 
 def test_each_retry_of_urllib3_is_a_call(server):

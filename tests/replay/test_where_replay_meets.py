@@ -1,14 +1,19 @@
 """A replay gives the verdict of a live run, and a partial run loses nothing of a whole one."""
 
 import json
+import re
 import threading
+import time
 from contextlib import suppress
+from datetime import datetime
 
 import pytest
+import tenacity
 
 from evaltui import Agent, Suite, Threshold, checks, create_metric, metrics, scorer, scorers
 from evaltui.core.settings import Settings
 from evaltui.suites.planning import prepare
+from evaltui.suites.time_bounds import depends_on_time
 from tests.replay.shop import Counter, outputs, write_shop, write_suite
 
 
@@ -102,19 +107,76 @@ OWN_TIME_OUTS = {
             async with asyncio.timeout(LIMIT):
                 return await ask_async('a') + await ask_async('b')
     """,
+    "a race with a sleep": """
+        async def target(text):
+            call = asyncio.create_task(ask_async(text))
+            await asyncio.wait([call, asyncio.create_task(asyncio.sleep(LIMIT))], return_when="FIRST_COMPLETED")
+            return call.result() if call.done() else "TimeoutError"
+    """,
+    "a future": """
+        from concurrent.futures import ThreadPoolExecutor
+        def target(text): return ThreadPoolExecutor().submit(ask, text).result(LIMIT)
+    """,
+    "to_thread": "async def target(text): return await asyncio.wait_for(asyncio.to_thread(ask, text), LIMIT)",
+    "a deadline": """
+        from time import monotonic as clock
+        def target(text):
+            deadline = clock() + LIMIT
+            answer = ask(text)
+            return answer if clock() < deadline else "TimeoutError"
+    """,
+    "a date in a module that is imported late": """
+        def target(text):
+            import deadlines
+            return deadlines.ask_within(text, LIMIT)
+    """,
 }
+
+
+DEADLINES = """
+from datetime import datetime
+from client import ask
+def ask_within(text, seconds):
+    began, answer = datetime.now(), ask(text)
+    return answer if (datetime.now() - began).total_seconds() < seconds else "TimeoutError"
+"""
 
 
 @pytest.mark.parametrize("name", OWN_TIME_OUTS)
 def test_the_agents_own_time_out_ends_a_replayed_call(project, paid, name):
-    if name == "requests":
-        pytest.importorskip("requests")
+    project.write("deadlines.py", DEADLINES)
     write_suite(project, OWN_TIME_OUTS[name].replace("LIMIT", "50.0"))
-    record_as_if_each_took(project, 700 if name == "over two calls" else 2000)
-    assert project.run("--replay", "calls.jsonl").code == 0
-    project.edit("shop_suite.py", "50.0", "1.0")
-    error = project.run("--replay", "calls.jsonl").suite["items"][0]["error"]
-    assert "TimeoutError" in error or "the client's time-out of 1 s" in error
+    record_as_if_each_took(project, 200 if name == "over two calls" else 500)
+    project.edit("shop_suite.py", "50.0", "0.3")
+    [item] = project.run("--replay", "calls.jsonl").suite["items"]
+    assert re.search("TimeoutError|the client's time-out of 0.3 s", item["error"] or item["output"])
+
+
+def test_a_watch_applies_a_deadline_that_an_edit_has_lowered(project, server, paid):
+    project.write("deadlines.py", DEADLINES)
+    write_suite(project, "import deadlines\ndef target(text): return deadlines.ask_within(text, 50.0)")
+    server.answer = lambda request: threading.Event().wait(0.3) or "ok"
+    with project.watch() as watching:
+        assert watching.next().code == 0
+        project.edit("shop_suite.py", "50.0", "40.0")
+        assert watching.next().code == 0
+        project.edit("shop_suite.py", "40.0", "0.25")
+        assert (outputs(watching.next()), paid.new()) == (["TimeoutError"], 1)
+
+
+@pytest.mark.parametrize(
+    ("target", "on_thread", "depends"),
+    [
+        (lambda: time.time(), False, True),
+        (tenacity.retry(stop=tenacity.stop_after_delay(5))(lambda: 1), False, True),
+        (lambda pool: pool.map(str, "ab", timeout=1), True, True),
+        (lambda pool: "".join(pool.map(str, "ab")), True, False),
+        (lambda client: client.get("/", timeout=5), False, False),
+        (lambda: time.sleep(1) or f"It is {datetime.now()}", False, False),
+    ],
+)
+def test_only_code_that_can_tell_the_time_slows_a_replay(target, on_thread, depends):
+    assert depends_on_time(target, on_thread) == depends
 
 
 @pytest.mark.parametrize("flags", [("-k", "c11"), ("--sample", 2), ("--repeat", 1)], ids=str)

@@ -24,16 +24,18 @@ _RESPONSE_PARAMETERS = {"writer", "continue100", "timer", "request_info", "trace
 
 def install(aiohttp: Any) -> None:
     parameters = list(inspect.signature(aiohttp.ClientResponse.__init__).parameters)[3:]
-    if not set(parameters) <= _RESPONSE_PARAMETERS or not hasattr(aiohttp.ClientSession, "_build_url"):
+    has_methods = hasattr(aiohttp.ClientSession, "_build_url") and hasattr(aiohttp.StreamReader, "_wait")
+    if not (has_methods and set(parameters) <= _RESPONSE_PARAMETERS):
         raise TypeError("a recorded response could not be built")
+    replayed_reader = _replayed_reader_class(aiohttp)
 
     def wrap(request: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
         @wraps(request)
         async def seeing_request(session: Any, method: str, str_or_url: Any, **kwargs: Any) -> Any:
             call = _call_for(session, method, str_or_url, kwargs)
             if call and (recorded := await call.begin_async()):
-                data = b"".join([chunk async for chunk in call.replay_async(recorded)])
-                response = _replayed(aiohttp, parameters, session, session._build_url(str_or_url), recorded, data)
+                response = _replayed(aiohttp, parameters, session, session._build_url(str_or_url), recorded)
+                response.content = replayed_reader(call)
                 if kwargs.get("raise_for_status", session.raise_for_status) is True:
                     response.raise_for_status()
                 return response
@@ -69,7 +71,7 @@ def _call_for(session: Any, method: str, target: Any, kwargs: dict[str, Any]) ->
     return model_call_for(str(url), content, headers, min(limits, default=timeout))
 
 
-def _replayed(aiohttp: Any, parameters: list[str], session: Any, url: Any, recorded: RecordedReply, data: bytes) -> Any:
+def _replayed(aiohttp: Any, parameters: list[str], session: Any, url: Any, recorded: RecordedReply) -> Any:
     multidict, loop = sys.modules["multidict"], asyncio.get_running_loop()
     headers = multidict.CIMultiDictProxy(multidict.CIMultiDict(recorded.headers))
     known = {
@@ -84,10 +86,24 @@ def _replayed(aiohttp: Any, parameters: list[str], session: Any, url: Any, recor
     response.status, response.reason, response.version = recorded.status, "Recorded", aiohttp.HttpVersion11
     response._headers = headers
     response._raw_headers = tuple((name.encode(), value.encode()) for name, value in headers.items())
-    response.content = aiohttp.StreamReader(_NoConnection(), len(data) + 1, loop=loop)
-    response.content.feed_data(data)
-    response.content.feed_eof()
     return response
+
+
+def _replayed_reader_class(aiohttp: Any) -> Any:
+    def init(reader: Any, call: ModelCall) -> None:
+        aiohttp.StreamReader.__init__(reader, _NoConnection(), 2**40, loop=asyncio.get_running_loop())
+        reader.call, reader.chunks = call, call.replay_async()
+
+    async def wait_for_data(reader: Any, name: str) -> None:
+        chunk = await anext(reader.chunks, None)
+        reader.feed_eof() if chunk is None else reader.feed_data(chunk)
+
+    def set_exception(reader: Any, *args: Any, **kwargs: Any) -> None:
+        reader.call.abandon()  # the response calls this when it is closed
+        aiohttp.StreamReader.set_exception(reader, *args, **kwargs)
+
+    methods = {"__init__": init, "_wait": wait_for_data, "set_exception": set_exception}
+    return type("StreamReader", (aiohttp.StreamReader,), methods)
 
 
 class _NoConnection:

@@ -64,7 +64,7 @@ class _Transport:
         )
 
     def _replayed(self, call: ModelCall, recorded: RecordedReply) -> Any:
-        stream = _as_stream(self._httpx, _ReplayedStream)(call, recorded)
+        stream = _as_stream(self._httpx, _ReplayedStream)(call)
         return self._httpx.Response(recorded.status, headers=recorded.headers, stream=stream)
 
     def _watched(self, call: ModelCall, response: Any, request: Any) -> Any:
@@ -80,27 +80,34 @@ class _Transport:
 
 
 class _ReplayedStream:
-    def __init__(self, call: ModelCall, recorded: RecordedReply) -> None:
-        self._chunks, self._async_chunks = call.replay(recorded), call.replay_async(recorded)
+    def __init__(self, call: ModelCall) -> None:
+        self._call = call
 
     def __iter__(self) -> Iterator[bytes]:
-        yield from self._chunks
+        return self._call.replay()
 
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        async for chunk in self._async_chunks:
-            yield chunk
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self._call.replay_async()
+
+    def close(self) -> None:
+        self._call.abandon()
+
+    async def aclose(self) -> None:
+        self._call.abandon()
 
 
 class _WatchedStream:
     def __init__(self, call: ModelCall, response: Any) -> None:
         self._call, self._response = call, response
+        self._is_raw = "content-encoding" not in response.headers and not response.is_stream_consumed  # which is faster
         self._chunks: Any = None
 
     def __iter__(self) -> Iterator[bytes]:
-        self._chunks = self._chunks or self._response.iter_bytes()
+        self._chunks = self._chunks or iter(self._response.stream if self._is_raw else self._response.iter_bytes())
+        feed = self._call.feed
         try:
             for chunk in self._chunks:
-                self._call.feed(chunk)
+                feed(chunk)
                 yield chunk
         except Exception as error:
             self._call.fail(error)
@@ -108,13 +115,14 @@ class _WatchedStream:
         self._call.finish()
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        self._chunks = self._chunks or self._response.aiter_bytes()
+        self._chunks = self._chunks or aiter(self._response.stream if self._is_raw else self._response.aiter_bytes())
         try:
             async for chunk in self._chunks:
                 self._call.feed(chunk)
                 yield chunk
-        except Exception as error:
-            self._call.fail(error)
+        except BaseException as error:  # a cancelled task's too
+            if not isinstance(error, GeneratorExit):  # `aclose` follows
+                self._call.fail(error)
             raise
         self._call.finish()
 

@@ -64,7 +64,7 @@ def _call_for(pool: Any, arguments: dict[str, Any], earlier: ModelCall | None) -
 def _exchange(urllib3: Any, call: ModelCall, send: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     respond, preload = _response_class(urllib3), arguments.get("preload_content", True)
     if recorded := call.begin():
-        body = _Body(call.replay(recorded), lambda: None)
+        body = _Body(call.replay(), call.abandon)
         return respond(body, recorded.headers, recorded.status, version=11, preload_content=preload)
     with state.sending_request(call):
         response = send(preload_content=False, release_conn=False)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import sys
 import threading
 import zlib
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from time import perf_counter
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
+from weakref import ref
 
 import msgspec
 
@@ -20,13 +21,18 @@ from evaltui.core.secrets import redact, register_field
 from evaltui.replay.exchange import RecordedReply, SeenRequest, Ticket
 from evaltui.replay.hooks import state, unseen
 from evaltui.replay.protocols import contents
-from evaltui.replay.protocols.framing import chunks_of
-from evaltui.replay.protocols.replies import ReplyCollector
+from evaltui.replay.protocols.framing import timed_chunks
+from evaltui.replay.protocols.replies import LAST_EVENT_MARKS, Reply
 from evaltui.replay.protocols.requests import may_ask_a_model, recognise
 from evaltui.replay.protocols.usage import usage_of
 from evaltui.results.records import Usage
+from evaltui.traces.messages import Message
 
 GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+# With these errors the client gives up on a request that the server has, and may charge for.
+_GAVE_UP = frozenset({"CancelledError", "TimeoutError", "ReadTimeout", "ReadTimeoutError", "SocketTimeoutError"})
+_LEFT = "the reply was not read to its end"
+_CUT_SHORT = "the stream ended before the reply did"
 _counting = threading.Lock()
 _register_secret = lru_cache(maxsize=1024)(register_field)  # a server may echo a key that is written in the code
 
@@ -72,9 +78,12 @@ def _parsed(content: Any, encoding: str) -> Any:
 
 
 class ModelCall:
-    """One hooked call. The hook serves the reply that `begin` returns, or else sends the request and calls `feed`."""
+    """One hooked call. If `begin` returns a reply, the hook serves `replay`. Else it sends it, and calls `feed`.
 
-    ended = True  # False only while a request that was sent has no outcome
+    Either way the span shows what the user's code has read, so a replay is scored as the live call would be.
+    """
+
+    ended = True  # False from the start of the call until its outcome
 
     def __init__(self, request: SeenRequest, reports_tool_errors: bool) -> None:
         self._request, self._reports_tool_errors = request, reports_tool_errors
@@ -83,7 +92,10 @@ class ModelCall:
         is_scorers = context is not None and context.role not in ("target", "callback")
         self._caller = self._recorder.call if self._recorder else context if is_scorers else None
         self._ticket = Ticket()
-        self._reply: ReplyCollector | None = None
+        self._head: tuple[int, Mapping[str, str]] | None = None  # the reply's status and headers
+        self._chunks: list[bytes] = []
+        self._times_ms: list[float] = []
+        self._last_event_mark = LAST_EVENT_MARKS.get(request.protocol, b"\0" * 16)
         self._span: OpenSpan | None = None
         self._stats: CallStats | None = None
 
@@ -92,61 +104,76 @@ class ModelCall:
             ticket = state.handlers[-1].begin(self._request, self._caller)
         except Exception as refusal:
             return self._refuse(refusal)
-        return self._start(ticket)
+        if self._start(ticket):
+            with state.sending_request(self):
+                ticket.deliver(self._to_replay[0][0])
+        return ticket.reply
 
     async def begin_async(self) -> RecordedReply | None:
         try:
             ticket = await state.handlers[-1].begin_async(self._request, self._caller)
         except Exception as refusal:
             return self._refuse(refusal)
-        return self._start(ticket)
+        if self._start(ticket):
+            with state.sending_request(self):
+                await ticket.deliver_async(self._to_replay[0][0])
+        return ticket.reply
 
-    def replay(self, recorded: RecordedReply) -> Iterator[bytes]:
-        """Yield a recorded reply's bytes, and move the item's clock on to the time of each event."""
-        for chunk, at_ms in _timed_chunks(recorded):
+    def replay(self) -> Iterator[bytes]:
+        """Yield the recorded reply's bytes, and move the item's clock on to the time of each event."""
+        for at_ms, chunk in self._to_replay:
             self._ticket.deliver(at_ms)
-            yield chunk
+            yield self._replayed(at_ms, chunk)
+        self._check_whole()
 
-    async def replay_async(self, recorded: RecordedReply) -> AsyncIterator[bytes]:
-        for chunk, at_ms in _timed_chunks(recorded):
+    async def replay_async(self) -> AsyncIterator[bytes]:
+        for at_ms, chunk in self._to_replay:
             await self._ticket.deliver_async(at_ms)
-            yield chunk
+            yield self._replayed(at_ms, chunk)
+        self._check_whole()
 
     def receive(self, status: int, headers: Mapping[str, str]) -> None:
-        self._reply = ReplyCollector(self._request, status, headers)
+        self._head = status, headers
 
     def feed(self, data: bytes) -> None:
-        """Take decompressed bytes, before the user's code sees them."""
-        if not self.ended and self._reply is not None:
-            self._reply.feed(data, self._elapsed_ms())
-            if self._reply.has_ended:
-                self.finish()
+        """Take decompressed bytes, before the user's code sees them. This runs for each event, so it reads none."""
+        self._chunks.append(data)
+        self._times_ms.append((perf_counter() - self._started) * 1e6 // 1 / 1000)
+        if self._last_event_mark in data and not self.ended and (reply := self._read()) and reply.has_ended:
+            self._end(reply)
 
     @property
     def is_worth_draining(self) -> bool:
         """Whether only the token counts are still to come, which a reader that stops at the finish reason leaves."""
-        return not self.ended and self._reply is not None and self._reply.has_stopped
+        return not self.ended and (reply := self._read()) is not None and reply.has_stopped and not reply.has_ended
 
     def finish(self) -> None:
         """End the call at the end of its reply."""
-        self._end(None)
+        if not self.ended:
+            self._end(self._read(is_whole=True))
 
     def fail(self, error: BaseException | str) -> None:
         if isinstance(error, GeneratorExit):
             self.abandon()
-        else:
-            self._end(error if isinstance(error, str) else f"{type(error).__name__}: {error}".removesuffix(": "))
+        elif not self.ended:
+            name = type(error).__name__
+            problem = error if isinstance(error, str) else f"{name}: {error}".removesuffix(": ")
+            self._end(self._read(), problem, gave_up=name in _GAVE_UP)
 
     def abandon(self) -> None:
         """End the call because its reader has left, which is no error of the model's."""
-        self._end("the reply was not read to its end", abandoned=True)
+        if not self.ended:
+            if self._ticket.reply and self.is_worth_draining:  # as a hook does with a live reply
+                self._times_ms, self._chunks = map(list, zip(*self._to_replay, strict=True))
+            self._end(self._read(), was_left=True)
 
     def __del__(self) -> None:
         with suppress(BaseException):  # a handler may raise to stop an item, and no item is here
             self.abandon()
 
-    def _start(self, ticket: Ticket) -> RecordedReply | None:
-        self._ticket, self._started, recorded = ticket, perf_counter(), ticket.reply
+    def _start(self, ticket: Ticket) -> bool:
+        """Count the call and open its span. Returns whether it is a replay."""
+        self._ticket, self._started, self.ended, recorded = ticket, perf_counter(), False, ticket.reply
         self._open_span()
         if self._caller is not None:
             with _counting:
@@ -154,85 +181,100 @@ class ModelCall:
                 stats.model = self._request.model
                 stats.live += recorded is None
                 stats.cached += recorded is not None
-        if recorded is None:
-            self.ended = False
-            return None
-        reply = self._reply = ReplyCollector(self._request, recorded.status, recorded.headers)
-        times = [at_ms for at_ms, _ in recorded.events] or [recorded.duration_ms]
-        for chunk, at_ms in zip(chunks_of(recorded), times, strict=True):
-            reply.feed(chunk, at_ms)
-        reply.close(recorded.duration_ms)
-        contents.remember_response(self._request, reply.body)
-        usage = usage_of(self._request, reply.body, reply.headers)
-        self._close_span(recorded.duration_ms, usage, replayed=True, note=ticket.note)
-        return recorded
+        if recorded is not None:
+            self._to_replay = timed_chunks(recorded)
+        return recorded is not None
+
+    def _replayed(self, at_ms: float, chunk: bytes) -> bytes:
+        recorded = self._ticket.reply
+        if recorded is not None:  # and not a refusal
+            self.receive(recorded.status, recorded.headers)
+            self._chunks.append(chunk)
+            self._times_ms.append(at_ms)
+            if len(self._chunks) == len(self._to_replay) and not recorded.is_partial:
+                self.finish()
+        return chunk
+
+    def _check_whole(self) -> None:
+        if self._ticket.reply and self._ticket.reply.is_partial:
+            self.abandon()
+            self._ticket.read_past_end()
 
     def _refuse(self, refusal: Exception) -> RecordedReply:
         """Answer with HTTP 400. An SDK would take an exception for a lost connection, and try again."""
         message = redact(str(refusal))
         self._open_span()
-        self._close_span(0.0, None, error=message)
+        self._close_span(None, duration_ms=0.0, error=message)
         error = {"message": message, "type": "invalid_request_error", "code": 400, "status": "INVALID_ARGUMENT"}
         body = {"error": message if self._request.protocol.startswith("ollama") else error, "message": message}
         headers = {"content-type": "application/json", "x-amzn-errortype": "ValidationException"}
-        return RecordedReply(400, headers, 0.0, msgspec.json.encode(body).decode())
+        self._to_replay = [(0.0, msgspec.json.encode(body))]
+        return RecordedReply(400, headers, 0.0)
 
-    def _end(self, problem: str | None, *, abandoned: bool = False) -> None:
-        if self.ended:
-            return
-        self.ended, elapsed_ms, reply = True, self._elapsed_ms(), self._reply
-        recorded = reply.close(elapsed_ms) if reply else None
+    def _read(self, *, is_whole: bool = False) -> Reply | None:
+        return self._head and Reply(self._request, *self._head, self._chunks, self._times_ms, is_whole=is_whole)
+
+    def _end(
+        self, reply: Reply | None, problem: str | None = None, *, was_left: bool = False, gave_up: bool = False
+    ) -> None:
+        self.ended, ticket, duration_ms = True, self._ticket, milliseconds(perf_counter() - self._started)
+        if ticket.reply and problem is None:
+            duration_ms = self._times_ms[-1] if self._times_ms else 0.0
+        was_interrupted = self._caller is not None and self._caller.abandoned  # by evaltui, so a later run reads on
+        recorded = reply.to_record(duration_ms, was_left=was_left and not was_interrupted) if reply else None
         # The counts at the start of a stream are not final.
-        is_counted = reply is not None and (recorded is not None or problem is None)
+        is_counted = reply and (reply.has_stopped or not (was_left or problem))
         usage = usage_of(self._request, reply.body, reply.headers) if reply and is_counted else None
-        if usage is not None and self._stats is not None:
+        if usage is not None and self._stats is not None and not ticket.reply:
             self._stats.usage.append(usage)
+        span: dict[str, Any] = {"duration_ms": duration_ms, "usage": usage, "note": ticket.note}
+        if gave_up:
+            span["output"] = Message("assistant")  # with no output, the request would count as refused, and so free
         if reply and recorded and problem is None:
-            contents.remember_response(self._request, reply.body)
-            self._close_span(elapsed_ms, usage, note=self._ticket.note)
-            self._ticket.completed(recorded, usage)
+            contents.remember_response(self._request, reply)
+            if recorded.is_partial:
+                span |= {"duration_ms": recorded.duration_ms, "note": "; ".join(filter(None, (ticket.note, _LEFT)))}
+            self._close_span(reply, **span)
+            if not ticket.reply:
+                ticket.completed(recorded, usage)
             return
-        problem = redact(problem or (reply and reply.problem) or "there was no reply")
-        if abandoned or (reply and reply.unreadable):
-            self._close_span(elapsed_ms, usage, note=problem)
-        else:
-            self._close_span(elapsed_ms, usage, note=self._ticket.note, error=problem)
-        unknown = Usage(self._request.model, 0, 0) if reply and reply.was_accepted else None  # its price is None
-        self._ticket.failed(problem, usage or unknown)
+        problem = _LEFT if was_left else redact(problem or (reply and reply.problem) or _CUT_SHORT)
+        self._close_span(reply, **span | {"note" if was_left or (reply and reply.unreadable) else "error": problem})
+        may_be_charged = reply.was_accepted if reply else gave_up and not was_interrupted
+        if not ticket.reply:
+            ticket.failed(problem, usage or (Usage(self._request.model, 0, 0) if may_be_charged else None))
 
     def _open_span(self) -> None:
         if self._recorder is not None:
-            self._span = OpenSpan(self._recorder, "model", self._request.model, {})
-            self._span.read_later = _reader(self._request, None)
-            self._span.hides_tool_errors, self._span.thread = not self._reports_tool_errors, self._shared_thread
-            if self._ticket.start_ms is not None:
-                self._span.update(start_ms=self._ticket.start_ms)
+            span = self._span = OpenSpan(self._recorder, "model", self._request.model, {})
+            span.read_later = partial(_read_unfinished, self._request, ref(self))
+            span.hides_tool_errors, span.thread = not self._reports_tool_errors, self._shared_thread
+            start_ms = span.span.start_ms if self._ticket.start_ms is None else self._ticket.start_ms
+            span.update(start_ms=start_ms, replayed=self._ticket.reply is not None)
 
-    def _close_span(self, duration_ms: float, usage: Usage | None, **fields: Any) -> None:
+    def _close_span(self, reply: Reply | None, **fields: Any) -> None:
         if self._span is not None:
-            first_token_ms = self._reply.first_token_ms if self._reply else None
-            self._span.update(
-                finished=True, duration_ms=duration_ms, usage=usage, first_token_ms=first_token_ms, **fields
-            )
-            self._span.read_later = _reader(self._request, self._reply)
+            self._span.update(finished=True, **fields)
+            self._span.read_later = partial(_span_fields, self._request, reply)
 
-    def _elapsed_ms(self) -> float:
-        return milliseconds(perf_counter() - self._started)
-
-
-def _timed_chunks(recorded: RecordedReply) -> Iterator[tuple[bytes, float]]:
-    times = [at_ms for at_ms, _ in recorded.events[:-1]]
-    return zip(chunks_of(recorded), [*times, recorded.duration_ms], strict=True)
+    def fields_at_end_of_turn(self) -> dict[str, Any] | None:
+        """End a stream that the target has dropped, since an SDK closes it only when garbage is next collected."""
+        if not self._chunks or self._span is None:
+            return None
+        self.abandon()
+        return self._span.read_later() if self._span.read_later else None
 
 
-def _reader(request: SeenRequest, reply: ReplyCollector | None) -> Callable[[], dict[str, Any]]:
-    """Return a function that gives a span's input and output. Reading a long conversation would add to the latency."""
+def _read_unfinished(request: SeenRequest, weak_call: ref[ModelCall]) -> dict[str, Any]:
+    call = weak_call()
+    return (call and call.fields_at_end_of_turn()) or _span_fields(request, None)
 
-    def read() -> dict[str, Any]:
-        asked = contents.span_input(request)
-        body = reply.whole_body() if reply else {}
-        if body is None:
-            return {"input": asked, "output": contents.UNREADABLE_REPLY}
-        return {"input": asked, "output": contents.span_output(asked, body) if body else None}
 
-    return read
+def _span_fields(request: SeenRequest, reply: Reply | None) -> dict[str, Any]:
+    """Read a span's input and output. That waits for the end of the turn, so that it adds nothing to the latency."""
+    asked = contents.span_input(request)
+    body, first_token_ms = reply.content() if reply else ({}, None)
+    fields = {"input": asked, "first_token_ms": first_token_ms}
+    if body == {}:
+        return fields
+    return fields | {"output": contents.UNREADABLE_REPLY if body is None else contents.span_output(asked, body)}

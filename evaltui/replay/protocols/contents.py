@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from evaltui.core.text import plural
 from evaltui.core.values import to_text
 from evaltui.replay.exchange import SeenRequest
-from evaltui.replay.protocols.replies import vectors_in
+from evaltui.replay.protocols.replies import Reply, vectors_in
 from evaltui.replay.protocols.streams import Json, generated_text
 from evaltui.traces.messages import Message
 from evaltui.traces.readers import gemini, openai_chat, openai_items
@@ -21,10 +21,11 @@ _MAX_STORED_RESPONSES = 2000
 _stored_responses: dict[str, tuple[Json, Json]] = {}  # by id: the request and the response
 
 
-def remember_response(request: SeenRequest, body: Json) -> None:
+def remember_response(request: SeenRequest, reply: Reply) -> None:
     """Keep a turn of the Responses API, since the next request may only name it, as `previous_response_id`."""
-    if request.protocol == "openai-responses" and request.body.get("store") is not False and (id := word(body, "id")):
-        _stored_responses[id] = {name: request.body.get(name) for name in ("input", "previous_response_id")}, body
+    asked = request.body
+    if request.protocol == "openai-responses" and asked.get("store") is not False and (id := word(reply.body, "id")):
+        _stored_responses[id] = {name: asked.get(name) for name in ("input", "previous_response_id")}, reply.body
         if len(_stored_responses) > _MAX_STORED_RESPONSES:
             _stored_responses.pop(next(iter(_stored_responses.copy())), None)
 

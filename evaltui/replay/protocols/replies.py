@@ -1,4 +1,4 @@
-"""Collects the bytes of a model's reply, and decides whether they make a whole and valid one."""
+"""Reads the bytes of a model's reply, and decides whether they make a whole and valid one."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,8 +9,8 @@ from evaltui.analysis.pricing import COST_HEADER
 from evaltui.core.text import one_line
 from evaltui.core.values import to_text
 from evaltui.replay.exchange import RecordedReply, SeenRequest
-from evaltui.replay.protocols.framing import framing_of
-from evaltui.replay.protocols.streams import ASSEMBLERS, Json, generated_text
+from evaltui.replay.protocols.framing import JsonLines, framing_of
+from evaltui.replay.protocols.streams import ASSEMBLERS, Assembler, Json, generated_text
 from evaltui.traces.shapes import get, word
 
 _KEPT_HEADERS = (
@@ -20,118 +20,120 @@ _KEPT_HEADERS = (
     "x-amzn-bedrock-output-token-count",
     COST_HEADER,
 )
+# What a stream's last event holds. SDKs close the connection there. Gemini's and Bedrock's are read to their end.
+LAST_EVENT_MARKS = {
+    "openai-chat": b"[DONE]",
+    "openai-completions": b"[DONE]",
+    "openai-responses": b"response.completed",
+    "anthropic": b"message_stop",
+    "ollama-chat": b"eval_count",
+    "ollama-generate": b"eval_count",
+}
+_LAST_EVENTS = 4  # which tell why a stream stopped, and its tokens
 
 
-class ReplyCollector:
-    """Takes a reply's decompressed bytes as they come. It never raises: what it cannot read becomes its `problem`."""
+class Reply:
+    """What has come of a reply, as decompressed chunks with their times. What cannot be read becomes its `problem`."""
 
-    def __init__(self, request: SeenRequest, status: int, headers: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        request: SeenRequest,
+        status: int,
+        headers: Mapping[str, str],
+        chunks: list[bytes],
+        times_ms: list[float],
+        *,
+        is_whole: bool,
+    ) -> None:
         self.headers = {name: value for name in _KEPT_HEADERS if (value := headers.get(name)) is not None}
-        self.body: Json = {}  # once it is closed; that of a stream lacks most of its content
+        self.body: Json = {}  # that of a stream lacks most of its content
         self.problem: str | None = None
         self.unreadable = False  # the user's SDK may well read what this class cannot
-        self.first_token_ms: float | None = None
-        self._protocol, self._status = request.protocol, status
-        self._chunks: list[bytes] = []
-        self._events: list[tuple[float, str]] = []
+        self.has_stopped = False  # the model has finished a stream, so at most its token counts are still to come
+        self.has_ended = False  # the stream's last event has come
+        self._protocol, self._status, self._text = request.protocol, status, ""
+        self._events: tuple[tuple[float, str], ...] = ()
         framing = framing_of(self.headers.get("content-type", ""), request.body.get("stream") is True)
-        streams = framing is not None and status == 200 and request.protocol in ASSEMBLERS
-        self._stream = (framing, ASSEMBLERS[request.protocol]()) if framing and streams else None
+        self._framing = framing if status == 200 and request.protocol in ASSEMBLERS else None
+        try:
+            if self._framing is None:
+                self._read_whole(b"".join(chunks))
+            else:
+                texts = self._framing.texts(chunks, is_whole=is_whole)
+                events = zip(times_ms, texts, strict=False)
+                self._events = tuple(events if all(texts) else (event for event in events if event[1]))
+                self._read_stream(self._framing, "".join(texts))
+        except Exception as error:
+            self.unreadable = True
+            self.problem = self.problem or f"evaltui cannot read the reply ({type(error).__name__}: {error})"
 
     @property
     def was_accepted(self) -> bool:
         """Whether the server began to answer, and so may charge for it."""
-        return self._status == 200 and not (self._stream is None and self.body.get("error"))
+        return self._status == 200 and not (self._framing is None and self.body.get("error"))
 
-    @property
-    def has_ended(self) -> bool:
-        """Whether a stream's last event has come. SDKs close the connection there, without reading to its end."""
-        return self._stream is not None and self._stream[1].ended
-
-    @property
-    def has_stopped(self) -> bool:
-        """Whether the model has finished, so that at most its token counts are still to come."""
-        return self._stream is not None and self._stream[1].stopped
-
-    def feed(self, data: bytes, at_ms: float) -> None:
-        if self._stream is None:
-            self._chunks.append(data)
-        elif not self.unreadable:
-            try:
-                self._add_events(self._stream[0].split(data), at_ms)
-            except Exception as error:
-                self._cannot_read(error)
-
-    def close(self, at_ms: float) -> RecordedReply | None:
-        """Read what has come. Returns the reply if it is fit to replay, and otherwise sets `problem`."""
-        text = ""
-        try:
-            if self._stream is None:
-                text = self._read_whole()
-            else:
-                self._read_stream(at_ms)
-            self.problem = self.problem or _error_in(self.body) or _wrong_shape(self._protocol, self.body)
-        except Exception as error:
-            self._cannot_read(error)
-        return None if self.problem else RecordedReply(self._status, self.headers, at_ms, text, tuple(self._events))
-
-    def whole_body(self) -> Json | None:
-        """Return `body` with all of a stream's content, or None if it cannot be read."""
-        if self.unreadable or self._stream is None:
-            return None if self.unreadable else self.body
-        assembler = ASSEMBLERS[self._protocol]()
-        try:
-            for _, text in self._events:
-                assembler.add(self._stream[0].parse(text))
-        except Exception:
+    def to_record(self, duration_ms: float, *, was_left: bool) -> RecordedReply | None:
+        """Return the reply if it is fit to replay. A stream that its reader has left need not have stopped."""
+        is_partial = was_left and bool(self._events) and not self.has_ended
+        if self.problem or not (self._framing is None or self.has_stopped or is_partial):
             return None
-        return assembler.body()
+        duration_ms = self._events[-1][0] if is_partial else duration_ms  # it may have been closed long after
+        return RecordedReply(self._status, self.headers, duration_ms, self._text, self._events, is_partial)
 
-    def _add_events(self, events: list[str], at_ms: float) -> None:
-        assert self._stream is not None
-        framing, assembler = self._stream
-        for text in events:
-            if assembler.has_content and not assembler.ended and assembler.only_adds_content(text):
-                self._events.append((at_ms, text))  # left for `whole_body`, so that it adds nothing to the latency
-                continue
-            if assembler.ended or (event := framing.parse(text)) is None:
-                continue
-            self._events.append((at_ms, text))
-            if event.get("error") or event.get("type") == "error":
-                self.problem = _error_in(event) or one_line(to_text(event), 300)
-            else:
-                assembler.add(event)
-        if self.first_token_ms is None and assembler.has_content:
-            self.first_token_ms = at_ms
+    def content(self) -> tuple[Json | None, float | None]:
+        """Return the body with all of a stream's content, or None if it cannot be read, and the first token's time."""
+        if self.unreadable or self._framing is None:
+            return None if self.unreadable else self.body, None
+        assembler, first_token_ms = ASSEMBLERS[self._protocol](), None
+        try:
+            for at_ms, text in self._events:
+                _add_events(assembler, self._framing, text)
+                if first_token_ms is None and assembler.has_content:
+                    first_token_ms = at_ms
+            return assembler.body(), first_token_ms
+        except Exception:
+            return None, first_token_ms
 
-    def _read_stream(self, at_ms: float) -> None:
-        assert self._stream is not None
-        framing, assembler = self._stream
-        self.body = assembler.body()
-        if not assembler.ended and not self.unreadable and (last := framing.remainder()):
-            self._add_events(last, at_ms)
-            self.body = assembler.body()
-        if not assembler.stopped:
-            self.problem = self.problem or "the stream ended before the reply did"
+    def _read_stream(self, framing: JsonLines, text: str) -> None:
+        """Read only the first event and the last few, unless those between may hold more than content."""
+        first, _, rest = text.partition(framing.separator)
+        middle, *last = rest.rsplit(framing.separator, _LAST_EVENTS + 1)
+        if '"error"' not in middle and '"prompt_tokens"' not in middle:
+            self._assemble(framing, framing.separator.join([first, *last]))
+        if self.problem or not self.has_stopped:
+            self._assemble(framing, text)
 
-    def _read_whole(self) -> str:
-        data = b"".join(self._chunks)
-        self._chunks.clear()
+    def _assemble(self, framing: JsonLines, text: str) -> None:
+        assembler = ASSEMBLERS[self._protocol]()
+        self.problem = _add_events(assembler, framing, text)
+        self.body, self.has_stopped, self.has_ended = assembler.body(), assembler.stopped, assembler.ended
+        self.problem = self.problem or _error_in(self.body)
+        if self.has_stopped:
+            self.problem = self.problem or _wrong_shape(self._protocol, self.body)
+
+    def _read_whole(self, data: bytes) -> None:
         if not 200 <= self._status < 300:
             self.problem = f"HTTP {self._status}: {one_line(data.decode(errors='replace'), 300)}"
-            return ""
+            return
         body = msgspec.json.decode(data)
         if self._protocol == "gemini" and isinstance(body, list):  # its stream without `alt=sse`
             assembler = ASSEMBLERS["gemini"]()
             for event in body:
                 assembler.add(event)
             body = assembler.body()
-        self.body = dict(body)
-        return data.decode()
+        self.body, self._text = dict(body), data.decode()
+        self.problem = _error_in(self.body) or _wrong_shape(self._protocol, self.body)
 
-    def _cannot_read(self, error: Exception) -> None:
-        self.unreadable = True
-        self.problem = self.problem or f"evaltui cannot read the reply ({type(error).__name__}: {error})"
+
+def _add_events(assembler: Assembler, framing: JsonLines, text: str) -> str | None:
+    """Give the assembler the events in `text`, up to the stream's last. Returns the error that one of them holds."""
+    for event in () if assembler.ended else framing.parse(text):
+        if event.get("error") or event.get("type") == "error":
+            return _error_in(event) or one_line(to_text(event), 300)
+        assembler.add(event)
+        if assembler.ended:
+            break
+    return None
 
 
 def _error_in(body: Json) -> str | None:

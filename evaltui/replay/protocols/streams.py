@@ -27,10 +27,6 @@ class Assembler:
     def add(self, event: Json) -> None:
         raise NotImplementedError
 
-    def only_adds_content(self, text: str) -> bool:
-        """Whether an unparsed event plainly says nothing of the reply's end, its tokens or an error."""
-        return False
-
     def body(self) -> Json:
         """Return the reply so far."""
         return self._body
@@ -77,10 +73,6 @@ class OpenAIChoices(Assembler):
             if reason := piece.get("finish_reason"):
                 choice["finish_reason"], self.stopped = reason, True
 
-    def only_adds_content(self, text: str) -> bool:
-        goes_on = '"finish_reason":null' in text or '"finish_reason": null' in text
-        return goes_on and '"error"' not in text and "_tokens" not in text
-
     @staticmethod
     def _add_call(calls: list[Json], piece: Json) -> None:
         """Add a piece of a tool call. A new id begins a new call, since some servers give all calls the same index."""
@@ -110,9 +102,6 @@ class OpenAIResponse(Assembler):
             self._body = event["response"]
             self.stopped = self.ended = kind in ("response.completed", "response.incomplete", "response.failed")
 
-    def only_adds_content(self, text: str) -> bool:
-        return text.startswith("event: ") and text.partition("\n")[0].endswith(".delta")
-
     def body(self) -> Json:
         return self._body | {"output": self._body.get("output") or self._items}
 
@@ -131,16 +120,13 @@ class AnthropicMessage(Assembler):
             self.has_content |= "name" in block
         elif kind == "content_block_delta":
             self.has_content = True
-            _extend(self._blocks[event["index"]], event["delta"])
+            _extend(self._blocks.setdefault(event["index"], {}), event["delta"])
         elif kind == "message_delta":
             self.stopped = True
             counts = {name: tokens for name, tokens in (event.get("usage") or {}).items() if tokens is not None}
             self._body |= event["delta"] | {"usage": (self._body.get("usage") or {}) | counts}
         elif kind == "message_stop":
             self.stopped = self.ended = True
-
-    def only_adds_content(self, text: str) -> bool:
-        return text.startswith("event: content_block_delta")
 
     def body(self) -> Json:
         blocks = [
@@ -209,9 +195,6 @@ class OllamaResponse(Assembler):
         said = event.get("message") or event
         self.has_content = self.has_content or any(map(said.get, ("content", "response", "thinking", "tool_calls")))
         self.stopped = self.ended = event.get("done") is True
-
-    def only_adds_content(self, text: str) -> bool:
-        return '"done":false' in text
 
 
 class _InvokedText(Assembler):
