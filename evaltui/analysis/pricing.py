@@ -24,14 +24,14 @@ def use_prices(prices: Mapping[str, Price]) -> None:
             _own_prices.setdefault(key.replace("gemini/", "google/", 1), price)
 
 
-def priced(usage: Usage, url: str | None = None) -> Usage:
+def priced(usage: Usage, url: str | None = None, stated: float | None = None) -> Usage:
     """Return the usage of one request with its `cost`. `url` is where the request went, if that is known.
 
-    The user's price comes first, then a `cost` that the usage has from its reply, then the list price.
+    The user's price comes first, then the cost that the reply has `stated`, then the list price.
     Price each request before adding it to others: a long prompt has dearer rates than two short ones.
     """
     dollars = _own_cost(usage)
-    return replace(usage, cost=(usage.cost or _listed_cost(usage, url)) if dollars is None else dollars)
+    return replace(usage, cost=(stated or _listed_cost(usage, url)) if dollars is None else dollars)
 
 
 def has_price(model: str, url: str | None = None) -> bool:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import gc
 import glob
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from time import time
+from typing import Any
 from urllib.parse import urlsplit
 
 from msgspec import Struct
@@ -67,15 +70,23 @@ def is_private(url: str) -> bool:
 
 
 def is_served_by_this_process(url: str) -> bool:
-    """Whether the user's own code listens at a private address, and so changes with any edit. Only Linux tells."""
+    """Whether the user's own code listens at a private address, and so changes with any edit."""
     address = urlsplit(url)
     wanted = address.port or (443 if address.scheme == "https" else 80)
+    if sys.platform != "linux":  # only Linux lists a process's sockets
+        return any(_port_of(value) == wanted for value in gc.get_objects() if type(value).__name__.endswith("ocket"))
     listeners = {socket for port, socket in listening_sockets() if port == wanted}
     for descriptor in glob.glob("/proc/self/fd/*") if listeners else ():
         with suppress(OSError):
             if os.readlink(descriptor) in listeners:
                 return True
     return False
+
+
+def _port_of(socket: Any) -> object:
+    with suppress(Exception):  # it is closed, or no socket
+        return socket.getsockname()[1]
+    return None
 
 
 def digest_of_files(folder: str, patterns: Iterable[str]) -> str:

@@ -1,3 +1,5 @@
+import socket
+import sys
 from datetime import UTC, datetime, timedelta
 from time import time
 
@@ -7,7 +9,7 @@ import pytest
 from evaltui.replay.exchange import RecordedReply
 from evaltui.replay.keys import first_difference, normalise
 from evaltui.replay.recording import Owner, Recording
-from evaltui.replay.validity import Validity, digest_of_files, is_private
+from evaltui.replay.validity import Validity, digest_of_files, is_private, is_served_by_this_process
 from evaltui.store.recordings import RecordingStore
 
 
@@ -111,6 +113,15 @@ def test_private_hosts(host):
 def test_how_long_a_recording_serves(host, hours, validity, serves):
     old = recording(server=f"http://{host}/v1", sent_at=time() - hours * 3600, session="old")
     assert (validity.objection(old, "case") is None) == serves
+
+
+@pytest.mark.parametrize("platform", [sys.platform, "darwin"])
+def test_a_server_of_this_process_is_found(monkeypatch, platform):
+    monkeypatch.setattr(sys, "platform", platform)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"http://127.0.0.1:{server.getsockname()[1]}/v1"
+        assert is_served_by_this_process(url)
+    assert not is_served_by_this_process(url)
 
 
 def test_the_digest_of_depends_on_follows_content(tmp_path):

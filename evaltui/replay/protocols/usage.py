@@ -18,7 +18,7 @@ def usage_of(request: SeenRequest, body: Json, headers: Mapping[str, str]) -> Us
     counts = _counts(body) or _bedrock_counts(body, headers)
     if counts is None:
         return None
-    return priced(Usage(_label(request, body), *counts, cost=stated_cost(body, headers)), request.url)
+    return priced(Usage(_label(request, body), *counts), request.url, stated_cost(body, headers))
 
 
 def _counts(body: Json) -> Counts | None:
