@@ -22,9 +22,6 @@ class Field(Struct):
     place: FileLine | None = None  # the source line to edit
     only_in_full: bool = False  # a brief trace leaves it out
 
-    def __post_init__(self) -> None:
-        self.value = hide_media(self.value)
-
 
 class ChangedField(Struct):
     """A labelled value that differs between two runs."""
@@ -57,7 +54,13 @@ Nodes = Iterator[Node]
 
 
 def visible(nodes: Iterable[Node]) -> Nodes:
-    return (node for node in nodes if not (isinstance(node, Field) and node.value is None))
+    """Yield the nodes to show: without the empty fields, and with placeholders for the media in the others."""
+    for node in nodes:
+        if isinstance(node, Field):
+            if node.value is None:
+                continue
+            node.value = hide_media(node.value)
+        yield node
 
 
 def place_of(record: ErrorDetail | ItemResult | MetricInfo | ScorerInfo | None) -> FileLine | None:

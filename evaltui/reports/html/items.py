@@ -11,6 +11,7 @@ import msgspec
 from evaltui.analysis.comparison import RunComparison
 from evaltui.analysis.hot_spots import error_labels, group_field, groups_of, hot_spots
 from evaltui.analysis.item_changes import shown_output
+from evaltui.core.media import hide_media, may_hold_media
 from evaltui.core.secrets import redact_json
 from evaltui.core.values import to_data
 from evaltui.presentation import formatting, marks
@@ -119,7 +120,7 @@ def _groups(suite: SuiteState, items: list[ItemResult]) -> list[list[str]]:
 
 def _pictures(item: ItemResult, images: Images) -> Iterator[dict[str, Any]]:
     for label, value in (("input image", item.input), ("output image", shown_output(item))):
-        if digests := images.add(value):
+        if may_hold_media(whole_text(value)) and (digests := images.add(value)):
             yield {"label": label, "images": digests}
 
 
@@ -135,12 +136,14 @@ def _packed(nodes: Iterable[Node]) -> list[dict[str, Any]]:
     """Turn a tree into JSON data. Sections that repeat what is shown elsewhere are left out."""
     packed: list[dict[str, Any]] = []
     for node in nodes:
-        if isinstance(node, Field):
+        if type(node) is Field:
             if node.value is not None:
-                packed.append({"label": node.label, "text": whole_text(node.value), "style": node.style})
+                text = whole_text(node.value)
+                text = whole_text(hide_media(node.value)) if may_hold_media(text) else text
+                packed.append({"label": node.label, "text": text, "style": node.style})
         elif isinstance(node, ChangedField):
             packed.append({"label": node.label, "line": word_diff(whole_text(node.before), whole_text(node.value))})
-        elif not node.repeats:
+        elif isinstance(node, Section) and not node.repeats:
             children = _packed(node.children()) if node.children else ()
             packed.append({"head": node.head, "summary": node.summary, "open": node.open, "children": children})
     return packed

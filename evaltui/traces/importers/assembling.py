@@ -13,7 +13,7 @@ from evaltui.traces.importers.exported import ExportedSpan, Operation
 from evaltui.traces.messages import Message
 from evaltui.traces.requested_calls import with_requested_calls
 from evaltui.traces.shapes import get
-from evaltui.traces.trace import Trace, call_of, new_span
+from evaltui.traces.trace import Trace, call_of
 
 
 class TracedRun(NamedTuple):
@@ -83,6 +83,8 @@ def _without_doubles(operations: list[Operation]) -> list[Operation]:
     """Keep one span for a call that two instrumentations recorded, one inside the other, so that it counts once."""
     inner: dict[int, list[Operation]] = {}
     dropped: set[int] = set()
+    if all(operation.parent is None or operation.parent.kind == "step" for operation in operations):
+        return operations
     for operation in reversed(operations):
         twins = inner.pop(id(operation), [])
         if len(twins) == 1:
@@ -178,15 +180,18 @@ def _typed_span(operation: Operation, origin_ns: int) -> Span:
             output, exported.error = call.result, exported.error or call.error
     start, end = exported.start_ns, exported.end_ns
     is_model = kind in ("model", "embedding")
-    parent_id = operation.parent.span.id if operation.parent else None
-    return replace(
-        new_span(exported.id, parent_id, "model" if is_model else "tool" if kind == "tool" else "step", "", input),
+    return Span(
+        id=exported.id,
+        parent_id=operation.parent.span.id if operation.parent else None,
+        kind="model" if is_model else "tool" if kind == "tool" else "step",
         name=operation.name,
         start_ms=(start - origin_ns) / 1e6 if start else None,
         duration_ms=(end - start) / 1e6 if start and end else None,
+        input=input,
         output=output,
         error=_error(exported),
         usage=Usage(operation.name, *operation.tokens) if is_model and operation.tokens else None,
+        replayed=False,
         call_id=str(operation.call_id),
     )
 

@@ -1,11 +1,9 @@
 """Reads a span's attributes by the GenAI, OpenInference, OpenLLMetry, Vercel, Google ADK and Langfuse conventions."""
 
 from collections.abc import Iterable
-from contextlib import suppress
-from json import loads
 from typing import Any
 
-from evaltui.traces.importers.exported import Attributes, Event, ExportedSpan, Operation
+from evaltui.traces.importers.exported import Attributes, Event, ExportedSpan, Operation, decoded
 from evaltui.traces.shapes import get, parsed, word
 
 # Where conventions disagree, the first attribute that a span has wins.
@@ -52,16 +50,15 @@ _SESSION = (
     *("session.id", "langfuse.session.id", "traceloop.association.properties.session_id"),
     *("ai.telemetry.metadata.sessionId", "gcp.vertex.agent.session_id", "gen_ai.conversation.id"),
 )
-_OTHER_SIGNS = ("gen_ai.request.model", "gen_ai.system", "gcp.vertex.agent.llm_request", *_MESSAGES_IN)
-_SIGNS = frozenset((*_KIND, *_OTHER_SIGNS, *_ANY_INPUT, *_ANY_OUTPUT, "gen_ai.prompt.0.role", "final_result"))
-_INDEXED = (
-    "llm.input_messages.",
-    "llm.output_messages.",
-    "llm.tools.",
-    "llm.request.functions.",
-    "retrieval.documents.",
+_MODEL_SIGNS = (
+    *("gen_ai.request.model", "gen_ai.system", "gcp.vertex.agent.llm_request", "gen_ai.prompt.0.role"),
+    *_MESSAGES_IN,
 )
-_INDEXED_ALL = (*_INDEXED, "gen_ai.prompt.", "gen_ai.completion.")
+_SIGNS = frozenset((*_KIND, *_MODEL_SIGNS, *_ANY_INPUT, *_ANY_OUTPUT, "final_result"))
+_INDEXED = (
+    *("llm.input_messages.", "llm.output_messages.", "llm.tools.", "llm.request.functions."),
+    *("retrieval.documents.", "gen_ai.prompt.", "gen_ai.completion."),
+)
 _USERS_PREFIXES = (
     *("traceloop.association.properties.", "ai.telemetry.metadata."),
     *("langfuse.trace.metadata.", "langfuse.observation.metadata."),
@@ -145,55 +142,52 @@ def read_operation(span: ExportedSpan) -> Operation:
                 result = "\n".join(block["text"] for block in blocks)
         name = _first(attributes, *_TOOL_NAME) or (span.name or "").removeprefix("execute_tool ")
         return Operation(
-            span, kind, str(name), _value(args), _value(result), call_id=_first(attributes, *_CALL_ID) or ""
+            span, kind, str(name), decoded(args), decoded(result), call_id=_first(attributes, *_CALL_ID) or ""
         )
     indexed = _indexed(attributes)
-    given = _indexed_messages(indexed, "llm.input_messages", "gen_ai.prompt") or asked
-    returned = _indexed_messages(indexed, "llm.output_messages", "gen_ai.completion") or answered
-    documents = [get(entry, "document", "content") for entry in _in_order(indexed.get("retrieval.documents"))]
+    documents: list[Any] = []
+    tools: list[Any] = []
+    if indexed:
+        asked = _indexed_messages(indexed, "llm.input_messages", "gen_ai.prompt") or asked
+        answered = _indexed_messages(indexed, "llm.output_messages", "gen_ai.completion") or answered
+        documents = [get(entry, "document", "content") for entry in _in_order(indexed.get("retrieval.documents"))]
+        tools = _in_order(indexed.get("llm.tools") or indexed.get("llm.request.functions"))
     operation = Operation(
         span,
         kind,
         str((kind in ("model", "embedding") and _first(attributes, *_MODEL, *_MODEL_ASKED)) or span.name),
-        _value(_first(attributes, *_MESSAGES_IN)) or given or _value(_first(attributes, *_ANY_INPUT, "ai.prompt")),
-        _value(_first(attributes, "final_result", *_MESSAGES_OUT)) or returned or documents or None,
-        _value(attributes.get("gen_ai.system_instructions")),
-        _value(_first(attributes, "gen_ai.tool.definitions", "ai.prompt.tools"))
-        or _in_order(indexed.get("llm.tools") or indexed.get("llm.request.functions")),
+        decoded(_first(attributes, *_MESSAGES_IN)) or asked or decoded(_first(attributes, *_ANY_INPUT, "ai.prompt")),
+        decoded(_first(attributes, "final_result", *_MESSAGES_OUT)) or answered or documents or None,
+        decoded(attributes.get("gen_ai.system_instructions")),
+        decoded(_first(attributes, "gen_ai.tool.definitions", "ai.prompt.tools")) or tools,
         tokens=_tokens(attributes),
     )
     if operation.output is None:
         other = _first(attributes, "gen_ai.retrieval.documents", *_ANY_OUTPUT)
-        operation.output = _vercel_reply(attributes) or _value(other)
+        operation.output = _vercel_reply(attributes) or decoded(other)
     return operation
 
 
 def _kind(attributes: Attributes) -> Any:
-    labels = [str(attributes[name]).rpartition(".")[2].lower() for name in _KIND if attributes.get(name)]
-    if known := next((_KINDS[label] for label in labels if label in _KINDS), None):
-        return known
-    return (
-        "model" if not labels and not attributes.keys().isdisjoint((*_OTHER_SIGNS, "gen_ai.prompt.0.role")) else "step"
-    )
+    """The first kind that a convention gives the span. One with a model's attributes and no kind is a model call."""
+    is_labelled = False
+    for name in _KIND:
+        if label := attributes.get(name):
+            is_labelled = True
+            if known := _KINDS.get(str(label).rpartition(".")[2].lower()):
+                return known
+    return "step" if is_labelled or attributes.keys().isdisjoint(_MODEL_SIGNS) else "model"
 
 
 def _first(attributes: Attributes, *names: str) -> Any:
     for name in names:
-        if (value := attributes.get(name)) is not None and value != REDACTED:
+        if name in attributes and (value := attributes[name]) is not None and value != REDACTED:
             return value
     return None
 
 
-def _value(value: Any) -> Any:
-    """Parse an attribute that holds JSON text."""
-    if type(value) is str and value[:1] == '"' == value[-1:]:
-        with suppress(ValueError):
-            value = loads(value)
-    return parsed(value)
-
-
 def _tokens(attributes: Attributes) -> tuple[int, int, int] | None:
-    used, written, cached = (_first(attributes, *names) for names in _TOKENS)
+    used, written, cached = [_first(attributes, *names) for names in _TOKENS]
     if type(details := parsed(attributes.get("langfuse.observation.usage_details"))) is dict:
         counts = {name: number for name, number in details.items() if type(number) is int}
         # Langfuse splits a total into parts that do not overlap, such as `input` and `input_cached_tokens`.
@@ -219,10 +213,10 @@ def _from_events(events: list[Event]) -> tuple[list[Any], list[Any]]:
     asked, answered = [], []
     for name, fields in events:
         if name == "gen_ai.choice" and not fields.get("index"):
-            message = _value(fields.get("message"))
+            message = decoded(fields.get("message"))
             message = message if type(message) is dict else {"content": message}
             if message.get("content") is not None or (message.get("tool_calls") or fields.get("tool_calls")):
-                answered.append({"tool_calls": _value(fields.get("tool_calls")), **message, "role": "assistant"})
+                answered.append({"tool_calls": decoded(fields.get("tool_calls")), **message, "role": "assistant"})
         elif name.startswith("gen_ai.") and name.endswith(".message") and fields.keys() & {"content", "tool_calls"}:
             content, role = fields.get("content"), name.split(".")[1]
             blocks = parsed(content)
@@ -230,7 +224,7 @@ def _from_events(events: list[Event]) -> tuple[list[Any], list[Any]]:
             message = {"role": role, "content": blocks if is_blocks else content}
             if role == "tool":  # Strands puts Bedrock's results in the content, with their ids
                 message |= {"role": "user"} if is_blocks else {"tool_call_id": fields.get("id")}
-            asked.append({**message, "tool_calls": _value(fields.get("tool_calls"))})
+            asked.append({**message, "tool_calls": decoded(fields.get("tool_calls"))})
     return asked, answered
 
 
@@ -238,8 +232,8 @@ def _indexed(attributes: Attributes) -> dict[str, Any]:
     """Nest attributes such as `llm.input_messages.0.message.role` as dicts, under their prefix."""
     nested: dict[str, Any] = {}
     for name, value in attributes.items():
-        if name.startswith(_INDEXED_ALL):
-            prefix = next(prefix for prefix in _INDEXED_ALL if name.startswith(prefix))
+        if name.startswith(_INDEXED):
+            prefix = next(prefix for prefix in _INDEXED if name.startswith(prefix))
             *path, last = name[len(prefix) :].split(".")
             place = nested.setdefault(prefix[:-1], {})
             for key in path:
@@ -263,9 +257,8 @@ def _indexed_messages(indexed: dict[str, Any], *prefixes: str) -> list[Any]:
         usual = "user" if prefix.endswith(("prompt", "input_messages")) else "assistant"
         is_whole = entries and (usual == "assistant" or "0" in indexed[prefix] or "1" in indexed[prefix])
         messages = [_chat_message(entry, usual) for entry in entries if is_whole]
-        if any(message["content"] or "tool_calls" in message for message in messages) and REDACTED not in repr(
-            messages
-        ):
+        has_content = any(message["content"] or "tool_calls" in message for message in messages)
+        if has_content and REDACTED not in repr(messages):
             return messages
     return []
 

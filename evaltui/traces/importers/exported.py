@@ -1,7 +1,11 @@
 """A span as an export holds it, and what its attributes say, whatever the format and the convention."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
+from json import loads
 from typing import Any, Literal
+
+from evaltui.traces.shapes import parsed
 
 Attributes = dict[str, Any]
 Event = tuple[str, Attributes]  # its name, and its attributes joined with its body
@@ -38,3 +42,13 @@ class Operation:
     call_id: str = ""
     tokens: tuple[int, int, int] | None = None  # input, output, and the cached part of the input
     parent: "Operation | None" = None
+
+
+def decoded(value: Any) -> Any:
+    """Undo the one or two layers of JSON text that an exporter may put around a value."""
+    if type(value) is not str:
+        return value
+    if value.startswith('"'):
+        with suppress(ValueError):
+            value = loads(value)
+    return parsed(value)

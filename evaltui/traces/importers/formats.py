@@ -3,20 +3,17 @@
 import re
 from base64 import b64decode
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
-from json import loads
 from typing import Any
 
-from evaltui.traces.importers.exported import Attributes, Event, ExportedSpan
+from evaltui.traces.importers.exported import Attributes, Event, ExportedSpan, decoded
 from evaltui.traces.shapes import first_value, get, parsed
 
 # A trace's id, and a function that reads one of its spans. Spans outside the sample are never read.
 Found = tuple[str, Callable[[], ExportedSpan]]
 
 _REMOTE_PARENT = 0x200  # in OTLP's span flags
-_ENTRY_KINDS = re.compile("(server|consumer|^2|^5)$", re.IGNORECASE)
 _BASE64_ID = re.compile(r"[\w+/-]{11}=|[\w+/-]{22}==")
 
 
@@ -75,13 +72,22 @@ def _parent_id(text: str | None) -> str | None:
 def _nanoseconds(time: Any) -> int | None:
     if not time:
         return None
-    if isinstance(time, int | float) or (isinstance(time, str) and time.isdecimal()):
-        return int(time) or None
-    moment = time if isinstance(time, datetime) else datetime.fromisoformat(time.removesuffix(" UTC"))
-    return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1e6) * 1000
+    if type(time) is str and not time.isdecimal():
+        time = datetime.fromisoformat(time.removesuffix(" UTC"))
+    if isinstance(time, datetime):
+        return round((time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp() * 1e6) * 1000
+    return int(time) or None
+
+
+def _is_entry(kind: Any) -> bool:
+    """Whether a span is a server's or a consumer's, by the kind's name or by its number in OTLP."""
+    name = str(kind).lower()
+    return name in ("2", "5") or name.endswith(("server", "consumer"))
 
 
 def _error(status: Any) -> str | None:
+    if not status:
+        return None
     code = get(status, "code") or get(status, "status_code")
     if code != 2 and not str(code).upper().endswith("ERROR"):
         return None
@@ -107,7 +113,7 @@ def _otlp(span: dict[str, Any], resource: Attributes) -> ExportedSpan:
         _events(span.get("events")),
         _error(span.get("status")),
         resource,
-        bool(int(span.get("flags") or 0) & _REMOTE_PARENT or _ENTRY_KINDS.search(str(span.get("kind")))),
+        bool(int(span.get("flags") or 0) & _REMOTE_PARENT) or _is_entry(span.get("kind")),
         bool(first_value(span, "droppedAttributesCount", "dropped_attributes_count")),
     )
 
@@ -163,8 +169,8 @@ def _console(span: dict[str, Any], resource: Attributes) -> ExportedSpan:
         _attributes(span.get("attributes")),
         _events(first_value(span, "events", "span_events")),
         _error(span.get("status")),
-        _attributes(get(span, "resource", "attributes")) or resource,
-        bool(_ENTRY_KINDS.search(str(span.get("kind")))),
+        _attributes(get(span, "resource", "attributes")) if "resource" in span else resource,
+        _is_entry(span.get("kind")),
     )
 
 
@@ -185,16 +191,8 @@ def _jaeger(span: dict[str, Any], processes: dict[str, Any]) -> ExportedSpan:
         [(str(fields.get("event")), fields) for fields in logs],
         tags.get("otel.status_description", "") if failed else None,
         {"service.name": process.get("serviceName"), **by_key(process.get("tags"))},
-        bool(_ENTRY_KINDS.search(str(tags.get("span.kind")))),
+        _is_entry(tags.get("span.kind")),
     )
-
-
-def _decoded(value: Any) -> Any:
-    """Undo the one or two layers of JSON text that Langfuse puts around a value."""
-    if type(value) is str and value.startswith('"'):
-        with suppress(ValueError):
-            value = loads(value)
-    return None if value == "null" else parsed(value)
 
 
 def _langfuse_trace(trace: dict[str, Any], observations: list[Any]) -> Iterator[Found]:
@@ -211,14 +209,16 @@ def _langfuse_trace(trace: dict[str, Any], observations: list[Any]) -> Iterator[
 
 def _langfuse(row: dict[str, Any], parent_id: str | None = None) -> ExportedSpan:
     """Read an observation into the attributes that Langfuse's own SDK puts on spans."""
-    metadata = _decoded(row.get("metadata"))
+    given, returned, metadata = (
+        None if (value := decoded(row.get(key))) == "null" else value for key in ("input", "output", "metadata")
+    )
     metadata = dict(metadata) if type(metadata) is dict else {}
     original, resource = (parsed(metadata.pop(key, None)) for key in ("attributes", "resourceAttributes"))
     attributes = {
         **(original if type(original) is dict else {}),
         "langfuse.observation.type": row["type"],
-        "langfuse.observation.input": _decoded(row.get("input")),
-        "langfuse.observation.output": _decoded(row.get("output")),
+        "langfuse.observation.input": given,
+        "langfuse.observation.output": returned,
         "langfuse.observation.model.name": first_value(row, "model", "providedModelName", "provided_model_name"),
         "langfuse.observation.usage_details": first_value(row, "usageDetails", "usage_details", "usage"),
         "session.id": first_value(row, "sessionId", "session_id"),
@@ -264,9 +264,8 @@ def _langsmith(run: dict[str, Any]) -> ExportedSpan:
         "llm.token_count.prompt": get(counted, "prompt_tokens") or get(usage, "input_tokens"),
         "llm.token_count.completion": get(counted, "completion_tokens") or get(usage, "output_tokens"),
         "gen_ai.tool.definitions": get(extra, "invocation_params", "tools"),
-        "session.id": first_value(
-            metadata, "thread_id", "session_id", "conversation_id"
-        ),  # the run's own is its project
+        # The run's own `session_id` is its project.
+        "session.id": first_value(metadata, "thread_id", "session_id", "conversation_id"),
         "metadata": metadata | ({"tags": run["tags"]} if run.get("tags") else {}),
     }
     parent_id = run.get("parent_run_id")

@@ -132,9 +132,11 @@ def call_arguments(payload: Any) -> Any:
 
 def call_in_message(result: Any) -> ToolCall | None:
     """Return the outcome of a call whose result LangChain has wrapped in a message."""
-    is_wrapped = any(word(fields, "tool_call_id") for fields in (result, get(result, "data"), get(result, "kwargs")))
-    messages = request_messages([result]) if is_wrapped else ()
-    return next((call for message in messages for call in message.tool_calls), None)
+    holders = (result, result.get("data"), result.get("kwargs")) if type(result) is dict else ()
+    for fields in holders:
+        if fields and word(fields, "tool_call_id"):
+            return next((call for message in request_messages([result]) for call in message.tool_calls), None)
+    return None
 
 
 def question_in(payload: Any) -> tuple[Message, ...]:

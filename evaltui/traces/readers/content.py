@@ -24,7 +24,7 @@ def add_content(transcript: Transcript, role: MessageRole, content: Any, id: str
     """Begin a message with this content, and add the calls and results that its blocks hold."""
     if content is None or isinstance(content, str):
         return transcript.begin(role, to_text(content or ""), id)
-    if word(content, "type") in _CALLS or bedrock.uses_tools([content]):
+    if type(content) is not list and (word(content, "type") in _CALLS or bedrock.uses_tools([content])):
         content = [content]
     is_texts = isinstance(content, list | tuple) and all(isinstance(block, str) for block in content)
     if not is_texts and not is_block_list(content):
@@ -34,7 +34,11 @@ def add_content(transcript: Transcript, role: MessageRole, content: Any, id: str
         elif isinstance(content, list | tuple):
             draft.unread.append("a block with no type")
         return draft
-    blocks = list(_typed_blocks(content))
+    return add_blocks(transcript, role, list(_typed_blocks(content)), id)
+
+
+def add_blocks(transcript: Transcript, role: MessageRole, blocks: list[Any], id: str = "") -> Draft:
+    """Begin a message with these texts and blocks, each of which has a `type`."""
     if role != "assistant":  # Anthropic sends tool results as the user, but they are no turn of the user's
         results = [block for block in blocks if _is_result(block)]
         for block in results:

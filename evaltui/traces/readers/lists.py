@@ -65,7 +65,7 @@ def is_list(value: Any, *, given: bool = False) -> bool:
     """Whether `value` is meant as messages, even broken ones. What a target is `given` needs less proof."""
     if not isinstance(value, list | tuple) or not value:
         return False
-    if all(map(_is_plain, value)):
+    if all(map(_is_plain, value)) or typed_parts.is_message(value[0]):
         return True
     if not all(
         openai_chat.has_chat_role(entry) or langchain.is_short_message(entry) or is_pair(entry) for entry in value

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from evaltui.core.media import kind_of_media_type
-from evaltui.traces.readers.content import add_content
+from evaltui.traces.readers.content import add_blocks
 from evaltui.traces.readers.openai_chat import ROLES
 from evaltui.traces.readers.transcript import Transcript
 from evaltui.traces.shapes import first_value, word
@@ -23,17 +23,17 @@ def is_message(value: Any) -> bool:
 
 
 def add_message(transcript: Transcript, message: Any) -> None:
-    match message:  # most are one text, and a file of traces has many thousands
+    match message:  # most have one part, and a file of traces has many thousands
         case {"role": role, "parts": [{"type": "text", "content": str(text)}]} if role != "tool":
             transcript.begin(_ROLES[role], text).note_unknown_fields(message, _FIELDS)
             return
     blocks = [block for part in message.get("content") or message["parts"] for block in _blocks(part)]
     if blocks or message["role"] != "tool":
-        add_content(transcript, _ROLES[message["role"]], blocks).note_unknown_fields(message, _FIELDS)
+        add_blocks(transcript, _ROLES[message["role"]], blocks).note_unknown_fields(message, _FIELDS)
 
 
 def _blocks(part: Any) -> Iterator[Any]:
-    """Yield the part in the form that `add_content` reads. A part of an unknown type stays as it is."""
+    """Yield the part in the form that `add_blocks` reads. A part of an unknown type stays as it is."""
     kind = word(part, "type")
     id, name = word(part, "id") or word(part, "toolCallId"), word(part, "name") or word(part, "toolName")
     if kind == "text":
