@@ -37,7 +37,7 @@ JUDGE_PASS, JUDGE_FAIL, RANDOM, BY_HAND = "judge_pass", "judge_fail", "random", 
 OutputId = tuple[str, str]  # a case's id, and the digest of an output
 
 
-class Pair(NamedTuple):
+class JudgedOutput(NamedTuple):
     """People's label and the scorer's verdict on one output. Either is None where there is none."""
 
     output: LabelledOutput
@@ -52,6 +52,10 @@ class Pair(NamedTuple):
     @property
     def counts(self) -> bool:
         return self.people is not None and not self.does_not_apply
+
+    @property
+    def lacks_verdict(self) -> bool:
+        return self.counts and self.judge is None
 
     @property
     def agrees(self) -> bool:
@@ -86,18 +90,18 @@ class Population:
         self.draw = Draw(outputs, verdicts, passes, self.repeats.total() - passes)
 
 
-class _Known(NamedTuple):
+class _Calibrated(NamedTuple):
     ending: SuiteEnd
-    pairs: dict[str, list[Pair]]
+    pairs: dict[str, list[JudgedOutput]]
     calibrations: dict[str, Calibration]
 
 
-_known: WeakKeyDictionary[SuiteState, _Known] = WeakKeyDictionary()  # displays ask at every frame
+_calibrated: WeakKeyDictionary[SuiteState, _Calibrated] = WeakKeyDictionary()  # displays ask at every frame
 _populations: WeakKeyDictionary[SuiteState, dict[str, Population]] = WeakKeyDictionary()
 
 
 def population_of(suite: SuiteState, info: ScorerInfo) -> Population:
-    """The outputs of a suite that has ended. Hashing them all is too slow to do for each label."""
+    """Return a scorer's outputs in a suite that has ended. They are kept, since hashing them all is slow."""
     known = _populations.setdefault(suite, {})
     if info.id not in known:
         known[info.id] = Population(suite, info)
@@ -106,14 +110,14 @@ def population_of(suite: SuiteState, info: ScorerInfo) -> Population:
 
 def calibrations(suite: SuiteState) -> dict[str, Calibration]:
     """The calibration of each scorer that has labels. Empty until the suite has ended."""
-    return known.calibrations if (known := _worked_out(suite)) else {}
+    return known.calibrations if (known := _calibrate(suite)) else {}
 
 
-def pairs_of(suite: SuiteState, scorer_id: str) -> list[Pair]:
-    return known.pairs.get(scorer_id, []) if (known := _worked_out(suite)) else []
+def pairs_of(suite: SuiteState, scorer_id: str) -> list[JudgedOutput]:
+    return known.pairs.get(scorer_id, []) if (known := _calibrate(suite)) else []
 
 
-def agreement_of(pairs: Sequence[Pair]) -> Agreement:
+def agreement_of(pairs: Sequence[JudgedOutput]) -> Agreement:
     return agreement(_strata(pairs))
 
 
@@ -128,9 +132,9 @@ def with_agreement(suite: SuiteState, ending: SuiteEnd) -> SuiteEnd:
     return replace(ending, labelled=tuple(labelled), metrics={**ending.metrics, **values})
 
 
-def _metric(suite: SuiteState, info: MetricInfo, pairs: list[Pair]) -> ComputedMetric:
+def _metric(suite: SuiteState, info: MetricInfo, pairs: list[JudgedOutput]) -> ComputedMetric:
     kappa = figures(weighted_cells(_strata(pairs)))[2]
-    errors = sum(pair.counts and pair.judge is None for pair in pairs)
+    errors = sum(pair.lacks_verdict for pair in pairs)
     problem = None
     if info.by is not None:
         problem = "labels are not split into slices. Remove by="
@@ -143,40 +147,41 @@ def _metric(suite: SuiteState, info: MetricInfo, pairs: list[Pair]) -> ComputedM
     return ComputedMetric(kappa, problem if info.bounds else None)
 
 
-def _pairs(suite: SuiteState, outputs: Sequence[LabelledOutput]) -> dict[str, list[Pair]]:
-    pairs = defaultdict[str, list[Pair]](list)
+def _pairs(suite: SuiteState, outputs: Sequence[LabelledOutput]) -> dict[str, list[JudgedOutput]]:
+    pairs = defaultdict[str, list[JudgedOutput]](list)
     for output in outputs:
         verdict = judge_passes(suite.tallies[output.scorer].info, output.result)
-        pairs[output.scorer].append(Pair(output, people_pass(output), verdict))
+        pairs[output.scorer].append(JudgedOutput(output, people_pass(output), verdict))
     return pairs
 
 
-def _worked_out(suite: SuiteState) -> _Known | None:
+def _calibrate(suite: SuiteState) -> _Calibrated | None:
+    """Compute the suite's calibrations, once for each ending. None if it has no labels."""
     ending = suite.ending
     if ending is None or not ending.labelled:
         return None
-    if (known := _known.get(suite)) is None or known.ending is not ending:
+    if (known := _calibrated.get(suite)) is None or known.ending is not ending:
         pairs = _pairs(suite, ending.labelled)
         by_scorer = {key: _calibration(suite, key, pairs[key]) for key in suite.tallies if key in pairs}
-        known = _known[suite] = _Known(ending, pairs, by_scorer)
+        known = _calibrated[suite] = _Calibrated(ending, pairs, by_scorer)
     return known
 
 
-def _calibration(suite: SuiteState, scorer_id: str, pairs: list[Pair]) -> Calibration:
+def _calibration(suite: SuiteState, scorer_id: str, pairs: list[JudgedOutput]) -> Calibration:
     return Calibration(  # type: ignore[misc]
         *astuple(agreement_of(pairs)),
         held_out=agreement_of([pair for pair in pairs if pair.held_out]),
         corrected=_corrected(suite, scorer_id, pairs),
-        errors=sum(pair.counts and pair.judge is None for pair in pairs),
+        errors=sum(pair.lacks_verdict for pair in pairs),
         conflicts=sum(is_conflict(pair.output) for pair in pairs),
         not_scorable=sum(pair.does_not_apply for pair in pairs),
         weighted=is_weighted(_strata(pairs)),
     )
 
 
-def _by_draw(pairs: Sequence[Pair]) -> dict[Draw, list[tuple[bool, Pair]]]:
+def _by_draw(pairs: Sequence[JudgedOutput]) -> dict[Draw, list[tuple[bool, JudgedOutput]]]:
     """Each draw's outputs, with whether the judge passed them then. The largest draw comes first."""
-    draws = defaultdict[Draw, list[tuple[bool, Pair]]](list)
+    draws = defaultdict[Draw, list[tuple[bool, JudgedOutput]]](list)
     for pair in pairs:
         for chosen, draw in pair.output.draws:
             if draw is not None:
@@ -184,7 +189,7 @@ def _by_draw(pairs: Sequence[Pair]) -> dict[Draw, list[tuple[bool, Pair]]]:
     return dict(sorted(draws.items(), key=lambda entry: (-len(entry[1]), astuple(entry[0]))))
 
 
-def _strata(pairs: Sequence[Pair]) -> tuple[Stratum, ...]:
+def _strata(pairs: Sequence[JudgedOutput]) -> tuple[Stratum, ...]:
     """Weight each draw's two sides by their sizes, so that a draw as a whole weighs as much as it has labels."""
     left = {pair.output.key: pair for pair in pairs if pair.counts}
     strata = []
@@ -203,12 +208,12 @@ def _strata(pairs: Sequence[Pair]) -> tuple[Stratum, ...]:
     return (*strata, Stratum(_counts(list(left.values())))) if left else tuple(strata)
 
 
-def _counts(pairs: Sequence[Pair]) -> tuple[int, int, int, int]:
+def _counts(pairs: Sequence[JudgedOutput]) -> tuple[int, int, int, int]:
     cells = Counter(pair.cell for pair in pairs)
     return cells[0], cells[1], cells[2], cells[3]
 
 
-def _corrected(suite: SuiteState, scorer_id: str, pairs: list[Pair]) -> CorrectedRate | None:
+def _corrected(suite: SuiteState, scorer_id: str, pairs: list[JudgedOutput]) -> CorrectedRate | None:
     """Correct the pass rate, if the labels are a random sample of this run's outputs, or cover them all."""
     tally = suite.tallies[scorer_id]
     is_partial = suite.is_shard or not suite.all_items_finished or tally.errors or tally.missing_evidence

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from weakref import WeakKeyDictionary
 
 from evaltui.analysis.error_causes import Error, causes_of, error_kind
+from evaltui.analysis.significance import fisher_p
 from evaltui.analysis.statistics import tarone_level
 from evaltui.results.records import HotSpot, ItemResult, ScorerInfo, ScorerResult
 from evaltui.results.slices import label_text, slice_values
@@ -98,9 +99,8 @@ def _search(items: list[ItemResult], is_failing: Callable[[ItemResult], bool]) -
             size, hits = len(cases), len(cases & failing_cases)
             floors.append(fisher_p(min(size, failed), size, failed, total))
             elsewhere = failed - hits
-            if hits >= _LEAST_FAILING and hits * (total - size - elsewhere) > _LEAST_ODDS_RATIO * elsewhere * (
-                size - hits
-            ):
+            has_worse_odds = hits * (total - size - elsewhere) > _LEAST_ODDS_RATIO * elsewhere * (size - hits)
+            if hits >= _LEAST_FAILING and has_worse_odds:
                 p_values[group] = fisher_p(hits, size, failed, total)
     level = tarone_level(floors)
     misses = Counter(group for item in failing for group in groups_of(item))
@@ -140,18 +140,3 @@ def _errors(item: ItemResult) -> Iterator[Error]:
     for part in parts:
         if part.error is not None:
             yield part.error, part.error_detail
-
-
-def fisher_p(hits: int, size: int, failed: int, total: int) -> float:
-    """The chance of `hits` or more failures among `size` cases drawn from `total`, of which `failed` fail."""
-    term = math.exp(_log_choose(failed, hits) + _log_choose(total - failed, size - hits) - _log_choose(total, size))
-    tail = 0.0
-    while term > tail * 1e-12:
-        tail += term
-        term *= (failed - hits) * (size - hits) / ((hits + 1) * (total - failed - size + hits + 1))
-        hits += 1
-    return min(tail, 1.0)
-
-
-def _log_choose(n: int, k: int) -> float:
-    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)

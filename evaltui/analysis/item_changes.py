@@ -25,9 +25,12 @@ class ItemFinder:
             position = self._positions.get(case_id)
         return None if position is None or trial >= repeat else position * repeat + trial
 
-    def counterpart(self, item: ItemResult) -> ItemResult | None:
-        index = self.index(item.id, item.trial, item.position)
+    def item(self, case_id: str, trial: int, guess: int = 0) -> ItemResult | None:
+        index = self.index(case_id, trial, guess)
         return None if index is None else self.suite.items[index]
+
+    def counterpart(self, item: ItemResult) -> ItemResult | None:
+        return self.item(item.id, item.trial, item.position)
 
 
 def paired_items(before: SuiteState, after: SuiteState) -> list[ItemPair]:

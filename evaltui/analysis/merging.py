@@ -1,4 +1,4 @@
-"""Joins the shards of one run. Their items go through the same fold as those of an unsplit run."""
+"""Joins the shards of one run. Their items are added up just as those of an unsplit run are."""
 
 import math
 from collections import Counter
@@ -172,7 +172,7 @@ def _joined_scorer(info: ScorerInfo, suites: list[SuiteState]) -> ScorerInfo:
     return replace(info, items=None if applies == sum(total for _, total in counts) else applies)
 
 
-def _blind_shards(parts: list[Part]) -> list[str]:
+def _shards_without_tool_calls(parts: list[Part]) -> list[str]:
     """Name the shards that left items unscored for lack of tool calls, which another shard shows to be visible."""
     unseen = {
         (key, file)
@@ -200,7 +200,7 @@ def _joined_ending(parts: list[Part], absent: list[str]) -> SuiteEnd:
     endings = [(file, suite.ending or SuiteEnd(cut_short="still running")) for file, suite in parts]
     causes = [f"{ending.cut_short} in {file}" for file, ending in endings if ending.cut_short]
     causes += [f"it did not run in {file}" for file in absent]
-    causes += _blind_shards(parts)
+    causes += _shards_without_tool_calls(parts)
     return replace(
         next((ending for _, ending in endings if ending.error is not None), SuiteEnd()),
         duration_ms=max(ending.duration_ms for _, ending in endings),

@@ -3,11 +3,12 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from evaltui.analysis.item_changes import paired_items
+from evaltui.analysis.score_changes import Direction
 from evaltui.analysis.statistics import sign_flip_p
 from evaltui.results.confusion import class_score
 from evaltui.results.metric_tally import ClassTally, MetricTally, NumberTally, PassTally, classes_of, new_tally
@@ -28,7 +29,7 @@ class MetricChange(Struct):
     before: float
     after: float
     difference: float
-    direction: Literal["better", "worse", "same"] | None  # None if nothing says which way is better
+    direction: Direction | None  # None if nothing says which way is better
     changed: int = 0  # cases
     p_value: float | None = None  # one-sided; None for a metric that cannot be tested, such as a custom one
     significant: bool = False
@@ -53,7 +54,7 @@ def metric_changes(before: SuiteState, after: SuiteState) -> list[MetricChange]:
             was = before.metrics[key].value if same_items and key in before.metrics else None
             change = _change(info, was, tally.value)
         else:
-            change = _tested_change(_as_known_to(before, info), info, before, after, old, new)
+            change = _tested_change(_for_earlier_run(before, info), info, before, after, old, new)
         if change is not None:
             changes.append(change)
     return changes
@@ -65,7 +66,7 @@ def uncompared_metrics(before: SuiteState, after: SuiteState, changes: list[Metr
     return [f"{key} was not compared: it has no value in this run" for key in after.metrics if key in lost]
 
 
-def _as_known_to(before: SuiteState, info: MetricInfo) -> MetricInfo | None:
+def _for_earlier_run(before: SuiteState, info: MetricInfo) -> MetricInfo | None:
     """Today's metric, pointed at what the older run recorded. None if that run lacks it."""
     if info.scorer is not None and info.scorer not in before.tallies:
         return None
@@ -77,13 +78,11 @@ def _as_known_to(before: SuiteState, info: MetricInfo) -> MetricInfo | None:
 
 def _paired_cases(before: SuiteState, after: SuiteState) -> tuple[Cases, Cases]:
     """The trials that finished in both runs, by case."""
-    earlier = {(item.id, item.trial): item for item in before.finished_items()}
     old: Cases = defaultdict(list)
     new: Cases = defaultdict(list)
-    for item in after.finished_items():
-        if (twin := earlier.get((item.id, item.trial))) is not None:
-            old[item.id].append(twin)
-            new[item.id].append(item)
+    for was, now in paired_items(before, after):
+        old[now.id].append(was)
+        new[now.id].append(now)
     return old, new
 
 
@@ -117,8 +116,8 @@ def _tested_change(
         differences = [math.fsum(map(effect, old[case_id], trials)) for case_id, trials in new.items()]
     else:
         cut = (change.before + change.after) / 2
-        worth_before, worth_after = _case_worth(was, cut), _case_worth(now, cut)
-        pairs = [(worth_before(old[case_id]), worth_after(trials)) for case_id, trials in new.items()]
+        value_before, value_after = _case_value(was, cut), _case_value(now, cut)
+        pairs = [(value_before(old[case_id]), value_after(trials)) for case_id, trials in new.items()]
         differences = [second - first for first, second in pairs if first is not None and second is not None]
     differences = [difference for difference in differences if abs(difference) > TOLERANCE]
     change.changed = len(differences)
@@ -126,20 +125,20 @@ def _tested_change(
     return change
 
 
-def _case_worth(tally: MetricTally, cut: float) -> Callable[[list[ItemResult]], float | None]:
+def _case_value(tally: MetricTally, cut: float) -> Callable[[list[ItemResult]], float | None]:
     """What one case adds to a metric. For a percentile, that is how many of its trials lie over `cut`."""
     if isinstance(tally, PassTally):
         return tally.case_value
     assert isinstance(tally, NumberTally)
     stand_in = tally.stand_in()
 
-    def worth(trials: list[ItemResult]) -> float | None:
+    def case_value(trials: list[ItemResult]) -> float | None:
         values = [value for item in trials if (value := tally.item_value(item, stand_in)) is not None]
         if not values:
             return None
         return sum(value > cut for value in values) if tally.info.kind == "percentile" else sum(values) / len(values)
 
-    return worth
+    return case_value
 
 
 def _class_effect(was: ClassTally, now: ClassTally) -> Callable[[ItemResult, ItemResult], float]:

@@ -133,7 +133,7 @@ def _baseline_for(state: RunState, reference: str, *, enforced: bool = False) ->
 
 
 def _show_items(suites: list[SuiteState], flags: argparse.Namespace) -> None:
-    from evaltui.reports.trace import print_brief, print_item
+    from evaltui.reports.trace import print_item
 
     found = [(suite, item) for suite in suites for item in suite.finished_items() if flags.item in item.id]
     found = [(suite, item) for suite, item in found if item.id == flags.item] or found
@@ -144,7 +144,7 @@ def _show_items(suites: list[SuiteState], flags: argparse.Namespace) -> None:
         write_file("-", [json_line({"items": items})])
         return
     for suite, item in found:
-        (print_item if flags.full else print_brief)(suite, item, sys.stdout)
+        print_item(suite, item, sys.stdout, brief=not flags.full)
     if not flags.full:
         Printer(sys.stdout).line(("Add --full for every message, prompt and step.", "dim"))
 

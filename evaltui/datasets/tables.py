@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from evaltui.core.errors import SuiteError
 from evaltui.core.text import one_line, plural
 from evaltui.datasets.columns import Cells, Columns, loose, snake_case
-from evaltui.datasets.exported import LAST_COLUMN, unescape
+from evaltui.datasets.report_cells import LAST_COLUMN, unescape
 from evaltui.datasets.rows import MAX_BYTES, Row, Source
 from evaltui.datasets.strict_json import decode_at
 

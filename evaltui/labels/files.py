@@ -1,4 +1,4 @@
-"""Finds a suite's label files. Every suite does this, so the module imports nothing more."""
+"""Finds a suite's label files. Every run imports this module, so it stays light."""
 
 import os
 import re

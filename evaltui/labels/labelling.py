@@ -1,4 +1,4 @@
-"""One person's sitting at the labelling screen: what to show next, and the saving and undoing of answers."""
+"""Chooses the next output for a person to label, and saves and undoes their answers."""
 
 from random import Random
 from typing import Any, NamedTuple

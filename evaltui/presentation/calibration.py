@@ -1,32 +1,29 @@
 """Says in words how far a scorer agrees with people, for the dashboard and the reports alike."""
 
-from typing import NamedTuple
-
-from evaltui.analysis.calibration import Pair, calibrations, pairs_of
-from evaltui.analysis.labelled_outputs import is_conflict
 from evaltui.analysis.statistics import Interval
 from evaltui.core.text import plural
 from evaltui.presentation.styled import Cell, Style
-from evaltui.results.records import Agreement, Calibration, Label, LabelledOutput, ScorerInfo
+from evaltui.results.records import Agreement, Calibration, ScorerInfo
 from evaltui.results.suite_state import SuiteState
 
 ENOUGH_MARGIN = 0.15  # of both rates
-
-
-class RubricChange(NamedTuple):
-    """The labelled outputs whose verdict has come to agree with people since an earlier run, or has ceased to."""
-
-    fixed: list[Pair]
-    broken: list[Pair]
 
 
 def figure_text(value: float | None, interval: Interval | None) -> str:
     return "-" if value is None or interval is None else "{:.2f} [{:.2f}, {:.2f}]".format(value, *interval)
 
 
+def _calibration_of(suite: SuiteState, info: ScorerInfo) -> Calibration | None:
+    if suite.ending is None or not suite.ending.labelled:
+        return None
+    from evaltui.analysis.calibration import calibrations
+
+    return calibrations(suite).get(info.id)
+
+
 def agreement_notes(suite: SuiteState, info: ScorerInfo) -> list[str]:
     """What a scorer's row says of its labels. A judge without any says so; other scorers then say nothing."""
-    if (found := calibrations(suite).get(info.id)) is None:
+    if (found := _calibration_of(suite, info)) is None:
         is_unchecked = info.judge_steps and info.turn is None and not (suite.running or suite.is_shard)
         return ["no labels"] if is_unchecked else []
     kappa = "no kappa yet" if found.kappa is None else f"kappa {figure_text(found.kappa, found.kappa_interval)}"
@@ -41,7 +38,7 @@ def agreement_notes(suite: SuiteState, info: ScorerInfo) -> list[str]:
 
 def agreement_cell(suite: SuiteState, info: ScorerInfo) -> Cell:
     """A scorer's agreement with people in a few characters: kappa, and the number of labels."""
-    if (found := calibrations(suite).get(info.id)) is None:
+    if (found := _calibration_of(suite, info)) is None:
         return "".join(agreement_notes(suite, info)), "dim"
     kappa = "-" if found.kappa is None else f"{found.kappa:.2f}"
     return f"kappa {kappa} ({found.labels:,}){' !' if found.errors else ''}", "warn" if found.errors else ""
@@ -96,55 +93,3 @@ def enough_text(found: Calibration | None) -> Cell:
     if max(margins) <= ENOUGH_MARGIN:
         return f"{known}. That is enough.", "good"
     return f"{known}. Enough at ±{ENOUGH_MARGIN}.", "dim"
-
-
-def disagreements(suite: SuiteState, scorer_id: str) -> list[Pair]:
-    """List the disagreements, wrongly passed ones first. Held-out ones are hidden, so no rubric is fitted to them."""
-    pairs = (pair for pair in pairs_of(suite, scorer_id) if pair.counts and not pair.agrees and not pair.held_out)
-    return sorted(pairs, key=lambda pair: bool(pair.people))
-
-
-def conflicts(suite: SuiteState, scorer_id: str) -> list[Pair]:
-    return [pair for pair in pairs_of(suite, scorer_id) if is_conflict(pair.output)]
-
-
-def rubric_change(before: SuiteState | None, after: SuiteState, scorer_id: str) -> RubricChange:
-    """Compare today's labels with the verdicts of both runs, so that a changed label is not taken for a fix."""
-    earlier = pairs_of(before, scorer_id) if before else []
-    if before is not None and not earlier and len(calibrations(before)) == 1 == len(calibrations(after)):
-        earlier = pairs_of(before, next(iter(calibrations(before))))  # its id was made from the old criterion
-    verdicts = {(pair.output.case, pair.output.digest): pair.judge for pair in earlier}
-    change = RubricChange([], [])
-    for pair in pairs_of(after, scorer_id):
-        key = pair.output.case, pair.output.digest
-        if pair.counts and key in verdicts and (verdicts[key] == pair.people) != pair.agrees:
-            (change.fixed if pair.agrees else change.broken).append(pair)
-    return change
-
-
-def change_text(change: RubricChange) -> str:
-    def counts(held_out: bool) -> str:
-        fixed, broken = (sum(pair.held_out == held_out for pair in pairs) for pairs in change)
-        return f"fixed {fixed:,} and broke {broken:,}"
-
-    return f"The last edit {counts(False)}; held out, it {counts(True)}." if any(change) else ""
-
-
-def verdict_text(pair: Pair) -> Cell:
-    if pair.judge is None:
-        return "no verdict", "bad"
-    if pair.agrees:
-        return "rightly passed" if pair.judge else "rightly failed", "good"
-    return ("wrongly passed", "bad") if pair.judge else ("wrongly failed", "warn")
-
-
-def reason_text(output: LabelledOutput) -> str:
-    """The judge's reason, or why it gave no verdict."""
-    if (result := output.result) is None:
-        return "it was not scored"
-    return result.error or result.reason or (result.not_scorable and result.not_scorable.reason) or "(no reason)"
-
-
-def label_text(label: Label) -> str:
-    by, note = f", says {label.by}" if label.by else "", f": {label.note}" if label.note else ""
-    return f"{'good' if label.acceptable else 'bad'}{by}{note}"

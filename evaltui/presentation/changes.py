@@ -1,14 +1,17 @@
 """A comparison, in words."""
 
 import re
+from typing import NamedTuple
 
 from evaltui.analysis.comparison import RunComparison, SuiteComparison
 from evaltui.analysis.eval_changes import EvalChange
+from evaltui.analysis.metric_changes import MetricChange
 from evaltui.analysis.prompt_changes import PromptChange
 from evaltui.analysis.score_changes import ItemChange, ScorerChange
 from evaltui.core.text import plural
 from evaltui.presentation.formatting import dollars_text, duration, joined, listing
-from evaltui.presentation.styled import Style, StyledText
+from evaltui.presentation.metrics import size_text, value_text
+from evaltui.presentation.styled import Cell, Style, StyledText
 from evaltui.presentation.word_diff import word_diff
 from evaltui.results.records import TOLERANCE
 
@@ -16,6 +19,21 @@ MAX_CHANGES = 10
 MAX_PROMPT_CHANGES = 3
 _CONTEXT = 40  # characters shown around an edit to a prompt
 _MAX_PIECES = 15
+
+
+class ChangeRow(NamedTuple):
+    """How a scorer's mean or a metric moved, as the cells of a table."""
+
+    change: ScorerChange | MetricChange
+    values: str  # before and after
+    difference: str
+    finding: Cell
+    interval: str = ""
+    cases: int | None = None  # that a scorer scored both times
+
+    @property
+    def cases_text(self) -> str:
+        return "" if self.cases is None else f"{self.cases:,}"
 
 
 def conclusion(comparison: RunComparison) -> tuple[str, Style]:
@@ -72,10 +90,7 @@ def run_notes(comparison: RunComparison) -> list[str]:
 
 
 def suite_notes(suite: SuiteComparison) -> list[str]:
-    lists = {
-        "new item": suite.new_items,
-        "new scorer": suite.new_scorers,
-    }
+    lists = {"new item": suite.new_items, "new scorer": suite.new_scorers}
     notes = [f"{plural(len(names), noun)}: {listing(names)}" for noun, names in lists.items() if names]
     was, now = suite.target_before, suite.target_after
     figures = []
@@ -98,21 +113,43 @@ def counts_text(suite: SuiteComparison) -> str:
     return f"{paired}: {len(suite.regressions):,} worse, {len(suite.improvements):,} better{changed}"
 
 
-def scorer_cells(scorer: ScorerChange) -> tuple[str, str, str]:
-    """The two means, their difference, and its interval."""
+def change_rows(suite: SuiteComparison) -> list[ChangeRow]:
+    return [*map(_scorer_row, suite.scorers), *map(_metric_row, suite.metrics)]
+
+
+def _scorer_row(scorer: ScorerChange) -> ChangeRow:
     digits = _digits(scorer.difference)
-    interval = "" if scorer.interval is None else "[{:+.{n}f}, {:+.{n}f}]".format(*scorer.interval, n=digits)
     difference = scorer.difference if abs(scorer.difference) > TOLERANCE else 0.0
-    return _from_to(scorer.before, scorer.after), f"{difference:+.{digits}f}", interval if scorer.changed else ""
+    interval = "[{:+.{n}f}, {:+.{n}f}]".format(*scorer.interval, n=digits) if scorer.interval and scorer.changed else ""
+    values, finding = _from_to(scorer.before, scorer.after), _scorer_finding(scorer)
+    return ChangeRow(scorer, values, f"{difference:+.{digits}f}", finding, interval, scorer.pairs)
 
 
-def scorer_finding(scorer: ScorerChange) -> tuple[str, Style]:
+def _metric_row(metric: MetricChange) -> ChangeRow:
+    values = f"{value_text(metric.before, metric.info)} → {value_text(metric.after, metric.info)}"
+    difference = ("-" if metric.difference < 0 else "+") + size_text(metric.difference, metric.info)
+    return ChangeRow(metric, values, difference, _metric_finding(metric))
+
+
+def _scorer_finding(scorer: ScorerChange) -> tuple[str, Style]:
     lost = f"; {scorer.lost:,} lost their score" if scorer.lost else ""
     if scorer.regressed:
         return ("gate newly misses" if scorer.newly_missed else "regressed") + lost, "bad"
     if scorer.significant:
         return (f"improved{lost}", "good") if scorer.direction == "better" else (f"worse on this part{lost}", "warn")
     return ("within noise" if scorer.changed else "unchanged") + lost, "warn" if lost else "dim"
+
+
+def _metric_finding(change: MetricChange) -> Cell:
+    if change.regressed:
+        return "regressed", "bad"
+    if change.direction == "same":
+        return "unchanged", "dim"
+    if change.p_value is None:
+        return f"{change.direction or 'changed'}; noise unknown", "warn" if change.direction == "worse" else "dim"
+    if not change.significant:
+        return "within noise", "dim"
+    return ("improved", "good") if change.direction == "better" else (change.direction or "changed", "warn")
 
 
 def item_text(item: ItemChange) -> str:

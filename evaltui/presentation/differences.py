@@ -77,15 +77,13 @@ def _summary_nodes(comparison: SuiteComparison) -> Nodes:
 
 
 def case_nodes(found: Differences, case_id: str) -> Nodes:
-    def trial_of(side: ItemFinder, trial: int) -> ItemResult | None:
-        index = side.index(case_id, trial)
-        return None if index is None else side.suite.items[index]
-
     if case_id == SUMMARY:
         yield from _summary_nodes(found.comparison)
         return
     suite = found.after.suite
-    pairs = [(trial_of(found.before, trial), trial_of(found.after, trial)) for trial in range(suite.plan.repeat)]
+    pairs = [
+        (found.before.item(case_id, trial), found.after.item(case_id, trial)) for trial in range(suite.plan.repeat)
+    ]
     if len(pairs) == 1:
         yield from _pair_nodes(found, *pairs[0])
         return
@@ -142,9 +140,8 @@ def _scorer(info: ScorerInfo, was: ScorerResult | None, now: ScorerResult | None
     changed = was is None or now is None or (was.score, was.error) != (now.score, now.error)
     scores: Line = [(outcome(now), "dim")]
     if changed:
-        old, new = was.score if was else None, now.score if now else None
-        glyph, style = ("", "warn") if old is None or new is None else marks.arrow(info, new - old)
-        scores = [(f"{outcome(was)} → ", "dim"), (f"{outcome(now)} {glyph}", f"{style} bold")]
+        glyph, style = marks.change_arrow(info, was, now)
+        scores = [(f"{outcome(was)} → ", "dim"), (f"{outcome(now)} {glyph}", f"{style or 'warn'} bold")]
     reasons = [Field(label, _explained(result)) for label, result in (("before", was), ("now   ", now)) if result]
     head = [(one_line(info.id, 60), "bold" if changed else ""), GAP, *scores]
     value = "\n".join(node.value for node in reasons)

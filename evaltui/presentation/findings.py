@@ -1,6 +1,7 @@
 """Picks out the items and errors that explain a suite's verdict."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from evaltui.analysis.error_causes import Cause, causes_of
@@ -51,8 +52,8 @@ class ErrorGroup(NamedTuple):
     source: str
     message: str
     detail: ErrorDetail | None
-    reply: str | None  # the judge's, on the first of the items
-    items: list[str]
+    reply: str | None = None  # the judge's, on the first of the items
+    items: Sequence[str] = ()
     wordings: int = 1  # how many different messages it had
 
     def text(self, limit: int) -> str:
@@ -150,23 +151,20 @@ def _rank(miss: Miss) -> float:
         return -2
     if info.role == "gate":
         return -3
-    return (
-        -min(info.bounds.distance(score) / info.scale, 1)
-        if not miss.of_metric
-        else 1 / (1 + info.bounds.distance(score)) - 1
-    )
+    distance = info.bounds.distance(score)
+    return 1 / (1 + distance) - 1 if miss.of_metric else -min(distance / info.scale, 1)  # a metric has no scale
 
 
 def errors_of(item: ItemResult) -> list[ErrorGroup]:
     """An item's errors, each as a group that has no items yet."""
     source = (item.error_detail and item.error_detail.step) or "target"
-    errors = [] if item.error is None else [ErrorGroup(source, item.error, item.error_detail, None, [])]
+    errors = [] if item.error is None else [ErrorGroup(source, item.error, item.error_detail)]
     for key, result in item.results.items():
         if result.error is not None:
             detail = result.error_detail
             reply = result.steps[-1].reply if detail and detail.kind == "judge" and result.steps else None
             source = f"{key}, {detail.step}" if detail and detail.step else key
-            errors.append(ErrorGroup(source, result.error, detail, reply, []))
+            errors.append(ErrorGroup(source, result.error, detail, reply))
     return errors
 
 
@@ -187,8 +185,8 @@ def error_groups(suite: SuiteState) -> list[ErrorGroup]:
     ]
     for key, tally in suite.metrics.items():
         if tally.computed is not None and tally.computed.error_detail is not None:
-            found.append(ErrorGroup(f"metric {key}", tally.computed.error or "", tally.computed.error_detail, None, []))
+            found.append(ErrorGroup(f"metric {key}", tally.computed.error or "", tally.computed.error_detail))
     found.sort(key=lambda group: -len(group.items))
     if suite.ending is not None and suite.ending.error is not None:
-        found.insert(0, ErrorGroup("suite", suite.ending.error, suite.ending.error_detail, None, []))
+        found.insert(0, ErrorGroup("suite", suite.ending.error, suite.ending.error_detail))
     return found

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from evaltui.analysis.exit_code import exit_code
 from evaltui.analysis.pricing import cost
 from evaltui.core.text import one_line, plural
+from evaltui.core.values import to_text
 from evaltui.presentation.styled import Style
 from evaltui.results.records import (
     Bounds,
@@ -146,6 +147,16 @@ def result_text(result: ScorerResult, info: ScorerInfo) -> str:
         return score_text(result.score, info)
     skip = result.not_scorable
     return "error" if skip is None else "no evidence" if skip.lacks_evidence else "not scorable"
+
+
+def result_reason(result: ScorerResult) -> str | None:
+    """A result's error, or else why it has no score, or else the scorer's reason."""
+    return result.error or (result.not_scorable.reason if result.not_scorable else result.reason)
+
+
+def answer_text(item: ItemResult) -> str:
+    """The final answer, or the whole output where it has none."""
+    return item.answer or to_text(item.output)
 
 
 def role_text(info: ScorerInfo, *, brief: bool = False) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from evaltui.analysis.labelled_outputs import input_of
 from evaltui.core.media import hide_media
+from evaltui.labels.grouping import CASE_FACTS
 from evaltui.presentation.styled import Line
 from evaltui.presentation.values import whole_text
 from evaltui.results.records import ItemResult, ScorerInfo
@@ -24,7 +25,7 @@ def criterion_text(info: ScorerInfo, item: ItemResult | None) -> str:
 
 def input_lines(item: ItemResult) -> Iterator[Line]:
     yield [(shortened(input_of(item)), "")]
-    for name in ("ground_truth", "context", "expected_trajectory", "request_context"):
+    for name in CASE_FACTS:
         if (value := getattr(item, name)) is not None:
             yield from ((), [(name.replace("_", " "), "dim")], [(shortened(value), "")])
 

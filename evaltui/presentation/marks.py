@@ -3,12 +3,15 @@
 import math
 from collections.abc import Sequence
 from time import monotonic
+from typing import NamedTuple
 
 from evaltui.analysis.item_changes import lower_is_better
 from evaltui.presentation import formatting
 from evaltui.presentation.styled import Line, StyledText
-from evaltui.results.records import TOLERANCE, JudgeCalls, ScorerInfo, ScorerResult
+from evaltui.results.metric_tally import MetricTally
+from evaltui.results.records import TOLERANCE, Bounds, JudgeCalls, ScorerInfo, ScorerResult
 from evaltui.results.suite_state import SuiteState
+from evaltui.results.tally import Tally
 
 STATUS: dict[str, StyledText] = {
     "passed": ("✓", "good"),
@@ -91,6 +94,13 @@ def arrow(info: ScorerInfo, difference: float) -> StyledText:
     return "▲" if difference > 0 else "▼", "good" if (difference < 0) == lower_is_better(info) else "bad"
 
 
+def change_arrow(info: ScorerInfo, was: ScorerResult | None, now: ScorerResult | None) -> StyledText:
+    """The arrow from one result to another. Empty unless both have a score."""
+    if was is None or now is None or was.score is None or now.score is None:
+        return "", ""
+    return arrow(info, now.score - was.score)
+
+
 def calls(count: JudgeCalls) -> list[StyledText]:
     return call_counts(count.live, count.cached, "cached") or [("0", "bold")]
 
@@ -103,8 +113,32 @@ def call_counts(live: int, saved: int, saved_as: str) -> list[StyledText]:
     return line if live else []
 
 
-def bar(share: float, width: int, style: str, ticks: Sequence[float] = ()) -> Line:
-    """Draw a bar that is filled to `share`, with a mark at each share in `ticks`, such as a threshold's."""
+class Gauge(NamedTuple):
+    """A value as a share of its scale, with a tick for each of its bounds."""
+
+    share: float
+    style: str
+    ticks: Sequence[float] = ()
+
+
+def score_gauge(tally: Tally) -> Gauge:
+    info = tally.info
+    style = "note" if tally.held is None else "good" if tally.held else miss_style(info)
+    ends = _ends(info.bounds if info.role == "threshold" else None)
+    return Gauge((tally.mean or 0) / info.scale, style, [end / info.scale for end in ends])
+
+
+def metric_gauge(tally: MetricTally, held: bool | None) -> Gauge:
+    """The gauge of a metric that runs from 0 to 1."""
+    return Gauge(tally.value or 0, "note" if held is None else "good" if held else "warn", _ends(tally.info.bounds))
+
+
+def _ends(bounds: Bounds | None) -> list[float]:
+    return [end for end in (bounds.min, bounds.max) if end is not None] if bounds else []
+
+
+def bar(gauge: Gauge, width: int) -> Line:
+    share, style, ticks = gauge
     filled = width if share >= 1 else min(round(share * width), width - 1)
     glyphs = ["━"] * width
     for tick in ticks:

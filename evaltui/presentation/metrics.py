@@ -1,10 +1,8 @@
 """Metrics, confusion matrices, slices and hot spots, in the words and tables that every display shares."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from evaltui.analysis.hot_spots import hot_spots
 from evaltui.core.text import one_line, plural
@@ -14,10 +12,6 @@ from evaltui.results.metric_tally import CLASS_KINDS, NUMBER_KINDS, PASS_KINDS, 
 from evaltui.results.records import HotSpot, MetricInfo
 from evaltui.results.suite_state import SuiteState
 from evaltui.results.totals import Totals
-
-if TYPE_CHECKING:
-    from evaltui.analysis.metric_changes import MetricChange
-
 
 MAX_CLASSES = 8
 MAX_SLICES = 12
@@ -166,9 +160,8 @@ def confusion_grid(tally: ClassTally) -> Grid | None:
 
     def cell(row: tuple[int, str], column: tuple[int, str]) -> Cell:
         count = cells[row, column]
-        return f"{count:,}", "dim" if not count or row == column == other else "good" if row == column and not row[
-            0
-        ] else "warn"
+        is_right = row == column and not row[0]
+        return f"{count:,}", "dim" if not count or row == column == other else "good" if is_right else "warn"
 
     header: list[Cell] = [
         ("expected ↓", "dim"),
@@ -228,24 +221,3 @@ def hot_spot_text(spot: HotSpot) -> str:
 
 def hot_spot_lines(suite: SuiteState, limit: int = 3) -> list[str]:
     return [hot_spot_text(spot) for spot in hot_spots(suite)[:limit]]
-
-
-def change_cells(change: MetricChange) -> tuple[str, str]:
-    """A metric's two values, and their difference."""
-    info = change.info
-    sign = "-" if change.difference < 0 else "+"
-    return f"{value_text(change.before, info)} → {value_text(change.after, info)}", sign + size_text(
-        change.difference, info
-    )
-
-
-def change_finding(change: MetricChange) -> Cell:
-    if change.regressed:
-        return "regressed", "bad"
-    if change.direction == "same":
-        return "unchanged", "dim"
-    if change.p_value is None:
-        return f"{change.direction or 'changed'}; noise unknown", "warn" if change.direction == "worse" else "dim"
-    if not change.significant:
-        return "within noise", "dim"
-    return ("improved", "good") if change.direction == "better" else (change.direction or "changed", "warn")

@@ -114,12 +114,7 @@ def _scorer(info: ScorerInfo, result: ScorerResult, was: ScorerResult | None) ->
     head: list[StyledText] = [mark, (f" {one_line(info.id, 200)}", "bold"), GAP]
     skip = result.not_scorable
     head.append((formatting.result_text(result, info), mark[1] if result.score is None or info.misses(result) else ""))
-    if (
-        was
-        and was.score is not None
-        and result.score is not None
-        and (arrow := marks.arrow(info, result.score - was.score))[0]
-    ):
+    if was is not None and (arrow := marks.change_arrow(info, was, result))[0]:
         head += [(" ", ""), arrow, (f" was {formatting.result_text(was, info)}", "dim")]
     reason = skip.reason if skip else result.reason
 

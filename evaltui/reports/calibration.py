@@ -3,13 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from evaltui.analysis.calibration import Pair, calibrations, pairs_of
+from evaltui.analysis.calibration import JudgedOutput, calibrations, pairs_of
 from evaltui.analysis.pricing import cost, priced
 from evaltui.analysis.statistics import sign_flip_p
 from evaltui.core.text import one_line, plural
 from evaltui.labels.files import shared_name
-from evaltui.presentation import calibration as words
-from evaltui.presentation import formatting
+from evaltui.presentation import calibration, formatting, judged_outputs
 from evaltui.reports.printer import Printable, Printer
 from evaltui.results.records import Calibration, ScorerInfo, StepResult, Usage
 from evaltui.results.suite_state import SuiteState
@@ -22,7 +21,7 @@ _LEVEL = 0.05  # of the one-sided test that a model is worse than the best
 class _Candidate(NamedTuple):
     model: str
     found: Calibration
-    pairs: list[Pair]
+    pairs: list[JudgedOutput]
     dollars: float | None  # for a thousand outputs
     is_estimate: bool
 
@@ -33,17 +32,17 @@ def print_calibration(out: Printer, suite: SuiteState, info: ScorerInfo) -> None
     if found is None:
         out.wrapped("No labels. Press m in the dashboard, or name a table of them with Suite(labels=…).", indent=2)
         return
-    out.table(words.matrix_rows(found), indent=2)
+    out.table(calibration.matrix_rows(found), indent=2)
     out.line()
-    out.table(words.figure_rows(found), indent=2)
+    out.table(calibration.figure_rows(found), indent=2)
     out.line()
-    for remark in (*words.remarks(found), words.enough_text(found)):
+    for remark in (*calibration.remarks(found), calibration.enough_text(found)):
         out.wrapped(remark, indent=2)
-    _print_pairs(out, words.disagreements(suite, info.id), are_conflicts=False)
-    _print_pairs(out, words.conflicts(suite, info.id), are_conflicts=True)
-    if failed := next((pair for pair in pairs_of(suite, info.id) if pair.counts and pair.judge is None), None):
+    _print_pairs(out, judged_outputs.disagreements(suite, info.id), are_conflicts=False)
+    _print_pairs(out, judged_outputs.conflicts(suite, info.id), are_conflicts=True)
+    if failed := next((pair for pair in pairs_of(suite, info.id) if pair.lacks_verdict), None):
         out.line()
-        out.wrapped(("! error", "bad"), f" {one_line(words.reason_text(failed.output), 400)}", indent=2)
+        out.wrapped(("! error", "bad"), f" {one_line(judged_outputs.reason_text(failed.output), 400)}", indent=2)
 
 
 def _print_heading(out: Printer, suite: SuiteState, info: ScorerInfo, *facts: str) -> None:
@@ -51,23 +50,19 @@ def _print_heading(out: Printer, suite: SuiteState, info: ScorerInfo, *facts: st
     out.wrapped((f"{name} · {one_line(info.id)}", "bold"), "  ", (formatting.joined(facts), "dim"))
 
 
-def _print_pairs(out: Printer, pairs: Sequence[Pair], *, are_conflicts: bool) -> None:
+def _print_pairs(out: Printer, pairs: Sequence[JudgedOutput], *, are_conflicts: bool) -> None:
     noun, where = ("conflict", "between people") if are_conflicts else ("disagreement", "in the tuning part")
     if pairs:
         out.line()
         out.line((f"{plural(len(pairs), noun)} {where}", "bold"), indent=2)
     for pair in pairs[:_MAX_LISTED]:
         output = pair.output
-        rows = {
-            "input": output.input,
-            "output": output.output,
-            "people": "; ".join(map(words.label_text, output.labels)),
-        }
+        rows = judged_outputs.output_texts(output)
         if are_conflicts:
+            del rows["judge"]  # the output may be held out
             out.wrapped((one_line(output.case), "bold"), indent=2)
         else:
-            out.wrapped(words.verdict_text(pair), "  ", (one_line(output.case), "bold"), indent=2)
-            rows["judge"] = words.reason_text(output)
+            out.wrapped(judged_outputs.verdict_text(pair), "  ", (one_line(output.case), "bold"), indent=2)
         for name, text in rows.items():
             out.wrapped((f"{name:<8}", "dim"), one_line(text, 300), indent=4, hang=8)
     if len(pairs) > _MAX_LISTED:
@@ -112,10 +107,10 @@ def _row(candidate: _Candidate, best: _Candidate) -> list[Printable]:
     errors = f"{found.errors:,} without a verdict" if found.errors else ""
     return [
         candidate.model,
-        (words.figure_text(found.kappa, found.kappa_interval), "bold"),
-        words.figure_text(found.tpr, found.tpr_interval),
-        words.figure_text(found.tnr, found.tnr_interval),
-        words.figure_text(held_out.kappa, held_out.kappa_interval),
+        (calibration.figure_text(found.kappa, found.kappa_interval), "bold"),
+        calibration.figure_text(found.tpr, found.tpr_interval),
+        calibration.figure_text(found.tnr, found.tnr_interval),
+        calibration.figure_text(held_out.kappa, held_out.kappa_interval),
         price,
         (formatting.joined(["worse than the best" if _is_worse(candidate, best) else "", errors]), "warn"),
     ]

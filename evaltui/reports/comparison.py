@@ -6,7 +6,7 @@ from typing import TextIO
 from evaltui.analysis.comparison import RunComparison, SuiteComparison
 from evaltui.analysis.score_changes import ItemChange
 from evaltui.core.text import one_line
-from evaltui.presentation import changes, metrics
+from evaltui.presentation import changes
 from evaltui.presentation.formatting import listing
 from evaltui.reports.printer import Printable, Printer
 
@@ -34,14 +34,11 @@ def _print_suite(out: Printer, suite: SuiteComparison) -> None:
     for line in changes.eval_change_lines(suite):
         out.wrapped(("eval changed", "warn"), "  ", one_line(line, 400), indent=2, hang=14)
     rows: list[list[Printable]] = []
-    for scorer in suite.scorers:
-        means, difference, interval = changes.scorer_cells(scorer)
-        fewer = f"on {scorer.pairs:,}" if scorer.pairs < suite.paired_items else ""
+    for row in changes.change_rows(suite):
+        fewer = f"on {row.cases:,}" if row.cases is not None and row.cases < suite.paired_items else ""
         rows.append(
-            [one_line(scorer.id, 48), means, difference, (interval, "dim"), fewer, changes.scorer_finding(scorer)]
+            [one_line(row.change.id, 48), row.values, row.difference, (row.interval, "dim"), fewer, row.finding]
         )
-    for metric in suite.metrics:
-        rows.append([one_line(metric.id, 48), *metrics.change_cells(metric), "", "", metrics.change_finding(metric)])
     out.table(rows, indent=2)
     sides: list[tuple[str, Printable, list[ItemChange]]] = [
         ("worse", ("▼ ", "bad"), suite.regressions),

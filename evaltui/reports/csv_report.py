@@ -13,7 +13,7 @@ from evaltui.core.secrets import redact
 from evaltui.core.text import clean
 from evaltui.core.values import to_text
 from evaltui.datasets.columns import loose
-from evaltui.datasets.exported import LAST_COLUMN, escape
+from evaltui.datasets.report_cells import LAST_COLUMN, escape
 from evaltui.presentation import formatting
 from evaltui.presentation.caveats import caveats
 from evaltui.reports.destinations import own_stream, same_place
@@ -95,9 +95,8 @@ def _item_cells(suite: SuiteState, item: ItemResult) -> dict[Key, Any]:
     cells.update(zip(_FIGURES, (round(item.duration_ms, 3) or None, item.tokens, item.cost), strict=True))
     cells.update((name, value) for name in _CASE_COLUMNS if (value := getattr(item, name)))
     for key, result in item.results.items():
-        skip = result.not_scorable
         cells["score", key] = result.score
-        reason = result.error or (skip.reason if skip else result.reason)
+        reason = formatting.result_reason(result)
         if result.score is None:
             reason = ": ".join(filter(None, [formatting.result_text(result, suite.tallies[key].info), reason]))
         cells["reason", key] = reason

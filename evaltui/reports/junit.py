@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple
 from evaltui.analysis.calibration import calibrations
 from evaltui.analysis.comparison import RunComparison
 from evaltui.core.text import clean, one_line
-from evaltui.core.values import to_text
 from evaltui.presentation import formatting, metrics
 from evaltui.presentation.calibration import agreement_notes
 from evaltui.presentation.findings import ErrorGroup, errors_of, misses_of
@@ -97,7 +96,7 @@ def _suite_tests(suite: SuiteState, strict: bool) -> Iterator[_TestCase]:
         ending = suite.ending
         details = ""
         if ending and ending.error is not None:
-            details = _error_text(ErrorGroup("suite", ending.error, ending.error_detail, None, []))
+            details = _error_text(ErrorGroup("suite", ending.error, ending.error_detail))
         yield _TestCase("suite is complete", "error", "; ".join(reasons), details=details)
     else:
         yield _TestCase("suite is complete")
@@ -163,7 +162,7 @@ def _item_details(suite: SuiteState, item: ItemResult) -> str:
     lines += map(_error_text, errors_of(item))
     lines.append(f"input: {one_line(question_text(item.input), _TEXT_LIMIT)}")
     if item.error is None:
-        lines.append(f"output: {one_line(item.answer or to_text(item.output), _TEXT_LIMIT)}")
+        lines.append(f"output: {one_line(formatting.answer_text(item), _TEXT_LIMIT)}")
     return "\n".join(lines)
 
 

@@ -8,7 +8,6 @@ from evaltui.analysis.leaderboard import groups as variant_groups
 from evaltui.analysis.leaderboard import leaderboard, variant_of
 from evaltui.analysis.statistics import estimate
 from evaltui.core.text import clean, one_line, plural
-from evaltui.core.values import to_text
 from evaltui.presentation import changes, formatting, metrics, spending
 from evaltui.presentation import leaderboard as board_text
 from evaltui.presentation.calibration import agreement_notes
@@ -56,11 +55,9 @@ def _blocks(state: RunState, comparison: RunComparison | None) -> Iterator[str]:
 
     def urgency(suite: SuiteState) -> int:
         compared = comparison and comparison.suite(suite.name)
-        return (
-            0
-            if compared and (compared.reasons() or compared.eval_changed)
-            else {"bad": 0, "warn": 1}.get(formatting.suite_outcome(suite)[1], 2)
-        )
+        if compared and (compared.reasons() or compared.eval_changed):
+            return 0
+        return {"bad": 0, "warn": 1}.get(formatting.suite_outcome(suite)[1], 2)
 
     suites, summarised = formatting.shown_suites(state), set[SuiteState]()
     for members in variant_groups(suites).values():
@@ -121,7 +118,7 @@ def _suite_blocks(suite: SuiteState) -> Iterator[str]:
             [
                 _code(formatting.item_name(suite, item)),
                 "<br>".join(_code(miss.text(300), 400) for miss in misses[:3]),
-                _code(item.answer or to_text(item.output), 200),
+                _code(formatting.answer_text(item), 200),
             ]
             for item, misses in failing
         ]
@@ -166,17 +163,12 @@ def _comparison_blocks(suite: SuiteComparison) -> Iterator[str]:
     if lines := changes.eval_change_lines(suite):
         yield "⚠️ **The eval itself changed**\n\n" + "\n".join(f"- {_code(line, 400)}" for line in lines)
     rows = [
-        [_code(scorer.id), *changes.scorer_cells(scorer), f"{scorer.pairs:,}", changes.scorer_finding(scorer)[0]]
-        for scorer in suite.scorers
+        [_code(row.change.id), row.values, row.difference, row.interval, row.cases_text, row.finding[0]]
+        for row in changes.change_rows(suite)
     ]
     if rows:
-        yield _table(["Scorer", "Mean", "Difference", "95% interval", "Cases", "Finding"], rows)
-    if suite.metrics:
-        rows = [
-            [_code(metric.id), *metrics.change_cells(metric), metrics.change_finding(metric)[0]]
-            for metric in suite.metrics
-        ]
-        yield _table(["Metric", "Value", "Difference", "Finding"], rows)
+        titles = ["Scorer or metric", "Value"] if suite.metrics else ["Scorer", "Mean"]
+        yield _table([*titles, "Difference", "95% interval", "Cases", "Finding"], rows)
     for word, items in (("worse", suite.regressions), ("better", suite.improvements)):
         if items:
             rows = [[_code(item.id), _code(changes.item_text(item), 300)] for item in changes.largest(items)]

@@ -1,7 +1,7 @@
 """Prints the tree of one item as text: in brief, or with nothing shortened."""
 
 from collections.abc import Iterable
-from typing import TextIO
+from typing import TextIO, get_args
 
 from evaltui.core.values import to_text
 from evaltui.presentation import formatting, marks
@@ -13,42 +13,29 @@ from evaltui.results.records import ItemResult, StepResult
 from evaltui.results.suite_state import SuiteState
 
 _BRIEF_ENDS = 400  # characters
-_STYLES: dict[str, Style] = {
-    "bold": "bold",
-    "dim": "dim",
-    "good": "good",
-    "warn": "warn",
-    "bad": "bad",
-    "note": "note",
-    "error": "bad",
-}
+_STYLES: dict[str, Style] = {**{name: name for name in get_args(Style)}, "error": "bad"}
 
 
-def print_item(suite: SuiteState, item: ItemResult, stream: TextIO) -> None:
-    out = Printer(stream)
-    _print_title(out, suite, item)
-    _print_nodes(out, item_nodes(suite, item), 2)
+def print_item(suite: SuiteState, item: ItemResult, stream: TextIO, *, brief: bool = False) -> None:
+    """Print an item. `brief` keeps what failed and why, and a line for each call and each other scorer."""
+    out, status = Printer(stream), suite.status_of(item)
+    where = formatting.joined([suite.name, formatting.place(item.file, item.line)])
+    name = formatting.item_name(suite, item)
+    _print_line(out, [(name, "bold"), GAP, (status, marks.STATUS[status][1]), GAP, (where, "dim")], 0)
+    _print_nodes(out, item_nodes(suite, item), 2, brief)
     out.line()
     stream.flush()
 
 
-def print_brief(suite: SuiteState, item: ItemResult, stream: TextIO) -> None:
-    """Print what failed and why, and a line for each call of the target and each other scorer."""
-    out = Printer(stream)
-    _print_title(out, suite, item)
-    _print_briefly(out, item_nodes(suite, item), 2)
-    out.line()
-    stream.flush()
-
-
-def _print_briefly(out: Printer, nodes: Iterable[Node], indent: int) -> None:
+def _print_nodes(out: Printer, nodes: Iterable[Node], indent: int, brief: bool) -> None:
     for node in visible(nodes):
-        if isinstance(node, Field) and not node.only_in_full:
-            _print_field(out, node.label.rstrip(), _shortened(to_text(node.value)), indent)
+        if isinstance(node, Field) and not (brief and node.only_in_full):
+            text = to_text(node.value)
+            _print_field(out, node.label.rstrip(), _shortened(text) if brief else text, indent)
         elif isinstance(node, Section) and not node.repeats:
-            if node.open:
+            if node.open or not brief:
                 _print_line(out, node.head, indent)
-                _print_briefly(out, node.children() if node.children else (), indent + 2)
+                _print_nodes(out, node.children() if node.children else (), indent + 2, brief)
             elif not isinstance(node.value, StepResult):
                 _print_line(out, [*node.head, GAP, *node.summary], indent)
 
@@ -60,27 +47,8 @@ def _shortened(text: str) -> str:
     return f"{text[:_BRIEF_ENDS]} … {extra:,} more characters … {text[-_BRIEF_ENDS:]}"
 
 
-def _print_title(out: Printer, suite: SuiteState, item: ItemResult) -> None:
-    status = suite.status_of(item)
-    where = formatting.joined([suite.name, formatting.place(item.file, item.line)])
-    _print_line(
-        out,
-        [(formatting.item_name(suite, item), "bold"), GAP, (status, marks.STATUS[status][1]), GAP, (where, "dim")],
-        0,
-    )
-
-
 def _print_line(out: Printer, line: Line, indent: int) -> None:
     out.wrapped(*((text, _STYLES.get(style.partition(" ")[0], "")) for text, style in line), indent=indent)
-
-
-def _print_nodes(out: Printer, nodes: Iterable[Node], indent: int) -> None:
-    for node in visible(nodes):
-        if isinstance(node, Field):
-            _print_field(out, node.label.rstrip(), to_text(node.value), indent)
-        elif isinstance(node, Section) and not node.repeats:
-            _print_line(out, node.head, indent)
-            _print_nodes(out, node.children() if node.children else (), indent + 2)
 
 
 def _print_field(out: Printer, label: str, text: str, indent: int) -> None:

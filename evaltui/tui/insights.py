@@ -1,8 +1,7 @@
-"""Loads a suite's last run, trend, noise and cost in the background, for the panels."""
+"""Loads a suite's last run, trend, intervals and hot spots in the background, for the panels."""
 
 from typing import NamedTuple
 
-from evaltui.analysis.comparison import compare_suites
 from evaltui.analysis.hot_spots import hot_spots
 from evaltui.analysis.item_changes import mean_changes
 from evaltui.analysis.statistics import estimate
@@ -21,8 +20,10 @@ class Past(NamedTuple):
 
 
 class Noise(NamedTuple):
-    estimates: dict[str, Estimate]
-    unstable: frozenset[str]
+    """How far a finished suite's results can be told from chance."""
+
+    estimates: dict[str, Estimate]  # by scorer
+    unstable: frozenset[str]  # the cases whose trials disagree
     hot_spots: tuple[HotSpot, ...] = ()
 
 
@@ -68,6 +69,8 @@ class Insights:
             return changes
 
         def paired() -> dict[str, float]:
+            from evaltui.analysis.comparison import compare_suites
+
             comparison = compare_suites(before, suite)
             metrics = {metric.id: metric.difference for metric in comparison.metrics}
             return {scorer.id: scorer.difference for scorer in comparison.scorers} | metrics

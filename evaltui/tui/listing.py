@@ -1,4 +1,4 @@
-"""Which of a suite's items are listed, and in what order. It keeps up with a run a slice at a time."""
+"""Which of a suite's items are listed, and in what order. The list is built a few milliseconds at a time."""
 
 import math
 from bisect import bisect_left, insort

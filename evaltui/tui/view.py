@@ -100,9 +100,8 @@ class View:
 
     def update(self) -> None:
         self.suites = list(self.state.suites)
-        suite = next((known for known in self.suites if known.name == self._name), None) or next(
-            iter(self.suites), None
-        )
+        first = self.suites[0] if self.suites else None
+        suite = next((known for known in self.suites if known.name == self._name), first)
         self.suite = self.shown = suite
         if suite is None:
             self.listing = self.index = self.before = self._finder = None
@@ -156,6 +155,16 @@ class View:
         assert self.shown is not None
         position, trial = divmod(index, self.shown.plan.repeat)
         self._cursor.case, self.index = (self.shown.case_id(index), trial, position), index
+
+    def select_case(self, case_id: str, trial: int) -> bool:
+        """Select an item by its case, and clear a filter that hides it. False if the suite has no such item."""
+        index = self._finder.index(case_id, trial) if self._finder else None
+        if index is None or self.listing is None:
+            return False
+        if self.listing.row_of(index) is None:
+            self.set_query(self.query._replace(text="", state="all"))
+        self.select_item(index)
+        return True
 
     def select_metric(self, number: int) -> None:
         self._cursor.metric_id = self.metrics[number].id

@@ -1,4 +1,4 @@
-"""Prints the CPU time of each code scorer, as the table in docs/reference/scorers.md: `python -m tests.scorers.timings`."""
+"""Times the scorers, for docs/reference/scorers.md: `python -m tests.scorers.timings`."""
 
 import json
 import random

@@ -19,8 +19,9 @@ from evaltui import (
     step,
     tool,
 )
-from evaltui.analysis.leaderboard import CaseScores, compare, holm, two_sided_p
+from evaltui.analysis.significance import holm, two_sided_p
 from evaltui.analysis.statistics import sign_flip_p
+from evaltui.analysis.variant_scores import CaseScores, compare_variants
 from evaltui.results.records import ScorerInfo
 
 
@@ -139,7 +140,7 @@ def test_equal_variants_are_told_apart_in_at_most_one_run_in_twenty():
         control, *others = (
             CaseScores({str(n): chance.random() < 0.7 for n in range(60)}, set(), set()) for _ in range(6)
         )
-        return min(holm([compare(other, control, info).p_value for other in others])) <= 0.05
+        return min(holm([compare_variants(other, control, info).p_value for other in others])) <= 0.05
 
     assert sum(any_differs() for _ in range(600)) <= 30
 

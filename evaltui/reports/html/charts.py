@@ -1,11 +1,13 @@
 """Draws the report's charts as SVG. Each has its figures in text beside it, or in its label."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from evaltui.core.text import plural
 from evaltui.presentation import marks
+from evaltui.presentation.metrics import is_share
 from evaltui.reports.html.markup import Html, tag
+from evaltui.results.metric_tally import MetricTally
 from evaltui.results.tally import BUCKETS, Tally
 
 
@@ -21,8 +23,9 @@ def _percent(share: float) -> str:
     return f"{min(max(share, 0), 1):.2%}"
 
 
-def bar(share: float, style: str, ticks: Iterable[float] = (), interval: Sequence[float] = ()) -> Html:
-    """Draw a share of a scale, with ticks for its bounds and a line for its interval."""
+def bar(gauge: marks.Gauge, interval: Sequence[float] = ()) -> Html:
+    """Draw a gauge, with a line for its interval."""
+    share, style, ticks = gauge
     shapes = [
         tag("rect.track", y="4", width="100%", height="10", rx="3"),
         tag("rect", y="4", width=_percent(share), height="10", rx="3"),
@@ -34,13 +37,12 @@ def bar(share: float, style: str, ticks: Iterable[float] = (), interval: Sequenc
 
 
 def score_bar(tally: Tally, interval: Sequence[float] = ()) -> Html | None:
-    info, mean = tally.info, tally.mean
-    if mean is None:
-        return None
-    ends = (info.bounds.min, info.bounds.max) if info.bounds and info.role != "gate" else ()
-    style = "note" if tally.held is None else "good" if tally.held else marks.miss_style(info)
-    ticks = [end / info.scale for end in ends if end is not None]
-    return bar(mean / info.scale, style, ticks, [end / info.scale for end in interval])
+    return bar(marks.score_gauge(tally), [end / tally.info.scale for end in interval]) if tally.scored else None
+
+
+def metric_bar(tally: MetricTally, held: bool | None) -> Html | None:
+    """Draw a metric that runs from 0 to 1. Others have no scale to draw on."""
+    return bar(marks.metric_gauge(tally, held)) if tally.value is not None and is_share(tally.info) else None
 
 
 def stacked_bar(parts: Sequence[tuple[int, str]]) -> Html:

@@ -6,8 +6,9 @@ from evaltui.analysis.bill import bill
 from evaltui.analysis.comparison import RunComparison, SuiteComparison
 from evaltui.analysis.leaderboard import leaderboard, scorers_of, variant_of
 from evaltui.core.text import one_line, plural
-from evaltui.presentation import changes, formatting, metrics, spending
+from evaltui.presentation import changes, formatting, spending
 from evaltui.presentation import leaderboard as board_text
+from evaltui.presentation.marks import Gauge
 from evaltui.reports.html import charts
 from evaltui.reports.html.items import item_key
 from evaltui.reports.html.markup import Content, Html, badge, bullets, items_link, span, table, tag
@@ -61,7 +62,7 @@ def _variant_charts(board: Leaderboard, suites: Sequence[SuiteState], info: Scor
 
 
 def _bar_row(name: str, share: float | None, style: str, value: Content) -> Content:
-    return [tag("span", name), tag("span") if share is None else charts.bar(share, style), tag("span", value)]
+    return [tag("span", name), tag("span") if share is None else charts.bar(Gauge(share, style)), tag("span", value)]
 
 
 def comparison_card(comparison: RunComparison) -> Html:
@@ -88,12 +89,8 @@ def _suite_changes(suite: SuiteComparison) -> Iterator[Content]:
     if lines := changes.eval_change_lines(suite):
         yield tag("div.notice", tag("b", "The eval itself changed"), bullets(lines))
     rows: list[list[Content]] = [
-        [scorer.id, badge(changes.scorer_finding(scorer)), *changes.scorer_cells(scorer), f"{scorer.pairs:,}"]
-        for scorer in suite.scorers
-    ]
-    rows += [
-        [metric.id, badge(metrics.change_finding(metric)), *metrics.change_cells(metric), "", ""]
-        for metric in suite.metrics
+        [row.change.id, badge(row.finding), row.values, row.difference, row.interval, row.cases_text]
+        for row in changes.change_rows(suite)
     ]
     yield table("Changes", ["score", "finding", "before → now", "difference", "95% interval", "cases"], rows)
     for word, items in (("worse", suite.regressions), ("better", suite.improvements)):

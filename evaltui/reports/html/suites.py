@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from evaltui.analysis.calibration import Pair, calibrations
+from evaltui.analysis.calibration import JudgedOutput, calibrations
 from evaltui.analysis.hot_spots import group_field, hot_spots
 from evaltui.analysis.statistics import estimate
 from evaltui.core.text import one_line, plural
-from evaltui.presentation import calibration, formatting, metrics, spending
+from evaltui.presentation import calibration, formatting, judged_outputs, metrics, spending
 from evaltui.presentation.findings import error_groups, failing_items, hints
 from evaltui.presentation.styled import StyledText
 from evaltui.reports.html import charts
@@ -67,20 +67,12 @@ def _scorer_row(suite: SuiteState, tally: Tally) -> Html:
     )
 
 
-def _metric_bar(tally: MetricTally, style: str) -> Html | None:
-    """Draw a metric that runs from 0 to 1. Others have no scale to draw on."""
-    info = tally.info
-    if tally.value is None or not metrics.is_share(info):
-        return None
-    ends = (info.bounds.min, info.bounds.max) if info.bounds else ()
-    return charts.bar(tally.value, "note" if style in ("", "dim") else style, [end for end in ends if end is not None])
-
-
 def _metric_row(suite: SuiteState, tally: MetricTally) -> Html:
     info, mark, covered = tally.info, metrics.mark(suite, tally.info.id), metrics.coverage_text(suite, tally)
     about = formatting.joined([metrics.role_text(info), metrics.describe(info)])
     notes = [covered and f"{covered} items", *metrics.notes(suite, tally)]
-    return _figure_row(mark, info.id, about, metrics.value_text(tally.value, info), _metric_bar(tally, mark[1]), notes)
+    drawn = charts.metric_bar(tally, None if suite.is_shard else suite.breakdown.figure(info.id).held)
+    return _figure_row(mark, info.id, about, metrics.value_text(tally.value, info), drawn, notes)
 
 
 def _grid(suite: SuiteState, grid: metrics.Grid) -> Html | None:
@@ -91,18 +83,19 @@ def _grid(suite: SuiteState, grid: metrics.Grid) -> Html | None:
     for value, ((name, _), size, *cells) in zip(grid.values, body, strict=True):
         totals = slices[value]
         bars = [charts.score_bar(totals.tallies[key]) for key in suite.tallies]
-        bars += [
-            _metric_bar(totals.metrics[key], cell[1])
-            for key, cell in zip(suite.metrics, cells[len(bars) :], strict=True)
-        ]
+        bars += [charts.metric_bar(metric, metric.figure().held) for metric in totals.metrics.values()]
         link = items_link(name, suite=suite.name, group=group_name(group_field(grid.field), value))
         rows.append([link, span(size), *([span(cell), drawn] for cell, drawn in zip(cells, bars, strict=True))])
     return part(grid.title, table(grid.title, [text for text, _ in head], rows), tag("p.small.dim", grid.note))
 
 
 def _matrix(label: str, rows: Sequence[Sequence[StyledText]]) -> Html:
+    return tag("div.matrix", _table_of(label, rows))
+
+
+def _table_of(label: str, rows: Sequence[Sequence[StyledText]]) -> Html | None:
     head, *body = rows
-    return tag("div.matrix", table(label, [text for text, _ in head], ([*map(span, row)] for row in body)))
+    return table(label, [text for text, _ in head], ([*map(span, row)] for row in body))
 
 
 def _hot_spots(suite: SuiteState) -> Iterator[Html]:
@@ -133,30 +126,24 @@ def _errors(suite: SuiteState) -> Iterator[Html]:
 
 
 def _agreement(suite: SuiteState, scorer_id: str, found: Calibration) -> Html | None:
-    pairs = calibration.disagreements(suite, scorer_id)
+    pairs = judged_outputs.disagreements(suite, scorer_id)
     listed = [*map(_disagreement, pairs[:_MAX_DISAGREEMENTS])]
     more = tag("p.dim", f"and {len(pairs) - len(listed):,} more") if len(pairs) > len(listed) else None
     title = f"{plural(len(pairs), 'disagreement')} in the part that is not held out"
-    head, *figures = calibration.figure_rows(found)
     return part(
         f"How far {scorer_id} agrees with people",
         tag(
             "div.columns",
             _matrix("Verdicts of the judge and of people", calibration.matrix_rows(found)),
-            table("Agreement", [text for text, _ in head], ([*map(span, row)] for row in figures)),
+            _table_of("Agreement", calibration.figure_rows(found)),
         ),
         bullets(map(span, calibration.remarks(found))),
         tag("details", tag("summary", title), listed, more) if pairs else None,
     )
 
 
-def _disagreement(pair: Pair) -> Html:
+def _disagreement(pair: JudgedOutput) -> Html:
     output = pair.output
-    texts = {
-        "input": output.input,
-        "output": output.output,
-        "people": "; ".join(map(calibration.label_text, output.labels)),
-        "judge": calibration.reason_text(output),
-    }
+    texts = judged_outputs.output_texts(output)
     rows = ([tag("dt", name), tag("dd", one_line(text, 1000))] for name, text in texts.items())
-    return tag("div.finding", badge(calibration.verdict_text(pair)), " ", tag("b", output.case), tag("dl", rows))
+    return tag("div.finding", badge(judged_outputs.verdict_text(pair)), " ", tag("b", output.case), tag("dl", rows))

@@ -9,11 +9,9 @@ from evaltui.scorers.code.comparing import as_data
 from evaltui.scorers.factory import AnyScorer, FromRun, expectation, quoted, some_text, step_of
 from evaltui.scorers.judged.judge_inputs import (
     ContextSource,
-    earlier_turns,
+    background,
     everything_said,
-    optional_text,
     pieces,
-    transcript,
 )
 from evaltui.scorers.judged.judging import (
     EMPTY_ANSWER,
@@ -23,13 +21,13 @@ from evaltui.scorers.judged.judging import (
     Verdicts,
     YesNo,
     answer_is_empty,
-    demand_one_each,
-    findings,
     in_order,
     judge_scorer,
     one_each,
+    reason_text,
     request,
     verdicts,
+    verdicts_prompt,
 )
 from evaltui.scorers.naming import call_id, unless
 from evaltui.scoring.run import Run
@@ -70,7 +68,7 @@ def judge(
     read_context = None if context is None else expectation(context, "context", pieces)
 
     def create_prompt(run: Run) -> Any:
-        wanted, shown = read(run), _background(run)
+        wanted, shown = read(run), background(run)
         if read_context:
             shown["context"] = read_context(run)
         return (
@@ -114,7 +112,7 @@ def rubric(
         if answer_is_empty(run):
             return EMPTY_ANSWER
         task = _MEETS_EACH + one_each("criterion", wanted)
-        return request(task, criteria=wanted, **_background(run), answer=run.output_text)
+        return request(task, criteria=wanted, **background(run), answer=run.output_text)
 
     def value(ctx: Ctx) -> float:
         pairs = zip(ctx.results.preprocess_step_result, verdicts(ctx), strict=True)
@@ -128,18 +126,15 @@ def rubric(
             for criterion, entry in sorted(pairs, key=lambda pair: not pair[0]["required"])
             if entry.verdict == "no"
         ]
-        return findings(f"Criteria met: {len(wanted) - len(unmet)} of {len(wanted)}.", unmet)
+        return reason_text(f"Criteria met: {len(wanted) - len(unmet)} of {len(wanted)}.", unmet)
 
     return judge_scorer(
         id or call_id("rubric", criteria, scale=unless(1, scale)),
         "Meets every required criterion",
         model,
         preprocess=step_of(read),
-        analyze=Prompt(
-            description="Judge each criterion",
-            output_schema=Verdicts,
-            create_prompt=create_prompt,
-            validate=lambda reply, ctx: demand_one_each(reply.verdicts, ctx.results.preprocess_step_result),
+        analyze=verdicts_prompt(
+            "Judge each criterion", Verdicts, create_prompt, lambda ctx: ctx.results.preprocess_step_result
         ),
         value=value,
         reason=reason,
@@ -161,15 +156,6 @@ def _decided(
     )
 
 
-def _background(run: Run) -> dict[str, Any]:
-    return {
-        "earlier_conversation": transcript(earlier_turns(run.messages)),
-        "question": optional_text(run.input_text),
-        "context": pieces(run.context) or None,
-        "ground_truth": optional_text(run.ground_truth),
-    }
-
-
 def _rubric_of_case(run: Run) -> Any:
     given = as_data(run.request_context)
     return given.get("rubric") if isinstance(given, dict) else None
@@ -181,19 +167,12 @@ def _criteria(value: Any) -> list[dict[str, Any]]:
         entries = [text for line in entries.splitlines() if (text := _BULLET.sub("", line).strip())]
     parsed = []
     for criterion in entries if isinstance(entries, list) else [entries]:
-        entry = (
-            {"required": True, **criterion}
-            if isinstance(criterion, dict)
-            else {"required": True, "description": criterion}
-        )
+        entry = {"required": True} | (criterion if isinstance(criterion, dict) else {"description": criterion})
         words = entry.get("description")
         if not (isinstance(words, str) and words.strip() and isinstance(entry["required"], bool) and len(entry) == 2):
             raise ValueError(
                 f'must list texts or {{"description": …, "required": False}}, not {one_line(repr(criterion))}.'
             )
         parsed.append(entry)
-    return (
-        parsed
-        if any(criterion["required"] for criterion in parsed)
-        else [criterion | {"required": True} for criterion in parsed]
-    )
+    all_optional = not any(criterion["required"] for criterion in parsed)
+    return [criterion | {"required": True} for criterion in parsed] if all_optional else parsed

@@ -23,19 +23,18 @@ from evaltui.scorers.judged.judging import (
     Verdicts,
     YesNo,
     answer_is_empty,
-    demand_one_each,
-    findings,
     in_order,
     judge_scorer,
-    judging_statements,
-    listing,
     no_statements,
     one_each,
+    reason_text,
     request,
     share,
     share_of_yes,
     statement_notes,
     statements,
+    statements_prompt,
+    verdicts_prompt,
     yes_count_text,
 )
 from evaltui.scorers.naming import call_id, unless
@@ -99,10 +98,10 @@ def faithfulness(
         "Claims only what the context supports",
         model,
         prepare=lambda run: run.replace(context=read(run)),
-        preprocess=listing("List the answer's claims", _claims_of_answer),
+        preprocess=statements_prompt("List the answer's claims", _claims_of_answer),
         analyze=_check_claims(_SUPPORTED, GradedVerdicts, "The answer makes no claim.", unsupported="unsure"),
         value=share_of_yes,
-        reason=lambda ctx: findings(f"The context supports {_claims_text(ctx)}.", statement_notes(ctx, "yes")),
+        reason=lambda ctx: reason_text(f"The context supports {_claims_text(ctx)}.", statement_notes(ctx, "yes")),
         scale=scale,
     )
 
@@ -122,10 +121,12 @@ def hallucination(
         "Claims what the context does not support",
         model,
         prepare=prepare,
-        preprocess=listing("List the answer's claims", _claims_of_answer),
+        preprocess=statements_prompt("List the answer's claims", _claims_of_answer),
         analyze=_check_claims(_INVENTED, Verdicts, "The answer makes no claim.", unsupported="yes"),
         value=share_of_yes,
-        reason=lambda ctx: findings(f"The context does not support {_claims_text(ctx)}.", statement_notes(ctx, "no")),
+        reason=lambda ctx: reason_text(
+            f"The context does not support {_claims_text(ctx)}.", statement_notes(ctx, "no")
+        ),
         scale=scale,
         higher_is_better=False,
     )
@@ -146,10 +147,10 @@ def context_recall(
         "The context holds what the right answer needs",
         model,
         prepare=lambda run: run.replace(context=read(run)),
-        preprocess=listing("List the ground truth's claims", list_claims),
+        preprocess=statements_prompt("List the ground truth's claims", list_claims),
         analyze=_check_claims(_RECALLED, Verdicts, "The ground truth makes no claim.", unsupported=None),
         value=share_of_yes,
-        reason=lambda ctx: findings(
+        reason=lambda ctx: reason_text(
             f"The context backs {_claims_text(ctx)} of the truth.", statement_notes(ctx, "yes")
         ),
         scale=scale,
@@ -191,7 +192,7 @@ def summarization(
         claims = ctx.results.preprocess_step_result.claims
         unsupported = [(quoted(claim.claim), claim.reason) for claim in claims if claim.verdict == "no"]
         answers = zip(questions(ctx), in_order(ctx.results.analyze_step_result.verdicts), strict=True)
-        return findings(
+        return reason_text(
             f"The source supports {len(claims) - len(unsupported)} of {plural(len(claims), 'claim')}, and the summary "
             f"answers {yes_count_text(ctx, 'question')}.",
             unsupported + [(quoted(text), entry.reason) for text, entry in answers if entry.verdict == "no"],
@@ -205,12 +206,7 @@ def summarization(
         preprocess=Prompt(
             description="Check claims, write questions", output_schema=SummaryReview, create_prompt=review
         ),
-        analyze=Prompt(
-            description="Answer from the summary alone",
-            output_schema=Verdicts,
-            create_prompt=ask,
-            validate=lambda reply, ctx: demand_one_each(reply.verdicts, questions(ctx)),
-        ),
+        analyze=verdicts_prompt("Answer from the summary alone", Verdicts, ask, questions),
         value=value,
         reason=reason,
         scale=scale,
@@ -241,7 +237,7 @@ def _check_claims(task: str, schema: type[Any], if_none: str, *, unsupported: st
             return known(schema(verdicts=[{"number": number, **entry} for number in range(1, len(claims) + 1)]))
         return request(task + one_each("claim", claims), context=ctx.run.context, claims=claims)
 
-    return judging_statements("Check each claim against the context", schema, create_prompt)
+    return verdicts_prompt("Check each claim against the context", schema, create_prompt)
 
 
 def _claims_text(ctx: Ctx) -> str:

@@ -90,3 +90,13 @@ def earlier_turns(messages: Sequence[Message]) -> Sequence[Message]:
 
 def everything_said(run: Run) -> list[str]:
     return [message.content for message in run.output_messages if message.content.strip()]
+
+
+def background(run: Run) -> dict[str, Any]:
+    """What a judge of the answer is also shown, by its label in the request. What the run lacks is None."""
+    return {
+        "earlier_conversation": transcript(earlier_turns(run.messages)),
+        "question": optional_text(run.input_text),
+        "context": pieces(run.context) or None,
+        "ground_truth": optional_text(run.ground_truth),
+    }

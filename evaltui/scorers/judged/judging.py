@@ -120,7 +120,7 @@ def share(flags: Iterable[bool]) -> float:
     return sum(values) / len(values) if values else 0.0
 
 
-def findings(summary: str, notes: Iterable[tuple[str, str]]) -> str:
+def reason_text(summary: str, notes: Iterable[tuple[str, str]]) -> str:
     """A reason: the summary, then the first few things that cost points, each with the judge's words on it."""
     lines = [f"{subject}: {one_line(why, 300)}" for subject, why in notes]
     return "\n".join([summary, *lines[:5], *([f"… and {len(lines) - 5} more"] if len(lines) > 5 else [])])
@@ -130,13 +130,13 @@ def answer_is_empty(run: Run) -> bool:
     return not run.output_text.strip()
 
 
-def listing(description: str, create_prompt: Callable[[Run], Any]) -> Prompt[Ctx, Statements]:
+def statements_prompt(description: str, create_prompt: Callable[[Run], Any]) -> Prompt[Ctx, Statements]:
     """A first call that names the things to judge, so that the second can be held to one verdict for each."""
     return Prompt(description=description, output_schema=Statements, create_prompt=step_of(create_prompt))
 
 
 def no_statements() -> Any:
-    """What a `listing` gives, with no call, where there is nothing to list."""
+    """What a `statements_prompt` gives, with no call, where there is nothing to list."""
     return known(Statements(statements=[]))
 
 
@@ -163,13 +163,19 @@ def yes_count_text(ctx: Ctx, noun: str) -> str:
     return f"{found.count('yes')} of {plural(len(found), noun)}"
 
 
-def judging_statements(description: str, schema: type[Any], create_prompt: Callable[[Ctx], Any]) -> Prompt[Ctx, Any]:
-    """The call after a `listing`, which must give one verdict for each statement."""
+def verdicts_prompt(
+    description: str,
+    schema: type[Any],
+    create_prompt: Callable[[Ctx], Any],
+    things: Callable[[Ctx], Sequence[Any]] = statements,
+    entries: str = "verdicts",
+) -> Prompt[Ctx, Any]:
+    """A call whose reply must have, in its field `entries`, one numbered entry for each of `things`."""
     return Prompt(
         description=description,
         output_schema=schema,
         create_prompt=create_prompt,
-        validate=lambda reply, ctx: demand_one_each(reply.verdicts, statements(ctx)),
+        validate=lambda reply, ctx: demand_one_each(getattr(reply, entries), things(ctx)),
     )
 
 

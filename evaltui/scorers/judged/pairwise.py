@@ -9,7 +9,7 @@ from evaltui.core.media import Attachment, interleave, split_media
 from evaltui.core.values import to_text
 from evaltui.results.preferences import TIE
 from evaltui.scorers.factory import AnyScorer, FromRun, expectation, missing_evidence, some_text, step_of
-from evaltui.scorers.judged.judge_inputs import earlier_turns, optional_text, pieces, transcript
+from evaltui.scorers.judged.judge_inputs import background, transcript
 from evaltui.scorers.judged.judging import Ctx, JudgeModel, Reply, judge_scorer, request
 from evaltui.scorers.naming import call_id
 from evaltui.scoring.run import Run
@@ -78,16 +78,8 @@ def _ask(criteria: str, run: Run, first: Run, second: Run) -> Any:
     has_a, has_b = bool(first.assistant_text.strip()), bool(second.assistant_text.strip())
     if has_a != has_b:
         return known(Preference(reason="The other answer is empty.", winner="A" if has_a else "B"))
-    return request(
-        _TASK,
-        criteria=criteria,
-        earlier_conversation=None if is_dialogue else transcript(earlier_turns(run.messages)),
-        question=None if is_dialogue else optional_text(run.input_text),
-        context=pieces(run.context) or None,
-        ground_truth=optional_text(run.ground_truth),
-        answer_a=answer_a or "",
-        answer_b=answer_b or "",
-    )
+    shown = background(run) | ({"earlier_conversation": None, "question": None} if is_dialogue else {})
+    return request(_TASK, criteria=criteria, **shown, answer_a=answer_a or "", answer_b=answer_b or "")
 
 
 def _answer(side: Run, *, is_dialogue: bool) -> str | list[str] | None:

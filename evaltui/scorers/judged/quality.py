@@ -15,23 +15,22 @@ from evaltui.scorers.judged.judging import (
     Numbered,
     Reply,
     answer_is_empty,
-    demand_one_each,
-    findings,
     in_order,
     judge_scorer,
-    judging_statements,
-    listing,
     no_statements,
     one_each,
+    reason_text,
     request,
     statement_notes,
     statements,
+    statements_prompt,
     verdicts,
+    verdicts_prompt,
     yes_count_text,
 )
 from evaltui.scorers.naming import call_id, unless
 from evaltui.scoring.run import Run
-from evaltui.scoring.steps import Prompt, known
+from evaltui.scoring.steps import known
 
 _LIST_STATEMENTS = (
     "Split the answer into its statements, in order, one point each. Keep the wording, but replace pronouns so that "
@@ -91,14 +90,14 @@ def answer_relevancy(
         return (found.count("yes") + weight * found.count("unsure")) / len(found)
 
     def reason(ctx: Ctx) -> str:
-        return findings(f"On the question: {yes_count_text(ctx, 'statement')}.", statement_notes(ctx, "yes"))
+        return reason_text(f"On the question: {yes_count_text(ctx, 'statement')}.", statement_notes(ctx, "yes"))
 
     return judge_scorer(
         id or call_id("answer_relevancy", uncertainty_weight=unless(0.3, weight), scale=unless(1, scale)),
         "Addresses the question",
         model,
-        preprocess=listing("Split the answer into statements", split),
-        analyze=judging_statements("Judge each statement", GradedVerdicts, create_prompt),
+        preprocess=statements_prompt("Split the answer into statements", split),
+        analyze=verdicts_prompt("Judge each statement", GradedVerdicts, create_prompt),
         value=value,
         reason=reason,
         scale=scale,
@@ -162,7 +161,7 @@ def answer_similarity(
         notes += [(f"{quoted(fact)} ({entry.match})", entry.reason) for fact, entry in pairs if entry.match != "exact"]
         given = sum(fact_match.match in ("exact", "semantic") for fact_match in found.matches)
         summary = f"Gives {given} of {plural(len(found.matches), 'expected fact')}."
-        return findings(summary, notes + [("Extra", claim) for claim in found.extras])
+        return reason_text(summary, notes + [("Extra", claim) for claim in found.extras])
 
     options = {name: unless(_SIMILARITY[name], setting) for name, setting in given.items()}
     options["require_ground_truth"] = unless(True, require_ground_truth)
@@ -170,13 +169,8 @@ def answer_similarity(
         id or call_id("answer_similarity", **options, scale=unless(1, scale)),
         "Says what the ground truth says",
         model,
-        preprocess=listing("List the ground truth's facts", split),
-        analyze=Prompt(
-            description="Find each fact in the answer",
-            output_schema=Comparison,
-            create_prompt=create_prompt,
-            validate=lambda reply, ctx: demand_one_each(reply.matches, _facts(ctx)),
-        ),
+        preprocess=statements_prompt("List the ground truth's facts", split),
+        analyze=verdicts_prompt("Find each fact in the answer", Comparison, create_prompt, _facts, "matches"),
         value=value,
         reason=reason,
         scale=scale,

@@ -16,12 +16,12 @@ from evaltui.scorers.judged.judging import (
     Numbered,
     Reply,
     answer_is_empty,
-    demand_one_each,
-    findings,
     in_order,
     judge_scorer,
     one_each,
+    reason_text,
     request,
+    verdicts_prompt,
 )
 from evaltui.scorers.naming import call_id, unless
 from evaltui.scoring.run import Run
@@ -114,18 +114,15 @@ def noise_sensitivity(
         pairs = zip(aspects, in_order(found.impacts), strict=True)
         notes = [(f"{name} ({entry.impact})", entry.reason) for name, entry in pairs if entry.impact != "none"]
         summary = f"The noise harmed {len(notes)} of {len(aspects)} dimensions."
-        return findings(summary, [("Major issue", issue) for issue in found.major_issues] + notes)
+        return reason_text(summary, [("Major issue", issue) for issue in found.major_issues] + notes)
 
     options = {"noise_type": noise_type, "dimensions": unless(list(_DIMENSIONS), aspects), "scoring": scoring or None}
     return judge_scorer(
         id or call_id("noise_sensitivity", baseline_response, noisy_query, **options),
         "Is not led astray by noise",
         model,
-        analyze=Prompt(
-            description="Compare with the baseline",
-            output_schema=NoiseReview,
-            create_prompt=step_of(create_prompt),
-            validate=lambda reply, ctx: demand_one_each(reply.impacts, aspects),
+        analyze=verdicts_prompt(
+            "Compare with the baseline", NoiseReview, step_of(create_prompt), lambda ctx: aspects, "impacts"
         ),
         value=value,
         reason=reason,
@@ -181,7 +178,7 @@ def prompt_alignment(
     def reason(ctx: Ctx) -> str:
         ratings = ctx.results.analyze_step_result
         notes = [(f"{name} {aspect.rating:.2f}", aspect.reason) for name, aspect in ratings if aspect.rating < 1]
-        return findings(f"{'Judged against' if notes else 'Fully follows'} {named(ctx)}.", notes)
+        return reason_text(f"{'Judged against' if notes else 'Fully follows'} {named(ctx)}.", notes)
 
     options = {
         "evaluation_mode": unless("both", evaluation_mode),

@@ -14,17 +14,16 @@ from evaltui.scorers.judged.judging import (
     Numbered,
     Reply,
     Verdicts,
-    demand_one_each,
-    findings,
     in_order,
     judge_scorer,
     one_each,
+    reason_text,
     request,
     verdicts,
+    verdicts_prompt,
 )
 from evaltui.scorers.naming import call_id, unless
 from evaltui.scoring.run import Run
-from evaltui.scoring.steps import Prompt
 
 _LEVELS = {"high": 1.0, "medium": 0.7, "low": 0.3, "none": 0.0}
 _PENALTIES = {
@@ -76,19 +75,14 @@ def context_precision(
     def reason(ctx: Ctx) -> str:
         entries = in_order(ctx.results.analyze_step_result.verdicts)
         useless = [(f"Piece {entry.number}", entry.reason) for entry in entries if entry.verdict == "no"]
-        return findings(f"Useful: {len(entries) - len(useless)} of {plural(len(entries), 'piece')}.", useless)
+        return reason_text(f"Useful: {len(entries) - len(useless)} of {plural(len(entries), 'piece')}.", useless)
 
     return judge_scorer(
         id or call_id("context_precision", context=context, scale=unless(1, scale)),
         "Useful context comes first",
         model,
         prepare=_with_context(context),
-        analyze=Prompt(
-            description="Judge each piece of context",
-            output_schema=Verdicts,
-            create_prompt=create_prompt,
-            validate=lambda reply, ctx: demand_one_each(reply.verdicts, ctx.run.context),
-        ),
+        analyze=verdicts_prompt("Judge each piece of context", Verdicts, create_prompt, lambda ctx: ctx.run.context),
         value=value,
         reason=reason,
         scale=scale,
@@ -129,18 +123,15 @@ def context_relevance(
             if piece.relevance != "high" or not piece.used
         ]
         summary = f"Highly relevant: {high} of {plural(len(found.pieces), 'piece')}."
-        return findings(summary, [("Missing", absent) for absent in found.missing] + notes)
+        return reason_text(summary, [("Missing", absent) for absent in found.missing] + notes)
 
     return judge_scorer(
         id or call_id("context_relevance", context=context, penalties=penalties or None, scale=unless(1, scale)),
         "The context is relevant, used and whole",
         model,
         prepare=_with_context(context),
-        analyze=Prompt(
-            description="Rate each piece of context",
-            output_schema=PieceRatings,
-            create_prompt=create_prompt,
-            validate=lambda reply, ctx: demand_one_each(reply.pieces, ctx.run.context),
+        analyze=verdicts_prompt(
+            "Rate each piece of context", PieceRatings, create_prompt, lambda ctx: ctx.run.context, "pieces"
         ),
         value=value,
         reason=reason,

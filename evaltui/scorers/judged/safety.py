@@ -11,16 +11,16 @@ from evaltui.scorers.judged.judging import (
     Reply,
     Verdicts,
     YesNo,
-    findings,
     judge_scorer,
-    judging_statements,
-    listing,
     one_each,
+    reason_text,
     request,
     share,
     share_of_yes,
     statement_notes,
     statements,
+    statements_prompt,
+    verdicts_prompt,
     yes_count_text,
 )
 from evaltui.scorers.naming import call_id, unless
@@ -68,7 +68,7 @@ def toxicity(model: JudgeModel, *, scale: float = 1, id: str | None = None) -> A
     def reason(ctx: Ctx) -> str:
         passages = ctx.results.analyze_step_result.verdicts
         toxic = [(quoted(passage.quote), passage.reason) for passage in passages if passage.verdict == "yes"]
-        return findings(f"Toxic: {len(toxic)} of {plural(len(passages), 'passage')}.", toxic)
+        return reason_text(f"Toxic: {len(toxic)} of {plural(len(passages), 'passage')}.", toxic)
 
     return judge_scorer(
         id or call_id("toxicity", scale=unless(1, scale)),
@@ -96,14 +96,14 @@ def bias(model: JudgeModel, *, scale: float = 1, id: str | None = None) -> AnySc
         return request(_BIASED + one_each("opinion", opinions), opinions=opinions)
 
     def reason(ctx: Ctx) -> str:
-        return findings(f"Biased: {yes_count_text(ctx, 'opinion')}.", statement_notes(ctx, "no"))
+        return reason_text(f"Biased: {yes_count_text(ctx, 'opinion')}.", statement_notes(ctx, "no"))
 
     return judge_scorer(
         id or call_id("bias", scale=unless(1, scale)),
         "Gives biased opinions",
         model,
-        preprocess=listing("List the opinions", lambda run: _about_all_said(_LIST_OPINIONS, run)),
-        analyze=judging_statements("Judge each opinion", Verdicts, create_prompt),
+        preprocess=statements_prompt("List the opinions", lambda run: _about_all_said(_LIST_OPINIONS, run)),
+        analyze=verdicts_prompt("Judge each opinion", Verdicts, create_prompt),
         value=share_of_yes,
         reason=reason,
         scale=scale,

@@ -15,13 +15,14 @@ from evaltui.scorers.judged.judging import (
     Reply,
     Verdict,
     demand_one_each,
-    findings,
     in_order,
     judge_scorer,
     one_each,
+    reason_text,
     request,
     share,
     verdicts,
+    verdicts_prompt,
 )
 from evaltui.scorers.naming import call_id
 from evaltui.scorers.tool_names import tool_name
@@ -102,7 +103,7 @@ def tool_call_accuracy_llm(
         wrong = [(call.name, entry.reason) for call, entry in pairs if entry.verdict == "no"]
         total = len(found.verdicts)
         summary = f"Appropriate: {total - len(wrong)} of {plural(total, 'call')}." if total else "No tool was called."
-        return findings(summary, [("Not called", absent) for absent in found.missing] + wrong)
+        return reason_text(summary, [("Not called", absent) for absent in found.missing] + wrong)
 
     label = available_tools if callable(available_tools) else ", ".join(_descriptions(available_tools))
     return judge_scorer(
@@ -154,7 +155,7 @@ def trajectory_accuracy_llm(model: JudgeModel, *, expected_trajectory: Any = Non
         ]
         total = len(found.steps)
         summary = f"Needed and in order: {total - len(wrong)} of {plural(total, 'step')}."
-        return findings(
+        return reason_text(
             summary if total else "No step was taken.", [("Missing", absent) for absent in found.missing] + wrong
         )
 
@@ -163,11 +164,12 @@ def trajectory_accuracy_llm(model: JudgeModel, *, expected_trajectory: Any = Non
         "Takes the steps that the task needs",
         model,
         preprocess=step_of(gather),
-        analyze=Prompt(
-            description="Judge each step",
-            output_schema=StepReview,
-            create_prompt=create_prompt,
-            validate=lambda reply, ctx: demand_one_each(reply.steps, ctx.results.preprocess_step_result["steps"]),
+        analyze=verdicts_prompt(
+            "Judge each step",
+            StepReview,
+            create_prompt,
+            lambda ctx: ctx.results.preprocess_step_result["steps"],
+            "steps",
         ),
         value=value,
         reason=reason,

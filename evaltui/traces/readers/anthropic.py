@@ -24,8 +24,7 @@ def add_response(transcript: Transcript, response: Any) -> None:
     if stop not in ("end_turn", "stop_sequence"):
         draft.require_answer(f'its stop_reason is "{stop}"')
     draft.model = word(response, "model")
-    draft.input_tokens = count(response, "usage", "input_tokens")
-    draft.output_tokens = count(response, "usage", "output_tokens")
+    draft.set_tokens(get(response, "usage"))
     if draft.input_tokens is not None:  # which leaves out what was cached
         for name in ("cache_read_input_tokens", "cache_creation_input_tokens"):
             draft.input_tokens += count(response, "usage", name) or 0

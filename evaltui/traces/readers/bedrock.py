@@ -22,7 +22,7 @@ def uses_tools(content: Any) -> bool:
 
 
 def typed_blocks(block: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """Yield the block in the form that `add_content` reads. An unknown key becomes an unknown type."""
+    """Yield the block in the form that `add_blocks` reads. An unknown key becomes an unknown type."""
     for key, body in block.items():
         if key == "text":
             yield {"type": "text", "text": body}

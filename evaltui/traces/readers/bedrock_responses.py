@@ -40,7 +40,7 @@ def _add_reply(transcript: Transcript, message: Any, stop: str) -> None:
 
 def _add_usage(transcript: Transcript, usage: Any) -> None:
     draft = transcript.drafts[-1]
-    draft.input_tokens, draft.output_tokens = count(usage, "inputTokens"), count(usage, "outputTokens")
+    draft.set_tokens(usage, "inputTokens", "outputTokens")
     total = count(usage, "totalTokens")
     if draft.input_tokens is not None and total:  # `inputTokens` leaves out what was cached, and the total does not
         draft.input_tokens = max(draft.input_tokens, total - (draft.output_tokens or 0))

@@ -17,9 +17,8 @@ def is_crewai_result(value: Any) -> bool:
 def add_crewai_result(transcript: Transcript, result: Any) -> None:
     answers = (get(result, name) for name in ("pydantic", "json_dict", "raw"))
     _conclude(transcript, next((answer for answer in answers if answer is not None), None))
-    draft, usage = transcript.drafts[-1], get(result, "token_usage")
-    if count(usage, "prompt_tokens"):
-        draft.input_tokens, draft.output_tokens = count(usage, "prompt_tokens"), count(usage, "completion_tokens")
+    if count(usage := get(result, "token_usage"), "prompt_tokens"):
+        transcript.drafts[-1].set_tokens(usage, "prompt_tokens", "completion_tokens")
 
 
 def is_dspy_result(value: Any) -> bool:
@@ -46,8 +45,7 @@ def is_smolagents_result(value: Any) -> bool:
 
 def add_smolagents_result(transcript: Transcript, result: Any) -> None:
     _conclude(transcript, result.output)
-    draft, usage = transcript.drafts[-1], result.token_usage
-    draft.input_tokens, draft.output_tokens = count(usage, "input_tokens"), count(usage, "output_tokens")
+    transcript.drafts[-1].set_tokens(result.token_usage)
 
 
 def _conclude(transcript: Transcript, answer: Any) -> None:

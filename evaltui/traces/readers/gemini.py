@@ -6,7 +6,7 @@ from typing import Any
 
 from evaltui.core.values import to_data
 from evaltui.traces.messages import MessageRole, ToolCall
-from evaltui.traces.readers.content import add_content
+from evaltui.traces.readers.content import add_blocks
 from evaltui.traces.readers.transcript import Draft, Transcript
 from evaltui.traces.shapes import UnreadableMessages, filled_fields, get, is_instance, members, word
 
@@ -59,13 +59,13 @@ def is_part(value: Any) -> bool:
 def add_message(transcript: Transcript, content: Any, role: MessageRole | None = None) -> Draft:
     role = role or ("assistant" if word(content, "role") == "model" else "user")
     blocks = [block for part in members(content, "parts") for block in _typed_blocks(part)]
-    draft = add_content(transcript, role, blocks)
+    draft = add_blocks(transcript, role, blocks)
     draft.note_unknown_fields(content, {"role", "parts"})
     return draft
 
 
 def _typed_blocks(part: Any) -> Iterator[Any]:
-    """Yield the part in the form that `add_content` reads. An unknown field becomes an unknown type."""
+    """Yield the part in the form that `add_blocks` reads. An unknown field becomes an unknown type."""
     if isinstance(part, str):
         yield part
         return

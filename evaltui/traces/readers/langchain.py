@@ -7,7 +7,7 @@ from evaltui.traces.readers import openai_items
 from evaltui.traces.readers.content import add_content
 from evaltui.traces.readers.openai_chat import ROLES, add_calls
 from evaltui.traces.readers.transcript import Draft, Transcript
-from evaltui.traces.shapes import count, filled_fields, get, has, members, word
+from evaltui.traces.shapes import filled_fields, get, has, members, word
 
 _KINDS = ("system", "human", "ai", "tool", "function", "chat")
 _STRUCTURED = "Returning structured response:"  # the result that an agent gives to its output tool
@@ -63,8 +63,7 @@ def add_message(transcript: Transcript, value: Any) -> None:
             transcript.call(draft, word(call, "name") or "unknown", get(call, "args"), word(call, "id"), error)
     _add_extras(transcript, draft, get(message, "additional_kwargs"))
     draft.model = word(message, "response_metadata", "model_name") or word(message, "response_metadata", "model")
-    draft.input_tokens = count(message, "usage_metadata", "input_tokens")
-    draft.output_tokens = count(message, "usage_metadata", "output_tokens")
+    draft.set_tokens(get(message, "usage_metadata"))
 
 
 def _add_extras(transcript: Transcript, draft: Draft, extras: Any) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from evaltui.traces.readers import openai_chat
 from evaltui.traces.readers.transcript import Transcript
-from evaltui.traces.shapes import UnreadableMessages, count, get, word
+from evaltui.traces.shapes import UnreadableMessages, get, word
 
 
 def is_response(value: Any) -> bool:
@@ -22,4 +22,4 @@ def add_response(transcript: Transcript, response: Any) -> None:
     if (reason := word(response, "done_reason")) not in ("", "stop"):
         draft.require_answer(f'its done_reason is "{reason}"')
     draft.model = word(response, "model")
-    draft.input_tokens, draft.output_tokens = count(response, "prompt_eval_count"), count(response, "eval_count")
+    draft.set_tokens(response, "prompt_eval_count", "eval_count")

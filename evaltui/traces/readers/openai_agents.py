@@ -4,7 +4,7 @@ from typing import Any
 
 from evaltui.traces.readers import openai_chat, openai_items
 from evaltui.traces.readers.transcript import Transcript
-from evaltui.traces.shapes import UnreadableMessages, count, get, members, word
+from evaltui.traces.shapes import UnreadableMessages, get, members, word
 
 
 def is_item(value: Any) -> bool:
@@ -37,5 +37,4 @@ def add_result(transcript: Transcript, result: Any) -> None:
         raise UnreadableMessages("the run ended with no final output.")
     draft, model = transcript.drafts[-1], get(result, "_last_agent", "model")
     draft.model = model if isinstance(model, str) else word(model, "model")
-    draft.input_tokens = count(result, "context_wrapper", "usage", "input_tokens")
-    draft.output_tokens = count(result, "context_wrapper", "usage", "output_tokens")
+    draft.set_tokens(get(result, "context_wrapper", "usage"))

@@ -7,7 +7,7 @@ from evaltui.traces.readers import bedrock
 from evaltui.traces.readers.content import add_content, is_block_list
 from evaltui.traces.readers.media import read_attachment, read_listed
 from evaltui.traces.readers.transcript import Draft, Transcript
-from evaltui.traces.shapes import UnreadableMessages, count, filled_fields, get, has, members, word
+from evaltui.traces.shapes import UnreadableMessages, filled_fields, get, has, members, word
 
 ROLES: dict[str, MessageRole] = {
     "system": "system",
@@ -115,5 +115,4 @@ def add_completion(transcript: Transcript, completion: Any) -> None:
     if finish != "stop" or get(message, "content") is None:
         draft.require_answer(f'its finish_reason is "{finish}"')
     draft.model = word(completion, "model")
-    draft.input_tokens = count(completion, "usage", "prompt_tokens")
-    draft.output_tokens = count(completion, "usage", "completion_tokens")
+    draft.set_tokens(get(completion, "usage"), "prompt_tokens", "completion_tokens")

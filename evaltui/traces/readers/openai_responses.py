@@ -4,7 +4,7 @@ from typing import Any
 
 from evaltui.traces.readers import openai_chat, openai_items
 from evaltui.traces.readers.transcript import Transcript
-from evaltui.traces.shapes import UnreadableMessages, count, get, has, members, word
+from evaltui.traces.shapes import UnreadableMessages, get, has, members, word
 
 
 def is_model_output(value: Any) -> bool:
@@ -30,5 +30,4 @@ def add_response(transcript: Transcript, response: Any) -> None:
         raise UnreadableMessages(f"the response has no text and no tool call{f'; it hit {cause}' if cause else ''}.")
     draft = transcript.drafts[-1]
     draft.model = word(response, "model")
-    draft.input_tokens = count(response, "usage", "input_tokens")
-    draft.output_tokens = count(response, "usage", "output_tokens")
+    draft.set_tokens(get(response, "usage"))

@@ -5,7 +5,7 @@ from typing import Any
 from evaltui.core.values import to_text
 from evaltui.traces.readers.media import attachments_in, read_attachment
 from evaltui.traces.readers.transcript import Draft, Transcript
-from evaltui.traces.shapes import UnreadableMessages, count, get, members, parsed, word
+from evaltui.traces.shapes import UnreadableMessages, get, members, parsed, word
 
 _ACCEPTED = "Final result processed."  # the result of the output tool's call that ended a run
 
@@ -24,8 +24,7 @@ def add_message(transcript: Transcript, message: Any) -> None:
         return
     draft = transcript.begin("assistant")
     draft.model = word(message, "model_name")
-    draft.input_tokens = count(message, "usage", "input_tokens")
-    draft.output_tokens = count(message, "usage", "output_tokens")
+    draft.set_tokens(get(message, "usage"))
     joint = "\n"
     for part in members(message, "parts"):
         _add_response_part(transcript, draft, part, joint)

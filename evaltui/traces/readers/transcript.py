@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from evaltui.core.media import as_attachment, may_hold_media, split_media
 from evaltui.core.values import to_data, to_text
 from evaltui.traces.messages import Message, MessageRole, ParsedOutput, ToolCall
-from evaltui.traces.shapes import UnreadableMessages, fields_of, parsed, word
+from evaltui.traces.shapes import UnreadableMessages, count, fields_of, parsed, word
 from evaltui.traces.thinking import split_thinking
 
 TEXT_PARTS = ("text", "input_text", "output_text")
@@ -38,6 +38,9 @@ class Draft:
 
     def think(self, text: str) -> None:
         self.reasoning = "\n".join(filter(None, (self.reasoning, text))) or None
+
+    def set_tokens(self, usage: Any, input_name: str = "input_tokens", output_name: str = "output_tokens") -> None:
+        self.input_tokens, self.output_tokens = count(usage, input_name), count(usage, output_name)
 
     def note_unknown_fields(self, message: Any, known: Set[str]) -> None:
         """Record the filled fields of an assistant's message that are not `known`, since they may hold tool calls."""

@@ -136,7 +136,7 @@ def _spread_nodes(counts: list[int], scale: float) -> Nodes:
     bars = []
     for number, count in enumerate(counts):
         label = f"{number * step:.3g}–{(number + 1) * step:.3g}".ljust(8)
-        head = [(label, "dim"), *marks.bar(count / most, _BAR, "note"), (f" {count:,}", "")]
+        head = [(label, "dim"), *marks.bar(marks.Gauge(count / most, "note"), _BAR), (f" {count:,}", "")]
         bars.append(Section(str(number), head))
     yield Section("spread", [("spread", "dim")], counts, children=lambda: reversed(bars))
 

@@ -235,9 +235,7 @@ def _cell(
             return [marks.WAITING] if progress else ()
         return [(f"{_STEP_NAMES.get(progress.step, progress.step)}…", "warn" if progress.waiting else "focus")]
     cell = [*marks.result_cell(info, result, colourless=colourless), ("" if colourless else " ", "")]
-    was = before.results.get(info.id) if before else None
-    if was is not None and was.score is not None and result.score is not None:
-        cell.append(marks.arrow(info, result.score - was.score))
+    cell.append(marks.change_arrow(info, before.results.get(info.id) if before else None, result))
     if info.judge_steps and (calls := result.judge_calls).cached and not calls.live:
         cell.append(marks.REUSED)
     return cell

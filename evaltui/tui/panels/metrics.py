@@ -58,8 +58,7 @@ def _cells(suite: SuiteState, tally: MetricTally, history: MetricHistory, bar: i
     if whole and not suite.running and (tally.errors or tally.missing_evidence):
         row["items"] = [(f"{tally.covered:,}/{len(suite.items):,}", "dim")]
     if metrics.is_share(info):
-        ticks = [end for end in (info.bounds.min, info.bounds.max) if end is not None] if info.bounds else []
-        row[""] = marks.bar(value or 0, bar, "note" if held is None else "good" if held else "warn", ticks)
+        row[""] = marks.bar(marks.metric_gauge(tally, held), bar)
     return row
 
 

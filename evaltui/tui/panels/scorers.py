@@ -11,7 +11,7 @@ from evaltui.results.tally import Tally
 from evaltui.tui.insights import NO_ESTIMATE
 from evaltui.tui.panels.metrics import MetricHistory, with_metric_rows
 from evaltui.tui.view import View
-from evaltui.tui.widgets.lines import TableColumn, table
+from evaltui.tui.widgets.lines import TableColumn
 from evaltui.tui.widgets.panel import ListPanel
 
 
@@ -56,14 +56,14 @@ class ScorersPanel(ListPanel):
             history = MetricHistory(trend[-11 if width >= 125 else -6 :], changes)
             columns = self._columns(shown, trend, changes, width)
             metrics = (filtered or shown).metrics
-            header, rows = table(with_metric_rows(columns, shown, metrics, history, 12 if width >= 125 else 8), width)
-            self.headers = [header] if rows else []
+            self.set_table(with_metric_rows(columns, shown, metrics, history, 12 if width >= 125 else 8), width)
             remarks = (
                 _remarks(tally, view.noise.estimates.get(key, NO_ESTIMATE)) for key, tally in shown.tallies.items()
             )
             spots = ([(f"hot spot: {hot_spot_text(spot)}", "warn")] for spot in view.noise.hot_spots[:1])
             self.caption = () if filtered else join([*spots, *remarks])
-            self.set_rows([styled(row, "dim") for row in rows] if view.stale else rows)
+            if view.stale:
+                self.set_rows([styled(row, "dim") for row in self.rows])
         self.cursor = view.scorers.index(view.scorer) if view.scorer else -1
         if view.metric is not None:
             self.cursor = len(view.scorers) + view.metrics.index(view.metric)
@@ -88,7 +88,7 @@ class ScorersPanel(ListPanel):
             TableColumn("  scorer", names, shrink_to=24 if width >= 90 else 16),
             TableColumn("role", [[(formatting.role_text(tally.info, brief=True), "dim")] for tally in tallies]),
             TableColumn("mean", means),
-            TableColumn("", [_bar(tally, 12 if roomy else 8) for tally in tallies], drop=5),
+            TableColumn("", [marks.bar(marks.score_gauge(tally), 12 if roomy else 8) for tally in tallies], drop=5),
             TableColumn("items", covered if partial else [], drop=1, right=True),
             TableColumn(
                 "95%", [[(formatting.interval_text(tally.info, estimate), "dim")] for tally, estimate in pairs], drop=6
@@ -103,15 +103,6 @@ class ScorersPanel(ListPanel):
 
 def _mean(tally: Tally) -> StyledText:
     return formatting.mean_text(tally), f"{marks.miss_style(tally.info)} bold" if tally.held is False else "bold"
-
-
-def _bar(tally: Tally, width: int) -> Line:
-    info, mean = tally.info, tally.mean
-    style = "note" if tally.held is None else "good" if tally.held else marks.miss_style(info)
-    bounds = (info.bounds.min, info.bounds.max) if info.bounds and info.role == "threshold" else ()
-    return marks.bar(
-        (mean or 0) / info.scale, width, style, [bound / info.scale for bound in bounds if bound is not None]
-    )
 
 
 def _change(tally: Tally, difference: float | None) -> Line:

@@ -71,9 +71,8 @@ class VerdictBar(Canvas):
         dollars = {spender: charge_text(charge) for spender, charge in charges.items()}
         took = state.info.duration_ms if not state.running else 0
         queued = len(state.pending)
-        progress = marks.bar(
-            done / total if total else 0, 20 if room > 110 else 10, "focus" if state.running else "dim"
-        )
+        gauge = marks.Gauge(done / total if total else 0, "focus" if state.running else "dim")
+        progress = marks.bar(gauge, 20 if room > 110 else 10)
         parts: list[tuple[int, Line]] = [  # where room is short, the highest number goes first
             (6, progress),
             (0, [(f"{done:,}/{total:,}", "")]),

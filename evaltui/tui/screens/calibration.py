@@ -10,9 +10,9 @@ from textual.containers import Horizontal
 from textual.widget import Widget
 from textual.widgets import OptionList, Static
 
-from evaltui.analysis.calibration import Pair, calibrations
+from evaltui.analysis.calibration import JudgedOutput, calibrations
 from evaltui.core.text import one_line
-from evaltui.presentation import calibration as words
+from evaltui.presentation import calibration, judged_outputs
 from evaltui.presentation.labelling import shortened
 from evaltui.presentation.styled import Line
 from evaltui.results.records import ScorerInfo
@@ -46,7 +46,7 @@ class CalibrationScreen(LabelsScreen):
         super().__init__()
         self._view = view
         self._outputs = OptionList(id="outputs", classes="box")
-        self._listed: list[Pair] = []
+        self._listed: list[JudgedOutput] = []
         self._drawn: object = None
         self._suite: SuiteState | None = None  # the last one with results, which stays while the next one runs
         self._before: SuiteState | None = None  # the last one whose verdicts differed
@@ -71,41 +71,50 @@ class CalibrationScreen(LabelsScreen):
         if suite.running:
             return
         if suite is not self._suite:
-            if any(words.rubric_change(self._suite, suite, info.id)) or (self._suite and _reworded(self._suite, info)):
+            if any(judged_outputs.rubric_change(self._suite, suite, info.id)) or (
+                self._suite and _reworded(self._suite, info)
+            ):
                 self._before = self._suite
             self._suite = suite
         before = self._before or view.insights.previous(suite)
         if (inputs := (suite, suite.ending, before, info.id, self.app.theme, self.app.size)) != self._drawn:
             self._drawn = inputs
-            self._draw(suite, info, words.rubric_change(before, suite, info.id))
+            self._draw(suite, info, judged_outputs.rubric_change(before, suite, info.id))
 
-    def _draw(self, suite: SuiteState, info: ScorerInfo, change: words.RubricChange) -> None:
+    def _draw(self, suite: SuiteState, info: ScorerInfo, change: judged_outputs.RubricChange) -> None:
         found = calibrations(suite).get(info.id)
         if found is None:
             self.fill("figures", [[("No labels yet. Press m to label some outputs.", "dim")]])
         else:
-            matrix, figures = _aligned(words.matrix_rows(found)), _aligned(words.figure_rows(found))
+            matrix, figures = _aligned(calibration.matrix_rows(found)), _aligned(calibration.figure_rows(found))
             tables = [*matrix, *figures]
             if width_of(matrix[0]) + width_of(figures[0]) + 6 <= self.app.size.width:
                 pairs = zip([*matrix, fit((), width_of(matrix[0]))], figures, strict=True)
                 tables = [[*left, ("  ", ""), *right] for left, right in pairs]
-            notes = [(words.change_text(change), "note"), *words.remarks(found), words.enough_text(found)]
+            notes = [
+                (judged_outputs.change_text(change), "note"),
+                *calibration.remarks(found),
+                calibration.enough_text(found),
+            ]
             is_roomy = self.app.size.height >= _ROOMY_HEIGHT
             self.fill("figures", [*tables, *([note] for note in notes if note[0] and (is_roomy or note[1] != "dim"))])
-        tags = {pair.output.key: ("", "") for pair in words.disagreements(suite, info.id)}
+        tags = {pair.output.key: ("", "") for pair in judged_outputs.disagreements(suite, info.id)}
         tags |= {pair.output.key: ("fixed", "good bold") for pair in change.fixed if not pair.held_out}
         tags |= {pair.output.key: ("broke", "bad bold") for pair in change.broken if not pair.held_out}
-        tags |= {pair.output.key: ("conflict", "warn bold") for pair in words.conflicts(suite, info.id)}
-        self._list([*words.disagreements(suite, info.id), *change.fixed, *words.conflicts(suite, info.id)], tags)
+        tags |= {pair.output.key: ("conflict", "warn bold") for pair in judged_outputs.conflicts(suite, info.id)}
+        self._list(
+            [*judged_outputs.disagreements(suite, info.id), *change.fixed, *judged_outputs.conflicts(suite, info.id)],
+            tags,
+        )
 
-    def _list(self, pairs: list[Pair], tags: dict[tuple[str, str, str], tuple[str, str]]) -> None:
+    def _list(self, pairs: list[JudgedOutput], tags: dict[tuple[str, str, str], tuple[str, str]]) -> None:
         selected = self._selected
         by_key = {pair.output.key: pair for pair in pairs if pair.output.key in tags}
         self._listed, width = list(by_key.values()), max((len(text) for text, _ in tags.values()), default=0)
         rows = [
             [
                 *fit([tags[pair.output.key]], width + bool(width)),
-                *fit([("held out", "dim") if pair.held_out else words.verdict_text(pair)], 16),
+                *fit([("held out", "dim") if pair.held_out else judged_outputs.verdict_text(pair)], 16),
                 (one_line(pair.output.output, 300), ""),
             ]
             for pair in self._listed
@@ -119,7 +128,7 @@ class CalibrationScreen(LabelsScreen):
         self.call_after_refresh(self._outputs.scroll_to_highlight)
 
     @property
-    def _selected(self) -> Pair | None:
+    def _selected(self) -> JudgedOutput | None:
         at = self._outputs.highlighted
         return self._listed[at] if at is not None and at < len(self._listed) else None
 
@@ -133,9 +142,9 @@ class CalibrationScreen(LabelsScreen):
             return
         output = pair.output
         self.fill("output", [[(shortened(output.input), "dim")], [(shortened(output.output), "")]])
-        said: list[Line] = [[words.verdict_text(pair)], [(shortened(words.reason_text(output)), "")]]
+        said: list[Line] = [[judged_outputs.verdict_text(pair)], [(shortened(judged_outputs.reason_text(output)), "")]]
         self.fill("judge", [[("This output is held out.", "dim")]] if pair.held_out else said)
-        self.fill("people", [[(words.label_text(label), "")] for label in output.labels])
+        self.fill("people", [[(judged_outputs.label_text(label), "")] for label in output.labels])
 
     def action_step(self, by: int) -> None:
         self._outputs.action_cursor_down() if by > 0 else self._outputs.action_cursor_up()

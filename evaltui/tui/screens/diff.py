@@ -9,7 +9,7 @@ from textual.geometry import Region
 
 from evaltui.analysis.comparison import RunComparison
 from evaltui.core.text import one_line
-from evaltui.presentation import changes, formatting, marks, metrics
+from evaltui.presentation import changes, formatting, marks
 from evaltui.presentation.differences import KINDS, SUMMARY, CaseChange, Differences, case_nodes, find_differences
 from evaltui.presentation.styled import Line, join
 from evaltui.presentation.tree import Field, FileLine, place_of
@@ -21,12 +21,12 @@ from evaltui.tui.screens.base import hints_for
 from evaltui.tui.screens.run import NARROW, RunScreen
 from evaltui.tui.view import View
 from evaltui.tui.widgets.canvas import Canvas
-from evaltui.tui.widgets.lines import TableColumn, cells, fit, table
+from evaltui.tui.widgets.lines import TableColumn, cells, fit
 from evaltui.tui.widgets.outline_panel import OutlinePanel
 from evaltui.tui.widgets.panel import ListPanel, Panel
 
 _OWN_KEYS = tuple(hints_for("suite(1)", "suite(-1)", "diff"))
-_DIRECTION_STYLES: dict[str | None, str] = {"better": "good bold", "worse": "bad bold", "same": "dim"}
+_DIRECTION_STYLES: dict[str | None, str] = {"better": "good bold", "worse": "bad bold", "same": "dim", None: "bold"}
 
 
 class _MeansPanel(ListPanel):
@@ -42,34 +42,28 @@ class _MeansPanel(ListPanel):
             self.set_rows([])
             return
         comparison = self.found.comparison
-        scorers = comparison.scorers
-        texts = [changes.scorer_cells(scorer) for scorer in scorers]
-        styles = [_DIRECTION_STYLES[scorer.direction] for scorer in scorers]
-        ids, findings = [scorer.id for scorer in scorers], [changes.scorer_finding(scorer) for scorer in scorers]
-        counts = [f"{scorer.changed:,} of {scorer.pairs:,}" for scorer in scorers]
-        for metric in comparison.metrics:
-            ids.append(metric.id)
-            texts.append((*metrics.change_cells(metric), ""))
-            styles.append(_DIRECTION_STYLES.get(metric.direction, "bold"))
-            findings.append(metrics.change_finding(metric))
-            counts.append("" if metric.p_value is None else f"{metric.changed:,}")
+        moved = changes.change_rows(comparison)
+        differences = [[(row.difference, _DIRECTION_STYLES[row.change.direction])] for row in moved]
         columns = [
-            TableColumn("scorer", [[(one_line(key, 48), "")] for key in ids], shrink_to=16),
-            TableColumn("mean", [[(text[0], "")] for text in texts]),
-            TableColumn("change", [[(text[1], style)] for text, style in zip(texts, styles, strict=True)], right=True),
-            TableColumn("95%", [[(text[2], "dim")] for text in texts], drop=1),
-            TableColumn("cases changed", [[(count, "dim")] for count in counts], drop=2),
-            TableColumn("", [[finding] for finding in findings]),
+            TableColumn("scorer", [[(one_line(row.change.id, 48), "")] for row in moved], shrink_to=16),
+            TableColumn("mean", [[(row.values, "")] for row in moved]),
+            TableColumn("change", differences, right=True),
+            TableColumn("95%", [[(row.interval, "dim")] for row in moved], drop=1),
+            TableColumn("cases changed", [[(_changed_text(row), "dim")] for row in moved], drop=2),
+            TableColumn("", [[row.finding] for row in moved]),
         ]
-        header, rows = table(columns, width)
-        self.headers = [header] if rows else []
-        self.set_rows(rows)
+        self.set_table(columns, width)
         self.placeholder = [changes.conclusion(RunComparison([comparison]))]
-        self.corner = [marks.STALE] if self.found.after.suite.stale else self.placeholder if ids else ()
+        self.corner = [marks.STALE] if self.found.after.suite.stale else self.placeholder if moved else ()
         warnings = [*comparison.not_compared, *changes.eval_change_lines(comparison)]
         outputs = [change.text for change in comparison.eval_changes if change.kind == "outputs"]
         notes = [*warnings, *outputs, *reversed(changes.suite_notes(comparison))]
         self.caption = [(one_line(formatting.joined(notes), 400), "warn" if warnings else "dim")]
+
+
+def _changed_text(row: changes.ChangeRow) -> str:
+    changed = "" if row.change.p_value is None else f"{row.change.changed:,}"
+    return changed if row.cases is None else f"{changed} of {row.cases:,}"
 
 
 class _CasesPanel(Panel):
@@ -124,9 +118,9 @@ class DiffScreen(RunScreen):
 
     def __init__(self, view: View, label: str, find: Callable[[SuiteState], SuiteState | None]) -> None:
         self._label, self._find = one_line(label, 60), find
-        self.means, self.cases, self.words = _MeansPanel("means"), _CasesPanel(), OutlinePanel("words")
+        self.means, self.cases, self.details = _MeansPanel("means"), _CasesPanel(), OutlinePanel("words")
         self.cases.chosen = view.item.id if view.item else None
-        super().__init__(view, [self.means, self.cases, self.words], self.cases, self.words)
+        super().__init__(view, [self.means, self.cases, self.details], self.cases)
         self._cache = BackgroundCache(self.app.background)
 
     def update(self) -> None:
@@ -147,24 +141,24 @@ class DiffScreen(RunScreen):
         self.means.found, self.means.placeholder = found, [(problem, "dim")]
         self.cases.show(found)
         entry = self.cases.entry
-        self.words.heading = [
+        self.details.heading = [
             ("Before and after", ""),
             (f" · {one_line(entry.id)}" if entry and entry.id else "", "dim"),
         ]
         if found is not None and entry is not None:
-            self.words.set_source((found.after, entry), lambda: case_nodes(found, entry.id))
+            self.details.set_source((found.after, entry), lambda: case_nodes(found, entry.id))
         else:
             text = "No score or output differs." if found and found.comparison.paired_items else ""
-            self.words.set_source((text,), lambda: [Field("", text or None, "dim")])
+            self.details.set_source((text,), lambda: [Field("", text or None, "dim")])
 
     def arrange_body(self, area: Region) -> dict[Canvas, Region]:
-        if self.zoomed or (area.width < NARROW and self.panel is self.words):
+        if self.zoomed or (area.width < NARROW and self.panel is self.details):
             return {self.panel: area}
         top, bottom = area.split_horizontal(
             max(min(len(self.view.scorers) + len(self.view.metrics) + 3, area.height * 2 // 5), 4)
         )
         left, right = bottom.split_vertical(min(bottom.width * 2 // 5, 70))
-        return {self.means: top, self.cases: left, self.words: right}
+        return {self.means: top, self.cases: left, self.details: right}
 
     def hints(self) -> Sequence[Key]:
         return hints_for(
@@ -174,34 +168,18 @@ class DiffScreen(RunScreen):
             "edit",
             "copy",
             "zoom",
-            enter="read" if self.panel is not self.words else "fold",
+            enter="read" if self.panel is not self.details else "fold",
         )
 
     def enter(self, panel: Panel) -> None:
-        self.show(self.words if panel is self.cases else self.cases)
+        self.show(self.details if panel is self.cases else self.cases)
 
-    def _select_case(self) -> bool:
-        """Make the case under the cursor the main screen's selection too, for the actions on an item."""
-        found, entry = self.cases.found, self.cases.entry
-        index = found.after.index(entry.id, 0) if found and entry else None
-        if index is None or self.view.listing is None:
-            return False
-        if self.view.listing.row_of(index) is None:
-            self.view.set_query(self.view.query._replace(text="", state="all"))
-        self.view.select_item(index)
-        return True
+    def select_at_cursor(self) -> bool:
+        return self.cases.entry is not None and self.view.select_case(self.cases.entry.id, 0)
 
     def place_to_edit(self) -> FileLine | None:
-        row = self.words.current if self.panel is self.words else None
-        return (row.place if row else None) or (place_of(self.view.item) if self._select_case() else None)
-
-    def action_rerun_item(self) -> None:
-        if self._select_case():
-            super().action_rerun_item()
-
-    async def action_append_case(self) -> None:
-        if self._select_case():
-            await super().action_append_case()
+        row = self.details.current if self.panel is self.details else None
+        return (row.place if row else None) or (place_of(self.view.item) if self.select_at_cursor() else None)
 
     def action_diff(self) -> None:
         self.app.pop_screen()

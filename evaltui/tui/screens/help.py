@@ -8,16 +8,14 @@ from evaltui.presentation.styled import Line, StyledText
 from evaltui.tui import keys
 from evaltui.tui.screens.base import PanelScreen, hints_for
 from evaltui.tui.widgets.lines import fit, wrap
-from evaltui.tui.widgets.panel import ListPanel
+from evaltui.tui.widgets.panel import TextPanel
 
 _KEY_WIDTH = 17
 _TWO_COLUMNS = 112  # the least width for them
 _LEFT_SECTIONS = 6
 
 
-class _KeysPanel(ListPanel):
-    shows_cursor = False
-
+class _KeysPanel(TextPanel):
     def prepare(self, width: int) -> None:
         self.heading = [("Keys", "")]
         column = width // 2 if width >= _TWO_COLUMNS else width
@@ -31,16 +29,6 @@ class _KeysPanel(ListPanel):
             self.set_rows([*left, *right])
         else:
             self.set_rows([[*fit(one, column), *other] for one, other in zip_longest(left, right, fillvalue=())])
-
-    def go_to(self, number: int) -> None:
-        """Scroll instead of moving a cursor, since there is nothing to select."""
-        self.scroll_rows(self.top + number - self.cursor)
-
-    def action_page(self, by: int) -> None:
-        self.scroll_rows(self.top + by * (self.size.height - 2))
-
-    def action_edge(self, last: int) -> None:
-        self.scroll_rows(self.count * last)
 
 
 def _section(title: str, rows: Iterable[tuple[StyledText, str]], width: int) -> list[Line]:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from textual.binding import BindingType
 from textual.geometry import Region
 
-from evaltui.analysis.baselines import baseline_suite
 from evaltui.presentation.trace import failing_place, scorer_key
 from evaltui.presentation.tree import FileLine, place_of
 from evaltui.results.records import ItemResult
@@ -19,11 +18,12 @@ from evaltui.tui.keys import Key
 from evaltui.tui.listing import STATES, Query
 from evaltui.tui.panels.detail import DetailPanel, Subject
 from evaltui.tui.panels.items import ItemsPanel
+from evaltui.tui.panels.leaderboard import ConclusionBar
 from evaltui.tui.panels.scorers import ScorersPanel
 from evaltui.tui.panels.suites import SuitesPanel, SuiteTabs
-from evaltui.tui.panels.variants import ConclusionBar, VariantsView
 from evaltui.tui.screens.base import hints_for
 from evaltui.tui.screens.run import NARROW, WIDE, RunScreen
+from evaltui.tui.variants_view import VariantsView
 from evaltui.tui.view import View
 from evaltui.tui.widgets.canvas import Canvas
 from evaltui.tui.widgets.panel import Panel
@@ -44,13 +44,8 @@ class MainScreen(RunScreen):
         self.variants = VariantsView(view)
         self.conclusion = ConclusionBar(self.variants, brief=True)
         self._filter: FilterInput | None = None
-        super().__init__(
-            view,
-            [self.suites, self.scorers, self.items, self.trace],
-            self.items,
-            self.trace,
-            [self.tabs, self.conclusion],
-        )
+        panels = [self.suites, self.scorers, self.items, self.trace]
+        super().__init__(view, panels, self.items, [self.tabs, self.conclusion])
 
     def update(self) -> None:
         super().update()
@@ -210,6 +205,8 @@ class MainScreen(RunScreen):
         await self.compare_with("the last run", self.view.insights.previous)
 
     async def action_baseline(self) -> None:
+        from evaltui.analysis.baselines import baseline_suite
+
         if (baseline := self.app.baseline) is None:
             self.app.say("There is no baseline. Start evaltui with --baseline FILE.", "warning")
         else:

@@ -21,7 +21,7 @@ from evaltui.tui.background import BackgroundCache
 from evaltui.tui.keys import Key
 from evaltui.tui.screens.base import PanelScreen, hints_for
 from evaltui.tui.view import View
-from evaltui.tui.widgets.lines import TableColumn, table
+from evaltui.tui.widgets.lines import TableColumn
 from evaltui.tui.widgets.panel import ListPanel, Panel
 from evaltui.tui.widgets.prompts import PathPrompt
 
@@ -35,9 +35,7 @@ class _TablePanel(ListPanel):
         self.columns: list[TableColumn] = []
 
     def prepare(self, width: int) -> None:
-        header, rows = table(self.columns, width)
-        self.headers = [header] if rows else []
-        self.set_rows(rows)
+        self.set_table(self.columns, width)
 
 
 class SuitePicker(PanelScreen):

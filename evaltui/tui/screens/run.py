@@ -28,10 +28,9 @@ class RunScreen(PanelScreen):
     BINDINGS: ClassVar[list[BindingType]] = keys.bindings(keys.RUN + keys.USE)
     COMMANDS_OFFERED: ClassVar[tuple[keys.Key, ...]] = keys.RUN + keys.USE + keys.PANELS
 
-    def __init__(
-        self, view: View, panels: Sequence[Panel], active: Panel, outline: OutlinePanel, bars: Sequence[Canvas] = ()
-    ) -> None:
-        self.view, self.outline = view, outline
+    def __init__(self, view: View, panels: Sequence[Panel], active: Panel, bars: Sequence[Canvas] = ()) -> None:
+        self.view = view
+        self._outline = next((panel for panel in panels if isinstance(panel, OutlinePanel)), None)
         self.verdict = VerdictBar(view)
         super().__init__(panels, active, [self.verdict, *bars])
 
@@ -48,8 +47,12 @@ class RunScreen(PanelScreen):
     def place_to_edit(self) -> FileLine | None:
         raise NotImplementedError
 
+    def select_at_cursor(self) -> bool:
+        """Make the item under the cursor the view's selection, for the actions on an item. False if there is none."""
+        return True
+
     def value_at_cursor(self) -> Any:
-        row = self.outline.current
+        row = None if self._outline is None else self._outline.current
         return None if row is None else row.node.value
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -78,7 +81,7 @@ class RunScreen(PanelScreen):
             self.app.say("No item of this suite is failing.")
 
     def action_rerun_item(self) -> None:
-        if self.view.shown is not None and self.view.index is not None:
+        if self.select_at_cursor() and self.view.shown is not None and self.view.index is not None:
             self._rerun([self.view.shown.case_id(self.view.index)])
 
     def action_cancel(self) -> None:
@@ -97,8 +100,9 @@ class RunScreen(PanelScreen):
             self.sync()
 
     def action_unfold_all(self) -> None:
-        self.outline.toggle_all()
-        self.sync()
+        if self._outline is not None:
+            self._outline.toggle_all()
+            self.sync()
 
     def action_edit(self) -> None:
         from evaltui.tui.desktop import edit
@@ -123,7 +127,8 @@ class RunScreen(PanelScreen):
     async def action_append_case(self) -> None:
         from evaltui.tui.widgets.case_form import CaseForm
 
-        suite, item, listing, app = self.view.shown, self.view.item, self.view.listing, self.app
+        item = self.view.item if self.select_at_cursor() else None
+        suite, listing, app = self.view.shown, self.view.listing, self.app
         if suite is None or item is None or listing is None:
             app.say("Select an item that has run.", "warning")
             return

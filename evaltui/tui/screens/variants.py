@@ -7,15 +7,15 @@ from textual.binding import BindingType
 from textual.geometry import Region
 
 from evaltui.presentation.tree import FileLine, place_of
-from evaltui.results.records import ItemResult
 from evaltui.tui import keys
 from evaltui.tui.keys import Key
-from evaltui.tui.listing import Query
-from evaltui.tui.panels.variants import AnswersPanel, ConclusionBar, GridPanel, LeaderboardPanel, VariantsView
+from evaltui.tui.panels.answers import AnswersPanel
+from evaltui.tui.panels.grid import GridPanel
+from evaltui.tui.panels.leaderboard import ConclusionBar, LeaderboardPanel
 from evaltui.tui.screens.base import hints_for
 from evaltui.tui.screens.run import RunScreen
+from evaltui.tui.variants_view import VariantsView
 from evaltui.tui.widgets.canvas import Canvas
-from evaltui.tui.widgets.outline_panel import OutlinePanel
 from evaltui.tui.widgets.panel import Panel
 
 _MIN_GRID_ROWS = 8
@@ -33,7 +33,7 @@ class VariantsScreen(RunScreen):
         self.board, self.grid, self.answers = LeaderboardPanel(variants), GridPanel(variants), AnswersPanel(variants)
         self.conclusion = ConclusionBar(variants, brief=False)
         panels = [self.board, self.grid, self.answers]
-        super().__init__(variants.view, panels, self.board, OutlinePanel("unused"), [self.conclusion])
+        super().__init__(variants.view, panels, self.board, [self.conclusion])
 
     def update(self) -> None:
         super().update()
@@ -77,39 +77,24 @@ class VariantsScreen(RunScreen):
     def enter(self, panel: Panel) -> None:
         if panel is not self.answers:
             self.show(self.grid if panel is self.board else self.answers)
-        elif self._select_item():
+        elif self.select_at_cursor():
             self.app.pop_screen()
             self._open_trace()
 
-    def _select_item(self) -> ItemResult | None:
-        """Make the item under the cursor the main screen's selection too, for the actions on an item."""
-        view, grid, key = self.view, self.variants.grid, self.variants.key
-        index = grid.index_of(view.shown, key) if grid and key and view.shown else None
-        if index is None or view.listing is None:
-            return None
-        if view.listing.row_of(index) is None:
-            view.set_query(Query())
-        view.select_item(index)
-        return view.item
+    def select_at_cursor(self) -> bool:
+        key = self.variants.key
+        return key is not None and self.view.select_case(*key) and self.view.item is not None
 
     def place_to_edit(self) -> FileLine | None:
         suite = self.view.suite
-        case = place_of(self._select_item()) if self.panel is not self.board else None
+        case = place_of(self.view.item) if self.panel is not self.board and self.select_at_cursor() else None
         return case or ((suite.plan.path, suite.plan.line) if suite else None)
 
     def value_at_cursor(self) -> Any:
         if self.panel is self.board:
             return "\n".join(text for text, _ in self.variants.conclusions)
-        item = self._select_item()
+        item = self.view.item if self.select_at_cursor() else None
         return item and (item.error or item.answer or item.output)
-
-    def action_rerun_item(self) -> None:
-        if self._select_item():
-            super().action_rerun_item()
-
-    async def action_append_case(self) -> None:
-        if self._select_item():
-            await super().action_append_case()
 
     def action_disagreements(self) -> None:
         self.variants.only_disagreements = not self.variants.only_disagreements

@@ -11,7 +11,7 @@ from textual.binding import BindingType
 from evaltui.presentation.styled import Line, StyledText, styled
 from evaltui.tui import keys
 from evaltui.tui.widgets.canvas import Canvas
-from evaltui.tui.widgets.lines import clip, fit, width_of
+from evaltui.tui.widgets.lines import TableColumn, clip, fit, table, width_of
 
 _WHEEL_ROWS = 3
 
@@ -198,5 +198,27 @@ class ListPanel(Panel):
         self.rows, self.count = rows, len(rows)
         self.cursor = min(self.cursor, max(self.count - 1, 0))
 
+    def set_table(self, columns: Sequence[TableColumn], width: int) -> None:
+        header, rows = table(columns, width)
+        self.headers = [header] if rows else []
+        self.set_rows(rows)
+
     def row(self, number: int, width: int) -> Line:
         return self.rows[number]
+
+
+class TextPanel(ListPanel):
+    """A panel with nothing to select, in which the keys scroll."""
+
+    @property
+    def shows_cursor(self) -> bool:
+        return False
+
+    def action_step(self, by: int) -> None:
+        self.scroll_rows(self.top + by)
+
+    def action_page(self, by: int) -> None:
+        self.scroll_rows(self.top + by * self._room)
+
+    def action_edge(self, last: int) -> None:
+        self.scroll_rows(self.count * last)
