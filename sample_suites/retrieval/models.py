@@ -21,7 +21,7 @@ def writer(request):
     """Copies the sentence that is closest to the question, and embroiders unless it is told to keep to the passages."""
     time.sleep(LATENCY)
     passages, _, question = request.prompt.rpartition("Question:")
-    best = max(sentences(passages), key=lambda each: len(words(each) & words(question)), default="I don't know.")
+    best = max(sentences(passages), key=lambda line: len(words(line) & words(question)), default="I don't know.")
     return best if "passages alone" in request.instructions else f"{best} Exceptions are common."
 
 

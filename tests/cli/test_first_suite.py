@@ -275,6 +275,14 @@ def test_a_package_with_no_init_file_keeps_its_relative_imports(project, folder)
     assert "from airline.agents import chat" in (project.root / "evals/airline_suite.py").read_text()
 
 
+@pytest.mark.parametrize(("parameter", "warns"), [("text", True), ("messages", False)])
+def test_chat_inputs_for_an_agent_that_takes_text_are_pointed_out(project, parameter, warns):
+    project.write("src/shopbot/agent.py", f"def chat({parameter}): ...")
+    project.write("chats.json", '[{"input": [{"role": "user", "content": "Hi"}], "expected": "Hello"}]')
+    written = project.command("init", "--target", "shopbot.agent:chat", "--data", "chats.json")
+    assert ("lists of chat messages" in written.stdout) == warns
+
+
 def test_with_no_right_answers_the_agent_runs_and_the_suite_does_not_pass(project):
     project.write("src/shopbot/agent.py", "def chat(message): return 'Anything.'")
     run = first_run(project, "shopbot.agent:chat")

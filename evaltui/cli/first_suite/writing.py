@@ -38,6 +38,8 @@ def first_suite(target: str, data_path: str | None, folder: str) -> FirstSuite:
     data = DataFile({}, [], [], [], False) if data_path is None else inspect_data(Path(os.path.abspath(data_path)))
     wrapper = Wrapper(data.others, input_is_chat=any(map(is_chat, data.inputs)))
     wrap(module, attribute, wrapper)
+    if wrapper.input_is_chat and wrapper.new_messages not in "".join(wrapper.body):
+        wrapper.to_do.append("The cases' inputs are lists of chat messages. Check that the agent takes such a list.")
     if data_path is None:
         cases = f"{name}_cases.csv"
         notes = [f"Put real questions in {cases}, each with a phrase that the right answer has as its ground_truth."]
