@@ -1,8 +1,9 @@
 """Finds the groups of cases in which failures gather beyond chance. A case's trials count once."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from itertools import compress
 from weakref import WeakKeyDictionary
 
 from evaltui.analysis.error_causes import Error, causes_of, error_kind
@@ -51,11 +52,14 @@ def _failure_test(suite: SuiteState) -> Callable[[ItemResult], bool] | None:
     metrics = [tally for tally in suite.metrics.values() if tally.misses and tally.info.bounds is None]
     if not (tracked or metrics):
         return (lambda item: suite.status_of(item) != "passed") if suite.has_failing_items else None
-    return lambda item: (
-        suite.status_of(item) != "passed"
-        or any(_is_poor(info, item) for info in tracked)
-        or any(tally.miss(item) for tally in metrics)
-    )
+
+    def is_failing(item: ItemResult) -> bool:
+        for tally in metrics:
+            if tally.miss(item):
+                return True
+        return suite.status_of(item) != "passed" or any(_is_poor(info, item) for info in tracked)
+
+    return is_failing
 
 
 def _is_poor(info: ScorerInfo, item: ItemResult) -> bool:
@@ -82,15 +86,17 @@ def groups_of(item: ItemResult) -> Iterator[Group]:
 
 
 def _search(items: list[ItemResult], is_failing: Callable[[ItemResult], bool]) -> list[HotSpot]:
-    failing = list(filter(is_failing, items))
+    failures = list(map(is_failing, items))
+    failing = list(compress(items, failures))
     failing_cases = {item.id for item in failing}
     if len(failing_cases) < _LEAST_FAILING:
         return []
     members: defaultdict[Group, list[str]] = defaultdict(list)  # the case of each item
-    for item in items:
-        if item.metadata or item.spans:
-            for group in groups_of(item):
-                members[group].append(item.id)
+    misses: defaultdict[Group, int] = defaultdict(int)  # failing items
+    for item, fails in zip(items, failures, strict=True):
+        for group in groups_of(item) if item.metadata or item.spans else ():
+            members[group].append(item.id)
+            misses[group] += fails
     total, failed = len({item.id for item in items}), len(failing_cases)
     p_values, floors = {}, []
     for group, ids in members.items():
@@ -103,7 +109,6 @@ def _search(items: list[ItemResult], is_failing: Callable[[ItemResult], bool]) -
             if hits >= _LEAST_FAILING and has_worse_odds:
                 p_values[group] = fisher_p(hits, size, failed, total)
     level = tarone_level(floors)
-    misses = Counter(group for item in failing for group in groups_of(item))
     spots = [
         HotSpot(*group, len(members[group]), misses[group])
         for group, p_value in p_values.items()

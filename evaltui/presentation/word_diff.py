@@ -24,6 +24,8 @@ def word_diff(before: str, after: str, *, brackets: bool = False, context: int =
 
     def flush() -> None:
         line.extend([(f"[-{went}-]" if brackets else went, "removed")] if went else [])
+        if went[-1:].strip() and came[:1].strip() and not brackets:  # or the two would read as one word
+            line.append((" ", "faint"))
         line.extend([(f"{{+{came}+}}" if brackets else came, "added")] if came else [])
 
     for kind, i, j, k, m in SequenceMatcher(None, old, new, autojunk=len(new) > _MAX_WORDS).get_opcodes():

@@ -6,12 +6,12 @@ between Python versions. Its baselines hold those ids, so their orders can be pr
 
 import ast
 import dis
-import linecache
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any, Literal
+
+from evaltui.core.syntax import nodes_around
 
 # The order of words: that of one Python's compiler, applied to the source, or the running Python's own bytecode.
 Order = Literal["3.11", "3.12", "3.13", "bytecode"]
@@ -82,8 +82,8 @@ def _bytecode_words(code: CodeType, captured: dict[str, Any]) -> Iterator[Any]:
 
 def _find_lambda(code: CodeType) -> ast.Lambda | None:
     """The innermost lambda of the source whose body holds all of the code's instructions."""
-    linecache.checkcache(code.co_filename)
-    candidates = _lambdas_by_line("".join(linecache.getlines(code.co_filename))).get(code.co_firstlineno, [])
+    lambdas = (node for node in nodes_around(code) if isinstance(node, ast.Lambda))
+    candidates = [node for node in lambdas if node.lineno == code.co_firstlineno]
     starts = [(line, column) for line, _, column, _ in code.co_positions() if line and column]
     if len(candidates) > 1:
         candidates = [node for node in candidates if starts and all(_holds(node.body, start) for start in starts)]
@@ -92,17 +92,6 @@ def _find_lambda(code: CodeType) -> ast.Lambda | None:
 
 def _holds(node: ast.expr, position: tuple[int, int]) -> bool:
     return (node.lineno, node.col_offset) <= position < (node.end_lineno or 0, node.end_col_offset or 0)
-
-
-@lru_cache(maxsize=4)
-def _lambdas_by_line(source: str) -> dict[int, list[ast.Lambda]]:
-    """Find the lambdas that start on each line of a source. Outer ones come before those inside them."""
-    found: dict[int, list[ast.Lambda]] = {}
-    with suppress(SyntaxError, ValueError):  # the file has changed since it was compiled
-        for node in ast.walk(ast.parse(source)):
-            if isinstance(node, ast.Lambda):
-                found.setdefault(node.lineno, []).append(node)
-    return found
 
 
 class _SourceReader:

@@ -108,11 +108,12 @@ def test_a_word_diff_holds_both_texts():
             "".join(chance.choices(["a", "bb", " ", " ", ", ", "\n", "図書"], k=chance.randrange(20))) for _ in "ab"
         ]
         line = word_diff(*texts)
-        assert ["".join(text for text, style in line if style != other) for other in ("added", "removed")] == texts
+        assert ["".join(text for text, style in line if style in ("", own)) for own in ("removed", "added")] == texts
 
 
 def test_a_change_deep_in_a_megabyte_is_found():
     filler = "word " * 100_000
     line = word_diff(f"{filler}old {filler}", f"{filler}new {filler}")
     assert [span for span in line if span[1] in ("removed", "added")] == [("old", "removed"), ("new", "added")]
+    assert "".join(text for text, _ in word_diff("none", "find_order")) == "none find_order"
     assert sum(len(text) for text, _ in line) < 2000
