@@ -47,7 +47,7 @@ def run_outcome(state: RunState, comparison: RunComparison | None = None, *, bri
     regressed = comparison is not None and enforced and comparison.regressed
     if comparison is not None:
         changes = comparison.reasons(with_gates=False)
-        reasons = changes + reasons if regressed else reasons + changes
+        reasons = changes + reasons if regressed and state.verdict != "failed" else reasons + changes
         reasons += _unpaired_notes(comparison)
     scope = [f'only items that match -k "{selection.filter}"'] if selection.filter else []
     scope += [f"only a sample of each suite (--sample {selection.sample})"] if selection.sample else []
