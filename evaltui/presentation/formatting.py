@@ -127,7 +127,7 @@ def listing(names: Sequence[str], limit: int = 8, separator: str = ", ", width: 
 
 def duration(milliseconds: float) -> str:
     if milliseconds < 999.5:
-        return f"{milliseconds:.{1 if milliseconds < 10 else 0}f} ms"
+        return f"{milliseconds:.1f} ms" if milliseconds < 10 else f"{milliseconds:.0f} ms"
     if milliseconds < 59_950:
         return f"{milliseconds / 1000:.1f} s"
     return "{} min {} s".format(*divmod(round(milliseconds / 1000), 60))
@@ -302,4 +302,4 @@ def place(file: str | None, line: int | None) -> str:
 
 
 def joined(parts: Iterable[str | None]) -> str:
-    return " · ".join(part for part in parts if part)
+    return " · ".join(filter(None, parts))

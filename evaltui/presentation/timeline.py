@@ -157,6 +157,8 @@ class Timeline:
         """A model's messages. Tool calls that have spans of their own are only counted."""
         for message in messages:
             yield from _message(message)
+            if not message.tool_calls:
+                continue
             calls = enumerate(message.tool_calls)
             unseen = [call for number, call in calls if (_identity(message), number) not in self._calls_with_spans]
             yield from map(_tool_call, unseen)
@@ -173,14 +175,16 @@ def conversation_so_far(item: ItemResult) -> Nodes:
 
 def _identity(message: Message) -> Hashable:
     """What stays the same when a reply is sent back in the next request, with its calls' results filled in."""
-    return message.role, message.content, tuple((call.name, call.id) for call in message.tool_calls)
+    return message.role, message.content, *[(call.name, call.id) for call in message.tool_calls]
 
 
 def _message(message: Message, *, with_text: bool = True) -> Nodes:
-    yield Field("reasoning", message.reasoning or None, open=False, only_in_full=True)
-    if with_text:
-        yield Field(message.role, message.content or None, open=False, only_in_full=message.role == "system")
-    yield Field("attached", ", ".join(message.attachments) or None, "dim")
+    if message.reasoning:
+        yield Field("reasoning", message.reasoning, open=False, only_in_full=True)
+    if with_text and message.content:
+        yield Field(message.role, message.content, open=False, only_in_full=message.role == "system")
+    if message.attachments:
+        yield Field("attached", ", ".join(message.attachments), "dim")
 
 
 def _facts(span: Span) -> Line:

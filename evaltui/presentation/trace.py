@@ -60,12 +60,12 @@ def item_nodes(
 
 
 def error_nodes(error: str | None, detail: ErrorDetail | None) -> Nodes:
+    if error is None:
+        return
     place = place_of(detail)
-    label = f"error in {detail.step}" if detail and detail.step else "error"
-    yield Field(label, error, "error", place=place)
-    if error is not None and detail is not None:
-        where = formatting.place(detail.file, detail.line)
-        yield Field("at", where or None, place=place)
+    yield Field(f"error in {detail.step}" if detail and detail.step else "error", error, "error", place=place)
+    if detail is not None:
+        yield Field("at", formatting.place(detail.file, detail.line) or None, place=place)
         yield Field("", detail.excerpt, place=place)
         yield Field("traceback", detail.traceback, place=place, only_in_full=True)
 
@@ -130,7 +130,7 @@ def _scorer(info: ScorerInfo, result: ScorerResult, was: ScorerResult | None) ->
         head,
         result,
         children=children,
-        summary=[(one_line(result.error or reason or "", 200), "dim")],
+        summary=[(one_line(gist, 200), "dim")] if (gist := result.error or reason) else (),
         open=_needs_a_look(info, result),
         place=place_of(info),
     )
@@ -145,7 +145,7 @@ def _step(step: StepResult, *, open: bool = False) -> Section:
     if step.used_network:
         head.append((" ⚠ used the network", "warn"))
 
-    def children() -> Nodes:
+    def exchange() -> Nodes:
         attempts = plural(len(step.attempts), "attempt") if step.attempts else ""
         yield Field("model", formatting.joined([step.model, formatting.usage_text(step), attempts]) or None, "dim")
         yield Field("instructions", step.instructions or None, open=False, only_in_full=True)
@@ -156,6 +156,10 @@ def _step(step: StepResult, *, open: bool = False) -> Section:
                 yield Field(label, f"{attempt.error} ({formatting.duration(attempt.duration_ms)})", "warn")
                 yield Field(f"{label} reply", attempt.reply, open=False)
         yield Field("raw reply", step.reply)
+
+    def children() -> Nodes:
+        if step.kind == "prompt" or step.model or step.usage or step.attempts or step.waited_ms:
+            yield from exchange()
         yield Field("", "no result", "dim") if step.result is None else Field("result", step.result)
 
     summary = styled(preview(step.result, 120), "dim") if step.result is not None else ()

@@ -132,15 +132,18 @@ def _trace(suite: SuiteState, item: ItemResult, found: Differences | None) -> It
         yield Section("baseline", head, children=lambda: case_nodes(found, item.id))
 
 
-def _packed(nodes: Iterable[Node]) -> list[dict[str, Any]]:
-    """Turn a tree into JSON data. Sections that repeat what is shown elsewhere are left out."""
-    packed: list[dict[str, Any]] = []
+def _packed(nodes: Iterable[Node]) -> list[Any]:
+    """Turn a tree into JSON data, with a plain field as `[label, text, style]`.
+
+    Sections that repeat what is shown elsewhere are left out.
+    """
+    packed: list[Any] = []
     for node in nodes:
         if type(node) is Field:
             if node.value is not None:
                 text = whole_text(node.value)
                 text = whole_text(hide_media(node.value)) if may_hold_media(text) else text
-                packed.append({"label": node.label, "text": text, "style": node.style})
+                packed.append((node.label, text, node.style))
         elif isinstance(node, ChangedField):
             packed.append({"label": node.label, "line": word_diff(whole_text(node.before), whole_text(node.value))})
         elif isinstance(node, Section) and not node.repeats:

@@ -152,7 +152,8 @@ function valueElement(field) {
   return element("div", "images", field.images.map(image));
 }
 
-function nodeElement(node) {
+function nodeElement(packed) {
+  const node = Array.isArray(packed) ? { label: packed[0], text: packed[1], style: packed[2] } : packed;
   if (!node.head) {
     return element("div", "field", element("div", "label", node.label.trim()), valueElement(node));
   }
