@@ -9,8 +9,6 @@ import os
 import re
 from datetime import UTC, datetime
 from hashlib import sha256
-from itertools import takewhile
-from operator import eq
 from time import time
 from typing import Any
 
@@ -18,6 +16,7 @@ import msgspec
 
 from evaltui.core import secrets
 from evaltui.core.lazy import lazy_pattern
+from evaltui.core.prefixes import shared_start
 from evaltui.core.values import to_data
 
 _BOOKKEEPING = frozenset({"prompt_cache_key", "user", "metadata", "safety_identifier", "requestMetadata"})
@@ -27,7 +26,6 @@ _CALL_HOLDERS = frozenset({"tool_calls", "toolUse", "functionCall"})
 _CALL_TYPES = ("tool_use", "function_call", "custom_tool_call")
 _ID_FIELDS = ("call_id", "toolUseId", "tool_call_id", "tool_use_id", "id")
 _INSTANT = lazy_pattern(r"(-\d\d-\d\d[T ])(\d\d:\d\d(?::\d\d(?:\.\d+)?)?)(Z|[+-]\d\d:?\d\d)?")
-_MEDIA_FIELDS = ("base64", "inlineData", "inline_data", '"bytes"', '"images"')
 _ENCODED_MEDIA = lazy_pattern(r'(?<=[",])[\w+/=-]{2000,}')
 _THREAD_ID = "<evaltui:thread_id>"
 _VARIABLE = lazy_pattern(r"<evaltui:env:(\w+)>")
@@ -61,7 +59,7 @@ def digest(*parts: str) -> str:
 
 def to_store(request: str) -> msgspec.Raw:
     """The form in which a normalised request is kept for comparison: with no secrets, and a digest for each image."""
-    if any(field in request for field in _MEDIA_FIELDS):
+    if any(request.find(" ", start, start + 1000) < 0 for start in range(0, len(request) - 1000, 1000)):  # a quick test
         request = _ENCODED_MEDIA.sub(lambda media: f"<{digest(media[0])}>", request)
     return msgspec.Raw(secrets.redact_json(request.encode()))
 
@@ -94,6 +92,8 @@ def _with_numbered_calls(value: Any, holder: str, call_ids: dict[str, str]) -> A
         return [_with_numbered_calls(part, holder, call_ids) for part in value] if _has_objects(value) else value
     if not isinstance(value, dict):
         return value
+    if tuple(value) == ("role", "content") and type(value["content"]) is str:  # most messages
+        return {"content": value["content"], "role": value["role"]}
     changes = {name: _with_numbered_calls(value[name], name, call_ids) for name in _PARTS if name in value}
     field = next((name for name in _ID_FIELDS if isinstance(value.get(name), str)), None)
     if field is not None:
@@ -134,7 +134,7 @@ def first_difference(old: Any, new: Any, path: str = "") -> str | None:
         return f"{path} is new: {_excerpt(new, 0)}"
     if new is _ABSENT:
         return f"{path} is gone: {_excerpt(old, 0)}"
-    shared = sum(takewhile(bool, map(eq, old, new))) if isinstance(old, str) and isinstance(new, str) else 0
+    shared = shared_start(old, new) if isinstance(old, str) and isinstance(new, str) else 0
     return f"{path} is {_excerpt(new, shared)}, and was {_excerpt(old, shared)}"
 
 

@@ -68,9 +68,10 @@ class RecordFile:
     def with_key(self, owner: Owner, key: str) -> list[Recording]:
         return self._by_key.get((owner.path, key), [])
 
-    def last_request(self, owner: Owner, caller: str, branch: str, number: int) -> Recording | None:
+    def last_request(self, owner: Owner, caller: str, branch: str, number: int) -> tuple[str, bytes] | None:
         calls = [recording for recording in self._by_owner.get(owner, ()) if recording.caller == caller]
-        return min(calls, key=lambda call: (call.branch != branch, abs(call.number - number)), default=None)
+        nearest = min(calls, key=lambda call: (call.branch != branch, abs(call.number - number)), default=None)
+        return (nearest.key, bytes(nearest.request)) if nearest else None
 
     def add(self, recording: Recording) -> None:
         self._by_key[recording.owner.path, recording.key].append(recording)

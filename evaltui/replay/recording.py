@@ -8,6 +8,7 @@ from msgspec import Raw, Struct
 
 from evaltui.replay.exchange import RecordedReply
 
+NO_REQUEST = Raw(b"null")
 UNKNOWN_TIME = 0.0  # msgspec leaves a float out only if it is the default's very object
 
 
@@ -28,7 +29,7 @@ class Recording(Struct, frozen=True, kw_only=True, omit_defaults=True):
     key: str  # the digest of the request
     occurrence: int = 0  # among the owner's requests with this key
     start_ms: float = 0.0  # from the start of the item
-    request: Raw  # normalised, with secrets masked
+    request: Raw = NO_REQUEST  # normalised, with secrets masked; it only serves to explain a miss
     reply: RecordedReply
     depends_on: str = ""  # the digest of the suite's `depends_on` files, for a private host
     read_timeout: float | None = None  # of the client, in seconds
@@ -45,7 +46,7 @@ class Recordings(Protocol):
     def with_key(self, owner: Owner, key: str) -> list[Recording]:
         """Return the owner's recordings of a request, or if it has none, those of others in its file."""
 
-    def last_request(self, owner: Owner, caller: str, branch: str, number: int) -> Recording | None:
-        """The latest recording that had this place among the owner's calls."""
+    def last_request(self, owner: Owner, caller: str, branch: str, number: int) -> tuple[str, bytes] | None:
+        """Return the key and the JSON of the latest request that had this place among the owner's calls."""
 
     def add(self, recording: Recording) -> None: ...

@@ -20,6 +20,7 @@ from evaltui.context.spans import TargetCall
 from evaltui.core import secrets
 from evaltui.core.errors import ModelError
 from evaltui.core.lazy import lazy_pattern
+from evaltui.core.prefixes import shared_start
 from evaltui.core.text import age
 from evaltui.replay.exchange import RecordedReply
 from evaltui.replay.keys import digest, first_difference, normalise, to_store, with_placeholders, without_placeholders
@@ -193,9 +194,12 @@ class ReplayableCall:
         store = None if self._is_shared or self._is_judgement else replayer.recordings
         if store is None and replayer.on_reply is None:
             return
-        reply = _with_text(reply, lambda text: with_placeholders(text, self._thread_id))
+        text = _distinct_text(reply)
+        if with_placeholders(text, self._thread_id) != text:
+            reply = _with_text(reply, lambda text: with_placeholders(text, self._thread_id))
+            text = _distinct_text(reply)
         # Masked, it would pass a check for leaks that the real reply fails.
-        if secrets.holds_secret(_all_text(reply).encode(errors="replace")):
+        if secrets.holds_secret(text.encode(errors="replace")):
             replayer.warn(
                 f"A model's reply in {self._owner.suite or self._owner.path} holds a key, so it is not recorded."
             )
@@ -267,8 +271,9 @@ class ReplayableCall:
     def _explain_miss(self, source: Recordings, objection: str | None) -> None:
         last = source.last_request(self._owner, self._caller, self._branch_name, self._number)
         why = objection
-        if last is not None and last.key != self._key:
-            why = first_difference(_decoded(last.request), _decoded(to_store(self._request))) or "a key in it differs"
+        if last is not None and last[0] != self._key:
+            old, new = msgspec.json.decode(last[1]), msgspec.json.decode(to_store(self._request))
+            why = first_difference(old, new) or "a key in it differs"
         if name := self._replayer.file_name:
             why = why or ("it is made more often than it was" if self._occurrence else "no such call was recorded")
             raise NotRecorded(f"{name} has no reply for this request: {why}. Record it again with --record {name}.")
@@ -316,15 +321,12 @@ class ReplayableCall:
         )
 
 
-def _decoded(request: msgspec.Raw) -> Any:
-    return msgspec.json.decode(request)
-
-
-def _all_text(reply: RecordedReply) -> str:
-    return reply.body + "".join([text for _, text in reply.events])
+def _distinct_text(reply: RecordedReply) -> str:
+    """Return a reply's text for a search, with the fields that begin each event of a stream only once."""
+    middle = [text for _, text in reply.events[len(reply.events) // 2 :][:2]]
+    repeated = middle[0][: shared_start(*middle)].rpartition('":')[0] if len(middle) == 2 else ""
+    return "".join([reply.body, repeated, "\n", *[text.removeprefix(repeated) for _, text in reply.events]])
 
 
 def _with_text(reply: RecordedReply, change: Callable[[str], str]) -> RecordedReply:
-    if reply.events and change(whole := _all_text(reply)) == whole:  # as for most streams, so no event is looked at
-        return reply
     return replace(reply, body=change(reply.body), events=tuple((at, change(text)) for at, text in reply.events))

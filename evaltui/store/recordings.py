@@ -4,13 +4,13 @@ import zlib
 from collections.abc import Callable
 
 import msgspec
+from msgspec.structs import replace
 
-from evaltui.replay.recording import Owner, Recording
+from evaltui.replay.recording import NO_REQUEST, Owner, Recording
 from evaltui.store.database import Database
 
 NAME = "recordings.db"
 MAX_BYTES = 200_000_000
-_COMPRESS_FROM = 50_000  # bytes; a smaller recording is quicker to store as it is
 _MIGRATIONS = (
     """
     CREATE TABLE recordings (
@@ -19,25 +19,26 @@ _MIGRATIONS = (
     );
     CREATE INDEX by_place ON recordings (place, sent_at)
     """,
+    "DROP INDEX by_place; CREATE TABLE requests (place BLOB UNIQUE, key TEXT, request BLOB)",
 )
 _SAME = "path = ?1 AND key = ?2 AND owner = ?3 AND server = ?4 AND occurrence = ?5"
 _INSERT = f"""
-    INSERT OR REPLACE INTO recordings SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8
-    WHERE NOT EXISTS (SELECT 1 FROM recordings WHERE {_SAME} AND sent_at > ?7)
+    INSERT OR REPLACE INTO recordings (path, key, owner, server, occurrence, sent_at, recording)
+    SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7
+    WHERE NOT EXISTS (SELECT 1 FROM recordings WHERE {_SAME} AND sent_at > ?6)
 """
 _USED_BYTES = """
     SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size
 """
 _DELETE_OLDEST = """
-    DELETE FROM recordings
-    WHERE rowid IN (SELECT rowid FROM recordings ORDER BY rowid LIMIT (SELECT count(*) / 10 + 1 FROM recordings))
+    DELETE FROM {0} WHERE rowid IN (SELECT rowid FROM {0} ORDER BY rowid LIMIT (SELECT count(*) / 10 + 1 FROM {0}))
 """
 _encode = msgspec.json.Encoder().encode
 _decoder = msgspec.json.Decoder(Recording)
 
 
 class RecordingStore:
-    """Reads and writes `recordings.db`."""
+    """Reads and writes `recordings.db`. Requests only serve to explain a miss, so each call keeps just its latest."""
 
     def __init__(self, root: str, warn: Callable[[str], None], max_bytes: int = MAX_BYTES) -> None:
         self._database = Database(root, NAME, _MIGRATIONS, warn)
@@ -50,19 +51,22 @@ class RecordingStore:
             f"{query} ORDER BY sent_at DESC LIMIT 20", path, key
         )
 
-    def last_request(self, owner: Owner, caller: str, branch: str, number: int) -> Recording | None:
-        query = "SELECT recording FROM recordings WHERE place = ? ORDER BY sent_at DESC LIMIT 1"
-        return next(iter(self._read(query, _encode((owner, caller, branch, number)))), None)
+    def last_request(self, owner: Owner, caller: str, branch: str, number: int) -> tuple[str, bytes] | None:
+        query = "SELECT key, request FROM requests WHERE place = ?"
+        return next(iter(self._database.read(query, _encode((owner, caller, branch, number)))), None)
 
     def add(self, recording: Recording) -> None:
         """Save a recording at once, so that it outlives a killed process. It replaces none that was sent later."""
-        owner, data = recording.owner, _encode(recording)
-        if len(data) > _COMPRESS_FROM:
+        owner, data = recording.owner, _encode(replace(recording, request=NO_REQUEST))
+        if recording.reply.events:  # they repeat each other, so this is quick and saves nine tenths
             data = zlib.compress(data, 1)
         place = _encode((owner, recording.caller, recording.branch, recording.number))
         identity = _encode(owner.path), recording.key, _encode(owner), recording.server, recording.occurrence
-        self._database.execute(_INSERT, *identity, place, recording.sent_at, data)
-        self._unchecked_bytes += len(data)
+        self._database.write(
+            (_INSERT, [(*identity, recording.sent_at, data)]),
+            ("INSERT OR REPLACE INTO requests VALUES (?, ?, ?)", [(place, recording.key, recording.request)]),
+        )
+        self._unchecked_bytes += len(data) + len(recording.request)
         if self._unchecked_bytes > self._max_bytes // 100:
             self._unchecked_bytes = 0
             self._keep_to_size()
@@ -82,4 +86,6 @@ class RecordingStore:
         before = None
         while (rows := self._database.read(_USED_BYTES)) and rows != before and rows[0][0] > self._max_bytes * 0.95:
             before = rows
-            self._database.execute(_DELETE_OLDEST)
+            request_bytes = self._database.read("SELECT total(length(request)) FROM requests")
+            has_long_requests = request_bytes and request_bytes[0][0] > self._max_bytes / 4
+            self._database.execute(_DELETE_OLDEST.format("requests" if has_long_requests else "recordings"))

@@ -84,9 +84,9 @@ def test_the_first_difference(old, new, difference):
     assert first_difference(old, new) == difference
 
 
-def recording(key="k", body="", **fields):
+def recording(key="k", body="", request=b"{}", **fields):
     reply = RecordedReply(200, {}, 1.0, body)
-    return Recording(owner=Owner("p"), caller="target", key=key, request=msgspec.Raw(b"{}"), reply=reply, **fields)
+    return Recording(owner=Owner("p"), caller="target", key=key, request=msgspec.Raw(request), reply=reply, **fields)
 
 
 @pytest.mark.parametrize("host", ["localhost:1", "127.0.0.1", "[::1]", "10.1.2.3", "ollama", "host.docker.internal"])
@@ -140,6 +140,15 @@ def test_the_store_keeps_to_its_size_and_keeps_the_newest(tmp_path):
     assert store.with_key(Owner("p"), "299") and not store.with_key(Owner("p"), "0")
     store.close()
     assert (tmp_path / ".evaltui/recordings.db").stat().st_size <= 500_000
+
+
+def test_long_requests_make_way_before_any_reply_does(tmp_path):
+    store = RecordingStore(str(tmp_path), pytest.fail, max_bytes=500_000)
+    for number in range(100):
+        store.add(recording(str(number), request=b'"%s"' % (b"x" * 20_000), number=number))
+    assert all(store.with_key(Owner("p"), str(number)) for number in range(100))
+    assert [bool(store.last_request(Owner("p"), "target", "", number)) for number in (0, 99)] == [False, True]
+    store.close()
 
 
 def test_a_late_reply_does_not_replace_one_that_was_asked_for_after_it(tmp_path):

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
+from math import floor
 from time import perf_counter
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -138,8 +139,8 @@ class ModelCall:
     def feed(self, data: bytes) -> None:
         """Take decompressed bytes, before the user's code sees them. This runs for each event, so it reads none."""
         self._chunks.append(data)
-        self._times_ms.append((perf_counter() - self._started) * 1e6 // 1 / 1000)
-        if self._last_event_mark in data and not self.ended and (reply := self._read()) and reply.has_ended:
+        self._times_ms.append(floor((perf_counter() - self._started) * 1e6) / 1000)
+        if data.find(self._last_event_mark) >= 0 and not self.ended and (reply := self._read()) and reply.has_ended:
             self._end(reply)
 
     @property

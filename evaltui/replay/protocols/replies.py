@@ -96,10 +96,11 @@ class Reply:
 
     def _read_stream(self, framing: JsonLines, text: str) -> None:
         """Read only the first event and the last few, unless those between may hold more than content."""
-        first, _, rest = text.partition(framing.separator)
-        middle, *last = rest.rsplit(framing.separator, _LAST_EVENTS + 1)
-        if '"error"' not in middle and '"prompt_tokens"' not in middle:
-            self._assemble(framing, framing.separator.join([first, *last]))
+        start, end = text.find(framing.separator), len(text)
+        for _ in range(_LAST_EVENTS + 1):
+            end = max(text.rfind(framing.separator, 0, end), 0)
+        if 0 < start < end and text.find('"error"', start, end) < 0 and text.find('"prompt_tokens"', start, end) < 0:
+            self._assemble(framing, text[:start] + text[end:])
         if self.problem or not self.has_stopped:
             self._assemble(framing, text)
 
