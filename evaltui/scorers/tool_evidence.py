@@ -43,7 +43,8 @@ def require_absence_shown(forbidden: list[str], run: Run) -> None:
 
 def require_all_calls_shown(run: Run) -> None:
     """End the step without evidence if the user's list of tools has some that are marked and some that are not."""
-    if not any(kind == "tool" for kind, _ in declared):
+    marked = {name for kind, name in declared if kind == "tool"}
+    if not marked or view_of(run).tools_in_doubt - marked:
         _require_no_hidden_calls(run)
     if only_marked_calls_seen(run) and (reason := why_unseen(unmarked_functions().listed_as_tools, run)):
         raise EvidenceMissing(reason)

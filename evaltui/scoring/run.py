@@ -176,6 +176,11 @@ class Run:
                     f'the target\'s tool calls cannot be seen: an assistant message holds "{unread}", which evaltui '
                     "cannot read. Leave it out, or return it as a tool call"
                 )
+            if self._view.tools_in_doubt:
+                raise EvidenceMissing(
+                    "the transcript asks the question twice, so its first tool calls may be this run's or a "
+                    "remembered one's. Give each item its own thread_id, and word a retry differently"
+                )
             raise ToolsUnseen
 
 

@@ -116,3 +116,4 @@ class ParsedOutput(Struct, frozen=True):
     input_tokens: int | None = None
     output_tokens: int | None = None
     system: str | None = None  # the system prompt, if the value has one
+    tools_in_doubt: tuple[str, ...] = ()  # called before a repeat of the question, in this run or in a remembered one

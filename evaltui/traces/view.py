@@ -80,8 +80,14 @@ class TraceView:
         return next((name for message in said for name in message.unread), None)
 
     @lazy
+    def tools_in_doubt(self) -> set[str]:
+        """The tools that a transcript may show for this run or for another, unless the model calls settle it."""
+        names = set(self.parsed.tools_in_doubt)
+        return set() if names and any(map(offers_tools, self._models())) else names
+
+    @lazy
     def tool_evidence(self) -> ToolEvidence:
-        if self._trace.unseen_tools:
+        if self._trace.unseen_tools or self.tools_in_doubt.difference(call.name for call in self.tool_calls):
             return "none"
         known = self._trace.tool_evidence
         if self.unread:  # what `@tool` records does not depend on a model's raw reply
@@ -105,6 +111,8 @@ class TraceView:
             return f'a model\'s reply holds "{self.unread}", which evaltui cannot read'
         if self.calls_tools_in_text:
             return "the model asks for tools in its text"
+        if self.tools_in_doubt:
+            return "the transcript asks the question twice, and its first calls may be this run's"
         return None
 
     @lazy

@@ -8,7 +8,7 @@ import sys
 import pytest
 from pydantic import BaseModel
 
-from evaltui import Run, checks
+from evaltui import Message, Run, checks
 from evaltui.scoring.run import view_of
 from evaltui.traces.readers.requests import read_request
 from evaltui.traces.reading import read_log, to_chat
@@ -255,7 +255,7 @@ def test_langgraph_with_a_checkpointer():
 
     agent = graph({"city": "Atlantis"}, {"city": "Nowhere"}, "Sorry.", {"city": "Berlin"}, "It is 21.")
     given, thread = {"messages": [("user", QUESTION)]}, {"configurable": {"thread_id": "t"}}
-    first = run_of(agent.invoke(given, thread))
+    first = run_of(agent.invoke({"messages": [("user", "And Atlantis?")]}, thread), "And Atlantis?")
     assert [call.failed for call in first.tool_calls] == [True, True]
     assert "no such city" in first.tool_calls[0].error
 
@@ -269,6 +269,30 @@ def test_langgraph_with_a_checkpointer():
     assert (run_of(messages[-1]).output_text, run_of(messages[-1]).tools_visible) == ("It is 21.", False)
     with pytest.raises(UnreadableMessages, match="stream"):
         _ = run_of(agent.stream(given, thread)).output_text
+
+
+@pytest.mark.parametrize("asked", [QUESTION, f"Answer this: {QUESTION}"])
+@pytest.mark.parametrize("second_try", [["It is 21."], [{"city": "Berlin"}, "It is 21."]])
+def test_a_graph_that_asks_again_passes_no_check_on_its_last_try_alone(asked, second_try):
+    agent, thread = graph({"city": "Atlantis"}, "Sorry.", *second_try), {"configurable": {"thread_id": "t"}}
+    state = [agent.invoke({"messages": [("user", asked)]}, thread) for _ in range(2)][-1]
+    for output in (state, state["messages"]):
+        assert run_of(output).output_text == "It is 21."
+        assert checks.did_not_call("weather").run_sync(run_of(output)).score in (None, 0)
+        for check in (checks.no_tool_errors(), checks.max_tool_calls(1)):
+            result = check.run_sync(run_of(output))
+            assert result.score is None and "asks the question twice" in result.not_scorable.reason
+
+
+def test_seen_model_calls_tell_a_memory_from_a_first_try():
+    from evaltui.results.records import Span
+    from evaltui.traces.trace import Trace
+
+    agent, thread = graph({"city": "Berlin"}, "It is 21.", "Still 21."), {"configurable": {"thread_id": "t"}}
+    state = [agent.invoke({"messages": [("user", QUESTION)]}, thread) for _ in range(2)][-1]
+    request = {"messages": (), "tools": [{"name": "weather"}]}
+    call = Span("1", None, "model", "small", 0, 1, request, Message("assistant", "Still 21."), None, None, False)
+    assert checks.did_not_call("weather").run_sync(Run(input=QUESTION, output=state, trace=Trace((call,)))).score == 1
 
 
 def test_langchain_content_blocks_and_structured_responses():

@@ -28,13 +28,19 @@ def start_of_output(messages: Sequence[Message], history: Sequence[Message]) -> 
     return start
 
 
-def cuts_calls_in_doubt(messages: Sequence[Message], history: Sequence[Message], start: int) -> bool:
-    """Whether calls follow an earlier asking of the question. They may be a memory's, or this dialogue's own."""
+def tools_in_doubt(messages: Sequence[Message], history: Sequence[Message], start: int) -> tuple[str, ...]:
+    """Name the tools called after an earlier asking of the question that `history` does not have.
+
+    They may be an agent's memory of another run, or a first try within this run. Nothing in the messages tells which.
+    """
+    users = _users(messages[:start])
+    if not users:
+        return ()
+    question = messages[users[-1]].content.strip()
+    same = [index for index in users if messages[index].content.strip() == question]
     asked = [message.content.strip() for message in history if message.role == "user"]
-    if not asked or asked.count(asked[-1]) > 1:
-        return False
-    same = [index for index in _users(messages[:start]) if messages[index].content.strip() == asked[-1]]
-    return len(same) > 1 and any(message.tool_calls for message in messages[same[0] : same[-1]])
+    first = same[min(asked.count(asked[-1]), len(same)) - 1] if asked else same[-1]
+    return tuple(call.name for message in messages[first : same[-1]] for call in message.tool_calls)
 
 
 def start_of_last_turn(messages: Sequence[Message]) -> int:

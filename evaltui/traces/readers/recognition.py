@@ -21,7 +21,7 @@ from evaltui.traces.readers import (
     pydantic_ai,
 )
 from evaltui.traces.readers.content import add_content
-from evaltui.traces.readers.history import cuts_calls_in_doubt, repeats_question, start_of_output
+from evaltui.traces.readers.history import repeats_question, start_of_output, tools_in_doubt
 from evaltui.traces.readers.media import attachments_in, is_media
 from evaltui.traces.readers.refusals import (
     is_library_object,
@@ -107,7 +107,7 @@ def _read_object(value: Any, history: Sequence[Message]) -> ParsedOutput | None:
             transcript = Transcript()
             read(transcript, value)
             if transcript.drafts and transcript.drafts[0].role != "assistant":  # Gemini's SDK may repeat the prompt
-                _cut(transcript, history)
+                _drop_input(transcript, history)
             return transcript.as_output(shows_tools=shows_tools)
     is_binary = isinstance(value, bytes | bytearray) or is_library_object(value)
     if is_binary and (is_media(value) or is_instance(value, "openai", "ImagesResponse")):
@@ -121,7 +121,7 @@ def _read_object(value: Any, history: Sequence[Message]) -> ParsedOutput | None:
         has_answer = any(draft.content or draft.calls or draft.attachments for draft in transcript.drafts)
         if not isinstance(value, Message) and not has_answer:
             raise UnreadableMessages("it is one message, with no text and no tool call from the assistant.")
-        return _checked(transcript).as_output(shows_tools=False)
+        return _with_answer(transcript).as_output(shows_tools=False)
     state = langchain.state_of(value)
     refuse_library_object(state)
     return _read_state(state, history)
@@ -149,9 +149,9 @@ def _read_sequence(entries: Sequence[Any], history: Sequence[Message]) -> Parsed
     is_prompt = all(draft.role != "assistant" for draft in transcript.drafts)
     if is_prompt and not any(map(lists.is_certain, entries)) and not repeats_question(transcript.messages(), history):
         return None  # a target whose job is to write prompts
-    _cut(transcript, history, is_memory=any(map(langchain.is_message, entries)))
+    _drop_input(transcript, history)
     one_response = all(map(openai_responses.is_model_output, entries))
-    return _checked(transcript).as_output(shows_tools=not one_response)
+    return _with_answer(transcript).as_output(shows_tools=not one_response)
 
 
 def _read_state(state: Any, history: Sequence[Message]) -> ParsedOutput | None:
@@ -163,26 +163,24 @@ def _read_state(state: Any, history: Sequence[Message]) -> ParsedOutput | None:
     is_ours = filled_fields(state) <= {"messages", "structured_response"} or any(map(lists.is_certain, entries))
     if not is_ours and not repeats_question(transcript.messages(), history):
         return None
-    _cut(transcript, history)
+    _drop_input(transcript, history)
     langchain.conclude(transcript, state)
-    return _checked(transcript, " If the answer is in another field, return that field.").as_output(shows_tools=True)
+    return _with_answer(transcript, " If the answer is in another field, return that field.").as_output(
+        shows_tools=True
+    )
 
 
-def _cut(transcript: Transcript, history: Sequence[Message], *, is_memory: bool = True) -> None:
-    """Drop the messages that repeat the input. With no input, the transcript is the whole conversation.
-
-    Unless it is known to be an agent's memory, an earlier asking of the question may belong to this very run.
-    """
+def _drop_input(transcript: Transcript, history: Sequence[Message]) -> None:
+    """Drop the messages that repeat the input. With no input, the transcript is the whole conversation."""
     if history:
         question = next((message.content for message in reversed(history) if message.role == "user"), "")
         messages = transcript.messages()
         start = start_of_output(messages, history)
         transcript.drop_input(start, question)
-        if not is_memory and transcript.drafts and cuts_calls_in_doubt(messages, history, start):
-            transcript.drafts[0].unread.append("tool calls from before a repeat of the question")
+        transcript.tools_in_doubt = tools_in_doubt(messages, history, start)
 
 
-def _checked(transcript: Transcript, hint: str = "") -> Transcript:
+def _with_answer(transcript: Transcript, hint: str = "") -> Transcript:
     if not any(draft.role == "assistant" for draft in transcript.drafts):
         raise UnreadableMessages(f"it has no assistant message after the question.{hint}")
     return transcript

@@ -76,6 +76,7 @@ class Transcript:
         self.drafts: list[Draft] = []
         self._system: Draft | None = None  # the first system message, which stays when the input is dropped
         self.proposed: dict[str, Any] = {}  # the arguments of output tools, by call id, until they are accepted
+        self.tools_in_doubt: tuple[str, ...] = ()  # see `ParsedOutput`
         self._waiting: list[tuple[Draft, int]] = []
 
     def begin(self, role: MessageRole, content: str = "", id: str = "") -> Draft:
@@ -171,6 +172,7 @@ class Transcript:
             _total([draft.input_tokens for draft in self.drafts]),
             _total([draft.output_tokens for draft in self.drafts]),
             self._system.content if self._system else None,
+            self.tools_in_doubt,
         )
 
 
