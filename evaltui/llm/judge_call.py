@@ -81,7 +81,8 @@ class JudgeCall:
 
     def _cached_or_asked(self, endpoint: Endpoint) -> tuple[str, Any]:
         context, limiter = self.context, active_limiter.get()
-        if (cache := limiter.cache) is None:
+        # The file at a web address may have changed since it was judged, and evaltui fetches none to see.
+        if (cache := limiter.cache) is None or any(attachment.url for attachment in self.attachments):
             return self._ask(endpoint)
         key, fresh = self._key(endpoint), context.item_context.fresh
         since = (limiter.replayer.validity.not_before(context.item_context.case_id) or time()) if fresh else 0.0

@@ -196,6 +196,14 @@ def test_the_command_pays_once_for_an_image_and_shows_a_placeholder(server, proj
     assert project.run("photos_eval.py").suite["judge_calls"]["right"] == {"live": 1, "cached": 0}
 
 
+def test_the_image_at_an_address_is_judged_in_every_run(server, project):
+    project.write("photos_eval.py", SUITE.format(url=server.url))
+    (project.root / "photo.png").touch()
+    project.edit("photos_eval.py", '["What is it?", photo]', repr(asking(image_block(ADDRESS))))
+    for _ in range(2):
+        assert project.run("photos_eval.py").suite["judge_calls"]["right"] == {"live": 1, "cached": 0}
+
+
 def test_a_preference_shows_both_images_without_naming_their_authors():
     seen = []
 
