@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from evaltui.analysis.baselines import baseline_suite, is_unfinished, variants_named
-from evaltui.analysis.baselines import check_baseline as check_baseline
 from evaltui.analysis.eval_changes import EvalChange, case_changes, plan_changes, removals
 from evaltui.analysis.former_ids import with_current_ids
 from evaltui.analysis.item_changes import paired_items

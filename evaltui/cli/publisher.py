@@ -103,7 +103,7 @@ class RunPublisher:
         if settings.fail_on_regression and exit_code(state, comparison) is not ExitCode.OK:
             return "this run did not pass. To accept its results, run once without --fail-on-regression."
         try:
-            from evaltui.analysis.comparison import check_baseline
+            from evaltui.analysis.baselines import check_baseline
 
             check_baseline(state, "this run")
         except UsageError as error:
@@ -115,7 +115,7 @@ def _open_baseline(reference: str, *, enforced: bool) -> RunState | None:
     from evaltui.cli.run_references import NO_LAST_RUN, open_baseline
 
     if (baseline := open_baseline(reference, enforced=enforced)) is not None:
-        from evaltui.analysis.comparison import check_baseline
+        from evaltui.analysis.baselines import check_baseline
 
         check_baseline(baseline, f"The baseline {reference}")
     elif enforced:

@@ -78,7 +78,8 @@ class SuiteRuns:
     def _regression(self, suite: SuiteState, state: RunState) -> str | None:
         if self._baseline is None or not (self.settings.fail_on_regression and suite.counts):
             return None
-        if not any(self._baseline.suite(name) for names in self._names.values() for name in names):
+        known = {old.name.partition("[")[0] for old in self._baseline.suites}  # variants may have come or gone
+        if not any(name.partition("[")[0] in known for names in self._names.values() for name in names):
             return f"The baseline {self.settings.baseline} has none of this run's suites."
         # The suites that run as other tests are not missing from this run.
         others = {name for names in self._names.values() for name in names} - {suite.name}

@@ -15,8 +15,8 @@ from evaltui.context.awaiting import ON_THREAD
 from evaltui.context.call import ItemContext
 from evaltui.core.settings import Settings
 from evaltui.labels.grouping import CASE_FACTS, OutputRows, read_labels
+from evaltui.labels.output_locks import OutputLocks
 from evaltui.labels.rows import LabelRow, RecordedItem
-from evaltui.labels.turn_taking import OutputLocks
 from evaltui.results.failures import describe
 from evaltui.results.records import LabelledOutput, ScorerResult
 from evaltui.runner.answers import Answer, recorded_answer, turn_runs

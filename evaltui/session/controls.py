@@ -37,7 +37,9 @@ class Controls:
             return
         path, variant = job.request.path, job.suite.plan.variant
         if variant is None:
-            control = self.baseline.suite(job.suite.name) if self.baseline else None
+            from evaltui.analysis.baselines import baseline_suite
+
+            control = baseline_suite(self.baseline, job.suite) if self.baseline else None
         else:
             control = self._state(path, variant.control_suite_name)
             if control is None or self._scheduler.is_pending(path, variant.control_suite_name):

@@ -233,3 +233,14 @@ def test_the_last_run_is_not_an_older_one_from_before_the_variants(project):
         project.run()
     sized(project, 2)
     assert project.run("--baseline", "last", "--fail-on-regression").code == 1
+
+
+@pytest.mark.parametrize(("after", "failures"), [([5, 2], 0), ([2, 9], 1)])
+def test_pytest_compares_the_control_with_the_suite_before_its_variants(project, after, failures):
+    sized(project, 5)
+    project.run()
+    sized(project, *after)
+    project.write("pyproject.toml", '[tool.evaltui]\nbaseline = "last"\nfail_on_regression = true\n')
+    command = [sys.executable, "-m", "pytest", "--evaltui"]
+    finished = subprocess.run(command, cwd=project.root, env=project.environment, capture_output=True, text=True)
+    assert (finished.returncode, f"{2 - failures} passed" in finished.stdout) == (failures, True), finished.stdout

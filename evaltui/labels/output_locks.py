@@ -1,4 +1,8 @@
-"""Locks each labelled output while a variant scores it, so that one pays the judge and the rest find it cached."""
+"""Locks a labelled output while it is scored.
+
+The variants of a suite run at once and share their labels. With the lock, one of them calls the judge for an output,
+and the others find its reply in the cache.
+"""
 
 import os
 import sys
