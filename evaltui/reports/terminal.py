@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, TextIO
 
 from evaltui.analysis.statistics import estimate
 from evaltui.core.text import one_line, plural
-from evaltui.core.values import to_text
 from evaltui.presentation import formatting, metrics, spending
 from evaltui.presentation.calibration import agreement_notes
 from evaltui.presentation.findings import ErrorGroup, error_groups, failing_items, hints
@@ -207,7 +206,7 @@ def _print_findings(out: Printer, suite: SuiteState, elsewhere: str, reference: 
         from evaltui.presentation.inputs import question_text
 
         out.wrapped(("input   ", "dim"), one_line(question_text(item.input), 200), indent=4, hang=8)
-        out.wrapped(("output  ", "dim"), one_line(item.answer or to_text(item.output), 200), indent=4, hang=8)
+        out.wrapped(("output  ", "dim"), one_line(formatting.answer_text(item), 200), indent=4, hang=8)
         for miss in entry.misses[:_MAX_MISSES]:
             out.wrapped(miss.text(), indent=4)
         if rest := [miss.info.id for miss in entry.misses[_MAX_MISSES:]]:

@@ -14,6 +14,8 @@ def label_text(value: Any) -> str:
     """Write a class or a slice's value as text. 1, 1.0 and " 1" are the same label."""
     if type(value) is str:
         return value.strip()
+    if type(value) is int:
+        return str(value)
     return str(int(value)) if isinstance(value, float) and value.is_integer() else to_text(value).strip()
 
 

@@ -15,6 +15,8 @@ class UnreadableMessages(EvaltuiError, ValueError):
 def get(value: Any, *path: str) -> Any:
     """Return the key or attribute at the end of `path`, or None."""
     for name in path:
+        if value is None:
+            break
         value = value.get(name) if type(value) is dict or isinstance(value, Mapping) else getattr(value, name, None)
     return value
 
@@ -33,7 +35,7 @@ def has(value: Any, name: str) -> bool:
 
 def word(value: Any, *path: str) -> str:
     """Return the text at the end of `path`, or "" if it is not text, so that the result is safe to compare."""
-    found = get(value, *path)
+    found = value.get(path[0]) if type(value) is dict and len(path) == 1 else get(value, *path)
     return str.__str__(found) if isinstance(found, str) else ""  # an enum's member becomes its value
 
 
