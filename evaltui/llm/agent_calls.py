@@ -50,7 +50,7 @@ def replay_or_send(
             finally:
                 call.discard()
     if span is not None and reply.tokens is not None:
-        span.update(usage=priced(Usage(options.label, *reply.tokens), endpoint.address))
+        span.update(usage=priced(Usage(options.label, *reply.tokens), endpoint.address, reply.cost))
     return reply
 
 

@@ -131,7 +131,7 @@ class CallLimiter:
         self.stopped: str | None = None
         self.refusal_outside_items: ModelError | None = None
         self._closed = False
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # the garbage collector may end a dropped stream while it is held
         self._states: dict[Endpoint, EndpointState] = {}
         self._pending: dict[object, PendingRequest] = {}
         self._calls: dict[str, JudgeCalls] = {}
@@ -204,7 +204,7 @@ class CallLimiter:
         try:
             reply = call.find()
         except NotRecorded as miss:
-            self._refuse(context, miss)
+            self.refuse(context, miss)
         if reply is not None:
             self._count(context, 0, 1)
         return reply
@@ -213,13 +213,13 @@ class CallLimiter:
         """Under a cost cap, stop the run before it calls a model whose price is unknown."""
         if self.shared.settings.max_cost is not None and not has_price(model, url):
             self.shared.spend(model, None)
-            self._refuse(context, CallsStopped(unknown_cost(model)))
+            self.refuse(context, CallsStopped(unknown_cost(model)))
 
     def admit(self, context: CallContext, state: EndpointState | None) -> None:
         """Count a request that is about to leave, or raise if it may not."""
         self.refuse_if_stopped(context, state)
         if refusal := self.shared.take_call(context, is_judge=_SPENDERS[context.role] == "judge"):
-            self._refuse(context, CallsStopped(refusal))
+            self.refuse(context, CallsStopped(refusal))
         self._count(context, 1, 0)
 
     def count_unsent(self, context: CallContext) -> None:
@@ -240,7 +240,7 @@ class CallLimiter:
             if usage.cost is None:
                 self.stopped = self.stopped or unknown_cost(usage.model)
 
-    def _refuse(self, context: CallContext, error: ModelError) -> NoReturn:
+    def refuse(self, context: CallContext, error: ModelError) -> NoReturn:
         """Raise an error that counts even if the user's code catches it."""
         item_context = context.item_context
         item_context.refusal = item_context.refusal or error

@@ -57,6 +57,7 @@ class ModelReply(Struct, frozen=True):
     unusable: str | None = None  # why asking again would not help: it was cut off or refused
     invalid: str | None = None  # why the provider itself says to discard it
     echo: Any = None  # the turn in the provider's own form, whose signed reasoning must go back unchanged
+    cost: float | None = None  # in US dollars, if the reply states it
 
 
 CUT_OFF = "was cut off at the token limit. Raise `max_tokens`, which counts reasoning too"

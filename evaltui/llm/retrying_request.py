@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from evaltui.analysis.pricing import priced
+from evaltui.analysis.pricing import priced, stated_cost
 from evaltui.context.call import CallContext, milliseconds
 from evaltui.context.waiting import until, wait
 from evaltui.core.errors import MediaNotShown, ModelError, TimedOut
@@ -194,10 +194,11 @@ class RetryingRequest:
         except (LookupError, TypeError, AttributeError, RecursionError):
             problem = f"sent something other than a model's reply: {quote(response.text, endpoint, 200)!r}."
             raise Rejection(Remedy.RETRY, problem, "unreadable reply") from None
+        reply = replace(reply, cost=stated_cost(body, response.headers))
         if reply.tokens is None:
             self.limiter.bill(self.context, Usage(self.options.label, 0, 0))  # unknown, which is not free
             return reply
-        usage = priced(Usage(self.options.label, *reply.tokens), endpoint.address)
+        usage = priced(Usage(self.options.label, *reply.tokens), endpoint.address, reply.cost)
         self.context.ensure_stats().usage.append(usage)
         self.limiter.bill(self.context, usage)
         if protocol is chat_completions and (endpoint.is_ollama or body.get("system_fingerprint") == "fp_ollama"):

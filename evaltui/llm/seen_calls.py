@@ -6,6 +6,7 @@ import os
 import threading
 import time
 from contextlib import ExitStack, suppress
+from typing import NoReturn
 from urllib.parse import urlsplit
 
 from evaltui.context import thread_pool
@@ -92,6 +93,9 @@ class SeenCall(Ticket):
 
     async def deliver_async(self, elapsed_ms: float) -> None:
         await self._call.advance_async(elapsed_ms)
+
+    def read_past_end(self) -> NoReturn:
+        self._limiter.refuse(self.context, self._call.read_past_end())
 
     def completed(self, reply: RecordedReply, usage: Usage | None) -> None:
         with self._held:

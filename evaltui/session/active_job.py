@@ -27,9 +27,10 @@ class ActiveJob:
         self.suite: SuiteState | None = None
         self.alone = request.alone
         self.had_company = False
-        self.may_be_calling = False  # it has been allowed to start items
+        self.may_be_calling = False  # it has been allowed to start items, or has called a model while loading
         self.waits_for_file = False
         self.superseded = False
+        self.drains = False  # it was told to let its requests in flight finish
         self.reported = False  # the worker came to an end by itself, and told all that it saw
         self.drain_until: float | None = None  # when to stop waiting for its requests in flight
         self.awaited = False  # its drain was ended, and its `finally` blocks are running
@@ -61,15 +62,15 @@ class ActiveJob:
     def finish(self, *, reported: bool) -> None:
         self._over_since, self.reported = monotonic(), reported
 
-    def stop(self, *, superseded: bool = False) -> None:
+    def stop(self, *, superseded: bool = False, drain: bool = False) -> None:
         """End the job. Its calls are interrupted, so that their `finally` blocks run.
 
-        If it is superseded, that waits for their model requests, whose replies its successor may need.
+        If it is superseded, or with `drain`, that waits for their model requests, whose replies a later run may need.
         """
-        self._over_since, self.superseded = monotonic(), superseded
+        self._over_since, self.superseded, self.drains = monotonic(), superseded, superseded or drain
         if self.may_be_calling:
-            self.worker.send(Stop(drain=superseded))
-            self.extend_drain(superseded)
+            self.worker.send(Stop(drain=self.drains))
+            self.extend_drain(self.drains)
         else:
             self.worker.kill()
 
@@ -92,7 +93,8 @@ class ActiveJob:
         self._last_check = now
         silence = now - self._last_heard
         if self._over_since is not None:
-            if min(silence, now - self._over_since) > _EXIT_SECONDS:
+            drains_load = self.suite is None and self.drain_until is not None  # it sends no progress
+            if min(silence, now - self._over_since) > _EXIT_SECONDS and not drains_load:
                 self.worker.kill()
             elif self.drain_until is not None and now > self.drain_until:
                 self.end_drain()

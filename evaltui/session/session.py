@@ -157,15 +157,16 @@ class Session:
             self.state.trigger = request.trigger
         self.announce()
 
-    def cancel(self, reason: str) -> list[RunRequest]:
-        """Stop the run. Returns what was left undone."""
+    def cancel(self, reason: str, *, at_once: bool = False) -> list[RunRequest]:
+        """Stop the run, and return what was left undone. A watch lets requests in flight finish, unless `at_once`."""
+        drain = self._watching and not at_once
         jobs = self.scheduler.live_jobs()
         undone, self.scheduler.queue = [*(job.remainder() for job in jobs), *self.scheduler.queue], []
         for job in (*self.scheduler.jobs.values(), *self._draining.jobs.values()):
-            if job.superseded:
+            if job.drains and not drain:
                 job.end_drain()
         for job in jobs:
-            job.stop()
+            job.stop(drain=drain)
             if job.suite is not None:
                 self._current_run().end_suite(job.suite, SuiteEnd(cut_short=reason))
         for request in undone:
@@ -180,7 +181,7 @@ class Session:
             self._kill_workers()
         if self._recorder is not None or self.scheduler.queue:
             self.state.info = replace(self.state.info, interrupted=True)
-        self.cancel("interrupted")
+        self.cancel("interrupted", at_once=True)
 
     def forget(self, path: str) -> None:
         """Drop the suites of a file that is gone."""
@@ -298,6 +299,9 @@ class Session:
         match event:
             case protocol.PermitWanted(kind="earlier_request" | "earlier_file"):
                 self._draining.wait(job, event)
+            case protocol.PermitWanted(kind="call_at_load"):
+                job.may_be_calling = True
+                job.worker.send(protocol.Permit(event.id))
             case protocol.PermitWanted() if event.kind != "file":
                 self._calls.ask(job, event)
             case protocol.PermitReturned():

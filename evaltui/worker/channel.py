@@ -38,7 +38,7 @@ class Channel:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         faulthandler.enable(2)
-        self._sending = threading.Lock()
+        self._sending = threading.RLock()  # the garbage collector may end a dropped stream, which is then reported
         self._lines: deque[bytes] = deque()
         self._partial_line = b""
         self._descriptors: deque[list[int]] = deque()

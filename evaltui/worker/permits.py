@@ -27,6 +27,7 @@ class Permits(SharedLimits):
         self._waiting: dict[int, SimpleQueue[Permit]] = {}
         self._unwanted: dict[int, PermitReturned] = {}  # asked for by calls that have since been given up
         self.claimed_files: set[str] = set()
+        self.is_loading = True
 
     def receive(self, permit: Permit) -> None:
         with self._lock:
@@ -42,6 +43,8 @@ class Permits(SharedLimits):
         self.claimed_files.add(path)
 
     def take_call(self, context: CallContext, *, is_judge: bool) -> str | None:
+        if self.is_loading:  # the parent kills a loading worker at a save, unless it knows of a request
+            self._ask(context, "call_at_load", "", "announcing the call")
         if not self._is_capped(is_judge=is_judge):
             return None
         permit = self._ask(context, "judge_call" if is_judge else "call", "", "counting the call")

@@ -16,7 +16,7 @@ from evaltui.results.records import ItemResult, Record, SuiteEnd, SuitePlan, Var
 
 LIBRARIES = ("asyncio", "evaltui", "httpcore", "pydantic", "yaml")
 RestartCause = Literal["preloads", "edit", "company", "unproven"]
-PermitKind = Literal["file", "call", "judge_call", "request", "earlier_request", "earlier_file"]
+PermitKind = Literal["file", "call", "judge_call", "call_at_load", "request", "earlier_request", "earlier_file"]
 
 
 class RunRequest(Struct, frozen=True, kw_only=True):

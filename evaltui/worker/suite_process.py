@@ -161,7 +161,7 @@ class SuiteProcess:
             with self._model_calls.loading():
                 suites = load_suites(self._job.request.path)
         finally:
-            self._observer.loading = False
+            self._observer.loading = self._permits.is_loading = False
             with self._observer.pause():
                 secrets.register_environment()
         self._project = self._observations.outline_project()
@@ -234,7 +234,9 @@ class SuiteProcess:
             self._control.receive(command)
             return
         with self._commands_lock:
-            if self._runner is None:
+            if self._runner is None and isinstance(command, Stop):
+                self._model_calls.drain_load(then=self._exit) if command.drain else self._exit()
+            elif self._runner is None:
                 self._early_commands.append(command)
             elif isinstance(command, SetSlots):
                 self._runner.set_slots(command.count)

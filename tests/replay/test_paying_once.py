@@ -2,10 +2,13 @@
 
 import json
 import socket
-import sys
+import threading
 
 import pytest
 
+from evaltui.core.settings import Settings
+from evaltui.session.launch import worker_environment
+from evaltui.watch.watch import Watch
 from tests.replay.shop import Counter, model, notes, outputs, write_shop, write_suite
 from tests.support.project import wait_until
 from tests.support.stand_in import KEY, echo_key, rate_limit, raw, stall
@@ -89,7 +92,6 @@ def test_a_change_of_depends_on_ends_a_local_servers_recordings(project, paid):
     assert (paid.new(), notes(run)) == (1, ["sent live: a file of depends_on has changed"])
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells who listens on a port")
 def test_a_server_in_the_suites_own_process_is_not_replayed(project, paid):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -356,3 +358,61 @@ def test_the_old_runs_clean_up_does_not_delete_the_new_runs_file(project, server
         wait_until(lambda: marks("began") == 4)
         server.release()
         assert (watching.next().code, paid.new()) == (0, 2)
+
+
+@pytest.fixture
+def watch(project, server, paid, monkeypatch):
+    """A watch in this process, so that a test can pause it and see its jobs. `serve()` starts it."""
+    monkeypatch.chdir(project.root)
+    for name, value in server.environment.items():
+        monkeypatch.setenv(name, value)
+    watch = Watch(Settings(), worker_environment())
+    thread = threading.Thread(target=watch.serve)
+    watch.serve = thread.start
+    yield watch
+    watch.stop()
+    thread.join()
+
+
+def outputs_at_the_end(watch):
+    wait_until(lambda: watch.state.verdict == "passed" and not watch.state.running)
+    return [item.output for item in watch.state.suite("shop").items]
+
+
+def test_a_save_while_the_file_loads_lets_its_request_finish(project, server, paid, watch):
+    write_suite(project, "# save 0\nINDEX = ask('index')\ntarget = lambda question: INDEX")
+    server.hold()
+    watch.serve()
+    server.wait_for_requests(1)
+    [job] = watch.session.scheduler.jobs.values()
+    project.edit("shop_suite.py", "# save 0", "# save 1")
+    wait_until(lambda: job.over)
+    server.release()
+    assert (outputs_at_the_end(watch), paid.new()) == (["ok 0"], 1)
+
+
+@pytest.mark.parametrize("arguments", ["", "fixture=list"])
+def test_a_pause_lets_the_requests_in_flight_finish(project, server, paid, watch, arguments):
+    write_suite(project, "# save 0\ntarget = lambda question: ask(question)", arguments, cases=2)
+    server.hold()
+    watch.serve()
+    server.wait_for_requests(2)
+    watch.set_paused(True)
+    wait_until(lambda: not watch.state.running)
+    project.edit("shop_suite.py", "# save 0", "# save 1")
+    watch.set_paused(False)
+    server.release()
+    assert (sorted(outputs_at_the_end(watch)), paid.new()) == (["ok 0", "ok 1"], 2)
+
+
+@pytest.mark.parametrize("target", ["lambda question: ask(question)", "Agent('openai/gpt-5-mini', 'Be brief.')"])
+def test_the_cost_that_a_gateway_states_counts_live_and_replayed(project, server, paid, target):
+    choice = {"message": {"role": "assistant", "content": "ok"}, "finish_reason": "stop"}
+    body = {"choices": [choice], "usage": {"prompt_tokens": 9, "completion_tokens": 1}}
+    server.answer = raw(200, body, {"x-litellm-response-cost": "0.25"})
+    write_suite(project, f"target = {target}")
+    live, replayed = project.run().suite, rerun(project).suite
+    assert [(suite["cost"]["target"], suite["items"][0]["cost"]) for suite in (live, replayed)] == [
+        (0.25, 0.25),
+        (0, 0.25),
+    ]
