@@ -81,8 +81,7 @@ class JudgeCall:
 
     def _cached_or_asked(self, endpoint: Endpoint) -> tuple[str, Any]:
         context, limiter = self.context, active_limiter.get()
-        # The file at a web address may have changed since it was judged, and evaltui fetches none to see.
-        if (cache := limiter.cache) is None or any(attachment.url for attachment in self.attachments):
+        if (cache := limiter.cache) is None:
             return self._ask(endpoint)
         key, fresh = self._key(endpoint), context.item_context.fresh
         since = (limiter.replayer.validity.not_before(context.item_context.case_id) or time()) if fresh else 0.0
@@ -135,6 +134,10 @@ class JudgeCall:
         if endpoint.is_ollama and len(self.instructions) + len(self.prompt) > ollama.LONG_PROMPT:
             parts += ("whole prompt",)  # older stores may hold the reply to a prompt that Ollama had cut
         parts += tuple(attachment.digest for attachment in self.attachments)
+        if any(attachment.url for attachment in self.attachments):
+            # The file there may change unseen, so its judgement serves only this command or watch.
+            replayer = active_limiter.get().replayer
+            parts += (replayer.validity.session or replayer.began,)
         return sha256(msgspec.json.encode(parts)).hexdigest()
 
     def _record_hit(self, text: str, started: float) -> None:
