@@ -39,6 +39,7 @@ class Rates(msgspec.Struct, frozen=True):
     cached_input: float | None = None
     cache_write: float | None = None
     requests: float = 0.0  # US dollars for a thousand
+    searches: float | None = None  # likewise, of the web
     above: int = 0
     since: str = ""
 

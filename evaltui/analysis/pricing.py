@@ -3,16 +3,26 @@
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from evaltui.analysis.price_table import listed_rates
 from evaltui.core.settings import Price
 from evaltui.results.records import Usage
 
 COST_HEADER = "x-litellm-response-cost"
 _own_prices: dict[str, Price] = {}
+
+
+class Surcharges(NamedTuple):
+    """What a provider charges for beside the tokens of a `Usage`."""
+
+    searches: int = 0  # of the web, by a hosted tool
+    hour_cache_tokens: int = 0  # among the cache writes
+    is_priority: bool = False  # a dearer tier of service, which has no list price here
+
+
+NO_SURCHARGES = Surcharges()
 
 
 def use_prices(prices: Mapping[str, Price]) -> None:
@@ -24,14 +34,16 @@ def use_prices(prices: Mapping[str, Price]) -> None:
             _own_prices.setdefault(key.replace("gemini/", "google/", 1), price)
 
 
-def priced(usage: Usage, url: str | None = None, stated: float | None = None) -> Usage:
+def priced(
+    usage: Usage, url: str | None = None, stated: float | None = None, extra: Surcharges = NO_SURCHARGES
+) -> Usage:
     """Return the usage of one request with its `cost`. `url` is where the request went, if that is known.
 
     The user's price comes first, then the cost that the reply has `stated`, then the list price.
     Price each request before adding it to others: a long prompt has dearer rates than two short ones.
     """
     dollars = _own_cost(usage)
-    return replace(usage, cost=(stated or _listed_cost(usage, url)) if dollars is None else dollars)
+    return replace(usage, cost=(stated or _listed_cost(usage, url, extra)) if dollars is None else dollars)
 
 
 def has_price(model: str, url: str | None = None) -> bool:
@@ -75,14 +87,18 @@ def _own_cost(usage: Usage) -> float | None:
     return None if price is None else _at_rates(usage, price.input, price.output, price.cached_input, price.cache_write)
 
 
-def _listed_cost(usage: Usage, url: str | None) -> float | None:
-    for rates in reversed(listed_rates(usage.model, url)):
-        if usage.input_tokens > rates.above or not rates.above:
-            if rates.output is None and usage.output_tokens:
-                return None
-            tokens = _at_rates(usage, rates.input, rates.output or 0.0, rates.cached_input, rates.cache_write)
-            return tokens + rates.requests / 1000
-    return None
+def _listed_cost(usage: Usage, url: str | None, extra: Surcharges) -> float | None:
+    from evaltui.analysis.price_table import listed_rates
+
+    fitting = (rates for rates in listed_rates(usage.model, url) if usage.input_tokens > rates.above or not rates.above)
+    rates = max(fitting, key=lambda rates: rates.above, default=None)
+    if rates is None or extra.is_priority:
+        return None
+    if (rates.output is None and usage.output_tokens) or (rates.searches is None and extra.searches):
+        return None
+    tokens = _at_rates(usage, rates.input, rates.output or 0.0, rates.cached_input, rates.cache_write)
+    tokens += extra.hour_cache_tokens * (2 * rates.input - (rates.cache_write or rates.input)) / 1e6  # twice the input
+    return round(tokens + (rates.requests + extra.searches * (rates.searches or 0.0)) / 1000, 12)
 
 
 def _at_rates(usage: Usage, input: float, output: float, cached: float | None, cache_write: float | None) -> float:

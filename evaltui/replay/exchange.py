@@ -77,6 +77,9 @@ class Ticket:
         """The user's code wants more of a partial reply than was recorded."""
         raise ModelError("The recorded stream ends here.")
 
+    def set_aside(self, partial: RecordedReply) -> None:
+        """The user's code has gone on to another request, and may never read or close this stream. It has not ended."""
+
     def completed(self, reply: RecordedReply, usage: Usage | None) -> None:
         """The reply is fit to replay. The user's code has not yet seen its end."""
 

@@ -189,8 +189,10 @@ class ReplayableCall:
         self._start_clock(None)
 
     def save(self, reply: RecordedReply) -> None:
+        """Record the reply. A stream may be saved in part, and later once more."""
+        if not self._is_saved:
+            self._end()
         replayer, self._is_saved = self._replayer, True
-        self._end()
         store = None if self._is_shared or self._is_judgement else replayer.recordings
         if store is None and replayer.on_reply is None:
             return

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import gc
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from functools import cache
 
 from evaltui.llm.limiter import CallLimiter, active_limiter
+from evaltui.replay.hooks import state
 from evaltui.replay.replayer import Replayer
 from evaltui.replay.validity import Validity, digest_of_files, is_served_by_this_process
 from evaltui.results.events import Event
@@ -59,8 +59,8 @@ class ModelCallSetup:
             try:
                 yield
             finally:
-                if self.has_spent:
-                    gc.collect()  # which closes, and so records, the streams that the code has dropped
+                if last_call := state.last_call.get()():  # a stream that the code has dropped is not yet recorded
+                    last_call.abandon()
                 if refusal := self.limiter.refusal_outside_items:  # even if the file's code caught it
                     raise refusal from None
 

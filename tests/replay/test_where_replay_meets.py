@@ -101,6 +101,12 @@ OWN_TIME_OUTS = {
             reply = requests.post(URL, json=body(text), headers=HEADERS, timeout=LIMIT)
             return reply.raise_for_status() or reply.text
     """,
+    "urllib3's total": """
+        import urllib3
+        def target(text):
+            timeout = urllib3.Timeout(total=LIMIT)
+            return urllib3.request("POST", URL, json=body(text), headers=HEADERS, timeout=timeout).data.decode()
+    """,
     "wait_for": "async def target(text): return await asyncio.wait_for(ask_async(text), LIMIT)",
     "over two calls": """
         async def target(text):

@@ -35,7 +35,7 @@ def install(aiohttp: Any) -> None:
             call = _call_for(session, method, str_or_url, kwargs)
             if call and (recorded := await call.begin_async()):
                 response = _replayed(aiohttp, parameters, session, session._build_url(str_or_url), recorded)
-                response.content = replayed_reader(call)
+                response.content = replayed_reader(call, getattr(kwargs.get("timeout", session.timeout), "total", None))
                 if kwargs.get("raise_for_status", session.raise_for_status) is True:
                     response.raise_for_status()
                 return response
@@ -66,9 +66,9 @@ def _call_for(session: Any, method: str, target: Any, kwargs: dict[str, Any]) ->
     with suppress(ValueError, TypeError):  # the session may have an encoder of its own
         content = content if kwargs.get("json") is None else json.dumps(kwargs["json"])
     timeout = kwargs.get("timeout", session.timeout)  # a number or a `ClientTimeout`
-    limits = filter(None, (getattr(timeout, "total", None), getattr(timeout, "sock_read", None)))
+    limits = (timeout, getattr(timeout, "total", None), getattr(timeout, "sock_read", None))
     headers = {**session.headers, **dict(kwargs.get("headers") or {})}
-    return model_call_for(str(url), content, headers, min(limits, default=timeout))
+    return model_call_for(str(url), content, headers, limits)
 
 
 def _replayed(aiohttp: Any, parameters: list[str], session: Any, url: Any, recorded: RecordedReply) -> Any:
@@ -90,9 +90,9 @@ def _replayed(aiohttp: Any, parameters: list[str], session: Any, url: Any, recor
 
 
 def _replayed_reader_class(aiohttp: Any) -> Any:
-    def init(reader: Any, call: ModelCall) -> None:
+    def init(reader: Any, call: ModelCall, total_timeout: float | None) -> None:
         aiohttp.StreamReader.__init__(reader, _NoConnection(), 2**40, loop=asyncio.get_running_loop())
-        reader.call, reader.chunks = call, call.replay_async()
+        reader.call, reader.chunks = call, call.replay_async(total_timeout)
 
     async def wait_for_data(reader: Any, name: str) -> None:
         chunk = await anext(reader.chunks, None)

@@ -59,9 +59,8 @@ class _Transport:
         from evaltui.replay.hooks.model_call import model_call_for
 
         content = request.read() if isinstance(request.stream, self._httpx.ByteStream) else None
-        return model_call_for(
-            str(request.url), content, request.headers, request.extensions.get("timeout", {}).get("read")
-        )
+        limit = request.extensions.get("timeout", {}).get("read")
+        return model_call_for(str(request.url), content, request.headers, [limit])
 
     def _replayed(self, call: ModelCall, recorded: RecordedReply) -> Any:
         stream = _as_stream(self._httpx, _ReplayedStream)(call)

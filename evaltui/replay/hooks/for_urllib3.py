@@ -56,9 +56,8 @@ def _call_for(pool: Any, arguments: dict[str, Any], earlier: ModelCall | None) -
         host = f"[{pool.host}]" if ":" in pool.host else pool.host
         url = f"{pool.scheme}://{host}{'' if pool.port in (None, 80, 443) else f':{pool.port}'}{url}"
     timeout = arguments.get("timeout", pool.timeout)  # a number or a `Timeout`, whose `read_timeout` needs its clock
-    return model_call_for(
-        url, arguments.get("body"), arguments.get("headers") or {}, getattr(timeout, "_read", timeout)
-    )
+    limits = (timeout, getattr(timeout, "_read", None), getattr(timeout, "total", None))
+    return model_call_for(url, arguments.get("body"), arguments.get("headers") or {}, limits)
 
 
 def _exchange(urllib3: Any, call: ModelCall, send: Callable[..., Any], arguments: dict[str, Any]) -> Any:

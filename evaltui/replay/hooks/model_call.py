@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 import zlib
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
 from math import floor
@@ -38,7 +38,9 @@ _counting = threading.Lock()
 _register_secret = lru_cache(maxsize=1024)(register_field)  # a server may echo a key that is written in the code
 
 
-def model_call_for(url: str, content: object, headers: Mapping[str, Any], read_timeout: object) -> ModelCall | None:
+def model_call_for(
+    url: str, content: object, headers: Mapping[str, Any], timeouts: Iterable[object]
+) -> ModelCall | None:
     """Return a call for this POST if it asks a model. Otherwise note that something else may do so for it."""
     fields = {name.lower(): _text(value) for name, value in headers.items()}
     body = _parsed(content, fields.get("content-encoding", ""))
@@ -46,8 +48,8 @@ def model_call_for(url: str, content: object, headers: Mapping[str, Any], read_t
         for name, value in (*fields.items(), *parse_qsl(url.partition("?")[2])):
             if name != "authorization" or not value.startswith("AWS4"):  # a signature is no key, and is new each time
                 _register_secret(name, value)
-        if isinstance(read_timeout, int | float):
-            request = msgspec.structs.replace(request, read_timeout=read_timeout)
+        if seconds := [limit for limit in timeouts if isinstance(limit, int | float) and limit > 0]:
+            request = msgspec.structs.replace(request, read_timeout=min(seconds))
         return ModelCall(request, _reports_tool_errors(fields.get("user-agent", "")))
     parts = urlsplit(url)
     unseen.note(f"it sent a request to {parts.hostname} that evaltui cannot read", likely=may_ask_a_model(url, body))
@@ -99,6 +101,9 @@ class ModelCall:
         self._last_event_mark = LAST_EVENT_MARKS.get(request.protocol, b"\0" * 16)
         self._span: OpenSpan | None = None
         self._stats: CallStats | None = None
+        if earlier := state.last_call.get()():
+            earlier.set_aside()
+        state.last_call.set(ref(self))
 
     def begin(self) -> RecordedReply | None:
         try:
@@ -127,8 +132,11 @@ class ModelCall:
             yield self._replayed(at_ms, chunk)
         self._check_whole()
 
-    async def replay_async(self) -> AsyncIterator[bytes]:
+    async def replay_async(self, total_timeout: float | None = None) -> AsyncIterator[bytes]:
         for at_ms, chunk in self._to_replay:
+            if total_timeout and at_ms > total_timeout * 1000:
+                with state.sending_request(self):
+                    raise TimeoutError
             await self._ticket.deliver_async(at_ms)
             yield self._replayed(at_ms, chunk)
         self._check_whole()
@@ -167,6 +175,12 @@ class ModelCall:
             if self._ticket.reply and self.is_worth_draining:  # as a hook does with a live reply
                 self._times_ms, self._chunks = map(list, zip(*self._to_replay, strict=True))
             self._end(self._read(), was_left=True)
+
+    def set_aside(self) -> None:
+        """Record a stream as far as it has come, so that no other request waits for it. Its reader may yet return."""
+        reply = None if self.ended or self._ticket.reply else self._read()
+        if reply and (recorded := reply.to_record(0.0, was_left=True)) and recorded.is_partial:
+            self._ticket.set_aside(recorded)
 
     def __del__(self) -> None:
         with suppress(BaseException):  # a handler may raise to stop an item, and no item is here

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Protocol
@@ -12,9 +12,13 @@ from evaltui.replay.exchange import Handler
 
 
 class CallInFlight(Protocol):
-    """A model call whose request is being sent."""
+    """A model call that has begun."""
 
     def fail(self, error: BaseException) -> None: ...
+
+    def set_aside(self) -> None: ...
+
+    def abandon(self) -> None: ...
 
 
 patches = Patches()
@@ -22,6 +26,8 @@ handlers = [Handler()]
 
 # While a hooked library sends a request: the model call, or True for any other request. One library may use another.
 sending: ContextVar[CallInFlight | bool] = ContextVar("evaltui_sending", default=False)
+# A weak reference to the newest model call of this thread or task.
+last_call: ContextVar[Callable[[], CallInFlight | None]] = ContextVar("evaltui_last_call", default=lambda: None)
 
 
 def is_sending_model_call() -> bool:

@@ -58,7 +58,7 @@ class OpenAIChoices(Assembler):
         if event is DONE:
             self.stopped = self.ended = True
             return
-        self._body["model"] = event.get("model") or self._body.get("model")
+        self._body |= {name: event[name] for name in ("model", "service_tier") if event.get(name)}
         if usage := event.get("usage") or get(event.get("x_groq") or {}, "usage"):
             self._body["usage"] = usage
         for piece in event.get("choices") or ():

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from evaltui.analysis.pricing import priced, stated_cost
+from evaltui.analysis.pricing import Surcharges, priced, stated_cost
 from evaltui.replay.exchange import SeenRequest
 from evaltui.replay.protocols.providers import provider_at
 from evaltui.replay.protocols.streams import BEDROCK_METRICS, Json
@@ -18,7 +18,21 @@ def usage_of(request: SeenRequest, body: Json, headers: Mapping[str, str]) -> Us
     counts = _counts(body) or _bedrock_counts(body, headers)
     if counts is None:
         return None
-    return priced(Usage(_label(request, body), *counts), request.url, stated_cost(body, headers))
+    return priced(Usage(_label(request, body), *counts), request.url, stated_cost(body, headers), _surcharges(body))
+
+
+def _surcharges(body: Json) -> Surcharges:
+    output, candidates = body.get("output"), body.get("candidates")
+    searches = count(body, "usage", "server_tool_use", "web_search_requests") or 0
+    if isinstance(output, list):
+        calls = [item for item in output if word(item, "type") == "web_search_call"]
+        searches = sum(word(call, "action", "type") in ("search", "") for call in calls)  # opening a page is free
+    elif isinstance(candidates, list):
+        queries = get(next(iter(candidates), None), "groundingMetadata", "webSearchQueries")
+        searches = len(queries) if isinstance(queries, list) else 0
+        searches = min(searches, 1) if word(body, "modelVersion").startswith("gemini-2") else searches  # by the prompt
+    hour_cache_tokens = count(body, "usage", "cache_creation", "ephemeral_1h_input_tokens") or 0
+    return Surcharges(searches, hour_cache_tokens, word(body, "service_tier") in ("priority", "fast"))
 
 
 def _counts(body: Json) -> Counts | None:
