@@ -45,7 +45,7 @@ def judge(request):
     if request.schema is None:
         return f"The reply ignores: {' '.join(requests)}" if requests else "The reply answers every request."
     reply = material.rpartition("Reply:")[2]
-    return {"unanswered": [each for each in requests if not topics(each) & topics(reply)]}
+    return {"unanswered": [asked for asked in requests if not topics(asked) & topics(reply)]}
 
 
 def topics(text):

@@ -128,7 +128,7 @@ def test_one_variable_moves_every_agent_and_judge_to_a_provider(project):
     asked = set()
 
     def answer(received):
-        phrase = next(each for each in by_phrase if each in received.instructions + received.prompt)
+        phrase = next(known for known in by_phrase if known in received.instructions + received.prompt)
         asked.add(phrase)
         reply = by_phrase[phrase](as_request(received))
         return Reply(tool_calls=[(reply.name, reply.args)]) if isinstance(reply, ToolCall) else reply
@@ -146,7 +146,9 @@ def test_one_variable_moves_every_agent_and_judge_to_a_provider(project):
 
 def as_request(received):
     """What came over the wire, in the form that a scripted model reads."""
-    results = {each["tool_call_id"]: each["content"] for each in received.messages if each["role"] == "tool"}
+    results = {
+        message["tool_call_id"]: message["content"] for message in received.messages if message["role"] == "tool"
+    }
 
     def as_call(call):
         name, args, text = call["function"]["name"], json.loads(call["function"]["arguments"]), results[call["id"]]
@@ -155,11 +157,11 @@ def as_request(received):
         return ToolCall(name, args, json.loads(text) if text[0] in "[{" else text)
 
     messages = [
-        Message(each["role"], each.get("content") or "", tuple(map(as_call, each.get("tool_calls", ()))))
-        for each in received.messages
-        if each["role"] in ("user", "assistant")
+        Message(message["role"], message.get("content") or "", tuple(map(as_call, message.get("tool_calls", ()))))
+        for message in received.messages
+        if message["role"] in ("user", "assistant")
     ]
-    tools = [ToolSpec(each["function"]["name"], "", {}) for each in received.body.get("tools", ())]
+    tools = [ToolSpec(tool["function"]["name"], "", {}) for tool in received.body.get("tools", ())]
     return ModelRequest(received.instructions, tuple(messages), tuple(tools), received.schema)
 
 
