@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import wraps
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 from evaltui.context.call import current
 from evaltui.core import secrets
@@ -118,6 +117,8 @@ def _made_temporary(given: object) -> None:
 
 def _database_path(given: object) -> str | None:
     if isinstance(given, str) and given.startswith("file:"):
+        from urllib.parse import unquote, urlsplit
+
         given = ":memory:" if "mode=memory" in given else unquote(urlsplit(given).path)
     return None if given in ("", ":memory:") else observer.path_of(given)
 
@@ -230,7 +231,10 @@ def _watch_sql() -> None:
 def _tested(path: str) -> None:
     if not _called_from((*_SOURCE_SHOWERS, *_SEARCHERS)):
         _accessed("looks for", path, only_reads=True)
-        observer.read("exists" if path.endswith(".py") else "named", path)
+        if path.endswith(".py"):  # `inspect` gets a source from linecache, which only tests a file that it has read
+            observer.read("file" if _called_from(("linecache",)) else "exists", path)
+        else:
+            observer.read("named", path)
 
 
 def _tested_without_following(path: str) -> None:
@@ -275,7 +279,8 @@ def _watch_environment() -> None:
     def get_observed(self: Any, key: Any) -> Any:
         if isinstance(key, str | bytes) and not observer.paused:
             name = os.fsdecode(key).upper() if os.name == "nt" else os.fsdecode(key)
-            wanted = ("env", name) not in observer.target_reads and not is_shell_variable(name)
+            noted = observer.signatures if in_scorer() else observer.target_reads
+            wanted = ("env", name) not in noted and not is_shell_variable(name)
             if wanted and (name.lower().endswith("_proxy") or not _called_from(_PROXY_SCAN)):
                 observer.read("env", name)
         return get(self, key)

@@ -26,8 +26,8 @@ class Observer:
         self.target_reads: set[Dependency] = set()
         self.written: set[str] = set()
         self.temporary: set[str] = set()  # files and folders that `tempfile` made for this process
-        self.sources: dict[str, bytes] = {}  # the user's modules that loading imported, in order
-        self.late_modules: dict[str, str] = {}  # those imported since: the name of each, by its file
+        self.sources: dict[tuple[str, str], bytes] = {}  # the user's modules in order, by name and file
+        self.late_modules: list[str] = []  # the names of those that were imported after loading
         self.load_reads: set[tuple[Dependency, Site | None]] = set()
         self.load_effects: set[Site | None] = set()  # statements that wrote, connected or set a variable
         self.local_ports: set[int] = set()  # of servers on this machine that the target connected to
@@ -122,13 +122,13 @@ class Observer:
         self.signatures.setdefault(Dependency("file", path), hash_of(source))
         importer = loading_file()
         self.library_imports_users_code |= importer is not None and is_installed(importer)
-        if path in self.sources:
+        if (name, path) in self.sources or (self.is_temporary(path) and not self.loading):
             return
+        self.sources[name, path] = source
         if self.loading:
-            self.sources[path] = source
             self.on_import()
-        elif not self.is_temporary(path):
-            self.late_modules[path] = name
+        else:
+            self.late_modules.append(name)
             self.read_for_target(Dependency("code", path))
 
     def changed_since_read(self, *kinds: DependencyKind) -> list[Dependency]:

@@ -1,29 +1,34 @@
 """Turns what a target receives, keeps and returns into bytes, and its outputs back."""
 
-from __future__ import annotations
-
 import io
 import pickle
 import sqlite3
 import sys
-import weakref
-from collections.abc import Iterable
+from collections.abc import Callable
 from importlib import import_module
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, NoReturn
+from weakref import ref
 
+from evaltui.core import secrets
 from evaltui.core.locations import is_installed, is_users
-from evaltui.observe.project import Global, namespace_of
+from evaltui.observe.project import namespace_of
 from evaltui.observe.signatures import hash_of
 from evaltui.traces.messages import ToolCall, TrajectoryStep
 from evaltui.traces.trace import Trace
 
-Route = tuple[str | int, ...]  # a module, then attributes and indexes
-_LONGEST_ROUTE = 6
+_HOLDERS_OF_DATA = ("builtins", "collections", "functools", "itertools", "types", "random", "_io")
+# An object with one of these is read member by member, so no placeholder can stand for it.
+_MARKS_OF_DATA = ("__dataclass_fields__", "model_dump", "__iter__", "__getitem__", "__len__")
+_kept_alive: list[object] = []
 
 
 def _file_of(definition: type | FunctionType) -> str:
     return namespace_of(sys.modules.get(definition.__module__)).get("__file__") or "<built in>"
+
+
+def is_library_object(value: object) -> bool:
+    return is_installed(_file_of(type(value)))
 
 
 class CanonicalPickler(pickle.Pickler):
@@ -67,13 +72,6 @@ class _StatePickler(pickle.Pickler):
         return NotImplemented
 
 
-_HOLDERS_OF_DATA = ("builtins", "collections", "functools", "itertools", "types", "random", "_io")
-
-
-def is_library_object(value: object) -> bool:
-    return is_installed(_file_of(type(value)))
-
-
 def state_of(value: object) -> str | None:
     """Hash the data that a global holds. None if that cannot be done."""
     try:
@@ -83,36 +81,56 @@ def state_of(value: object) -> str | None:
     return hash_of(buffer.getvalue())
 
 
-def dump(value: object, shared: Iterable[Global]) -> bytes:
-    """Pickle an output. An agent or a tool in a framework's result cannot be copied, so it is stored by name."""
+class Placeholder:
+    """Stands for a part of an output that cannot be pickled, such as the client or a tool in a framework's result.
+
+    It shows the same text, and has the attributes that were text. Any other use of it calls `on_use`.
+    """
+
+    on_use: Callable[[], NoReturn]
+
+    def __init__(self, text: str, attributes: list[str], known: dict[str, str]) -> None:
+        vars(self).update(known, _Placeholder__text=text, _Placeholder__attributes=attributes)
+
+    def __repr__(self) -> str:
+        return str(self.__text)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in vars(self).get("_Placeholder__attributes", ()):
+            Placeholder.on_use()
+        raise AttributeError(name)
+
+    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
+        Placeholder.on_use()
+
+
+def _lasting_reference(value: object) -> ref[object]:
+    _kept_alive.append(value)  # as the original was, by the target's globals
+    return ref(value)
+
+
+class _LenientPickler(pickle.Pickler):
+    def reducer_override(self, part: Any) -> Any:
+        kind = type(part)
+        if kind is ref and part() is not None:
+            return _lasting_reference, (part(),)
+        if not (kind is FunctionType or is_library_object(part)) or any(hasattr(kind, name) for name in _MARKS_OF_DATA):
+            return NotImplemented
+        try:
+            pickle.dumps(part, protocol=5)
+        except Exception:
+            texts = {name: text for name, text in namespace_of(part).items() if type(text) is str}
+            known = {name: text for name, text in texts.items() if not secrets.holds_secret(ascii(text).encode())}
+            return Placeholder, (str(part), dir(part), known)
+        return NotImplemented
+
+
+def dump(value: object) -> bytes:
     try:
         return pickle.dumps(value, protocol=5)
     except Exception:
-        routes = _routes(shared)
-
-    class Naming(pickle.Pickler):
-        def persistent_id(self, part: Any) -> Route | None:
-            return routes.get(id(part))
-
-        def reducer_override(self, part: Any) -> Any:
-            return (weakref.ref, (part(),)) if type(part) is weakref.ref and part() is not None else NotImplemented
-
-    Naming(buffer := io.BytesIO(), protocol=5).dump(value)
-    return buffer.getvalue()
-
-
-def _routes(shared: Iterable[Global]) -> dict[int, Route]:
-    """Find the way from a global to each function or piece of a framework near it."""
-    queue: list[tuple[object, Route]] = [(found.value, (found.module.name, found.name)) for found in shared]
-    routes: dict[int, Route] = {}
-    for value, route in queue:
-        if type(value) is list and len(route) > 2:
-            queue += [(member, (*route, index)) for index, member in enumerate(value)]
-        elif id(value) not in routes and (type(value) is FunctionType or is_library_object(value)):
-            routes[id(value)] = route
-            if len(route) < _LONGEST_ROUTE:
-                queue += [(member, (*route, name)) for name, member in list(namespace_of(value).items())]
-    return routes
+        _LenientPickler(buffer := io.BytesIO(), protocol=5).dump(value)
+        return buffer.getvalue()
 
 
 def _trace_of_version_1(
@@ -129,8 +147,9 @@ class _Unpickler(pickle.Unpickler):
             module = ToolCall.__module__
         return super().find_class(module, name)
 
-    def persistent_load(self, route: Route) -> Any:
-        value: Any = import_module(str(route[0]))
+    def persistent_load(self, route: tuple[Any, ...]) -> Any:
+        """Find what version 1 of the store names by a module, and then attributes and indexes."""
+        value: Any = import_module(route[0])
         for step in route[1:]:
             value = value[step] if isinstance(step, int) else namespace_of(value)[step]
         return value

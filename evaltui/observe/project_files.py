@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from glob import has_magic
 
 from evaltui.core.lazy import lazy_pattern
 from evaltui.core.locations import display_path
@@ -78,7 +77,7 @@ def scan(root: str) -> Iterator[tuple[str, Stamp]]:
 
 def fixed_part(pattern: str) -> str:
     """Return a glob's path up to its first wildcard."""
-    while has_magic(pattern) and not os.path.exists(pattern):
+    while any(mark in pattern for mark in "*?[") and not os.path.exists(pattern):
         pattern = os.path.dirname(pattern)
     return pattern
 

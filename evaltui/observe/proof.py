@@ -1,23 +1,22 @@
 """Divides a project's statements into the target's and the scorers', and says if the two can be run apart.
 
-A statement is the target's unless only scorers, cases or other suites lead to it, and loading it changes nothing else.
+A statement is the target's unless only scorers, cases or other suites lead to it, and it keeps to itself.
 """
 
-from __future__ import annotations
-
 import io
+import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
-from pathlib import PurePath
 from types import BuiltinFunctionType, FunctionType, ModuleType
 
 from evaltui.core.errors import SuiteError
 from evaltui.core.locations import Site, display_path
 from evaltui.observe.observer import Observer
-from evaltui.observe.project import Global, Project, Referent, Unit, namespace_of
+from evaltui.observe.project import Global, Project, globals_of, namespace_of
 from evaltui.observe.signatures import Dependency
+from evaltui.observe.statements import Statement
 from evaltui.scoring.metric import Metric
 from evaltui.scoring.scorer import Scorer
 from evaltui.scoring.threshold import Threshold
@@ -25,132 +24,116 @@ from evaltui.suites.suite import Suite
 from evaltui.traces.trace import MARK
 
 # Python, and the packages that a scorer is written in. What they do outside the process is observed.
-_OBSERVED_PACKAGES = sys.stdlib_module_names | {"evaltui", "pydantic", "typing_extensions"}
+OBSERVED_PACKAGES = sys.stdlib_module_names | {"evaltui", "pydantic", "typing_extensions"}
 # Code that uses one of these can reach a global without naming it.
-_REFLECTION = re.compile(
-    r"builtins\.(globals|vars|eval|exec|__import__)$|sys\.(modules|_getframe)|importlib\.import_module|.*\.__globals__"
+_REFLECTION = (
+    *(f"builtins.{name}." for name in ("globals", "vars", "eval", "exec", "__import__")),
+    *("sys.modules.", "sys._getframe.", "importlib.import_module."),
 )
-_CONSTANTS = (str, bytes, int, float, type(None), PurePath, re.Pattern, Enum, ModuleType, BuiltinFunctionType, range)
+_PLAIN = (str, bytes, int, float, type(None), os.PathLike, re.Pattern, range)
 
 
 class Proof:
     """Finds the target's statements. `cases_are_code` means that the inputs hold objects whose code it may run."""
 
     def __init__(self, project: Project, observer: Observer, built_at: Sequence[Site], *, cases_are_code: bool) -> None:
-        self.project, self._observer = project, observer
-        units = project.units
-        self._builders = [unit for site in built_at if (unit := project.unit_at(site))]
-        self._arguments = [unit for builder in self._builders for unit in _arguments_of(builder)]
-        self._changed = {found for unit in units for found in self._lookup(unit, unit.statement.changes)}
-        self._effects = {project.unit_at(site) for site in observer.load_effects}
-        scoring = self._reach(unit for unit in units if unit.statement.kind in ("cases", "scoring") or _is_eval(unit))
-        roots = self._builders + [unit for unit in self._arguments if cases_are_code and unit.statement.kind == "cases"]
-        used = {unit.module for unit in self._reach(roots)}
-        # In a module of scorers, a definition that this file's suites leave unused is another suite's.
-        of_scorers = {unit.module for unit in scoring if "evaltui" in unit.module.imported_packages()} - used
-        unused = [unit for unit in units if unit not in scoring and unit.statement.kind == "code"]
-        roots += [unit for unit in unused if unit.module not in of_scorers or unit.statement.changes]
-        self._running = self._reach(roots)  # what may run in a target call
-        if any(_REFLECTION.match(name) for name in self._outside(self._running)):
-            self._running |= self._reach(unit for unit in units if unit.statement.kind == "code" and not _is_eval(unit))
-        named = (found for unit in self._running for found in self._lookup(unit, unit.statement.names))
+        self.project, self._observer, everything = project, observer, project.statements
+        builders = [statement for site in built_at if (statement := project.statement_at(site))]
+        self._arguments = [argument for builder in builders for argument in builder.arguments]
+        self._is_top_level = bool(self._arguments) and built_at[0].at_module_level
+        self._assigned = set(project.resolve({name for statement in everything for name in statement.assigns}))
+        self._called = set(project.resolve({name for statement in everything for name in statement.effects}))
+        self._with_effects = set(map(project.statement_at, observer.load_effects))
+        evals = [statement for statement in everything if _makes_evals(statement)]
+        code = {statement for statement in everything if statement.kind == "code"}
+        cases = [argument for argument in self._arguments if cases_are_code and argument.kind == "cases"]
+        running = self._reach([*builders, *cases, *code - self._reach(evals)])  # in a target call
+        if any(map(_is_reflection, project.outside_names(running))):
+            running |= self._reach(code.difference(evals))
+        named = project.resolve({name for statement in running for name in statement.names})
         self.state = {found for found in named if isinstance(found, Global) and self._is_mutable(found)}
-        acting = [unit for unit in units if unit not in self._running and self._acts_on_load(unit)]
-        self._kept = self._running | self._reach(acting)
+        self.statements = running | self._reach(filter(self._may_affect_target, set(everything) - running))
 
-    def code(self) -> dict[str, Unit]:
+    def code(self) -> dict[str, Statement]:
         """Return the target's statements in their order, each under a key that leaves out comments and layout."""
-        entries: dict[str, Unit] = {}
-        for unit in self.project.units:
-            if unit in self._kept and not _imports_only(unit, "evaltui"):
-                key = f"{display_path(unit.module.path)}#{unit.statement.digest}"
-                entries[key + (f" {len(entries)}" if key in entries else "")] = unit
+        entries: dict[str, Statement] = {}
+        for statement in filter(self.statements.__contains__, self.project.statements):
+            if statement.kind != "import" or not min(statement.imports)[1].startswith("evaltui"):
+                key = f"{display_path(statement.path)}#{statement.digest}"
+                entries[key + (f" {len(entries)}" if key in entries else "")] = statement
         return entries
 
     def load_reads(self) -> set[Dependency]:
         """Return what the target's statements read as they loaded."""
-        units = {site: self.project.unit_at(site) for _, site in self._observer.load_reads}
-        return {read for read, site in self._observer.load_reads if units[site] is None or units[site] in self._kept}
-
-    def target_units(self) -> list[Unit]:
-        return [unit for unit in self.project.units if unit in self._kept]
-
-    def target_packages(self) -> set[str]:
-        """Return the installed packages that the target's code names."""
-        return {name.partition(".")[0] for name in self._outside(self._kept)} - _OBSERVED_PACKAGES
+        reads = self._observer.load_reads
+        sites = {site for _, site in reads}
+        own = {site for site in sites if (found := self.project.statement_at(site)) is None or found in self.statements}
+        return {read for read, site in reads if site in own}
 
     def obstacle(self, *, of_cases: bool = False) -> str | None:
         """Say why the scorers, or the cases, may see more of a target call than its answer."""
-        arguments = [unit for unit in self._arguments if (unit.statement.kind == "cases") == of_cases]
-        if not self._arguments or any(unit.statement.uses_locals for unit in arguments):
+        arguments = [argument for argument in self._arguments if (argument.kind == "cases") == of_cases]
+        if not self._is_top_level:
             return "the suite is built in a function, whose variables its scorers may share with the target"
-        scoring = self._reach(arguments, lambda unit: unit not in self._kept or not self._holds_constants(unit))
-        for unit in sorted((unit for unit in scoring if not self._holds_constants(unit)), key=str):
-            for found in self._lookup(unit, unit.statement.names | self._called_tools(unit)):
-                if isinstance(found, Global) and (found in self.state or _is_open(found.value)):
-                    return f"a scorer can see {found.name} in {display_path(found.module.path)}, which may change"
-                if isinstance(found, str) and (_is_unobserved(found) or _REFLECTION.match(found)):
-                    return f"a scorer uses {found.removeprefix('builtins.')} at {unit}, which may read anything"
-            if unit in self._effects:
-                return f"a scorer uses what {unit} opens or writes"
-        return None
+        reached = sorted(self._reach(arguments, stop=self._holds_constants), key=str)
+        return next((f"a scorer {tie}" for tie in map(self._tie, reached) if tie), None)
 
-    def _lookup(self, unit: Unit, names: Iterable[str]) -> list[Referent]:
-        return [found for name in sorted(names) for found in self.project.resolve(unit.module, name)]
+    def _tie(self, statement: Statement) -> str | None:
+        """Say what a statement uses that the target may use too."""
+        for found in self.project.resolve(self._names_used(statement)):
+            if isinstance(found, Global) and (found in self.state or _is_open(found.value)):
+                path = self.project.modules[found.module][0].path
+                return f"can see {found.name} in {display_path(path)}, which may change"
+            if isinstance(found, str) and (_is_unobserved(found) or _is_reflection(found)):
+                return f"uses {found.removeprefix('builtins.')} at {statement}, which may read anything"
+        return f"uses what {statement} opens or writes" if statement in self._with_effects else None
 
-    def _outside(self, units: Iterable[Unit]) -> set[str]:
-        return {found for unit in units for found in self._lookup(unit, unit.statement.names) if isinstance(found, str)}
-
-    def _called_tools(self, unit: Unit) -> set[str]:
-        """Return the arguments of tool checks that may be called. Of a tool, a check takes only the name."""
-        return {
+    def _names_used(self, statement: Statement) -> set[str]:
+        """Return a statement's names, without the tools of which a check takes only the name."""
+        return statement.names | {
             name
-            for name in unit.statement.checked_tools
-            if not any(isinstance(to, Global) and _is_tool(to.value) for to in self._lookup(unit, [name]))
+            for name in statement.checked_tools
+            if not any(isinstance(found, Global) and _is_tool(found.value) for found in self.project.resolve([name]))
         }
 
-    def _reach(self, roots: Iterable[Unit], follows: Callable[[Unit], bool] = lambda unit: True) -> set[Unit]:
-        """Return the statements that these lead to by name, themselves included."""
+    def _reach(self, roots: Iterable[Statement], stop: Callable[[Statement], bool] | None = None) -> set[Statement]:
+        """Return the roots, and the statements that they lead to by name without passing one at which to stop."""
         queue = list(roots)
         reached = set(queue)
-        for unit in queue:
-            for found in self._lookup(unit, unit.statement.names | self._called_tools(unit)) if follows(unit) else ():
-                if isinstance(found, Unit):
-                    new = {found, *(_arguments_of(found) if found is not unit else ())} - reached
+        for statement in queue:
+            for found in self.project.resolve(self._names_used(statement)):
+                if isinstance(found, Statement) and found is not statement and not (stop and stop(found)):
+                    queue += (new := {found, *found.arguments} - reached)
                     reached |= new
-                    queue += new
         return reached
 
-    def _acts_on_load(self, unit: Unit) -> bool:
-        """Whether loading a statement may change what the target uses, or what evaltui cannot observe."""
-        if unit.statement.kind == "import":
-            return any(_is_unobserved(unit.module.absolute(dotted)[0]) for _, dotted in unit.statement.imports)
-        runs = self._lookup(unit, unit.statement.runs)
-        called = self._reach((found for found in runs if isinstance(found, Unit)), lambda to: not self._is_data(to))
-        for other in called - {unit}:
-            runs += () if self._is_data(other) else self._lookup(other, other.statement.names)
-        changers = [other for other in (unit, *called) if other is unit or not self._is_data(other)]
-        changes = (found for other in changers for found in self._lookup(other, other.statement.changes))
-        return (
-            unit in self._effects
-            or any(found in self.state or (isinstance(found, str) and _is_unobserved(found)) for found in runs)
-            or any(isinstance(found, str) and not found.endswith((".print", ".next")) for found in changes)
-        )
+    def _may_affect_target(self, statement: Statement) -> bool:
+        """Whether a statement, or a function that it may call as it loads, reaches beyond the scorers' own code."""
+        if statement.kind == "import":
+            return any(map(_is_unobserved, self.project.outside_imports([statement])))
+        named = self._reach([statement], stop=self._is_data)
+        callees = (found for found in self.project.resolve(statement.calls) if isinstance(found, Statement))
+        called = self._reach((found for found in callees if not self._is_data(found)), stop=self._is_data)
+        changes = statement.effects & statement.calls
+        changes = changes.union(*(other.effects for other in called), *(other.assigns for other in named))
+        outside = (found for found in self.project.resolve(changes) if isinstance(found, str))
+        return any(not name.endswith((".print", ".next")) for name in outside) or any(map(self._tie, named))
 
-    def _is_data(self, unit: Unit) -> bool:
+    def _is_data(self, statement: Statement) -> bool:
         """Whether using a statement's globals runs none of its code again."""
-        return _is_eval(unit) or self._holds_constants(unit)
+        return _makes_evals(statement) or self._holds_constants(statement)
 
-    def _holds_constants(self, unit: Unit) -> bool:
-        values = [found.value for found in unit.globals() if found not in self._changed]
-        plain = all(isinstance(value, _CONSTANTS) and not isinstance(value, Enum) for value in values)
-        return plain and len(values) == len(unit.globals()) > 0
+    def _holds_constants(self, statement: Statement) -> bool:
+        held = globals_of(statement)
+        return bool(held) and all(found not in self._assigned and _is_plain(found.value) for found in held)
 
     def _is_mutable(self, found: Global) -> bool:
-        value = found.value
-        if type(value) is FunctionType:  # a call for its effect does not change the function itself
-            return not _is_constant(value) or (len(found.module.binders[found.name]) > 1 and found in self._changed)
-        return (found in self._changed and not isinstance(value, PurePath)) or not _is_constant(value)
+        may_hide_state = isinstance(found.value, type) and found in self._called
+        return may_hide_state or found in self._assigned or not _is_constant(found.value)
+
+
+def _is_plain(value: object) -> bool:
+    return isinstance(value, _PLAIN) and not isinstance(value, Enum)
 
 
 def _is_constant(value: object) -> bool:
@@ -161,23 +144,23 @@ def _is_constant(value: object) -> bool:
         held = (*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values(), *value.__dict__.values())
         return _is_constant(function) if function else not value.__closure__ and _is_constant(held)
     if isinstance(value, type):
-        own = {name: member for name, member in vars(value).items() if not name.startswith(("_", "model_"))}
-        return "__init_subclass__" not in vars(value) and all(map(_is_constant_member, own.values()))
-    return isinstance(value, _CONSTANTS) or type(value).__module__ == "typing"
-
-
-def _is_constant_member(member: object) -> bool:
-    return hasattr(type(member), "__get__") or _is_constant(member)
+        own = (member for name, member in vars(value).items() if not name.startswith(("_", "model_")))
+        fields = tuple(member for member in own if not hasattr(type(member), "__get__"))
+        return "__init_subclass__" not in vars(value) and _is_constant(fields)
+    if isinstance(value, BuiltinFunctionType):  # it may be a method, such as `ROWS.get`
+        return _is_constant(value.__self__)
+    return isinstance(value, (*_PLAIN, Enum, ModuleType)) or type(value).__module__ == "typing"
 
 
 def _is_tool(value: object) -> bool:
+    """Whether a check takes it for a tool, and so never calls it."""
     # Imported here because few suites get this far, and those have loaded it for their check.
     from evaltui.scorers.tool_names import reads_run
 
-    if MARK in namespace_of(value):
-        return True
     try:
-        return type(value) is FunctionType and not reads_run(value)
+        return isinstance(namespace_of(value).get("name"), str) or (
+            type(value) is FunctionType and not reads_run(value)
+        )
     except SuiteError:  # it could be either
         return False
 
@@ -187,22 +170,16 @@ def _is_open(value: object) -> bool:
 
 
 def _is_unobserved(name: str) -> bool:
-    return name.partition(".")[0] not in _OBSERVED_PACKAGES
+    return name.partition(".")[0] not in OBSERVED_PACKAGES
 
 
-def _is_eval(unit: Unit) -> bool:
-    """Whether a statement makes scorers or suites."""
-    values = [found.value for found in unit.globals()]
+def _is_reflection(name: str) -> bool:
+    return f"{name}.".startswith(_REFLECTION) or ".__globals__" in name
+
+
+def _makes_evals(statement: Statement) -> bool:
+    """Whether a statement makes scorers or suites, or is an argument of a suite."""
+    values = [found.value for found in globals_of(statement)]
     members = [member for value in values for member in (value[:1] if type(value) is list else [value])]
     made = bool(members) and all(isinstance(member, Scorer | Threshold | Metric | Suite) for member in members)
-    return made or any(_arguments_of(unit))
-
-
-def _imports_only(unit: Unit, package: str) -> bool:
-    return unit.statement.kind == "import" and unit.module.absolute(unit.statement.imports[0][1])[0] == package
-
-
-def _arguments_of(unit: Unit) -> Iterator[Unit]:
-    """Yield the arguments that were cut out of a statement's `Suite(…)`."""
-    start, end = unit.statement.start, unit.statement.end
-    return (other for other in unit.module.arguments if other is not unit and start <= other.statement.start < end)
+    return made or bool(statement.arguments) or statement.kind in ("cases", "scoring")

@@ -1,19 +1,20 @@
 """The things that a suite can depend on. Each has a signature, which changes when the thing does."""
 
 import os
-import re
 import stat
 from collections.abc import Mapping
+from functools import cache
 from hashlib import blake2b
 from typing import Literal, NamedTuple
 
+from evaltui.core.lazy import lazy_pattern
 from evaltui.core.locations import display_path
-from evaltui.observe.project_files import is_litter, stamp_of
+from evaltui.observe.project_files import Stamp, is_litter, stamp_of
 
 MISSING = "missing"
 _MAX_HASHED_BYTES = 4_000_000  # larger files go by their stamp
 # These differ between two shells of one user, and say nothing about a suite.
-_SHELL_VARIABLE = re.compile(
+_SHELL_VARIABLE = lazy_pattern(
     r"(_|PATH|SHLVL|OLDPWD|WINDOWID|COLUMNS|LINES|(TMUX|SSH_|TERM_|ITERM_|VSCODE_|XDG_SESSION).*)$"
 )
 
@@ -69,10 +70,8 @@ def signature(dependency: Dependency, environment: Mapping[str, str]) -> str:
 def _of_path(kind: DependencyKind, path: str) -> str:
     if kind == "link":
         return hash_of(os.fsencode(os.readlink(path)))
-    if kind == "packages":  # a package can be installed again under the same version
-        names = [name for name in sorted(os.listdir(path)) if name != "__pycache__"]
-        times = [os.lstat(f"{path}/{name}").st_mtime_ns for name in names if name.endswith((".dist-info", ".pth"))]
-        return hash_of(ascii([names, times]).encode())
+    if kind == "packages":
+        return _of_packages(path, stamp_of(os.stat(path)))
     if kind == "list":
         return hash_of(os.fsencode("/".join(sorted(name for name in os.listdir(path) if not is_litter(name)))))
     status = os.stat(path)
@@ -84,11 +83,19 @@ def _of_path(kind: DependencyKind, path: str) -> str:
         return str(stamp_of(status))
     with open(path, "rb") as file:
         content = file.read()
-    return code_signature(content) if kind == "code" else hash_of(content)
+    return _of_code(content) if kind == "code" else hash_of(content)
 
 
-def code_signature(source: bytes) -> str:
-    import ast
+@cache
+def _of_packages(folder: str, stamp: Stamp) -> str:
+    """Hash a folder of installed packages, once for each stamp. One can be installed again under the same version."""
+    names = [name for name in sorted(os.listdir(folder)) if name != "__pycache__"]
+    times = [os.lstat(f"{folder}/{name}").st_mtime_ns for name in names if name.endswith((".dist-info", ".pth"))]
+    return hash_of(ascii([names, times]).encode())
+
+
+def _of_code(source: bytes) -> str:
+    import ast  # the parent of a plain run needs it for nothing else
 
     try:
         return hash_of(ascii(ast.dump(ast.parse(source))).encode())

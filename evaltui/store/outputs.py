@@ -43,6 +43,7 @@ _MIGRATIONS = (
     DROP TABLE generations
     """,
     "CREATE TABLE files_made (path BLOB PRIMARY KEY)",
+    "ALTER TABLE batches RENAME COLUMN basis TO provenance",
 )
 _OF_SUITE = "batch IN (SELECT id FROM batches WHERE suite = ?)"
 
@@ -51,7 +52,7 @@ class Batch(NamedTuple):
     """The outputs that one run got from its target."""
 
     id: int
-    basis: bytes | None  # what they depend on; None for those of an earlier evaltui
+    provenance: bytes | None  # what they depend on; None for those of an earlier evaltui
 
 
 def _bytes(name: str) -> bytes:
@@ -71,11 +72,11 @@ class OutputStore:
 
     def batches(self, suite: str) -> list[Batch]:
         """List a suite's batches, the newest first."""
-        rows = self._database.read("SELECT id, basis FROM batches WHERE suite = ? ORDER BY id DESC", suite)
+        rows = self._database.read("SELECT id, provenance FROM batches WHERE suite = ? ORDER BY id DESC", suite)
         return [Batch(*row) for row in rows]
 
-    def begin_batch(self, suite: str, basis: bytes) -> int | None:
-        return self._database.execute("INSERT INTO batches (suite, basis) VALUES (?, ?)", suite, basis)
+    def begin_batch(self, suite: str, provenance: bytes) -> int | None:
+        return self._database.execute("INSERT INTO batches (suite, provenance) VALUES (?, ?)", suite, provenance)
 
     def outputs(self, batch: int, *, set_aside_too: bool) -> dict[str, bytes]:
         query = "SELECT item, answers FROM answers WHERE batch = ? AND set_aside <= ?"
@@ -90,12 +91,12 @@ class OutputStore:
             rows = [(suite, f"{case_id}/", f"{case_id}0") for case_id in case_ids]
             self._database.write((f"{statement} AND item >= ? AND item < ?", rows))
 
-    def add(self, batch: int, basis: bytes | None, outputs: list[tuple[str, bytes]]) -> None:
-        """Store outputs and any new basis in one transaction, so that no output is stored without it."""
+    def add(self, batch: int, provenance: bytes | None, outputs: list[tuple[str, bytes]]) -> None:
+        """Store outputs and any new provenance in one transaction, so that no output is stored without it."""
         # Many rows to a statement: SQLite lets go of the interpreter for each, and a busy run is slow to hand it back.
         parts = (outputs[start : start + _ROWS_AT_ONCE] for start in range(0, len(outputs), _ROWS_AT_ONCE))
         self._database.write(
-            ("UPDATE batches SET basis = ? WHERE id = ?", [(basis, batch)] if basis else []),
+            ("UPDATE batches SET provenance = ? WHERE id = ?", [(provenance, batch)] if provenance else []),
             *((_insert_outputs(len(part)), [(*chain.from_iterable(part), batch)]) for part in parts),
         )
 

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import pickle
 import sys
-from collections.abc import Callable
-from contextlib import closing
-
-import msgspec
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, suppress
+from functools import cache
+from importlib.machinery import EXTENSION_SUFFIXES
+from itertools import product
 
 from evaltui import __version__
 from evaltui.core import secrets
 from evaltui.core.gc import gc_paused
-from evaltui.core.locations import display_path
-from evaltui.observe import unseen
+from evaltui.core.lazy import lazy_pattern
+from evaltui.core.locations import display_path, is_installed
 from evaltui.observe.observer import Observer
-from evaltui.observe.outline import FORMAT, Statement, outline
-from evaltui.observe.project import OutlinedModule, Project, module_names
+from evaltui.observe.project import Project, globals_of, namespace_of
 from evaltui.observe.project_files import fixed_part, output_files, stamp_at
-from evaltui.observe.proof import Proof
-from evaltui.observe.signatures import Dependency, hash_of
+from evaltui.observe.proof import OBSERVED_PACKAGES, Proof
+from evaltui.observe.signatures import Dependency, hash_of, signature
+from evaltui.observe.statements import FORMAT, Statement, split_module
 from evaltui.results.events import Event
 from evaltui.results.records import SuitePlan
 from evaltui.store.outputs import REPORT, WRITING, OutputStore
@@ -29,22 +29,14 @@ from evaltui.suites.suite import Suite
 from evaltui.worker.protocol import Job, Observed, UnseenReads, Warned
 
 _WORTH_CACHING_BYTES = 2000  # a smaller module is outlined faster than it is looked up and saved
+_PATH_IN_TEXT = lazy_pattern(r"[\w.*~/-]*\w[./][\w.*/-]*[\w*]")
 
 
-@gc_paused()
-def outline_modules(sources: dict[str, bytes], store: OutputStore) -> list[OutlinedModule]:
-    def outline_cached(path: str, source: bytes) -> list[Statement]:
-        if len(source) < _WORTH_CACHING_BYTES or secrets.holds_secret(source):
-            return outline(source)
-        key = f"{__version__} {FORMAT} {sys.version_info.minor} {hash_of(source)}"
-        if stored := store.outline(path, key):
-            return msgspec.convert(pickle.loads(stored), list[Statement])
-        statements = outline(source)
-        store.save_outline(path, key, pickle.dumps(msgspec.to_builtins(statements)))
-        return statements
-
-    names = module_names()
-    return [OutlinedModule(path, names.get(path, ""), outline_cached(path, source)) for path, source in sources.items()]
+def warm_up() -> None:
+    """Fill the caches that each run needs, in a process that has time to spare."""
+    for folder in sys.path:
+        if is_installed(folder + os.sep):
+            signature(Dependency("packages", folder), {})
 
 
 class Observations:
@@ -53,7 +45,7 @@ class Observations:
         self.declared: tuple[str, ...] = ()  # by `depends_on`, as absolute paths and globs
         self.named: tuple[str, ...] = ()  # the folders and globs that the target's code names
         self._http_target = False
-        self._project: Project | None = None
+        self._split: dict[tuple[str, str], list[Statement]] = {}
         self.begin(job)
         observer.on_write, observer.on_start_process = self._announce_write, self.send
 
@@ -65,22 +57,26 @@ class Observations:
         self._sent_writes: set[str] = set()
         self._sent_unseen = UnseenReads()
 
+    @gc_paused()
     def outline_project(self) -> Project | None:
-        """Outline the modules that have loaded. None if they are nested too deeply, and then nothing is reused."""
-        with self._observer.pause(), closing(OutputStore(self._job.root, lambda _: None)) as store:  # forks follow
-            try:
-                self._project = Project(outline_modules(self._observer.sources, store))
-            except RecursionError:
-                return None
-        return self._project
+        """Split the modules that have loaded by now. None if they are nested too deeply, and then nothing is reused."""
+        modules: dict[str, list[Statement]] = {}
+        store = OutputStore(self._job.root, lambda _: None)  # its own, as forks follow
+        with self._observer.pause(), closing(store), suppress(RecursionError, SyntaxError):
+            for (name, path), source in self._observer.sources.copy().items():
+                if (name, path) not in self._split:
+                    self._split[name, path] = _split_cached(path, name, source, store)
+                modules.setdefault(name, []).extend(self._split[name, path])
+            return Project(modules)
+        return None
 
     def add_declared(self, suite: Suite) -> None:
-        if self._project is not None:
-            self._add_scorers_files(self._project)
         folder = os.path.dirname(self._job.request.path)
         self._http_target = type(suite.target).__name__ == "HttpTarget"  # importing the class would cost time
         self.declared = tuple(os.path.abspath(os.path.join(folder, pattern)) for pattern in suite.depends_on)
         for pattern in suite.depends_on:
+            import glob
+
             if not any(glob.iglob(pattern, root_dir=folder, recursive=True, include_hidden=True)):
                 relative_to = display_path(folder + os.sep) or "./"
                 self._send(Warned(f'depends_on "{pattern}" matches no file. It is relative to {relative_to}'))
@@ -89,22 +85,36 @@ class Observations:
                 self._observer.read_for_target(Dependency("named", path))
 
     def add_named(self, proof: Proof) -> None:
-        """Depend on the files that the target's code names, since a C library or a child process may read them."""
-        paths = {path for path in unseen.named_paths(proof.target_units()) if self._observer.path_of(path)}
-        files = set(filter(os.path.isfile, paths))
-        for path in files - self._observer.sources.keys():
-            if not self._observer.is_temporary(path):
-                self._observer.read_for_target(Dependency("named", path))
-        self.named = tuple(sorted(path for path in paths - files if path.startswith(self._job.root + os.sep)))
-        self._observer.uses_native_code |= unseen.has_native_code(proof.target_packages())
+        """Depend on the files that the code names, since a C library or a child process may read them."""
+        observer, project = self._observer, proof.project
+        named = set(self._paths_named(proof.statements)) - {path for _, path in observer.sources}
+        files = set(filter(os.path.isfile, named))
+        for path in files:
+            observer.read_for_target(Dependency("named", path))
+        self.named = tuple(sorted(path for path in named - files if path.startswith(self._job.root + os.sep)))
+        if compiled := _compiled_packages(project.outside_imports()):
+            observer.uses_native_code |= any(
+                name.partition(".")[0] in compiled for name in project.outside_names(proof.statements)
+            )
+            for path in filter(os.path.isfile, self._paths_named(set(project.statements) - proof.statements)):
+                observer.note(Dependency("named", path))  # a scorer may read it with one of them
 
-    def _add_scorers_files(self, project: Project) -> None:
-        """Rerun for any file that the code names, if it imports a compiled package that a scorer may read it with."""
-        packages = {name for module in project.modules.values() for name in module.imported_packages()}
-        if unseen.has_native_code(packages - sys.stdlib_module_names - {"evaltui"}):
-            for path in filter(os.path.isfile, unseen.named_paths(project.units)):
-                if self._observer.path_of(path) and not self._observer.is_temporary(path):
-                    self._observer.note(Dependency("named", path))
+    def _paths_named(self, statements: Iterable[Statement]) -> Iterator[str]:
+        """Yield the files, folders and globs that statements name, from their module's folder or the project's."""
+        listing = cache(lambda folder: {"", ".", "..", *os.listdir(folder)})
+        for statement in statements:
+            texts = {
+                part for text in statement.texts for part in (*_PATH_IN_TEXT.findall(text), *text.splitlines()[:1])
+            }
+            texts.update(str(found.value) for found in globals_of(statement) if isinstance(found.value, os.PathLike))
+            for text, folder in product(texts, {os.getcwd(), os.path.dirname(statement.path)}):
+                first = text.replace(os.sep, "/").partition("/")[0]
+                if text and (first in listing(folder) or "*." in first) and "\0" not in text:
+                    path = self._observer.path_of(os.path.join(folder, text))
+                    # A folder that holds the code itself says nothing about the data.
+                    is_data = path and not statement.path.startswith(path.rstrip(os.sep) + os.sep)
+                    if path and is_data and os.path.exists(fixed_part(path)) and not self._observer.is_temporary(path):
+                        yield path
 
     def own_files(self, plan: SuitePlan) -> set[str]:
         """Return the files that evaltui itself writes for this suite."""
@@ -150,3 +160,25 @@ class Observations:
             self.store.note_written({path: str(stamp_at(path)) for path in written})
             self.store.note_written(dict.fromkeys(output_files(job.settings, job.root), REPORT))
             self.store.note_read(path for kind, path in observer.signatures.copy() if kind in ("file", "named"))
+
+
+def _split_cached(path: str, module: str, source: bytes, store: OutputStore) -> list[Statement]:
+    if len(source) < _WORTH_CACHING_BYTES or secrets.holds_secret(source):
+        return split_module(path, module, source)
+    key = f"{__version__} {FORMAT} {sys.version_info.minor} {module} {hash_of(source)}"
+    stored = store.outline(path, key)
+    statements: list[Statement] = pickle.loads(stored) if stored else split_module(path, module, source)
+    if not stored:
+        store.save_outline(path, key, pickle.dumps(statements))
+    return statements
+
+
+def _compiled_packages(imports: Iterable[str]) -> set[str]:
+    """Return the installed packages among these that are partly compiled, as duckdb and pandas are."""
+    packages = {name.partition(".")[0] for name in imports} - OBSERVED_PACKAGES
+    return {
+        package
+        for name, module in (list(sys.modules.items()) if packages else ())
+        if (package := name.partition(".")[0].lstrip("_")) in packages
+        and str(namespace_of(module).get("__file__")).endswith(tuple(EXTENSION_SUFFIXES))
+    }

@@ -7,15 +7,14 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import fields
 from importlib import import_module
-from pathlib import Path
 from typing import Any, NoReturn
 
 from evaltui.core import secrets
 from evaltui.core.errors import EvaltuiError
 from evaltui.core.gc import gc_paused
+from evaltui.core.lazy import lazy
 from evaltui.observe import pickling
 from evaltui.observe.observer import Observer, in_scorer
 from evaltui.observe.project import Global, Project
@@ -26,9 +25,9 @@ from evaltui.runner.answers import Answer
 from evaltui.suites.case import Case
 from evaltui.suites.planning import PlannedCase, RunnableSuite
 from evaltui.targets.recording import declared
-from evaltui.worker.basis import Basis, Changes, change_in_code
-from evaltui.worker.observations import Observations, outline_modules
+from evaltui.worker.observations import Observations
 from evaltui.worker.protocol import Job
+from evaltui.worker.provenance import Changes, Provenance, change_in_code
 
 _WORTH_SAVING_AT_ONCE_MS = 5
 _FOR_SCORERS = ("ground_truth", "context", "expected_trajectory", "request_context", "output")
@@ -52,14 +51,14 @@ class Reuse:
         observations: Observations,
         start_over: Callable[[str], NoReturn],
     ) -> None:
-        self._job, self._runnable, self._project, self._observer = job, runnable, project, observer
+        self._job, self._runnable, self._observer = job, runnable, observer
         self._observations, self._store, self._start_over = observations, observations.store, start_over
         self._key = f"{runnable.plan.path}::{runnable.plan.name}"
         self._lock = threading.RLock()
-        self._unsaved: deque[tuple[str, bytes]] = deque()
+        self._unsaved: deque[tuple[str, bytes, str]] = deque()
         self._stored: dict[str, bytes] = {}
         self._batch: int | None = None
-        self._saved_basis: object = None
+        self._saved_provenance: object = None
         self._oldest_ns = observer.started_ns  # when the oldest output that may be scored was made
         self._has_reused = False
         self._state: dict[Global, str | None] | None = None  # the target's globals, before its first call
@@ -72,29 +71,32 @@ class Reuse:
         pickler = pickling.CanonicalPickler()
         received = {id(case): self._hash_received(case, pickler) for case in runnable.suite.cases}
         self._received = {planned.id: received[id(planned.case)] for planned in runnable.cases}
-        self._cases = hash_of(ascii([*received.values(), runnable.plan.repeat, len(runnable.cases)]).encode())
+        self._all_received = received.values()
         self._cases_are_code = pickler.met_users_code
-        self._proofs: dict[int, Proof] = {}
+        self._late_modules = 0  # how many the proof covers
+        self._latest_proof = Proof(project, observer, runnable.suite.built_at, cases_are_code=self._cases_are_code)
         observations.add_named(self._proof())
         self._changes = Changes(job, observer, observations, observations.own_files(runnable.plan))
         self._choose_outputs()
         observer.on_scorer_access = self._scorer_accessed
+        pickling.Placeholder.on_use = self._placeholder_used
+
+    @lazy
+    def _cases(self) -> str:
+        return hash_of(ascii([*self._all_received, self._runnable.plan.repeat, len(self._runnable.cases)]).encode())
 
     def _proof(self) -> Proof:
         """Return the proof for the modules that are loaded by now."""
-        late = sorted(self._observer.late_modules.copy())
-        if len(late) not in self._proofs:
-            project = self._project
-            with suppress(OSError, SyntaxError, ValueError, RecursionError):  # their signatures then differ too
-                modules = outline_modules({path: Path(path).read_bytes() for path in late}, self._store) if late else []
-                project = Project([*project.modules.values(), *modules]) if modules else project
+        count = len(self._observer.late_modules)
+        if count != self._late_modules and (project := self._observations.outline_project()):
             built_at = self._runnable.suite.built_at
-            self._proofs[len(late)] = Proof(project, self._observer, built_at, cases_are_code=self._cases_are_code)
-        return self._proofs[len(late)]
+            self._latest_proof = Proof(project, self._observer, built_at, cases_are_code=self._cases_are_code)
+        self._late_modules = count
+        return self._latest_proof
 
     def _choose_outputs(self) -> None:
         request, settings, plan = self._job.request, self._job.settings, self._runnable.plan
-        batches = [(batch.id, Basis.decode(batch.basis)) for batch in self._store.batches(self._key)]
+        batches = [(batch.id, Provenance.decode(batch.provenance)) for batch in self._store.batches(self._key)]
         if batches and (request.reuse == "none" or request.fresh_items):
             everything = request.reuse == "none" and len(plan.case_ids) == len(self._runnable.suite.cases)
             self._store.set_aside(self._key, None if everything else request.fresh_items or plan.case_ids)
@@ -106,72 +108,78 @@ class Reuse:
             return
         if request.reuse == "valid" and not settings.resume:  # a remote model may have changed since
             batches = [
-                (batch, basis) for batch, basis in batches if basis and basis.started_ns >= self._job.watching_since_ns
+                (batch, provenance)
+                for batch, provenance in batches
+                if provenance and provenance.started_ns >= self._job.watching_since_ns
             ]
         wanted = {f"{case_id}/{trial}" for case_id in plan.case_ids for trial in range(plan.repeat)}
         resuming = settings.resume and request.trigger is None
-        for batch, basis in batches:
+        for batch, provenance in batches:
             if request.reuse == "any":
-                self._restore(basis)
-            elif doubt := self._doubt(basis):
+                self._restore(provenance)
+            elif doubt := self._doubt(provenance):
                 self.note = self.note or f"target called again: {doubt}"
                 continue
             outputs = self._store.outputs(batch, set_aside_too=resuming or request.reuse == "any")
-            if basis and basis.cases and request.reuse == "valid":  # all of them or none
+            if provenance and provenance.cases and request.reuse == "valid":  # all of them or none
                 outputs = outputs if wanted <= outputs.keys() and not self._stored else {}
-            if basis and not wanted.isdisjoint(outputs.keys() - self._stored.keys()):
-                self._adopt(basis)
+            if provenance and not wanted.isdisjoint(outputs.keys() - self._stored.keys()):
+                self._adopt(provenance)
             self._stored = outputs | self._stored
             if wanted <= self._stored.keys():
                 self.note = None
                 return
 
-    def _doubt(self, basis: Basis | None) -> str | None:
+    def _doubt(self, provenance: Provenance | None) -> str | None:
         """Say why a batch's outputs may not be those of a run made now."""
-        if basis is None:
+        if provenance is None:
             return "its outputs were stored by another version of evaltui"
         if self._job.request.rescore_obstacle:
-            return basis.obstacle or self._job.request.rescore_obstacle
-        if basis.prices != self._prices():
+            return provenance.obstacle or self._job.request.rescore_obstacle
+        if provenance.prices != self._prices():
             return "the prices changed"
-        if basis.estimated_times and self._runnable.has_time_bound:
+        if provenance.estimated_times and self._runnable.has_time_bound:
             return "its times were estimated, and now they have a bound"
-        if basis.cases not in (None, self._cases):
+        if provenance.cases and provenance.cases != self._cases:
             return "the cases changed, and one call can affect the next"
-        if doubt := self._changes.in_dependencies(basis) or basis.obstacle or self._changes.in_project(basis):
+        if (
+            doubt := self._changes.in_dependencies(provenance)
+            or provenance.obstacle
+            or self._changes.in_project(provenance)
+        ):
             return doubt
-        if basis.late_modules and (doubt := self._proof().obstacle() or self._restore(basis)):
+        if provenance.late_modules and (doubt := self._proof().obstacle() or self._restore(provenance)):
             return doubt
         proof = self._proof()
-        doubt = change_in_code(basis.code, proof.code()) or proof.obstacle()
+        doubt = proof.obstacle() or change_in_code(provenance.code, proof.code())
         if not doubt and (of_cases := proof.obstacle(of_cases=True)):  # plain data can only hold a shared list or dict
-            return of_cases if basis.cases or not _are_plain(self._runnable.suite.cases) else None
+            return of_cases if provenance.cases or not _are_plain(self._runnable.suite.cases) else None
         return doubt
 
-    def _restore(self, basis: Basis | None) -> str | None:
+    def _restore(self, provenance: Provenance | None) -> str | None:
         """Import and declare what the calls did, since scorers look there for tools whose calls they cannot see."""
         self._observer.paused = False
         try:
-            for name in basis.late_modules if basis else ():
+            for name in provenance.late_modules if provenance else ():
                 import_module(name)
         except (Exception, SystemExit):
             return f"{name} cannot be imported"
         finally:
             self._observer.paused = True
-        if basis and self._job.request.reuse == "any":
-            declared.update(basis.marked)
+        if provenance and self._job.request.reuse == "any":
+            declared.update(provenance.marked)
         return None
 
-    def _adopt(self, basis: Basis) -> None:
+    def _adopt(self, provenance: Provenance) -> None:
         """Depend on what a batch's calls did, since a reused call reads nothing."""
         observer = self._observer
-        for dependency, _ in basis.dependencies:
+        for dependency, _ in provenance.dependencies:
             observer.note(dependency)
-        declared.update(basis.marked)
-        observer.local_ports.update(basis.unseen.local_ports)
-        observer.started_subprocess |= basis.unseen.child_process
-        observer.uses_native_code |= basis.unseen.native_code
-        self._oldest_ns = min(self._oldest_ns, basis.started_ns)
+        declared.update(provenance.marked)
+        observer.local_ports.update(provenance.unseen.local_ports)
+        observer.started_subprocess |= provenance.unseen.child_process
+        observer.uses_native_code |= provenance.unseen.native_code
+        self._oldest_ns = min(self._oldest_ns, provenance.started_ns)
 
     def _scorer_accessed(self, action: str, file_read: str | None) -> None:
         """Give up on reuse, unless the scorer only reads a file that is older than every output."""
@@ -180,6 +188,11 @@ class Reuse:
         if not is_old and (in_scorer() or self._state is None):  # else it may be a thread of the target's
             self._obstacle = self._obstacle or f"a scorer {action}"
             self._check_reuse()
+
+    def _placeholder_used(self) -> NoReturn:
+        self._obstacle = "a scorer uses a part of the output that cannot be stored"
+        self._check_reuse()
+        raise EvaltuiError(f"{self._obstacle}. Run without --rescore.")
 
     def _check_reuse(self) -> None:
         if self._has_reused and (self._obstacle or self._keeps_state) and self._job.request.reuse == "valid":
@@ -225,43 +238,52 @@ class Reuse:
         return None
 
     def keep(self, planned: PlannedCase, trial: int, answers: list[Answer], logs: str) -> None:
-        received, stored = self._received[planned.id], b""
-        obstacle = "its input cannot be pickled" if received is None else None
+        received = self._received[planned.id]
+        if received is None:
+            return self._cannot_store(planned.id, "its input cannot be pickled")
         is_text = type(planned.case.input) is str and "case" not in self._runnable.extras
         if not is_text and received != self._hash_received(planned.case, pickling.CanonicalPickler()):
-            obstacle = "the target changes its input"
+            return self._cannot_store(planned.id, "the target changes its input")
         try:
-            stored = pickling.dump((received, [answer.as_row() for answer in answers], logs), self._proofs[0].state)
+            stored = pickling.dump((received, [answer.as_row() for answer in answers], logs))
         except Exception as error:
-            obstacle = secrets.redact(str(error))[:200] or type(error).__name__
-        # The hash is left out of the search, since it is the one long word in most outputs, and costs most of the time.
-        if not obstacle and secrets.holds_secret(stored.replace((received or "").encode(), b"", 1)):
-            obstacle = "it holds an API key"
-        if obstacle:
-            self.note = self.note or f"the output of {planned.id} cannot be stored, so it is never reused ({obstacle})"
-            return
-        if any(span.replayed for answer in answers for span in answer.trace.spans):
-            self._has_replays = True
-        self._unsaved.append((f"{planned.id}/{trial}", stored))
+            return self._cannot_store(planned.id, secrets.redact(str(error))[:200] or type(error).__name__)
+        for answer in answers:
+            if answer.trace.spans and any(span.replayed for span in answer.trace.spans):
+                self._has_replays = True
+        self._unsaved.append((f"{planned.id}/{trial}", stored, received))
         if (answers[-1].duration_ms or 0) >= _WORTH_SAVING_AT_ONCE_MS:
             with self._observer.pause():
                 self.flush()
 
+    def _cannot_store(self, case_id: str, cause: str) -> None:
+        self.note = self.note or f"the output of {case_id} cannot be stored, so it is never reused ({cause})"
+
+    def _take_unsaved(self) -> list[tuple[str, bytes]]:
+        """Return the outputs that wait to be saved, without those that hold a key."""
+        unsaved = [self._unsaved.popleft() for _ in range(len(self._unsaved))]
+        # The input's hash is left out of the search: as the one long word in most outputs, it costs most of the time.
+        searched = {item: stored.replace(received.encode(), b"", 1) for item, stored, received in unsaved}
+        any_key = bool(unsaved) and secrets.holds_secret(b"\n".join(searched.values()))
+        refused = [item for item, data in searched.items() if any_key and secrets.holds_secret(data)]
+        if refused:
+            self._cannot_store(refused[0].rpartition("/")[0], "it holds an API key")
+        return [(item, stored) for item, stored, _ in unsaved if item not in refused]
+
     def flush(self) -> None:
         with self._lock:
-            outputs = [self._unsaved.popleft() for _ in range(len(self._unsaved))]
-            if not outputs:
+            if not (outputs := self._take_unsaved()):
                 return
             if self._batch is None:  # also now, in case the run is killed
                 self._compare_state()
             observer = self._observer
             unseen = self._observations.unseen
             progress = len(observer.target_reads), len(declared), self._obstacle, self._has_replays, unseen
-            basis = self._basis().encode() if progress != self._saved_basis else None
-            self._saved_basis = progress
-            self._batch = self._batch or self._store.begin_batch(self._key, basis or b"")
+            provenance = self._provenance().encode() if progress != self._saved_provenance else None
+            self._saved_provenance = progress
+            self._batch = self._batch or self._store.begin_batch(self._key, provenance or b"")
             if self._batch is not None:
-                self._store.add(self._batch, basis, outputs)
+                self._store.add(self._batch, provenance, outputs)
 
     def finish(self) -> None:
         with self._lock:
@@ -269,10 +291,10 @@ class Reuse:
             if self._state is not None:
                 self._compare_state()
             if self._batch is not None:
-                basis = self._basis()
-                if basis.unseen.may_read_any_file or basis.unseen.declared or basis.unseen.named:
-                    basis.files = self._changes.checksums()
-                self._store.add(self._batch, basis.encode(), [])
+                provenance = self._provenance()
+                if provenance.unseen.may_read_any_file or provenance.unseen.declared or provenance.unseen.named:
+                    provenance.files = self._changes.checksums()
+                self._store.add(self._batch, provenance.encode(), [])
                 self._store.prune(self._key)
             self._check_reuse()
 
@@ -290,23 +312,24 @@ class Reuse:
         if dict(os.environ) != self._environment:
             self._obstacle = self._obstacle or "a call sets an environment variable"
 
-    def _basis(self) -> Basis:
+    def _provenance(self) -> Provenance:
         observer, proof, unseen = self._observer, self._proof(), self._observations.unseen
         if unseen.child_process or unseen.http_target:  # which may run any part of a module that is not an eval's
-            for module in proof.project.modules.values():
-                if "evaltui" not in module.imported_packages():
-                    observer.read_for_target(Dependency("code", module.path))
+            for name, path in observer.sources.copy():
+                imports = proof.project.outside_imports(proof.project.modules.get(name, ()))
+                if not any(imported.partition(".")[0] == "evaltui" for imported in imports):
+                    observer.read_for_target(Dependency("code", path))
         # A file that the suite only names and then writes, such as a log, is no input.
         reads = (observer.target_reads.copy() | proof.load_reads()) - {
             ("named", path) for path in observer.written.copy()
         }
-        return Basis(
+        return Provenance(
             started_ns=observer.started_ns,
             code=list(proof.code()),
             dependencies=[(name, observer.signatures[name]) for name in sorted(reads)],
             prices=self._prices(),
             unseen=unseen,
-            late_modules=list(observer.late_modules.copy().values()),
+            late_modules=observer.late_modules.copy(),
             marked=sorted(declared.copy()),
             cases=self._cases if self._keeps_state else None,
             obstacle=self._obstacle,

@@ -69,17 +69,17 @@ def test_one_more_suite_in_a_file_runs_only_its_own_target(project):
     project.write("x_suite.py", suite_text("STORE = {}\nanswer = lambda text: STORE.get(text, text)"))
     with project.watch() as watching:
         watching.next()
-        other = "def second(text):\n    return str(STORE)\nother = Suite('z', [{'input': 'b'}], second, [fine])\n"
+        other = "def second(text):\n    return text * 2\nother = Suite('z', [{'input': 'b'}], second, [fine])\n"
         project.write("x_suite.py", (project.root / "x_suite.py").read_text() + other)
         finished = watching.next()
     assert [target_calls(finished, index) for index in (0, 1)] == [0, 1]
 
 
 def test_an_unknown_argument_of_suite_counts_as_the_targets():
-    from evaltui.observe.outline import outline
+    from evaltui.observe.statements import split_module
 
     def digest(arguments):
-        return outline(f"from evaltui import Suite\nSuite({arguments})".encode())[-1].digest
+        return split_module("x.py", "x", f"from evaltui import Suite\nSuite({arguments})".encode())[1].digest
 
     assert digest("target=f, slices=['a']") == digest("target=f, slices=['b']")
     assert digest("target=f, novelty=1") != digest("target=f, novelty=2")

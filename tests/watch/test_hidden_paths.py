@@ -94,6 +94,13 @@ FOLDERS = {
     "loop_changes_its_rows": {
         "x_suite.py": suite_text("R = [{}]\nfor r in R:\n    r['w'] = 'OLD'\nanswer = lambda _: R[0]['w']")
     },
+    "making_the_cases_seeds_random": {
+        "x_suite.py": suite_text(
+            "import random\ndef make(word):\n    random.seed(word == 'n' + 'ew')\n    return [{'input': 'a'}]\n"
+            "answer = lambda _: 'old' if random.random() > 0.5 else 'new'",
+            data="make('OLD')",
+        )
+    },
     "too_deep_to_analyse": {
         "x_suite.py": suite_text("import deep\nanswer = lambda _: deep.W"),
         "deep.py": "W = 'OLD'" + " + ''" * 600,
@@ -112,6 +119,12 @@ SCORED_BY_SIDE_EFFECT = {
     name: {"x_suite.py": suite_text(body, scorers=f"[create_scorer('s').generate_score(lambda ctx: {test})]  # OLD\n")}
     for name, body, test in [
         ("mock", MOCK, "send.called"),
+        ("bound_method", "ROWS = {}\nget = ROWS.get\nanswer = lambda t: ROWS.setdefault('k', t)", "get('k') == 'a'"),
+        (
+            "global_made_by_the_call",
+            "def answer(text):\n    global LAST\n    LAST = text\n    return text",
+            "LAST == 'a'",
+        ),
         ("database", DATABASE, "len(db.execute('select * from t').fetchall())"),
     ]
 }

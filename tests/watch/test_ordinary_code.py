@@ -1,12 +1,13 @@
 """Scorers and cases as people write them. An edit of OLD cannot reach the target, and so calls it for no old case."""
 
 import importlib.util
+import re
 
 import pytest
 
 from tests.support.project import Project
-from tests.support.reruns import before_and_after, suite_text
-from tests.support.stand_in import StandIn
+from tests.support.reruns import before_and_after, suite_text, target_calls
+from tests.support.stand_in import Reply, StandIn
 
 ANSWER = "answer = lambda text: text\n"
 
@@ -67,6 +68,10 @@ FOLDERS = {
     "scorer_factory": scorers(
         "import random\ndef near(word):\n    def grade(ctx):\n        return random.Random(word).random()\n"
         "    return create_scorer('s').generate_score(grade)\ns = near('OLD')"
+    ),
+    "scorer_that_calls_for_an_effect": scorers(
+        "import json\ndef grade(ctx):\n    json.loads('1')\n    return len('OLD') / 3\n"
+        "s = create_scorer('s').generate_score(grade)"
     ),
     "package_resources": judged(
         "from importlib import resources", "resources.files('pkg').joinpath('r.txt').read_text()"
@@ -150,3 +155,35 @@ def test_the_output_is_reused(plain, name):
 @pytest.mark.parametrize("name", FRAMEWORKS)
 def test_a_frameworks_result_is_reused(agents, name):
     assert_reused(agents[name])
+
+
+HANDOFF = """
+import agents, openai
+agents.set_tracing_disabled(True)
+@agents.function_tool
+def find(title: str) -> str:
+    return title
+def build():
+    model = agents.OpenAIChatCompletionsModel('m', openai.AsyncOpenAI())
+    billing = agents.Agent(name='billing', model=model, tools=[find])
+    return agents.Agent(name='triage', model=model, handoffs=[agents.handoff(billing)])
+triage = build()
+async def answer(text):
+    return await agents.Runner.run(triage, text)
+"""
+
+
+def test_a_result_with_a_handoff_is_reused_until_a_scorer_needs_a_part_that_was_not_stored(project, server):
+    pytest.importorskip("agents")
+    server.queue(Reply("", tool_calls=[("transfer_to_billing", {})]))
+    project.write("agent.py", HANDOFF)
+    scorer = "[create_scorer('s').generate_score(lambda ctx: ctx.run.output.last_agent.name == 'billing')]"
+    project.write("x_suite.py", suite_text("from agent import answer", scorers=scorer))
+    first, again = project.run(), project.run("--resume")
+    assert (target_calls(again), again.suite["scores"]) == (0, {"s": 1}), again.text
+    shown = [re.sub("0x[0-9a-f]+", "", str(run.suite["items"][0]["output"])) for run in (first, again)]
+    assert shown[0] == shown[1]
+    project.edit("x_suite.py", "name == 'billing'", "model._client.max_retries == 2")
+    assert "cannot be stored" in project.run("--rescore").text
+    deep = project.run("--resume")
+    assert (target_calls(deep), deep.suite["scores"], len(server.requests)) == (1, {"s": 1}, 2), deep.text

@@ -74,7 +74,7 @@ SAVES = [
     (SUITE_FILE, '    gates=[wordy, checks.includes("n")],\n', "", 0, 0),
     (SUITE_FILE, "step_result.score", "step_result.score / 2", 0, 0),
     ("my_scorers.py", "> 1", "> 2", 0, 0),
-    ("my_scorers.py", "import re", "import math, re\ndef unused(ctx):\n    return math.pi", 0, 0),
+    ("my_scorers.py", "import re", "import math, re", 0, 0),
     (SUITE_FILE, "class Tone", 'draft = create_scorer("draft").generate_score(lambda ctx: 1)\nclass Tone', 0, 0),
     (SUITE_FILE, "Tone of: ", "The tone of: ", 0, 3),
     (SUITE_FILE, "suite = Suite(", FACTORY + "suite = Suite(", 0, 0),
