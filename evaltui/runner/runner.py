@@ -93,7 +93,8 @@ class Runner:
         self._slots = 0
         self.slots_in_use = 0  # threads, or chains of tasks
         self._started: float | None = None
-        self._ended = threading.Event()
+        self._has_ended = False
+        self._wake = threading.Event()  # for the supervising thread
         self._stopped: str | None = None
         self._draining = False
         self._crash: BaseException | None = None
@@ -109,7 +110,7 @@ class Runner:
         """Allow `count` items in flight. Items beyond that finish first."""
         self._started = self._started or monotonic()
         self._slots = count
-        self._use_free_slot()
+        self._wake.set()
 
     def stop(self, reason: str, *, drain: bool = False) -> None:
         """Start nothing more, and interrupt the items: with `drain`, each once it awaits no model. Thread-safe."""
@@ -118,13 +119,12 @@ class Runner:
             self._stopped = self._stopped or reason
             self._interrupt_all()
             if not (self.slots_in_use or self._has_items()):
-                self._ended.set()
+                self._end()
 
     def supervise(self, on_tick: Callable[[], None] = lambda: None) -> SuiteEnd:
         """Send progress and enforce time-outs until no item is left."""
         while not self._wait_one_tick():
             self._enforce_time_limits()
-            self._use_free_slot()
             self._progress.send(list(self._active.values()))
             on_tick()
         if self._crash is not None:
@@ -138,28 +138,31 @@ class Runner:
         return SuiteEnd(duration, metrics=metrics, cut_short=self._stopped or self._limiter.stopped, labelled=labelled)
 
     def _wait_one_tick(self) -> bool:
-        """Return whether the run has ended. Meanwhile, fill the free slots if a slow item holds up quick ones."""
+        """Fill the free slots for the length of a tick. Returns whether the run has ended.
+
+        This thread gets to run when the items wait for something. So quick items are done before it starts many others.
+        """
         until = monotonic() + _TICK
-        while (now := monotonic()) < until and self._unstarted:
-            unstarted = len(self._unstarted)
-            if self.slots_in_use >= self._slots or self._ended.wait(min(_STALL_SECONDS, until - now)):
-                break
-            if len(self._unstarted) == unstarted:
-                self._quick_thread, self._stalled_at = (0, 0.0), monotonic()
+        while not self._has_ended and (left := until - monotonic()) > 0:
+            unstarted, has_room = len(self._unstarted), self.slots_in_use < self._slots and self._has_items()
+            if has_room and not (self.slots_in_use and monotonic() - self._quick_thread[1] < _TICK):
                 self._use_free_slot()
-        return self._ended.wait(max(until - monotonic(), 0))
+            elif self._wake.wait(min(_STALL_SECONDS, left) if has_room else left):
+                self._wake.clear()
+            elif has_room and left > _STALL_SECONDS and len(self._unstarted) == unstarted:
+                self._quick_thread, self._stalled_at = (0, 0.0), monotonic()  # a slow item holds up the quick ones
+        return self._has_ended
+
+    def _end(self) -> None:
+        self._has_ended = True
+        self._wake.set()
 
     def _use_free_slot(self) -> None:
-        """Start one more thread or chain of tasks if it would find an item. Each then starts the next."""
-        if self.slots_in_use and monotonic() - self._quick_thread[1] < _TICK:
-            return
+        """Start one more thread or chain of tasks if it would find an item."""
         with self._lock:
             if self.slots_in_use >= self._slots or not self._has_items():
                 return
             self.slots_in_use += 1
-        self._fill_slot()
-
-    def _fill_slot(self) -> None:
         if self._uses_tasks:
             (self._loop or shared_loop()).call_soon_threadsafe(self._start_task)
         else:
@@ -204,7 +207,7 @@ class Runner:
         """End the run if evaltui's own code raised. Returns False: the item is not done."""
         if not isinstance(error, Stopped):
             self._crash = error
-            self._ended.set()
+            self._end()
         return False
 
     def _has_items(self) -> bool:
@@ -233,8 +236,6 @@ class Runner:
                 item = self._resumable.popleft() if self._resumable else self._new_item()
             driver = item.driver = Driver(self._run(item))
             self._active[driver] = item
-        if last is None and self.slots_in_use < self._slots:
-            self._use_free_slot()
         return driver
 
     def _has_work(self, item: Item) -> bool:
@@ -243,7 +244,7 @@ class Runner:
     def _give_up_slot(self) -> None:
         self.slots_in_use -= 1
         if not (self.slots_in_use or self._has_items()):
-            self._ended.set()
+            self._end()
 
     def _new_item(self) -> Item:
         index, self._unstarted = self._unstarted[0], self._unstarted[1:]
@@ -315,7 +316,7 @@ class Runner:
                 self._give_up_slot()
         if self._watchdog.stuck:
             self.stop(self._watchdog.stuck)
-            self._ended.set()
+            self._end()
 
     def _interrupt_all(self) -> None:
         for driver, item in self._active.items():
