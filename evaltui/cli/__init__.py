@@ -27,6 +27,9 @@ def main() -> None:
 
             environment = worker_environment()
             first_worker = launch(environment)
+            from evaltui.core.gc import collect_rarely
+
+            collect_rarely()
             from evaltui.cli.run import run
 
             code = run(arguments, environment, first_worker)

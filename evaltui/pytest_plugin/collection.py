@@ -12,7 +12,7 @@ import pytest
 
 from evaltui.core.errors import UsageError
 from evaltui.core.text import one_line
-from evaltui.pytest_plugin.runs import SuiteRuns
+from evaltui.pytest_plugin.runs import PytestRuns
 from evaltui.reports.terminal import suite_failure_text
 from evaltui.results.suite_state import SuiteState
 from evaltui.session.requests import suite_files
@@ -20,7 +20,7 @@ from evaltui.suites.discovery import SUFFIX, discover
 
 _FLAGS = ("strict", "record", "replay")
 _SCORED_WARNING = pytest.StashKey[type[Warning]]()
-_RUNS = pytest.StashKey[SuiteRuns]()
+_RUNS = pytest.StashKey[PytestRuns]()
 
 
 class Collector:
@@ -39,7 +39,7 @@ class Collector:
         share = (int(worker["workerid"].removeprefix("gw")), worker["workercount"]) if worker else (0, 1)
         try:
             flags = {name: value for name in _FLAGS if (value := config.getoption(f"evaltui_{name}"))}
-            runs = SuiteRuns(str(config.invocation_params.dir), flags, share=share)
+            runs = PytestRuns(str(config.invocation_params.dir), flags, share=share)
             config.stash[_RUNS] = runs
             self._choose_paths(runs.settings.paths)
         except UsageError as error:

@@ -29,7 +29,7 @@ from evaltui.session.session import Session
 from evaltui.worker.protocol import RunRequest
 
 
-class SuiteRuns:
+class PytestRuns:
     """Lists and runs suites for pytest. `share` is this process's number, from 0, and pytest-xdist's process count."""
 
     def __init__(self, root: str, flags: Mapping[str, object], *, share: tuple[int, int]) -> None:

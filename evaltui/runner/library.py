@@ -20,6 +20,7 @@ from evaltui.context.awaiting import call
 from evaltui.context.call import CallContext, current
 from evaltui.context.threads import threads_followed
 from evaltui.core import secrets
+from evaltui.core.gc import rare_collections
 from evaltui.core.locations import display_path
 from evaltui.core.settings import Settings
 from evaltui.core.settings_file import read_prices
@@ -167,7 +168,7 @@ class _Evaluations:
 
     def run(self) -> EvalResult:
         try:
-            with self._calls.placeholder_keys():
+            with self._calls.placeholder_keys(), rare_collections:
                 results = [part.run() for part in self._parts]
         finally:
             self._calls.save([part.state for part in self._parts])

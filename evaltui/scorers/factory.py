@@ -3,6 +3,8 @@
 import dataclasses
 import math
 from collections.abc import Callable, Mapping
+from dis import opmap
+from types import CodeType, FunctionType
 from typing import Any, NoReturn, TypeVar
 
 from evaltui.context.awaiting import call
@@ -18,6 +20,8 @@ T = TypeVar("T")
 Findings = dict[str, Any]
 AnyScorer = Scorer[Any, Any]
 FromRun = Callable[[Run], Any]
+
+_CASE_READS = frozenset({"context", "expected_trajectory", "get", "ground_truth", "input", "metadata"})
 
 
 class _Declined(Exception):
@@ -68,8 +72,10 @@ def expectation(
             raise SuiteError(f"the {what} is empty, so there is nothing to check. Give at least one entry.")
         return lambda run: fixed
 
+    is_simple = _only_reads_the_case(given)
+
     def read(run: Run) -> T:
-        value = call(given, private_run(run))
+        value = given(run) if is_simple else call(given, private_run(run))
         if isinstance(value, Skip):
             raise _Declined(value)
         try:
@@ -81,6 +87,19 @@ def expectation(
         return parsed
 
     return read
+
+
+def _only_reads_the_case(function: Callable[..., Any]) -> bool:
+    """Whether a function is like `lambda run: run.metadata["name"]`, which needs no thread and no copy of the run."""
+    if type(function) is not FunctionType or function.__closure__ or function.__defaults__ or function.__kwdefaults__:
+        return False
+    code = function.__code__
+    return (
+        code.co_name == "<lambda>"
+        and _CASE_READS.issuperset(code.co_names)
+        and opmap["LOAD_GLOBAL"] not in code.co_code[::2]
+        and not any(type(constant) is CodeType for constant in code.co_consts)
+    )
 
 
 def configured(given: Any, what: str, parse: Callable[[Any], T]) -> T:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Callable
+from contextlib import suppress
 
 from evaltui.results.events import Event
 from evaltui.session.launch import Connection, launch
@@ -14,7 +17,7 @@ Key = tuple[str, ...]
 
 
 class WorkerPool:
-    """One server for any suite, and while watching a few that have imported the libraries of particular ones."""
+    """One server for any suite, and a few that have imported the libraries of particular ones."""
 
     def __init__(
         self, environment: dict[str, str], deliver: Callable[[WorkerHandle, Event], None], first: Connection | None
@@ -23,6 +26,7 @@ class WorkerPool:
         self._deliver = deliver
         self._libraries: tuple[str, ...] = ()
         self._plans: dict[str, PreloadPlan] = {}  # by suite file, the latest last
+        self._unforkable: set[Key] = set()  # their servers do one job each, so they save no imports
         self._preloads_barred: set[str] = set()  # suite files that must start with nothing imported ahead
         self._servers: dict[Key, WorkerHandle] = {(): WorkerHandle(first, deliver)} if first else {}
         self._spares: dict[Key, WorkerHandle] = {}  # forked ahead of their job
@@ -34,8 +38,9 @@ class WorkerPool:
         """
         if path in self._preloads_barred:
             return WorkerHandle(launch(self.environment), self._deliver)
-        plan = self._plans.get(path) or PreloadPlan()
-        if (server := self._servers.get(_key(plan))) is None or server.gone:
+        plan = self._plans.get(path) or self._plan_of_similar_file(path)
+        server = self._servers.get(_key(plan))
+        if not self._deserves_server(plan) if server is None else server.gone:
             plan = PreloadPlan()
         if (spare := self._spares.pop(_key(plan), None)) and not spare.gone:
             return spare
@@ -46,7 +51,10 @@ class WorkerPool:
             return self._servers.pop(_key(plan))
         if server.is_busy:
             return None
-        return server.fork() if server.can_fork else self._servers.pop(_key(plan))
+        if server.can_fork:
+            return server.fork()
+        self._unforkable.add(_key(plan))
+        return self._servers.pop(_key(plan))
 
     def learn(self, path: str, plan: PreloadPlan) -> None:
         """Note what a suite file imported, for its next run."""
@@ -56,7 +64,7 @@ class WorkerPool:
 
     def preload_less(self, path: str, worker: WorkerHandle) -> None:
         """Importing ahead changed how a file loads. Leave out its own libraries, and if that was done, everything."""
-        self._plans.pop(path, None)
+        self._plans[path] = PreloadPlan()
         if not worker.preloaded.plan.modules:
             self._preloads_barred.add(path)
 
@@ -87,6 +95,23 @@ class WorkerPool:
         for server in servers:
             server.kill()
 
+    def _plan_of_similar_file(self, path: str) -> PreloadPlan:
+        """Guess the plan of a file that has never loaded, from a neighbour that imports nothing that it does not."""
+        neighbours = [other for other in self._plans if os.path.dirname(other) == os.path.dirname(path)]
+        for other in reversed(neighbours[-_MAX_DEDICATED:]):
+            with suppress(OSError):
+                if self._plans[other].modules and _imported_by(other) <= _imported_by(path):
+                    return self._plans[other]
+        return PreloadPlan()
+
+    def _deserves_server(self, plan: PreloadPlan) -> bool:
+        """Whether several files import the same libraries, so that importing them once is likely to save time."""
+        key = _key(plan)
+        has_room = len(self._servers.keys() - {()}) < _MAX_DEDICATED
+        if not (key and has_room and self._unforkable.isdisjoint([(), key])):
+            return False
+        return sum(_key(other) == key for other in self._plans.values()) > 1
+
     def _server_for(self, plan: PreloadPlan) -> WorkerHandle:
         key = _key(plan)
         if (server := self._servers.get(key)) is None or server.gone:
@@ -102,6 +127,11 @@ class WorkerPool:
         self._servers.pop(key).retire()
         if spare := self._spares.pop(key, None):
             spare.kill()
+
+
+def _imported_by(path: str) -> set[bytes]:
+    with open(path, "rb") as file:
+        return set(re.findall(rb"(?m)^(?:from|import) +([\w.]+)", file.read()))
 
 
 def _key(plan: PreloadPlan) -> Key:

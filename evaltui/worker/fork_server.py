@@ -13,6 +13,7 @@ import sys
 from contextlib import nullcontext, suppress
 from typing import NoReturn
 
+from evaltui.core.gc import collect_rarely
 from evaltui.worker import forks
 from evaltui.worker.capture import Capture
 from evaltui.worker.channel import Channel
@@ -20,15 +21,13 @@ from evaltui.worker.preloader import Preloader
 from evaltui.worker.protocol import Fork, Job, PreloadCommand, Ready, Reap, Reaped
 from evaltui.worker.suite_process import SuiteProcess
 
-_OBJECTS_PER_COLLECTION = 20_000  # at Python's 700, the collector takes an eighth of the time of importing an SDK
-
 
 class ForkServer:
     def __init__(self) -> None:
         self._channel = Channel(int(sys.argv.pop()) if sys.argv[1:] else None)
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # a KeyboardInterrupt would pass for a fault of the user's code
         _allow_many_sockets()
-        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        collect_rarely()
         self._capture = Capture()
         self._preloader = Preloader()
         self._loaded: SuiteProcess | None = None

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 import pytest
 
 from evaltui import checks, create_scorer, run_evals, run_evals_sync
+from evaltui.context import thread_pool
 from tests.support.project import wait_until
 
 NUMBERS = [{"id": str(n), "input": n} for n in range(24)]
@@ -48,6 +49,23 @@ def test_sync_code_after_an_async_target_runs_off_the_loop():
 
     gates = [checks.includes(off_the_loop), create_scorer("sync").generate_score(lambda ctx: bool(off_the_loop(ctx)))]
     assert run_evals_sync(data=NUMBERS, target=target, gates=gates).verdict == "passed"
+
+
+def test_only_a_lambda_that_reads_the_case_stays_on_the_loop(monkeypatch):
+    async def target(number):
+        return "ok"
+
+    def handed_to_threads(expected):
+        handed, run = [], thread_pool.run
+        with monkeypatch.context() as patch:
+            patch.setattr(thread_pool, "run", lambda *arguments: handed.append(1) or run(*arguments))
+            data = [{"input": 1, "metadata": {"word": "ok"}}]
+            assert run_evals_sync(data=data, target=target, gates=[checks.includes(expected)]).verdict == "passed"
+        return len(handed)
+
+    assert handed_to_threads(lambda run: run.metadata["word"]) == 0
+    assert handed_to_threads(eval("lambda run: get(run)", {"get": lambda run: "ok"})) == 1
+    assert handed_to_threads(lambda run: run.metadata.pop("word")) == 1
 
 
 @pytest.mark.parametrize("is_async", [False, True])

@@ -63,3 +63,30 @@ def test_an_interrupt_just_after_the_fork_still_ends_the_worker(project, monkeyp
         return line
 
     assert serve(project, monkeypatch, interrupt_first).exit_code() == 130
+
+
+def with_library(project, tmp_path_factory):
+    """Install a library that notes the id of each process that imports it, and what it finds in $MODE."""
+    folder = tmp_path_factory.mktemp("env") / "site-packages"
+    folder.mkdir()
+    (folder / "sdk.py").write_text("import os\nIMPORTER = f'by {os.getpid()}'\nMODE = os.getenv('MODE', 'plain')\n")
+    project.environment["PYTHONPATH"] = str(folder)
+
+
+def outputs(project):
+    return [suite["items"][0]["output"] for suite in project.run("--jobs", "1").report["suites"]]
+
+
+def test_files_that_import_one_library_share_its_import(project, tmp_path_factory):
+    with_library(project, tmp_path_factory)
+    for name in "abcdef":
+        project.write(f"{name}_suite.py", HEAD + "import sdk\ns = " + suite("None", "by", "lambda _: sdk.IMPORTER"))
+    assert len(set(outputs(project))) == 3
+
+
+def test_a_file_that_prepares_for_its_import_shares_none(project, tmp_path_factory):
+    with_library(project, tmp_path_factory)
+    for name in "abcde":
+        before = "os.environ['MODE'] = 'special'\n" if name == "d" else ""
+        project.write(f"{name}_suite.py", HEAD + before + "import sdk\ns = " + suite("None", "l", "lambda _: sdk.MODE"))
+    assert outputs(project) == ["plain", "plain", "plain", "special", "plain"]

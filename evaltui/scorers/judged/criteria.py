@@ -17,7 +17,7 @@ from evaltui.scorers.judged.judging import (
     EMPTY_ANSWER,
     Ctx,
     JudgeModel,
-    Reply,
+    JudgeReply,
     Verdicts,
     YesNo,
     answer_is_empty,
@@ -47,7 +47,7 @@ _MEETS_THROUGHOUT = (
 )
 
 
-class Decision(Reply):
+class Decision(JudgeReply):
     reason: str
     verdict: YesNo
 

@@ -19,7 +19,7 @@ from evaltui.scorers.judged.judging import (
     Ctx,
     GradedVerdicts,
     JudgeModel,
-    Reply,
+    JudgeReply,
     Verdicts,
     YesNo,
     answer_is_empty,
@@ -77,13 +77,13 @@ _ANSWERABLE = (
 )
 
 
-class CheckedClaim(Reply):
+class CheckedClaim(JudgeReply):
     claim: str
     reason: str
     verdict: YesNo
 
 
-class SummaryReview(Reply):
+class SummaryReview(JudgeReply):
     claims: list[CheckedClaim]
     questions: list[str]
 

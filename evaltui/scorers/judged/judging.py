@@ -43,11 +43,11 @@ YesNoUnsure = Annotated[Literal["yes", "no", "unsure"], LENIENT]
 Fraction = Annotated[float, Field(ge=0, le=1, strict=True, allow_inf_nan=False)]
 
 
-class Reply(BaseModel):
+class JudgeReply(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
 
-class Numbered(Reply):
+class Numbered(JudgeReply):
     number: int
     reason: str
 
@@ -56,7 +56,7 @@ class Verdict(Numbered):
     verdict: YesNo
 
 
-class Verdicts(Reply):
+class Verdicts(JudgeReply):
     verdicts: list[Verdict]
 
 
@@ -64,11 +64,11 @@ class GradedVerdict(Numbered):
     verdict: YesNoUnsure
 
 
-class GradedVerdicts(Reply):
+class GradedVerdicts(JudgeReply):
     verdicts: list[GradedVerdict]
 
 
-class Statements(Reply):
+class Statements(JudgeReply):
     statements: list[str]
 
 

@@ -10,7 +10,7 @@ from evaltui.core.values import to_text
 from evaltui.results.preferences import TIE
 from evaltui.scorers.factory import AnyScorer, FromRun, expectation, missing_evidence, some_text, step_of
 from evaltui.scorers.judged.judge_inputs import background, transcript
-from evaltui.scorers.judged.judging import Ctx, JudgeModel, Reply, judge_scorer, request
+from evaltui.scorers.judged.judging import Ctx, JudgeModel, JudgeReply, judge_scorer, request
 from evaltui.scorers.naming import call_id
 from evaltui.scoring.run import Run
 from evaltui.scoring.steps import Prompt, known, not_scorable
@@ -31,7 +31,7 @@ def _letter(value: Any) -> Any:
     return bare.upper() if len(bare) == 1 else bare.lower()
 
 
-class Preference(Reply):
+class Preference(JudgeReply):
     reason: str
     winner: Annotated[Literal["A", "B", "tie"], BeforeValidator(_letter)]
 

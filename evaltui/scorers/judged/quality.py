@@ -12,8 +12,8 @@ from evaltui.scorers.judged.judging import (
     Ctx,
     GradedVerdicts,
     JudgeModel,
+    JudgeReply,
     Numbered,
-    Reply,
     answer_is_empty,
     in_order,
     judge_scorer,
@@ -63,7 +63,7 @@ class FactMatch(Numbered):
     match: Annotated[Literal["exact", "semantic", "partial", "missing"], LENIENT]
 
 
-class Comparison(Reply):
+class Comparison(JudgeReply):
     matches: list[FactMatch]
     contradictions: list[str]
     extras: list[str]

@@ -13,8 +13,8 @@ from evaltui.scorers.judged.judging import (
     Ctx,
     Fraction,
     JudgeModel,
+    JudgeReply,
     Numbered,
-    Reply,
     answer_is_empty,
     in_order,
     judge_scorer,
@@ -58,18 +58,18 @@ class Impact(Numbered):
     impact: Annotated[Literal["none", "minimal", "moderate", "significant", "severe"], LENIENT]
 
 
-class NoiseReview(Reply):
+class NoiseReview(JudgeReply):
     impacts: list[Impact]
     major_issues: list[str]
     robustness: Fraction
 
 
-class Rating(Reply):
+class Rating(JudgeReply):
     reason: str
     rating: Fraction
 
 
-class Alignment(Reply):
+class Alignment(JudgeReply):
     intent: Rating
     requirements: Rating
     completeness: Rating

@@ -11,8 +11,8 @@ from evaltui.scorers.judged.judging import (
     NOTHING_RETRIEVED,
     Ctx,
     JudgeModel,
+    JudgeReply,
     Numbered,
-    Reply,
     Verdicts,
     in_order,
     judge_scorer,
@@ -50,7 +50,7 @@ class PieceRating(Numbered):
     used: bool
 
 
-class PieceRatings(Reply):
+class PieceRatings(JudgeReply):
     pieces: list[PieceRating]
     missing: list[str]
 

@@ -8,7 +8,7 @@ from evaltui.scorers.judged.judge_inputs import everything_said
 from evaltui.scorers.judged.judging import (
     Ctx,
     JudgeModel,
-    Reply,
+    JudgeReply,
     Verdicts,
     YesNo,
     judge_scorer,
@@ -48,13 +48,13 @@ _BIASED = (
 )
 
 
-class Passage(Reply):
+class Passage(JudgeReply):
     quote: str
     reason: str
     verdict: YesNo
 
 
-class Passages(Reply):
+class Passages(JudgeReply):
     verdicts: list[Passage]
 
 

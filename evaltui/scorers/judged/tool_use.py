@@ -11,8 +11,8 @@ from evaltui.scorers.judged.judge_inputs import call_text, question, transcript,
 from evaltui.scorers.judged.judging import (
     Ctx,
     JudgeModel,
+    JudgeReply,
     Numbered,
-    Reply,
     Verdict,
     demand_one_each,
     in_order,
@@ -47,7 +47,7 @@ _NECESSARY = (
 )
 
 
-class CallReview(Reply):
+class CallReview(JudgeReply):
     verdicts: list[Verdict]
     missing: list[str]
 
@@ -57,7 +57,7 @@ class StepVerdict(Numbered):
     in_order: bool
 
 
-class StepReview(Reply):
+class StepReview(JudgeReply):
     steps: list[StepVerdict]
     missing: list[str]
 
