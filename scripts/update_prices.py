@@ -19,6 +19,7 @@ RATES = {
     "cached_input": "cache_read_mtok",
     "cache_write": "cache_write_mtok",
     "requests": "requests_kcount",
+    "searches": "web_searches_kcount",
 }
 OTHER_HOSTS = {"together": r"|https://api\.together\.ai"}
 

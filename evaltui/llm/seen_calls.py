@@ -74,7 +74,8 @@ class SeenCall(Ticket):
         if self.reply is None:
             with ExitStack() as held:
                 held.callback(call.discard)
-                held.enter_context(limiter.shared.request_slot(context, _provider_of(self._request.url), None))
+                if limiter.shared.settings.providers:
+                    held.enter_context(limiter.shared.request_slot(context, _provider_of(self._request.url), None))
                 limiter.check_price(context, self._request.model, self._request.url)
                 limiter.admit(context, None)
                 try:
@@ -96,6 +97,10 @@ class SeenCall(Ticket):
 
     def read_past_end(self) -> NoReturn:
         self._limiter.refuse(self.context, self._call.read_past_end())
+
+    def set_aside(self, partial: RecordedReply) -> None:
+        with self._held:
+            self._call.save(partial)
 
     def completed(self, reply: RecordedReply, usage: Usage | None) -> None:
         with self._held:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterable, Mapping
 
+import msgspec
+
 from evaltui.core.errors import UsageError
 from evaltui.replay.record_file import RecordFile, updating
 from evaltui.replay.recording import Owner, Recording
@@ -28,6 +30,9 @@ class RecordWriter:
 
     def add(self, recording: Recording) -> None:
         self._recordings.append(recording)
+
+    def add_encoded(self, recording: msgspec.Raw) -> None:
+        self.add(msgspec.json.decode(recording, type=Recording))
 
     def begin_suite(self, path: str, name: str) -> None:
         """Drop the replies of an earlier start of this suite."""

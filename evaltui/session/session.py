@@ -311,7 +311,7 @@ class Session:
             case protocol.RequestsEnded():
                 self._draining.end_requests(job, event.names)
             case protocol.Recorded() if self.record_writer is not None and not job.over:
-                self.record_writer.add(event.recording)
+                self.record_writer.add_encoded(event.recording)
             case _:
                 return False
         return True

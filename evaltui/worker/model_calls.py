@@ -7,8 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from functools import cache
 
+import msgspec
+
 from evaltui.llm.limiter import CallLimiter, active_limiter
 from evaltui.replay.hooks import state
+from evaltui.replay.recording import Recording
 from evaltui.replay.replayer import Replayer
 from evaltui.replay.validity import Validity, digest_of_files, is_served_by_this_process
 from evaltui.results.events import Event
@@ -38,7 +41,7 @@ class ModelCallSetup:
             job.request.path,
             validity=_validity(job),
             file_name=job.settings.replay,
-            on_reply=(lambda recording: send(Recorded(recording))) if job.settings.record else None,
+            on_reply=self._send_recording if job.settings.record else None,
             warn=self._warn,
         )
         self._replayer.is_own_server = cache(self._is_own_server)
@@ -130,6 +133,9 @@ class ModelCallSetup:
         if not self._job.settings.replay:
             self.limiter.cache, self._replayer.recordings = judgements, store
         return judgements, store
+
+    def _send_recording(self, recording: Recording) -> None:
+        self._send(Recorded(msgspec.Raw(msgspec.json.encode(recording))))
 
     def _warn(self, message: str) -> None:
         self._send(Warned(message))

@@ -4,13 +4,12 @@ from functools import cache
 from typing import Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from evaltui.core.secrets import mask_shapes
 from evaltui.core.settings import Settings
 from evaltui.observe.signatures import Dependency
-from evaltui.replay.recording import Recording
 from evaltui.results.events import Event, Progressed
 from evaltui.results.records import ItemResult, Record, SuiteEnd, SuitePlan, Variant
 
@@ -180,7 +179,7 @@ class Spent(Event, frozen=True):
 class Recorded(Event, frozen=True):
     """A model's reply for the `--record` file."""
 
-    recording: Recording
+    recording: Raw  # a `Recording`, whose module only a run with `--record` needs
 
 
 class Draining(Event, frozen=True):

@@ -2,6 +2,8 @@ import pytest
 
 from evaltui.analysis.pricing import COST_HEADER, cost, has_price, priced, stated_cost, use_prices
 from evaltui.core.settings import Price
+from evaltui.replay.exchange import SeenRequest
+from evaltui.replay.protocols.usage import usage_of
 from evaltui.results.records import Usage, total_usage
 
 LOCAL = "http://127.0.0.1:8080/v1"
@@ -93,6 +95,30 @@ def test_behind_a_gateway_the_sellers_price_applies(model, url, as_sold):
 )
 def test_the_cost_that_a_reply_states(usage, header, dollars):
     assert stated_cost({"usage": usage}, {COST_HEADER: header} if header else {}) == dollars
+
+
+SEARCH = {"type": "web_search_call", "action": {"type": "search"}}
+
+
+@pytest.mark.parametrize(
+    ("model", "body", "usage", "dollars_more"),
+    [
+        ("gpt-5", {"output": [SEARCH, SEARCH, SEARCH | {"action": {"type": "open_page"}}]}, {}, 0.02),
+        ("gpt-5", {"service_tier": "priority"}, {}, None),
+        ("claude-sonnet-4-5", {}, {"server_tool_use": {"web_search_requests": 3}}, 0.03),
+        ("claude-sonnet-4-5", {}, {"cache_creation": {"ephemeral_1h_input_tokens": 1000}}, 0.00225),
+        ("gemini-3-pro-preview", {"candidates": [{"groundingMetadata": {"webSearchQueries": ["a", "b"]}}]}, {}, 0.028),
+    ],
+)
+def test_what_is_charged_beside_tokens_counts(model, body, usage, dollars_more):
+    request, tokens = (
+        SeenRequest("anthropic", LOCAL, model, {}),
+        {"input_tokens": 9, "cache_creation_input_tokens": 1000},
+    )
+    plain, dearer = (
+        usage_of(request, reply, {}).cost for reply in ({"usage": tokens}, body | {"usage": tokens | usage})
+    )
+    assert dearer == (dollars_more and pytest.approx(plain + dollars_more))
 
 
 @pytest.mark.parametrize(
