@@ -1,16 +1,14 @@
 """`evaltui calibrate`: scores the labelled outputs, with one judge model or several, and calls no target."""
 
 import argparse
-import signal
 import sys
 
 from msgspec.structs import replace
 
 from evaltui.analysis.calibration import calibrations
 from evaltui.cli.config import load_settings
-from evaltui.cli.run import ProgressDisplay
+from evaltui.cli.run import run_files
 from evaltui.core.errors import UsageError
-from evaltui.core.settings import Settings
 from evaltui.core.text import one_line
 from evaltui.labels.files import shared_name
 from evaltui.reports.calibration import print_calibration, print_ranking
@@ -19,8 +17,6 @@ from evaltui.reports.terminal import suite_failure_text
 from evaltui.results.run_state import ExitCode, RunState
 from evaltui.results.suite_state import SuiteState
 from evaltui.session.launch import worker_environment
-from evaltui.session.requests import first_request, suite_files
-from evaltui.session.session import Session
 
 
 def calibrate(flags: argparse.Namespace) -> int:
@@ -28,7 +24,7 @@ def calibrate(flags: argparse.Namespace) -> int:
     settings = replace(load_settings(given), labels_only=True)
     runs: dict[str, RunState] = {}
     for model in dict.fromkeys(getattr(flags, "judges", None) or [settings.judge]):
-        state = runs[model or ""] = _score_labels(replace(settings, judge=model))
+        state = runs[model or ""] = run_files(replace(settings, judge=model), worker_environment()).state
         if state.info.interrupted:
             return ExitCode.INTERRUPTED
         if broken := next((suite for suite in state.suites if suite.error is not None), None):
@@ -48,20 +44,6 @@ def calibrate(flags: argparse.Namespace) -> int:
         out.wrapped(("cut short", "bad"), f": {one_line(cause, 400)}")
     errors = any(found.errors for suite in suites for found in calibrations(suite).values())
     return ExitCode.INCOMPLETE if errors else ExitCode.OK
-
-
-def _score_labels(settings: Settings) -> RunState:
-    files = suite_files(settings.paths)
-    session = Session(settings, worker_environment())
-    session.records = False
-    session.listeners.append(ProgressDisplay(session.state))
-    signal.signal(signal.SIGINT, lambda *_: session.post(session.interrupt))
-    try:
-        session.enqueue(first_request(path, settings) for path in files)
-        session.serve(until=lambda: session.idle)
-    finally:
-        session.close()
-    return session.state
 
 
 def _one_of_each_group(state: RunState) -> list[SuiteState]:

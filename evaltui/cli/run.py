@@ -22,8 +22,9 @@ from evaltui.reports.progress import Progress
 from evaltui.results.run_state import ExitCode, RunState
 from evaltui.results.suite_state import SuiteState
 from evaltui.session.launch import Connection
+from evaltui.session.listener import Listener
 from evaltui.session.requests import check_paths, first_request, suite_files
-from evaltui.session.session import Listener, Session
+from evaltui.session.session import Session
 
 if TYPE_CHECKING:
     from evaltui.watch.watch import Watch
@@ -50,7 +51,7 @@ def run(arguments: list[str], environment: dict[str, str], first_worker: Connect
             first_worker.process.kill()
 
 
-class ProgressDisplay(Listener):
+class _ProgressDisplay(Listener):
     def __init__(self, state: RunState) -> None:
         self._state = state
         self._progress = Progress(sys.stderr)
@@ -87,20 +88,24 @@ def _once(settings: Settings, environment: dict[str, str], first_worker: Connect
         from evaltui.cli.dry_run import dry_run
 
         no_calls = replace(settings, max_calls=0)  # a placeholder for a key must never be sent
-        planned = _serve(settings, environment, first_worker, None).state
-        return dry_run(planned, environment, lambda variables: _serve(no_calls, variables, None, None).state)
-    session = _serve(settings, environment, first_worker, publisher.baseline)
-    return publisher.conclude(session.state) or (ExitCode.USAGE if session.record_problem else ExitCode.OK)
+        planned = run_files(settings, environment, first_worker).state
+        return dry_run(planned, environment, lambda variables: run_files(no_calls, variables).state)
+    session = run_files(settings, environment, first_worker, publisher.baseline)
+    return publisher.conclude(session.state) or (ExitCode.USAGE if session.recording_files.problem else ExitCode.OK)
 
 
-def _serve(
-    settings: Settings, environment: dict[str, str], first_worker: Connection | None, baseline: RunState | None
+def run_files(
+    settings: Settings,
+    environment: dict[str, str],
+    first_worker: Connection | None = None,
+    baseline: RunState | None = None,
 ) -> Session:
+    """Run each suite file once, with progress on standard error, until all have ended or a signal stops them."""
     files = suite_files(settings.paths)
     session = Session(settings, environment, first_worker)
     session.controls.baseline = baseline
     session.scheduler.has_all_requests = True
-    session.listeners.append(ProgressDisplay(session.state))
+    session.listeners.append(_ProgressDisplay(session.state))
     _on_signals(lambda: session.post(session.interrupt))
     try:
         session.enqueue(first_request(path, settings) for path in files)
@@ -136,7 +141,7 @@ def _watch(watch: Watch, publisher: RunPublisher) -> int:
         if not watch.state.info.interrupted:
             print("Watching for changes. Ctrl-C stops.\n", file=publisher.stream, flush=True)
 
-    watch.session.listeners += [ProgressDisplay(watch.state), _AfterEachRun(summarise)]
+    watch.session.listeners += [_ProgressDisplay(watch.state), _AfterEachRun(summarise)]
     _on_signals(watch.stop)
     watch.serve()
     return ExitCode.INTERRUPTED

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from os import stat  # bound now, since a worker replaces `os.stat` to record what a suite depends on
@@ -25,12 +25,14 @@ __all__ = [
     "holds_secret",
     "is_secret_field",
     "mask_shapes",
+    "on_new_secret",
     "redact",
     "redact_json",
     "redact_known",
     "redact_known_json",
     "redact_source",
     "register",
+    "register_as_given",
     "register_environment",
     "register_field",
     "watch_process",
@@ -43,16 +45,18 @@ _MAX_FILE_BYTES = 1_000_000
 _lock = threading.RLock()
 _known: tuple[str, ...] = ()
 _known_as_json: tuple[bytes, ...] = ()
+on_new_secret: list[Callable[[str], None]] = []
 
 
 def register(secret: str | None) -> None:
     """Mask `secret` from now on, unless it is a placeholder such as "ollama"."""
     secret = (secret or "").strip()
     if is_maskable(secret):
-        _add(secret)
+        register_as_given(secret)
 
 
-def _add(secret: str) -> None:
+def register_as_given(secret: str) -> None:
+    """Mask `secret` from now on, in every form in which it may be quoted."""
     global _known, _known_as_json
     if secret in _known:
         return
@@ -68,6 +72,8 @@ def _add(secret: str) -> None:
     with _lock:
         _known = tuple(sorted({*_known, *forms}, key=len, reverse=True))
         _known_as_json = tuple(msgspec.json.encode(form)[1:-1] for form in _known)
+    for listener in on_new_secret:
+        listener(secret)
 
 
 def register_field(name: str, value: str) -> None:
@@ -116,7 +122,7 @@ def _register_variable(name: str, value: str) -> None:
         try:
             stat(secret)  # the path of a secret is no secret
         except (OSError, ValueError):
-            _add(secret)
+            register_as_given(secret)
 
 
 def _register_file(path: str) -> None:

@@ -142,8 +142,8 @@ class _OneRun(Session):
             self.end_run()
         finally:
             super().close()
-        if self.record_problem:
-            raise UsageError(self.record_problem)
+        if self.recording_files.problem:
+            raise UsageError(self.recording_files.problem)
 
 
 def _share_limits(settings: Settings, number: int, processes: int) -> Settings:

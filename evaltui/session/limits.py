@@ -9,7 +9,19 @@ from msgspec import Struct
 from evaltui.core.settings import ITEMS_IN_FLIGHT, Settings
 from evaltui.llm.budget import Budget
 from evaltui.session.active_job import ActiveJob
+from evaltui.session.draining import DrainingJobs
 from evaltui.worker.protocol import Permit, PermitReturned, PermitWanted, SetSlots, SlotsWanted
+
+
+class RunLimits:
+    """All that a job may have to wait for."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.files, self.draining = FileClaims(), DrainingJobs()
+        self.configure(settings)
+
+    def configure(self, settings: Settings) -> None:
+        self.slots, self.calls = ItemSlots(settings.concurrency), CallLimits(settings)
 
 
 class _Share(Struct):

@@ -15,7 +15,7 @@ from evaltui.worker.protocol import RunRequest
 
 class Scheduler:
     def __init__(self, settings: Settings, pool: WorkerPool) -> None:
-        self._pool = pool
+        self.pool = pool
         self.configure(settings)
         self.queue: list[RunRequest] = []
         self.jobs: dict[WorkerHandle, ActiveJob] = {}
@@ -99,7 +99,7 @@ class Scheduler:
                 self.unload(request.path)
                 loaded = None
             is_last = self.has_all_requests and len(self.queue) == 1 and not request.follows
-            worker = self._share(request.path) if loaded else self._pool.take(request.path, is_last=is_last)
+            worker = self._share(request.path) if loaded else self.pool.take(request.path, is_last=is_last)
             if worker is None:
                 return None
             del self.queue[index]

@@ -13,7 +13,7 @@ from textual.notifications import SeverityLevel
 from evaltui.core.settings import Settings
 from evaltui.core.text import one_line
 from evaltui.results.run_state import RunState
-from evaltui.session.session import Listener
+from evaltui.session.listener import Listener
 from evaltui.store.history import History
 from evaltui.tui.background import Background, BackgroundCache
 from evaltui.tui.insights import Insights

@@ -222,6 +222,12 @@ class Observed(Event, frozen=True):
     unseen: UnseenReads = UnseenReads()
 
 
+class SecretFound(Event, frozen=True):
+    """A key that the parent must mask too, in what a crashed worker wrote past Python's streams."""
+
+    encoded: list[int]  # its bytes, which the masking of events leaves alone
+
+
 class Warned(Event, frozen=True):
     message: str
 
@@ -259,6 +265,7 @@ _AnyEvent = (
     | SuiteStarted
     | Progressed
     | Observed
+    | SecretFound
     | Warned
     | SuiteEnded
     | RestartNeeded

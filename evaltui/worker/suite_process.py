@@ -54,6 +54,7 @@ from evaltui.worker.protocol import (
     Permit,
     RestartCause,
     RestartNeeded,
+    SecretFound,
     SetSlots,
     SlotsWanted,
     Stop,
@@ -102,6 +103,7 @@ class SuiteProcess:
                 observer.read_for_target(Dependency("packages", folder))
         observer.on_import = self._observations.send  # in case that module hangs, or ends the process
         observer.before_write = self._claim_file
+        secrets.on_new_secret.append(self._report_secret)
         self._seeing = http_hooks.use(SeenCalls(self._model_calls.limiter))  # for the rest of this process's life
         self._seeing.__enter__()
         hooks.install(observer)
@@ -249,6 +251,10 @@ class SuiteProcess:
                 self._model_calls.drain(self._runner, written, load_has_effects=self._load_has_effects)
             elif isinstance(command, Stop):
                 self._runner.stop("stopped")
+
+    def _report_secret(self, secret: str) -> None:
+        if self._channel.is_ours:
+            self._send(SecretFound(list(secret.encode())))
 
     def _claim_file(self, path: str) -> None:
         if path in self._permits.earlier_files and self._channel.is_ours:

@@ -90,3 +90,16 @@ def test_a_file_that_prepares_for_its_import_shares_none(project, tmp_path_facto
         before = "os.environ['MODE'] = 'special'\n" if name == "d" else ""
         project.write(f"{name}_suite.py", HEAD + before + "import sdk\ns = " + suite("None", "l", "lambda _: sdk.MODE"))
     assert outputs(project) == ["plain", "plain", "plain", "special", "plain"]
+
+
+def test_a_key_that_a_worker_fetched_is_masked_in_its_crash(project):
+    target = """
+def target(_):
+    key = os.environ["VAULT_API_KEY"] = "".join(reversed("9x8w7v6u5t4s3r"))
+    os.write(2, f"fatal: rejected {key}".encode())
+    os._exit(9)
+"""
+    project.write("a_suite.py", HEAD + target + "s = " + suite("'a'", "hi", "target"))
+    finished = project.run()
+    assert "fatal: rejected [redacted]" in finished.stdout
+    assert "r3s4t5u6v7w8x9" not in finished.stdout + str(finished.report)
