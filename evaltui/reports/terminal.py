@@ -25,6 +25,7 @@ __all__ = ["print_plan", "print_summary", "suite_failure_text"]
 MAX_ITEMS = 10
 MAX_ERRORS = 5
 _MAX_MISSES = 5  # of one item
+_CRASH_LINES = 6
 
 
 def print_summary(
@@ -242,3 +243,7 @@ def _print_error(out: Printer, group: ErrorGroup) -> None:
         if detail.kind != "judge":  # the user's code is not at fault there
             for line in (detail.excerpt or "").splitlines():
                 out.line((line, "" if line.startswith(">") else "dim"), indent=4)
+    elif detail is not None and detail.traceback:  # what a worker wrote as it crashed
+        _, heading, rest = detail.traceback.rpartition("Current thread")  # Python's own dump, the innermost call first
+        lines = (heading + rest).splitlines()
+        out.block("\n".join(lines[:_CRASH_LINES] if heading else lines[-_CRASH_LINES:]), indent=4)

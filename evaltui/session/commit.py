@@ -1,12 +1,27 @@
 """The git commit that a run was made at."""
 
 import subprocess
+from collections.abc import Callable
 
 
-def current_commit() -> str | None:
+def ask_for_commit() -> Callable[[], str | None]:
+    """Start git, and return a function that waits for its answer. Meanwhile the first suite can load."""
     try:
-        command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
-        found = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, text=True, timeout=5)
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    return found.stdout.strip() or None
+        git = subprocess.Popen(
+            ["git", "rev-parse", "--verify", "--quiet", "HEAD"],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        )
+    except OSError:
+        return lambda: None
+
+    def answer() -> str | None:
+        with git:
+            try:
+                return git.communicate(timeout=5)[0].decode().strip() or None
+            except subprocess.TimeoutExpired:
+                git.kill()
+                return None
+
+    return answer

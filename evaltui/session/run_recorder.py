@@ -13,7 +13,7 @@ from evaltui.results.events import Progressed
 from evaltui.results.records import Selection, SuiteEnd
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
-from evaltui.session.commit import current_commit
+from evaltui.session.commit import ask_for_commit
 from evaltui.store.database import FOLDER
 from evaltui.store.history import History
 
@@ -28,15 +28,20 @@ class RunRecorder:
             suite.carried_over = True
         state.warnings = [text for text in state.warnings if text.startswith(FOLDER)]  # the store warns only once
         now = datetime.now(UTC).isoformat(timespec="seconds")
-        commit = current_commit() if recorded else None  # pytest lists each file in a run of its own
-        info = replace(state.info, started_at=now, commit=commit, interrupted=False, version=__version__)
+        self._commit = ask_for_commit() if recorded else None  # pytest lists each file in a run of its own
+        info = replace(state.info, started_at=now, commit=None, interrupted=False, version=__version__)
         state.info = replace(info, id=history.begin_run(info) if recorded else None)
+
+    def _note_commit(self) -> None:
+        if self._commit is not None:
+            self._state.info, self._commit = replace(self._state.info, commit=self._commit()), None
 
     def begin_suite(self, suite: SuiteState) -> None:
         self.ran.append(suite)
         suite.carried_over = False
+        self._note_commit()
         if self._state.info.id is not None and suite in self._state.suites:
-            suite.history_id = self._history.begin_suite(self._state.info.id, suite)
+            suite.history_id = self._history.begin_suite(self._state.info, suite)
 
     def apply(self, suite: SuiteState, event: Progressed) -> None:
         suite.apply(event)
@@ -55,6 +60,7 @@ class RunRecorder:
         self._history.drop_suite(suite)
 
     def stop_clock(self) -> None:
+        self._note_commit()
         self._state.info = replace(self._state.info, duration_ms=milliseconds(monotonic() - self._started))
 
     def save(self) -> None:

@@ -81,10 +81,12 @@ class History:
     def begin_run(self, info: RunInfo) -> int | None:
         return self._database.execute("INSERT INTO runs (info) VALUES (?)", _encode(info))
 
-    def begin_suite(self, run_id: int, suite: SuiteState) -> int | None:
+    def begin_suite(self, info: RunInfo, suite: SuiteState) -> int | None:
+        run_id = info.id
         # One transaction, or another process could prune the result before it is listed.
         row = (suite.name, zlib.compress(_encode(suite.plan), 1), suite.trigger, run_id)
         self._database.write(
+            ("UPDATE runs SET info = ? WHERE id = ?", [(_encode(info), run_id)]),  # its commit is known by now
             ("INSERT INTO results (suite, plan, trigger, first_run) VALUES (?, ?, ?, ?)", [row]),
             ("INSERT INTO listed (run, result) SELECT id, last_insert_rowid() FROM runs WHERE id = ?", [(run_id,)]),
         )

@@ -10,7 +10,8 @@ from evaltui.core.locations import is_installed
 from evaltui.core.secret_names import secrets_in
 from evaltui.observe import hooks
 from evaltui.observe.observer import Observer
-from evaltui.observe.project import Project, module_names, namespace_of
+from evaltui.observe.project import Project, namespace_of
+from evaltui.worker.observations import warm_up
 from evaltui.worker.protocol import LIBRARIES, PreloadCommand, PreloadPlan
 
 # Every worker may have these, so they never call for a fork server of the suite's own.
@@ -42,7 +43,7 @@ class Preloader:
 
                 prepare_tls_contexts()
         if order.libraries == LIBRARIES:  # an idle watch has time to fill the caches that each run needs
-            module_names()
+            warm_up()
             compile_patterns()
             for name, value in os.environ.items():
                 secrets_in(name, value)

@@ -33,7 +33,7 @@ def save(history, outputs, took, *, score=1.0, keep=100):
 
     suite = states.suite([states.gate()], [item(*pair) for pair in enumerate(outputs)])
     state = RunState(RunInfo(id=history.begin_run(RunInfo())), [suite])
-    suite.history_id = history.begin_suite(state.info.id, suite)
+    suite.history_id = history.begin_suite(state.info, suite)
     for part in (range(1), range(1, len(outputs))):
         history.add_items(suite, list(part), [suite.items[index] for index in part])
     history.end_suite(suite, whole=True)

@@ -13,7 +13,7 @@ from tests.support.dashboard import RecordingWatch, desk, using
 def record(history, suite):
     state = states.run(suite, started_at="2026-01-02T03:04:05+00:00")
     state.info = RunInfo(id=history.begin_run(state.info), started_at=state.info.started_at)
-    suite.history_id = history.begin_suite(state.info.id, suite)
+    suite.history_id = history.begin_suite(state.info, suite)
     history.add_items(suite, suite.arrivals, suite.items)
     history.end_suite(suite, whole=True)
     history.end_run(state, 100)
