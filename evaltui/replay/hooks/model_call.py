@@ -17,7 +17,8 @@ from weakref import ref
 import msgspec
 
 from evaltui.context.call import CallStats, current, milliseconds
-from evaltui.context.spans import OpenSpan, recorder_for_model_call
+from evaltui.context.spans import OpenSpan, TargetCall, open_recorders, recorder_for_model_call
+from evaltui.core.errors import ModelError
 from evaltui.core.secrets import redact, register_field
 from evaltui.replay.exchange import RecordedReply, SeenRequest, Ticket
 from evaltui.replay.hooks import state, unseen
@@ -34,6 +35,7 @@ GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 _GAVE_UP = frozenset({"CancelledError", "TimeoutError", "ReadTimeout", "ReadTimeoutError", "SocketTimeoutError"})
 _LEFT = "the reply was not read to its end"
 _CUT_SHORT = "the stream ended before the reply did"
+_UNTIL_CANCELLED = 1.0  # seconds
 _counting = threading.Lock()
 _register_secret = lru_cache(maxsize=1024)(register_field)  # a server may echo a key that is written in the code
 
@@ -139,6 +141,8 @@ class ModelCall:
                     raise TimeoutError
             await self._ticket.deliver_async(at_ms)
             yield self._replayed(at_ms, chunk)
+        if not self.ended:  # a framework reads ahead in a task, which its user is about to cancel
+            await sys.modules["asyncio"].sleep(_UNTIL_CANCELLED)
         self._check_whole()
 
     def receive(self, status: int, headers: Mapping[str, str]) -> None:
@@ -162,10 +166,10 @@ class ModelCall:
             self._end(self._read(is_whole=True))
 
     def fail(self, error: BaseException | str) -> None:
-        if isinstance(error, GeneratorExit):
+        name = type(error).__name__
+        if name == "GeneratorExit" or (name == "CancelledError" and self._chunks):
             self.abandon()
         elif not self.ended:
-            name = type(error).__name__
             problem = error if isinstance(error, str) else f"{name}: {error}".removesuffix(": ")
             self._end(self._read(), problem, gave_up=name in _GAVE_UP)
 
@@ -213,6 +217,8 @@ class ModelCall:
     def _check_whole(self) -> None:
         if self._ticket.reply and self._ticket.reply.is_partial:
             self.abandon()
+            if isinstance(self._caller, TargetCall) and self._caller.recorder not in open_recorders:
+                raise ModelError("The recorded stream ends here, and the target has returned.")  # to a task left behind
             self._ticket.read_past_end()
 
     def _refuse(self, refusal: Exception) -> RecordedReply:
