@@ -27,7 +27,7 @@ class Mocks:
         self._mocks, self._deny = mocks, deny
         self._unused = list(range(len(mocks)))
         self._lock = threading.Lock()
-        self.agents_calls: set[str] = set()  # the names of the tools that an `Agent` was asked for
+        self.asked_of_agent: set[str] = set()  # the names of the tools that an `Agent` was asked for
         self.denied: ToolDenied | None = None  # the first refusal, which counts even if the agent catches it
 
     def covers(self, name: str) -> bool:
@@ -55,10 +55,10 @@ class Mocks:
         return private_copy(mock.get("result"))
 
     def check_none_bypassed(self, spans: Iterable[Span], marked: Container[str]) -> None:
-        """Raise if messages show a call that should have reached these mocks, of a tool whose calls cannot."""
+        """Raise if the spans show that a mocked or denied tool really ran, because it has no `@tool`."""
         for name in (span.name for span in spans if span.kind == "tool" and span.finished):
             is_handoff = name.startswith("transfer_to_")  # between a framework's agents, with no effect of its own
-            if self.covers(name) and name not in marked and name not in self.agents_calls and not is_handoff:
+            if self.covers(name) and name not in marked and name not in self.asked_of_agent and not is_handoff:
                 raise EvaltuiError(f"{name} really ran, since evaltui cannot mock or deny it. Mark it with @tool.")
 
     def _why_none(self, name: str) -> str:

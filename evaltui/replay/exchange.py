@@ -49,6 +49,7 @@ class RecordedReply(Struct, frozen=True, omit_defaults=True):
     duration_ms: float  # from sending the request to the end of the reply
     body: str = ""
     events: tuple[tuple[float, str], ...] = ()  # those that came together, with the milliseconds since the request
+    headers_ms: float = 0.0  # when the headers came
     is_partial: bool = False  # a stream that its reader left before the end
 
     @property

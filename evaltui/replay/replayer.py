@@ -107,7 +107,7 @@ class ReplayableCall:
         self._owner = replace(replayer.owner, case=item_context.case_id, trial=item_context.trial)
         self._caller = context.name or context.role
         self._branch = current_branch(item_context)
-        self._is_on_thread = current.get() is not context or any(branch.is_thread for branch in self._branch.lineage)
+        self._is_handed_over = current.get() is not context or any(branch.is_thread for branch in self._branch.lineage)
         self._branch_name = self._branch.name if context.role == "target" else ""
         route = _BEFORE_ROUTE.sub("", urlsplit(url).path)
         self._request, self._masked = normalise(body | {"route": route}, self._thread_id, replayer.began)
@@ -121,15 +121,15 @@ class ReplayableCall:
         self._occurrence = 0
         self._sent_at = 0.0
         self._is_saved = False
-        self._replayed_at = 0.0
-        self._is_real_time: bool | None = None  # of a replay, once it has begun
+        self._replayed_at = self._skipped_ms = 0.0
+        self._has_begun = self._is_real_time = False  # of an async replay
         self.read_timeout: float | None = None  # of the client, in seconds
         self.timed: TimedCall | None = None
         self.note: str | None = None  # for the span
         self.name = digest(self._key, self._server, repr(self._owner))  # the same in a worker and its successor
         # A thread that items share may have been given any item's work.
-        self._is_shared = bool(self._owner.suite and not self._owner.case)
-        if self._is_shared and replayer.recordings and not replayer.file_name:
+        self._is_on_shared_thread = bool(self._owner.suite and not self._owner.case)
+        if self._is_on_shared_thread and replayer.recordings and not replayer.file_name:
             replayer.warn(f"{self._owner.suite} calls a model from a thread that items share, so those calls are live.")
 
     @property
@@ -140,7 +140,9 @@ class ReplayableCall:
     def find(self) -> RecordedReply | None:
         """Return the recorded reply, or None if the request must be sent. Raises `NotRecorded` if it may not be."""
         replayer = self._replayer
-        source = replayer.recordings if replayer.file_name or not (self._is_shared or self._is_judgement) else None
+        source = (
+            replayer.recordings if replayer.file_name or not (self._is_on_shared_thread or self._is_judgement) else None
+        )
         stored = source.with_key(self._owner, self._key) if source else []
         objections = [self._objection(recording) for recording in stored]
         recording = self._take([recording for recording, why in zip(stored, objections, strict=True) if not why])
@@ -160,18 +162,22 @@ class ReplayableCall:
         """Move a replay on to this time of its recording. Returns the seconds that the caller must wait for that."""
         if self.timed is None:
             return 0.0
-        if self._is_real_time is None:
-            self._is_real_time = self._replayer.needs_real_time(self._is_on_thread)
-        if self._is_real_time:
-            return max(self._replayed_at + elapsed_ms / 1000 - perf_counter(), 0.0)
+        if self._is_real_time or self._replayer.needs_real_time(self._is_handed_over):
+            return max(self._replayed_at + (elapsed_ms - self._skipped_ms) / 1000 - perf_counter(), 0.0)
+        self._skipped_ms = elapsed_ms
         self.timed.end(elapsed_ms)
         return 0.0
 
     async def advance_async(self, elapsed_ms: float) -> None:
+        """Do as `advance` does, and wait. A timer of the target's, such as a time-out, must see the time pass."""
         import asyncio
 
-        if self.timed and self._is_real_time is None and await has_own_timer(self._context):
-            self._is_real_time = True
+        if self.timed and not self._is_real_time:
+            # A timer that is set after the call has begun is mostly a library's generous limit on a stream's silence.
+            horizon = elapsed_ms / 1000 + 60 if self._has_begun else self._context.item_context.timeout
+            if not self._has_begun:
+                await asyncio.sleep(0)  # a task that was started beside this one sets its timer
+            self._has_begun, self._is_real_time = True, has_own_timer(self._context, horizon)
         if seconds := self.advance(elapsed_ms):
             await asyncio.sleep(seconds)
 
@@ -193,7 +199,7 @@ class ReplayableCall:
         if not self._is_saved:
             self._end()
         replayer, self._is_saved = self._replayer, True
-        store = None if self._is_shared or self._is_judgement else replayer.recordings
+        store = None if self._is_on_shared_thread or self._is_judgement else replayer.recordings
         if store is None and replayer.on_reply is None:
             return
         text = _distinct_text(reply)
@@ -222,8 +228,9 @@ class ReplayableCall:
             self._calls.numbers[self._caller, self._branch_name] -= 1
 
     def _objection(self, recording: Recording) -> str | None:
+        """Say why a recording of this request may not be replayed, or return None if it may."""
         replayer = self._replayer
-        # The time-out that a reply came within still holds it, as a server may break its silence with blank lines.
+        # A time-out as long as the recorded one passes, since blank lines that are not recorded may have met it.
         limit = self.read_timeout
         if limit is not None and limit < min(recording.reply.longest_silence_ms / 1000, recording.read_timeout or inf):
             return f"the recorded reply took longer than the client's time-out of {limit:g} s"
@@ -254,7 +261,7 @@ class ReplayableCall:
         return chosen
 
     def _borrowed(self, usable: list[Recording]) -> list[Recording]:
-        """The recordings of the one other item that made this request, as a lazily cached call or a renamed case does.
+        """Return the recordings of the one other item that made this request: a cached call's, or a renamed case's.
 
         Items of one run, and trials of one case, are separate samples, and never share a reply.
         """

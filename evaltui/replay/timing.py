@@ -22,7 +22,7 @@ class TimedCall:
         self, recorder: SpanRecorder, earlier: list[TimedCall], branch: Branch, recording: Recording | None
     ) -> None:
         self.recorder, self._calls, self._branch = recorder, earlier, branch
-        # Its recorded start says something only while the code has the same shape.
+        # The recorded start orders two calls only if the same tasks and threads make them now.
         self._as_recorded = recording if recording is not None and recording.branch == branch.name else None
         self._ended: float | None = None
         self.late_at_start: float = max((call.late_at_end for call in earlier if self._follows(call)), default=0.0)
@@ -36,6 +36,7 @@ class TimedCall:
         self.recorder.added_seconds = max(call.late_at_end for call in self._calls)
 
     def _follows(self, other: TimedCall) -> bool:
+        """Whether a live run would begin this call only after the other has ended."""
         if other._ended is None:
             return False
         if other._branch is self._branch:
@@ -50,14 +51,13 @@ class TimedCall:
         return fork is not None and not fork.is_thread and fork.started > other._ended
 
 
-async def has_own_timer(context: CallContext) -> bool:
-    """Whether the target has set an asyncio timer, such as a time-out, that may go off before the item's own."""
+def has_own_timer(context: CallContext, seconds: float) -> bool:
+    """Whether the target has set an asyncio timer that goes off within this time."""
     import asyncio
 
-    await asyncio.sleep(0)  # a task that was started beside this one sets its timer
     loop = asyncio.get_running_loop()
     timers = getattr(loop, "_scheduled", None)  # asyncio has no public list of them, and uvloop none at all
-    latest = loop.time() + context.item_context.timeout
+    latest = loop.time() + seconds
     return timers is None or any(
         timer._context.get(current) is context and not timer.cancelled() and timer.when() < latest for timer in timers
     )

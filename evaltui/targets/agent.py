@@ -96,7 +96,7 @@ class Agent(BuiltInTarget):
                 if context.abandoned:
                     raise context.timed_out()
                 if mocks := context.item_context.mocks:
-                    mocks.agents_calls.add(asked.name)
+                    mocks.asked_of_agent.add(asked.name)
                 calls.append(tools[asked.name].run(asked) if asked.name in tools else _unknown(asked, tools))
                 if mocks and mocks.denied:
                     raise mocks.denied

@@ -1,4 +1,4 @@
-"""What the runner may ask of a target that is one of evaltui's own. Any other target is just a function."""
+"""The base class of `Agent` and `HttpTarget`. Any other target is just a function."""
 
 
 class BuiltInTarget:

@@ -95,9 +95,8 @@ class ModelCallSetup:
 
     def drain(self, runner: Runner, written: list[str], *, load_has_effects: bool) -> None:
         """Stop the run, but interrupt each item only once its requests in flight have been stored."""
-        with (
-            self._unobserved()
-        ):  # the successor waits before it writes a file of ours, but not before it makes a folder
+        # The successor waits before it writes a file of ours, but not before it makes a folder.
+        with self._unobserved():
             exclusive = load_has_effects or self._needs_order or any(map(os.path.isdir, written))
 
         def request_ended(names: list[str]) -> None:

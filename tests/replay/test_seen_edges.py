@@ -1,5 +1,6 @@
 """What is and is not a model call, what is fit to replay, and what must be shown as unseen."""
 
+import asyncio
 import functools
 import gzip
 import json
@@ -355,7 +356,7 @@ def test_nothing_stays_hooked_after_a_run(server):
 def test_a_hook_that_another_library_has_wrapped_does_not_count_twice(server, monkeypatch):
     pool = urllib3.HTTPConnectionPool
     monkeypatch.setattr(pool, "urlopen", pool.urlopen)
-    with hooks.installed():
+    with hooks.use(Handler()):
         pool.urlopen = functools.wraps(ours := pool.urlopen)(lambda *args, **kwargs: ours(*args, **kwargs))
     [item] = items_of(lambda _: requests.post(server.chat, json=BODY).text)
     assert [span.error for span in item.spans] == [None]
@@ -396,3 +397,23 @@ def test_odd_requests_and_replies_never_break_the_agent(server):
     with httpx.Client() as client:
         items = items_of(agent, checks.did_not_call("wipe"), data=list(map(str, range(150))), concurrency=1)
     assert {(item.output, item.error, item.has_error) for item in items} == {("200", None, False)}
+
+
+def test_a_stream_that_a_cancelled_task_was_reading_is_replayed(server, tape):  # noqa: F811
+    server.script = lambda _: Say("Sunny." * 9, gate=threading.Event())
+
+    async def agent(_):
+        async def read():
+            async with httpx.AsyncClient().stream("POST", server.chat, json=BODY | {"stream": True}) as reply:
+                async for line in reply.aiter_lines():
+                    if "Sunny" in line:
+                        enough.set()
+
+        enough = asyncio.Event()
+        task = asyncio.create_task(read())
+        await enough.wait()
+        task.cancel()
+        return str(await asyncio.gather(task, return_exceptions=True))
+
+    outputs = [items_of(agent)[0].output for _ in range(2)]
+    assert (len(server.requests), outputs[0], "CancelledError" in outputs[0]) == (1, outputs[1], True)

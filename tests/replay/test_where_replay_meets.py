@@ -119,6 +119,11 @@ OWN_TIME_OUTS = {
             await asyncio.wait([call, asyncio.create_task(asyncio.sleep(LIMIT))], return_when="FIRST_COMPLETED")
             return call.result() if call.done() else "TimeoutError"
     """,
+    "on reading the reply": """
+        async def target(text):
+            async with async_client.stream("POST", URL, json=body(text)) as reply:
+                return (await asyncio.wait_for(reply.aread(), LIMIT)).decode()
+    """,
     "a future": """
         from concurrent.futures import ThreadPoolExecutor
         def target(text): return ThreadPoolExecutor().submit(ask, text).result(LIMIT)

@@ -33,17 +33,12 @@ def _uninstall() -> None:
 _setup = SharedSetup(_install, _uninstall)
 
 
-def installed() -> SharedSetup:
-    """Hook each library that is or gets imported, until the last run in this process leaves the block."""
-    return _setup
-
-
 @contextmanager
 def use(handler: Handler) -> Iterator[None]:
-    """Install the hooks, and make `handler` decide on the whole process's model requests. The newest one decides."""
+    """Hook each library that is or gets imported. The newest `handler` decides on all of the process's requests."""
     state.handlers.append(handler)
     try:
-        with installed():
+        with _setup:
             yield
     finally:
         state.handlers.remove(handler)
@@ -53,4 +48,4 @@ def _hook(name: str, library: ModuleType) -> None:
     try:
         import_module(f"{__name__}.{_LIBRARIES[name]}").install(library)
     except Exception:  # the user's import must succeed, whatever this version of the library looks like
-        unseen.misfits[name] = f"evaltui cannot hook {name} {getattr(library, '__version__', '')}".rstrip()
+        unseen.unhooked_libraries[name] = f"evaltui cannot hook {name} {getattr(library, '__version__', '')}".rstrip()

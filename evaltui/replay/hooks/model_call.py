@@ -24,7 +24,7 @@ from evaltui.replay.exchange import RecordedReply, SeenRequest, Ticket
 from evaltui.replay.hooks import state, unseen
 from evaltui.replay.protocols import contents
 from evaltui.replay.protocols.framing import timed_chunks
-from evaltui.replay.protocols.replies import LAST_EVENT_MARKS, Reply
+from evaltui.replay.protocols.replies import LAST_EVENT_MARKS, Head, Reply
 from evaltui.replay.protocols.requests import may_ask_a_model, recognise
 from evaltui.replay.protocols.usage import usage_of
 from evaltui.results.records import Usage
@@ -59,7 +59,7 @@ def model_call_for(
 
 
 def _reports_tool_errors(user_agent: str) -> bool:
-    """Whether a framework sends this that lets a tool's exception through, or reports it in a known form."""
+    """Whether the request comes from a framework that raises a tool's exception, or reports it in a known form."""
     if any(name in user_agent for name in ("pydantic-ai", "Agents/Python", "strands-agents", "google-genai-sdk")):
         return True
     # LangChain sends the SDK's own User-Agent.
@@ -97,7 +97,7 @@ class ModelCall:
         is_scorers = context is not None and context.role not in ("target", "callback")
         self._caller = self._recorder.call if self._recorder else context if is_scorers else None
         self._ticket = Ticket()
-        self._head: tuple[int, Mapping[str, str]] | None = None  # the reply's status and headers
+        self._head: Head | None = None
         self._chunks: list[bytes] = []
         self._times_ms: list[float] = []
         self._last_event_mark = LAST_EVENT_MARKS.get(request.protocol, b"\0" * 16)
@@ -112,9 +112,9 @@ class ModelCall:
             ticket = state.handlers[-1].begin(self._request, self._caller)
         except Exception as refusal:
             return self._refuse(refusal)
-        if self._start(ticket):
+        if recorded := self._start(ticket):
             with state.sending_request(self):
-                ticket.deliver(self._to_replay[0][0])
+                ticket.deliver(recorded.headers_ms)
         return ticket.reply
 
     async def begin_async(self) -> RecordedReply | None:
@@ -122,9 +122,9 @@ class ModelCall:
             ticket = await state.handlers[-1].begin_async(self._request, self._caller)
         except Exception as refusal:
             return self._refuse(refusal)
-        if self._start(ticket):
+        if recorded := self._start(ticket):
             with state.sending_request(self):
-                await ticket.deliver_async(self._to_replay[0][0])
+                await ticket.deliver_async(recorded.headers_ms)
         return ticket.reply
 
     def replay(self) -> Iterator[bytes]:
@@ -132,7 +132,7 @@ class ModelCall:
         for at_ms, chunk in self._to_replay:
             self._ticket.deliver(at_ms)
             yield self._replayed(at_ms, chunk)
-        self._check_whole()
+        self._refuse_to_read_further()
 
     async def replay_async(self, total_timeout: float | None = None) -> AsyncIterator[bytes]:
         for at_ms, chunk in self._to_replay:
@@ -143,10 +143,10 @@ class ModelCall:
             yield self._replayed(at_ms, chunk)
         if not self.ended:  # a framework reads ahead in a task, which its user is about to cancel
             await sys.modules["asyncio"].sleep(_UNTIL_CANCELLED)
-        self._check_whole()
+        self._refuse_to_read_further()
 
     def receive(self, status: int, headers: Mapping[str, str]) -> None:
-        self._head = status, headers
+        self._head = status, headers, milliseconds(perf_counter() - self._started)
 
     def feed(self, data: bytes) -> None:
         """Take decompressed bytes, before the user's code sees them. This runs for each event, so it reads none."""
@@ -190,8 +190,8 @@ class ModelCall:
         with suppress(BaseException):  # a handler may raise to stop an item, and no item is here
             self.abandon()
 
-    def _start(self, ticket: Ticket) -> bool:
-        """Count the call and open its span. Returns whether it is a replay."""
+    def _start(self, ticket: Ticket) -> RecordedReply | None:
+        """Count the call and open its span."""
         self._ticket, self._started, self.ended, recorded = ticket, perf_counter(), False, ticket.reply
         self._open_span()
         if self._caller is not None:
@@ -201,20 +201,19 @@ class ModelCall:
                 stats.live += recorded is None
                 stats.cached += recorded is not None
         if recorded is not None:
-            self._to_replay = timed_chunks(recorded)
-        return recorded is not None
+            self._to_replay, self._head = timed_chunks(recorded), (recorded.status, recorded.headers, 0.0)
+        return recorded
 
     def _replayed(self, at_ms: float, chunk: bytes) -> bytes:
         recorded = self._ticket.reply
         if recorded is not None:  # and not a refusal
-            self.receive(recorded.status, recorded.headers)
             self._chunks.append(chunk)
             self._times_ms.append(at_ms)
             if len(self._chunks) == len(self._to_replay) and not recorded.is_partial:
                 self.finish()
         return chunk
 
-    def _check_whole(self) -> None:
+    def _refuse_to_read_further(self) -> None:
         if self._ticket.reply and self._ticket.reply.is_partial:
             self.abandon()
             if isinstance(self._caller, TargetCall) and self._caller.recorder not in open_recorders:
@@ -233,7 +232,9 @@ class ModelCall:
         return RecordedReply(400, headers, 0.0)
 
     def _read(self, *, is_whole: bool = False) -> Reply | None:
-        return self._head and Reply(self._request, *self._head, self._chunks, self._times_ms, is_whole=is_whole)
+        if self._head is None or (self._ticket.reply and not self._chunks):
+            return None
+        return Reply(self._request, self._head, self._chunks, self._times_ms, is_whole=is_whole)
 
     def _end(
         self, reply: Reply | None, problem: str | None = None, *, was_left: bool = False, gave_up: bool = False
@@ -243,9 +244,7 @@ class ModelCall:
             duration_ms = self._times_ms[-1] if self._times_ms else 0.0
         was_interrupted = self._caller is not None and self._caller.abandoned  # by evaltui, so a later run reads on
         recorded = reply.to_record(duration_ms, was_left=was_left and not was_interrupted) if reply else None
-        # The counts at the start of a stream are not final.
-        is_counted = reply and (reply.has_stopped or not (was_left or problem))
-        usage = usage_of(self._request, reply.body, reply.headers) if reply and is_counted else None
+        usage = usage_of(self._request, reply.body, reply.headers) if reply and reply.has_final_counts else None
         if usage is not None and self._stats is not None and not ticket.reply:
             self._stats.usage.append(usage)
         span: dict[str, Any] = {"duration_ms": duration_ms, "usage": usage, "note": ticket.note}
@@ -268,7 +267,7 @@ class ModelCall:
     def _open_span(self) -> None:
         if self._recorder is not None:
             span = self._span = OpenSpan(self._recorder, "model", self._request.model, {})
-            span.read_later = partial(_read_unfinished, self._request, ref(self))
+            span.read_later = partial(self._at_end_of_turn, self._request, ref(self))
             span.hides_tool_errors, span.thread = not self._reports_tool_errors, self._shared_thread
             start_ms = span.span.start_ms if self._ticket.start_ms is None else self._ticket.start_ms
             span.update(start_ms=start_ms, replayed=self._ticket.reply is not None)
@@ -278,17 +277,12 @@ class ModelCall:
             self._span.update(finished=True, **fields)
             self._span.read_later = partial(_span_fields, self._request, reply)
 
-    def fields_at_end_of_turn(self) -> dict[str, Any] | None:
+    @staticmethod
+    def _at_end_of_turn(request: SeenRequest, weak_call: ref[ModelCall]) -> dict[str, Any]:
         """End a stream that the target has dropped, since an SDK closes it only when garbage is next collected."""
-        if not self._chunks or self._span is None:
-            return None
-        self.abandon()
-        return self._span.read_later() if self._span.read_later else None
-
-
-def _read_unfinished(request: SeenRequest, weak_call: ref[ModelCall]) -> dict[str, Any]:
-    call = weak_call()
-    return (call and call.fields_at_end_of_turn()) or _span_fields(request, None)
+        if (call := weak_call()) and call._chunks:
+            call.abandon()
+        return _span_fields(request, call._read() if call else None)
 
 
 def _span_fields(request: SeenRequest, reply: Reply | None) -> dict[str, Any]:

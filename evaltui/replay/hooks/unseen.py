@@ -14,16 +14,16 @@ from evaltui.core.import_hooks import Hook
 from evaltui.core.locations import stack
 from evaltui.replay.hooks import state
 
-misfits: dict[str, str] = {}  # by library, why it has no hook
+unhooked_libraries: dict[str, str] = {}  # by library, why it has no hook
 # These run a system command to learn about the machine. SDKs use them for their User-Agent.
 _MACHINE_PROBES = frozenset({"platform", "uuid", "ctypes.util", "distro.distro", "multiprocessing.resource_tracker"})
 _CREDENTIAL_HELPERS = ("google.auth.", "botocore.credentials", "azure.identity.")
 
 
 def note(reason: str, *, likely: bool) -> None:
-    """Say that the caller may have made model calls that were not seen.
+    """Note that the caller may have made model calls that were not seen.
 
-    What is not `likely` to be one, such as a connection to a database, counts only for a target that shows no call.
+    A contact that is not `likely` to be a model call, such as a database's, counts only if no call was seen.
     """
     context = current.get()
     if context is not None and context.role != "target":
@@ -37,11 +37,13 @@ def note(reason: str, *, likely: bool) -> None:
 
 
 def reset() -> None:
-    misfits.clear()
+    unhooked_libraries.clear()
     spans.lasting_contacts.clear()
 
 
 def _noticing(notice: Callable[..., None]) -> Callable[[Any], Any]:
+    """Make a wrapper that first calls `notice` with a function's arguments, unless a request that is seen calls it."""
+
     def wrap(function: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(function)
         def noticed(*args: Any, **kwargs: Any) -> Any:
@@ -65,9 +67,9 @@ def _started_process(*_: object) -> None:
 
 
 def _connected(socket: object = None, address: object = None, *_: object) -> None:
-    if misfits:
-        for library in misfits.keys() & {name.partition(".")[0] for name in calling_modules()}:
-            _note_lasting(misfits[library], likely=True)
+    if unhooked_libraries:
+        for library in unhooked_libraries.keys() & {name.partition(".")[0] for name in calling_modules()}:
+            _note_lasting(unhooked_libraries[library], likely=True)
     where = f"{address[0]}:{address[1]}" if isinstance(address, tuple) and len(address) > 1 else "a local socket"
     _note_lasting(f"it opened a connection to {where} that evaltui cannot read", likely=False)
 

@@ -29,6 +29,7 @@ LAST_EVENT_MARKS = {
     "ollama-chat": b"eval_count",
     "ollama-generate": b"eval_count",
 }
+Head = tuple[int, Mapping[str, str], float]  # a reply's status and headers, and when they came
 _LAST_EVENTS = 4  # which tell why a stream stopped, and its tokens
 
 
@@ -36,15 +37,9 @@ class Reply:
     """What has come of a reply, as decompressed chunks with their times. What cannot be read becomes its `problem`."""
 
     def __init__(
-        self,
-        request: SeenRequest,
-        status: int,
-        headers: Mapping[str, str],
-        chunks: list[bytes],
-        times_ms: list[float],
-        *,
-        is_whole: bool,
+        self, request: SeenRequest, head: Head, chunks: list[bytes], times_ms: list[float], *, is_whole: bool
     ) -> None:
+        status, headers, self._headers_ms = head
         self.headers = {name: value for name in _KEPT_HEADERS if (value := headers.get(name)) is not None}
         self.body: Json = {}  # that of a stream lacks most of its content
         self.problem: str | None = None
@@ -72,13 +67,19 @@ class Reply:
         """Whether the server began to answer, and so may charge for it."""
         return self._status == 200 and not (self._framing is None and self.body.get("error"))
 
+    @property
+    def has_final_counts(self) -> bool:
+        return self._framing is None or self.has_stopped  # those at the start of a stream lack the output
+
     def to_record(self, duration_ms: float, *, was_left: bool) -> RecordedReply | None:
         """Return the reply if it is fit to replay. A stream that its reader has left need not have stopped."""
         is_partial = was_left and bool(self._events) and not self.has_ended
-        if self.problem or not (self._framing is None or self.has_stopped or is_partial):
+        if self.problem or not (self.has_final_counts or is_partial):
             return None
         duration_ms = self._events[-1][0] if is_partial else duration_ms  # it may have been closed long after
-        return RecordedReply(self._status, self.headers, duration_ms, self._text, self._events, is_partial)
+        return RecordedReply(
+            self._status, self.headers, duration_ms, self._text, self._events, self._headers_ms, is_partial
+        )
 
     def content(self) -> tuple[Json | None, float | None]:
         """Return the body with all of a stream's content, or None if it cannot be read, and the first token's time."""
