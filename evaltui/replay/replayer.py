@@ -28,6 +28,7 @@ from evaltui.replay.recording import Owner, Recording, Recordings
 from evaltui.replay.timing import TimedCall, has_own_timer
 from evaltui.replay.validity import Validity, is_private
 
+_DISTANT_SECONDS = 60  # a library's timer with this much left, such as LangChain's on a silent stream, is no limit
 _BEFORE_ROUTE = lazy_pattern(r"^.*?/v\d\w*(?=/)")  # such as a proxy's prefix, which CI may not have
 
 
@@ -122,7 +123,7 @@ class ReplayableCall:
         self._sent_at = 0.0
         self._is_saved = False
         self._replayed_at = self._skipped_ms = 0.0
-        self._has_begun = self._is_real_time = False  # of an async replay
+        self._is_real_time = False  # because of an asyncio timer
         self.read_timeout: float | None = None  # of the client, in seconds
         self.timed: TimedCall | None = None
         self.note: str | None = None  # for the span
@@ -173,11 +174,12 @@ class ReplayableCall:
         import asyncio
 
         if self.timed and not self._is_real_time:
-            # A timer that is set after the call has begun is mostly a library's generous limit on a stream's silence.
-            horizon = elapsed_ms / 1000 + 60 if self._has_begun else self._context.item_context.timeout
-            if not self._has_begun:
+            if not self._skipped_ms:
                 await asyncio.sleep(0)  # a task that was started beside this one sets its timer
-            self._has_begun, self._is_real_time = True, has_own_timer(self._context, horizon)
+            horizon = self.timed.late_at_start + elapsed_ms / 1000 + _DISTANT_SECONDS
+            if self._replayer.needs_real_time(True):  # the timer may be the user's own, and span the whole item
+                horizon = self._context.item_context.timeout
+            self._is_real_time = has_own_timer(self._context, horizon)
         if seconds := self.advance(elapsed_ms):
             await asyncio.sleep(seconds)
 

@@ -163,6 +163,16 @@ def test_the_agents_own_time_out_ends_a_replayed_call(project, paid, name):
     assert re.search("TimeoutError|the client's time-out of 0.3 s", item["error"] or item["output"])
 
 
+def test_a_librarys_distant_time_out_does_not_slow_a_replay(project, paid):
+    code = """
+        limited = functools.partial(asyncio.wait_for, timeout=250)
+        async def target(text): return await limited(ask_async(text))
+    """
+    write_suite(project, "        import functools" + code)
+    record_as_if_each_took(project, 150_000)
+    assert project.run("--replay", "calls.jsonl").suite["items"][0]["duration_ms"] // 10_000 == 15
+
+
 def test_a_watch_applies_a_deadline_that_an_edit_has_lowered(project, server, paid):
     project.write("deadlines.py", DEADLINES)
     write_suite(project, "import deadlines\ndef target(text): return deadlines.ask_within(text, 50.0)")
