@@ -30,10 +30,13 @@ from evaltui.worker.protocol import Job, Observed, UnseenReads, Warned
 
 _WORTH_CACHING_BYTES = 2000  # a smaller module is outlined faster than it is looked up and saved
 _PATH_IN_TEXT = lazy_pattern(r"[\w.*~/-]*\w[./][\w.*/-]*[\w*]")
+_seen_modules: set[str] = set()
+_compiled: set[str] = set()  # the packages of those among them that are compiled
 
 
 def warm_up() -> None:
     """Fill the caches that each run needs, in a process that has time to spare."""
+    _compiled_packages()
     for folder in sys.path:
         if is_installed(folder + os.sep):
             signature(Dependency("packages", folder), {})
@@ -45,7 +48,8 @@ class Observations:
         self.declared: tuple[str, ...] = ()  # by `depends_on`, as absolute paths and globs
         self.named: tuple[str, ...] = ()  # the folders and globs that the target's code names
         self._http_target = False
-        self._split: dict[tuple[str, str], list[Statement]] = {}
+        self._split: dict[tuple[str, str], list[Statement]] = {}  # by module and file
+        self._unsaved: dict[tuple[str, str], str] = {}  # the key under which to store each of them that is new
         self.begin(job)
         observer.on_write, observer.on_start_process = self._announce_write, self.send
 
@@ -65,10 +69,20 @@ class Observations:
         with self._observer.pause(), closing(store), suppress(RecursionError, SyntaxError):
             for (name, path), source in self._observer.sources.copy().items():
                 if (name, path) not in self._split:
-                    self._split[name, path] = _split_cached(path, name, source, store)
+                    self._split[name, path] = self._split_or_recall(path, name, source, store)
                 modules.setdefault(name, []).extend(self._split[name, path])
             return Project(modules)
         return None
+
+    def _split_or_recall(self, path: str, module: str, source: bytes, store: OutputStore) -> list[Statement]:
+        if len(source) < _WORTH_CACHING_BYTES:
+            return split_module(path, module, source)
+        key = f"{__version__} {FORMAT} {sys.version_info.minor} {module} {hash_of(source)}"
+        stored = store.outline(path, key)
+        if not stored:
+            self._unsaved[module, path] = key
+        statements: list[Statement] = pickle.loads(stored) if stored else split_module(path, module, source)
+        return statements
 
     def add_declared(self, suite: Suite) -> None:
         folder = os.path.dirname(self._job.request.path)
@@ -92,7 +106,8 @@ class Observations:
         for path in files:
             observer.read_for_target(Dependency("named", path))
         self.named = tuple(sorted(path for path in named - files if path.startswith(self._job.root + os.sep)))
-        if compiled := _compiled_packages(project.outside_imports()):
+        packages = {name.partition(".")[0] for name in project.outside_imports()} - OBSERVED_PACKAGES
+        if packages and (compiled := packages & _compiled_packages()):
             observer.uses_native_code |= any(
                 name.partition(".")[0] in compiled for name in project.outside_names(proof.statements)
             )
@@ -151,7 +166,7 @@ class Observations:
             self.store.note_written({path: WRITING})
 
     def save(self) -> None:
-        """Store which files the suite read, and how it left those that it wrote."""
+        """Store which files the suite read, how it left those that it wrote, and the statements of its modules."""
         observer, job = self._observer, self._job
         if job.settings.dry_run:
             return
@@ -160,25 +175,15 @@ class Observations:
             self.store.note_written({path: str(stamp_at(path)) for path in written})
             self.store.note_written(dict.fromkeys(output_files(job.settings, job.root), REPORT))
             self.store.note_read(path for kind, path in observer.signatures.copy() if kind in ("file", "named"))
+            for module, statements in self._split.copy().items():
+                if (key := self._unsaved.get(module)) and not secrets.holds_secret(observer.sources[module]):
+                    self.store.save_outline(module[1], key, pickle.dumps(statements))
 
 
-def _split_cached(path: str, module: str, source: bytes, store: OutputStore) -> list[Statement]:
-    if len(source) < _WORTH_CACHING_BYTES or secrets.holds_secret(source):
-        return split_module(path, module, source)
-    key = f"{__version__} {FORMAT} {sys.version_info.minor} {module} {hash_of(source)}"
-    stored = store.outline(path, key)
-    statements: list[Statement] = pickle.loads(stored) if stored else split_module(path, module, source)
-    if not stored:
-        store.save_outline(path, key, pickle.dumps(statements))
-    return statements
-
-
-def _compiled_packages(imports: Iterable[str]) -> set[str]:
-    """Return the installed packages among these that are partly compiled, as duckdb and pandas are."""
-    packages = {name.partition(".")[0] for name in imports} - OBSERVED_PACKAGES
-    return {
-        package
-        for name, module in (list(sys.modules.items()) if packages else ())
-        if (package := name.partition(".")[0].lstrip("_")) in packages
-        and str(namespace_of(module).get("__file__")).endswith(tuple(EXTENSION_SUFFIXES))
-    }
+def _compiled_packages() -> set[str]:
+    """Return the loaded packages that are partly compiled, as duckdb and pandas are."""
+    for name in set(sys.modules) - _seen_modules:
+        _seen_modules.add(name)
+        if str(namespace_of(sys.modules.get(name)).get("__file__")).endswith(tuple(EXTENSION_SUFFIXES)):
+            _compiled.add(name.partition(".")[0].lstrip("_"))
+    return _compiled
