@@ -86,7 +86,7 @@ def _cut_arguments(node: ast.AST, suite_names: set[str | None]) -> Iterator[tupl
 def _describe(top: ast.stmt, kind: Kind, path: str, module: str) -> Statement:
     found = Statement(path, kind, *_span(top), hash_of(ascii(ast.dump(top)).encode()))
     code = compile(ast.Module([top], []), path, "exec", dont_inherit=True)
-    in_use = set(_names_in(code))  # the compiler knows the scopes: a local variable is not among these
+    in_use = {"*", *_names_in(code)}  # the compiler knows the scopes: a local variable is not among these
 
     def full(names: Iterable[str]) -> set[str]:
         return {f"{module}.{name}" for name in names if name.partition(".")[0] in in_use}
@@ -99,7 +99,7 @@ def _describe(top: ast.stmt, kind: Kind, path: str, module: str) -> Statement:
     found.texts = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
     found.assigns = full([*declared, *(_root(node) for node in stored if not isinstance(node, ast.Name))])
     found.effects = full(_root(node) for node in nodes if isinstance(node, ast.Expr))
-    found.binds = full([*declared, *(name for name in defined if name in code.co_names)])
+    found.binds = full([*declared, *(name for name in defined if name == "*" or name in code.co_names)])
     called = [] if isinstance(top, _FUNCTIONS) else [node.func for node in nodes if isinstance(node, ast.Call)]
     found.calls, found.checked_tools = full(map(_root, [*called, *getattr(top, "decorator_list", ())])), full(tools)
     found.imports = {(f"{module}.{alias}", imported) for alias, imported in imports}

@@ -33,6 +33,7 @@ class Reruns:
         for request in requests:
             for suite in self._session.registry.states(request.path, request.suite):
                 suite.stale = True
+                self.stale_causes.pop(suite, None)
         if self.paused or self.stopping:
             self._held = [held for held in self._held if held not in requests] + requests
             self._state.trigger = requests[-1].trigger if requests else self._state.trigger

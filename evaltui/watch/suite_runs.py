@@ -42,6 +42,7 @@ class SuiteRuns:
 
     def begin(self, job: ActiveJob) -> None:
         run = self.running[job] = self.unsettled[job] = DependencySet(self._root)
+        run.may_start_process = any(last.unseen.child_process for last in self._of_same_suite(job))
         own_file = Dependency("file", job.request.path)
         run.add([(own_file, self._now()[own_file])])
 
@@ -55,8 +56,17 @@ class SuiteRuns:
         # A replayed request connects to nothing, so the servers of the last run still count.
         ports = {*event.unseen.local_ports, *(last.local_ports if job.request.reuse != "none" else ())}
         run.unseen = replace(event.unseen, local_ports=tuple(ports)[-_MAX_PORTS:])
-        run.may_start_process = last.child_process
         return run
+
+    def share_writes(self, job: ActiveJob) -> None:
+        """Count what a job wrote as its suite's own, also for the runs that it replaces or that replace it."""
+        for run in self._of_same_suite(job):
+            run.written.update(self.running[job].written)
+
+    def _of_same_suite(self, job: ActiveJob) -> list[DependencySet]:
+        runs = [*self.last.items(), *((key_of(other), run) for other, run in self.running.items())]
+        name = job.name or job.request.suite
+        return [run for key, run in runs if key[0] == job.request.path and (key[1] == name or None in (key[1], name))]
 
     def keep(self, job: ActiveJob, run: DependencySet, suite_names: Collection[str]) -> None:
         """Make an ended job's run the last one of its suite, or of the whole file if no suite has loaded."""

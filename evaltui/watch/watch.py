@@ -316,6 +316,7 @@ class Watch(Listener):
             self._authors.note_changes(self._project.update(None))
         del self._runs.unsettled[job]
         self._authors.settle(run, called_target=called)
+        self._runs.share_writes(job)
         files = run.changed if run.unseen.may_read_any_file or run.may_start_process else set()
         if paths := files.union(*(other.undecided for other in self._runs.current(self._files.paths).values())):
             self._check(paths, files)

@@ -101,6 +101,13 @@ FOLDERS = {
             data="make('OLD')",
         )
     },
+    "guarded_star_import": {
+        "x_suite.py": suite_text(
+            "import starred\ntry:\n    from starred import *\nexcept ImportError:\n    pass\nanswer = lambda _: WORD",
+            scorers="[checks.includes(starred.WORD)]",
+        ),
+        "starred.py": "WORD = 'OLD'",
+    },
     "too_deep_to_analyse": {
         "x_suite.py": suite_text("import deep\nanswer = lambda _: deep.W"),
         "deep.py": "W = 'OLD'" + " + ''" * 600,
