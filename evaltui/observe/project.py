@@ -1,12 +1,11 @@
 """The user's modules as statements, and what the names in them refer to."""
 
-import os
 import sys
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from evaltui.core.locations import Site, is_users
+from evaltui.core.locations import Site
 from evaltui.observe.statements import Statement
 
 
@@ -86,15 +85,6 @@ class Project:
 def globals_of(statement: Statement) -> list[Global]:
     """List the globals that a statement gives a value of their own, as an import does not."""
     return [Global(*name.rsplit(".", 1)) for name in statement.binds - {alias for alias, _ in statement.imports}]
-
-
-def module_names() -> dict[str, str]:
-    """Return the name of each of the user's loaded modules, by its file."""
-    names: dict[str, str] = {}
-    for name, loaded in list(sys.modules.items()):
-        if isinstance(file := namespace_of(loaded).get("__file__"), str) and is_users(file):
-            names.setdefault(os.path.abspath(file), name)  # sys.path may hold "evals/../src"
-    return names
 
 
 def namespace_of(module: object) -> dict[str, Any]:
