@@ -20,26 +20,23 @@ from evaltui.core.values import private_copy
 from evaltui.results.events import ItemProgress
 from evaltui.results.failures import describe
 from evaltui.results.records import ErrorDetail, ErrorKind, ItemResult, ScorerInfo, ScorerResult, Usage, total_usage
-from evaltui.runner.answers import Answer, readable_turns, recorded_answer, spans_of_turns, turn_runs, whole_run
+from evaltui.runner.answers import Answer, readable_turns, recorded_answer, turn_runs, whole_run
 from evaltui.runner.item_record import (
     answer_fields,
     case_record,
-    message_records,
+    failed_fields,
     reported_usages,
+    running_fields,
     span_fields,
-    use_fields,
 )
 from evaltui.runner.metric_code import Classes, read_classes, summed_measures
 from evaltui.runner.produce import SIMULATED_USER, Dialogue, Running, SimulatorFailed
-from evaltui.scoring.model_use import model_use
 from evaltui.scoring.pipeline import ScorerCall, scorer_call
 from evaltui.scoring.run import Run
 from evaltui.suites.planning import PlannedCase, RunnableSuite
 from evaltui.targets.fixture import OpenFixture
 from evaltui.targets.inspection import location_of
 from evaltui.targets.recording import declared
-from evaltui.traces.reading import read_input
-from evaltui.traces.trace import Trace
 
 MAX_LOG_CHARACTERS = 100_000
 _ERROR_KINDS: dict[CallRole, ErrorKind] = {"simulator": "simulator", "scorer": "scorer", "fixture": "fixture"}
@@ -325,28 +322,11 @@ class Item(Struct, eq=False):
         dialogue = self._dialogue
         if self._runnable.target is None and (imported := self.planned.case.trace):
             return span_fields(imported.spans)
-        if dialogue is None or (recorder := dialogue.context.recorder) is None:
+        if dialogue is None:
             return {}
-        if self._failure is None:  # it is still running, so only what is cheap to tell
-            messages = (
-                (*dialogue.history, *read_input(dialogue.question))
-                if dialogue.history or self.planned.case.goal
-                else ()
-            )
-            return {"messages": message_records(messages)}
-        spans = [turn.spans for turn in self._turns]
-        measures = dict(recorder.measures) if len(self.answers) < dialogue.turns_begun else {}
-        if len(spans) < dialogue.turns_begun:
-            spans.append(recorder.close().spans)
-        messages = self._turns[-1].messages if self._turns else ()
-        trace = Trace(spans_of_turns(spans))
-        return {
-            "messages": message_records(messages),
-            "measures": measures,
-            "duration_ms": self._failed_after_ms,
-            **span_fields(trace.spans),
-            **use_fields(model_use(trace)),
-        }
+        if self._failure is None:
+            return running_fields(dialogue, self.planned.case)
+        return failed_fields(dialogue, self._turns, self._failed_after_ms)
 
     def reported_usage(self, turns: list[Run] | None = None) -> list[Usage]:
         """The tokens that the target's own client reported, in this run."""

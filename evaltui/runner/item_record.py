@@ -10,11 +10,15 @@ from evaltui.core.locations import display_path
 from evaltui.core.media import Attachment, hide_media
 from evaltui.core.values import to_data
 from evaltui.results.records import ItemResult, Span, Usage
-from evaltui.scoring.model_use import ModelUse, reported_usage
+from evaltui.runner.answers import spans_of_turns
+from evaltui.runner.produce import Dialogue
+from evaltui.scoring.model_use import ModelUse, model_use, reported_usage
 from evaltui.scoring.run import Run, model_use_of, view_of
+from evaltui.suites.case import Case
 from evaltui.suites.planning import PlannedCase
 from evaltui.traces.messages import Message
-from evaltui.traces.trace import EMPTY_TRACE, steps_of
+from evaltui.traces.reading import read_input
+from evaltui.traces.trace import EMPTY_TRACE, Trace, steps_of
 
 
 def case_record(planned: PlannedCase, trial: int, *, reused: bool = False, **fields: Any) -> ItemResult:
@@ -49,7 +53,7 @@ def answer_fields(run: Run, last_turn: Run) -> dict[str, Any]:
     if run.ended is not None:
         fields |= {"input": to_data(run.input), "ended": run.ended}
     if run.trace is not EMPTY_TRACE or type(run.output) is not str:
-        fields.update(use_fields(model_use_of(run)), first_token_ms=run.first_token_ms)
+        fields.update(_use_fields(model_use_of(run)), first_token_ms=run.first_token_ms)
         fields["unseen_calls"] = run.trace.unseen_calls
     if run.output_text is not last_turn.output:
         fields["output_text"] = to_data(run.output_text)
@@ -59,11 +63,36 @@ def answer_fields(run: Run, last_turn: Run) -> dict[str, Any]:
     if system and not any(message.role == "system" for message in messages):
         messages = (Message("system", system), *messages)
     if len(messages) > 2 or any(message.tool_calls or message.reasoning or message.attachments for message in messages):
-        fields["messages"] = message_records(messages)
+        fields["messages"] = _message_records(messages)
     return fields | span_fields(view_of(run).spans)
 
 
-def message_records(messages: Sequence[Message]) -> tuple[Any, ...]:
+def running_fields(dialogue: Dialogue, case: Case) -> dict[str, Any]:
+    """The conversation so far, of a target that is still running. Its spans would cost too much at every tick."""
+    if dialogue.context.recorder is None or not (dialogue.history or case.goal):
+        return {}
+    return {"messages": _message_records((*dialogue.history, *read_input(dialogue.question)))}
+
+
+def failed_fields(dialogue: Dialogue, turns: Sequence[Run], failed_after_ms: float) -> dict[str, Any]:
+    """What a target did before it failed. `turns` are those that it answered."""
+    if (recorder := dialogue.context.recorder) is None:
+        return {}
+    spans = [turn.spans for turn in turns]
+    measures = dict(recorder.measures) if len(dialogue.answers) < dialogue.turns_begun else {}
+    if len(spans) < dialogue.turns_begun:
+        spans.append(recorder.close().spans)
+    trace = Trace(spans_of_turns(spans))
+    return {
+        "messages": _message_records(turns[-1].messages if turns else ()),
+        "measures": measures,
+        "duration_ms": failed_after_ms,
+        **span_fields(trace.spans),
+        **_use_fields(model_use(trace)),
+    }
+
+
+def _message_records(messages: Sequence[Message]) -> tuple[Any, ...]:
     """Messages as data, with only the kind of each attachment. Its content is in the item's input or output."""
     return tuple(
         to_data(replace(message, attachments=tuple(map(str, message.attachments))) if message.attachments else message)
@@ -75,7 +104,7 @@ def span_fields(spans: Sequence[Span]) -> dict[str, Any]:
     return {"spans": tuple(map(_as_data, spans)), "trajectory": tuple(map(to_data, steps_of(spans)))}
 
 
-def use_fields(use: ModelUse) -> dict[str, Any]:
+def _use_fields(use: ModelUse) -> dict[str, Any]:
     return {"model_calls": use.calls or None, "tokens": use.tokens, "cost": use.cost}
 
 
