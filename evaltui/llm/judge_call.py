@@ -22,7 +22,7 @@ from evaltui.llm.agent_calls import describe_request
 from evaltui.llm.client import Client, current_context, reject_last_attempt
 from evaltui.llm.endpoint import Endpoint
 from evaltui.llm.judge_reply import NOT_VISIBLE, InvalidReply, read_reply
-from evaltui.llm.limiter import active_limiter
+from evaltui.llm.limiter import Cache, active_limiter
 from evaltui.llm.providers import ollama
 from evaltui.llm.request import ModelRequest
 from evaltui.llm.schemas import schema_forms
@@ -91,31 +91,44 @@ class JudgeCall:
             if leads:
                 if not fresh:
                     limiter.shared.await_earlier_request(context, key)
-                known, started = cache.get(key, since), monotonic()
+                known = cache.get(key, since)
             else:
                 wait(context, "waiting for an identical request", pending.answered.wait, queueing=True)
-                known, started = pending.reply, monotonic()
-            if known is not None:
-                with suppress(InvalidReply):
-                    value = self._accept(known)
-                    pending.reply = known
-                    limiter.count_cached(context)
-                    self._record_hit(known, started)
-                    return known, value
-                since = time()
-            with limiter.in_flight.tracking(key, context.item_context):
-                text, value = self._ask(endpoint)
-                is_saved = cache.put(key, text, since)
-            # Another suite may have asked at the same time. All take the saved reply, as the next run will.
-            if not is_saved and (saved := cache.get(key, since)) is not None and saved != text:
-                with suppress(InvalidReply):
-                    text, value = saved, self._accept(saved)
-                    context.ensure_stats().reply = saved
-            pending.reply = text
-            return text, value
+                known = pending.reply
+            if (answer := self._reuse(known)) is None:
+                since = since if known is None else time()  # so that the new reply replaces the invalid one
+                with limiter.shared.turn_to_ask(context, key) as others_ask:
+                    answer = self._reuse(cache.get(key, since)) if others_ask else None
+                    answer = answer or self._ask_and_save(endpoint, cache, key, since)
+            pending.reply = answer[0]
+            return answer
         finally:
             if leads:
                 limiter.end_request((key, fresh))
+
+    def _reuse(self, known: str | None) -> tuple[str, Any] | None:
+        """Take a reply that is paid for already, unless it fails validation."""
+        if known is None:
+            return None
+        started = monotonic()
+        try:
+            value = self._accept(known)
+        except InvalidReply:
+            return None
+        active_limiter.get().count_cached(self.context)
+        self._record_hit(known, started)
+        return known, value
+
+    def _ask_and_save(self, endpoint: Endpoint, cache: Cache, key: str, since: float) -> tuple[str, Any]:
+        with active_limiter.get().in_flight.tracking(key, self.context.item_context):
+            text, value = self._ask(endpoint)
+            is_saved = cache.put(key, text, since)
+        # Another command may have asked at the same time. All take the saved reply, as the next run will.
+        if not is_saved and (saved := cache.get(key, since)) is not None and saved != text:
+            with suppress(InvalidReply):
+                text, value = saved, self._accept(saved)
+                self.context.ensure_stats().reply = saved
+        return text, value
 
     def _key(self, endpoint: Endpoint) -> str:
         """The cache key. It is made from the prompt with its secrets, so it does not depend on which are known."""

@@ -91,6 +91,10 @@ class SharedLimits:
         """Wait until the provider's limits let one more request go, or until `halted` is set."""
         return nullcontext()
 
+    def turn_to_ask(self, context: CallContext, key: str) -> AbstractContextManager[bool]:
+        """Wait while another suite asks a judge the same. Gives True if the cache may have changed meanwhile."""
+        return nullcontext(False)
+
     def await_earlier_request(self, context: CallContext, name: str, not_before: float = 0.0) -> None:
         """Wait if a run that this one has replaced still has this request in flight."""
 

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+import evaltui.analysis.price_table  # noqa: F401 - now, so that no call has to
 from evaltui.analysis.pricing import priced, stated_cost
 from evaltui.context.call import CallContext, milliseconds
 from evaltui.context.waiting import until, wait

@@ -6,16 +6,13 @@ import dataclasses
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from time import sleep
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from evaltui.context.awaiting import ON_THREAD
 from evaltui.context.call import ItemContext
 from evaltui.core.settings import Settings
 from evaltui.labels.grouping import CASE_FACTS, OutputRows, read_labels
-from evaltui.labels.output_locks import OutputLocks
 from evaltui.labels.rows import LabelRow, RecordedItem
 from evaltui.results.failures import describe
 from evaltui.results.records import LabelledOutput, ScorerResult
@@ -35,8 +32,6 @@ from evaltui.traces.trace import Trace
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
-_RETRY_SECONDS = 0.02
-
 
 class LabelledOutputs:
     """The labelled outputs that one run of a suite scores. Raises `SuiteError` for a mistake in a label file."""
@@ -52,7 +47,6 @@ class LabelledOutputs:
         plan = runnable.plan
         if settings.labels_only and plan.variant is not None and not plan.variant.is_control:
             self._outputs = []  # the control scores the same ones
-        self._locks = OutputLocks() if plan.variant is not None else None
         if settings.shard is not None:  # with their cases, whose judgements that machine has cached
             plan = replace(
                 plan, labels_fingerprint=digest([(output.key, output.labels) for output, _ in self._outputs])
@@ -74,15 +68,11 @@ class LabelledOutputs:
         bound = [scorer for scorer in self._bound if scorer.info.id == output.scorer]
         planned = PlannedCase(output.case, 0, self._case_of(rows), bound)
         alone = dataclasses.replace(runnable, plan=replace(runnable.plan, variant=None), control=None)
-        item = self._items[number] = _LabelledItem(
-            alone, index, planned, context, None, row=rows.row, locks=self._locks
-        )
+        item = self._items[number] = _LabelledItem(alone, index, planned, context, None, row=rows.row)
         return item
 
     def results(self) -> tuple[LabelledOutput, ...]:
-        """End the work, and return each output with its result."""
-        if self._locks is not None:
-            self._locks.close()
+        """Return each output with its result."""
         return tuple(
             replace(output, result=self._items[number].results.get(output.scorer)) if number in self._items else output
             for number, (output, _) in enumerate(self._outputs)
@@ -99,7 +89,6 @@ class LabelledOutputs:
 
 class _LabelledItem(Item, kw_only=True):
     row: LabelRow
-    locks: OutputLocks | None
 
     async def advance(self, *, tools_visible: bool) -> bool:
         """Run the scorer alone: no fixture, and no target."""
@@ -109,15 +98,7 @@ class _LabelledItem(Item, kw_only=True):
             message, detail = describe(error, "scorer", "reading the output", self.planned.case.where)
             self.results[self.planned.bound[0].info.id] = ScorerResult(None, None, message, None, (), detail)
             return True
-        if self.locks is None:
-            return await self._score(tools_visible)
-        await ON_THREAD
-        while not (self._abandoned or self.locks.try_take(self.row.digest)):
-            sleep(_RETRY_SECONDS)
-        try:
-            return not self._abandoned and await self._score(tools_visible)
-        finally:
-            self.locks.release(self.row.digest)
+        return await self._score(tools_visible)
 
     def _rebuilt_run(self) -> Run:
         run = _run_of(self.planned, self.row.recorded, tools_visible=self._runnable.tools_visible)

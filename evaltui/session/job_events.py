@@ -65,6 +65,10 @@ class JobEvents:
             case protocol.PermitWanted(kind="call_at_load"):
                 job.may_be_calling = True
                 job.worker.send(protocol.Permit(event.id))
+            case protocol.PermitWanted(kind="judgement"):
+                self._limits.judgements.ask(job, event)
+            case protocol.PermitReturned(kind="judgement"):
+                self._limits.judgements.take_back(event.subject)
             case protocol.PermitWanted() if event.kind != "file":
                 self._limits.calls.ask(job, event)
             case protocol.PermitReturned():
@@ -88,7 +92,7 @@ class JobEvents:
                     listener.wrote_late(event.written)
             case protocol.WorkerExited():
                 self._limits.draining.forget(job)
-                self._limits.calls.forget(job)
+                self._limits.forget_requests(job)
 
     def _handle_scheduled(self, job: ActiveJob, event: Event) -> bool:
         match event:
@@ -105,7 +109,7 @@ class JobEvents:
             case protocol.Warned():
                 self._state.warn(event.message)
             case protocol.WorkerExited():
-                self._limits.calls.forget(job)
+                self._limits.forget_requests(job)
                 self._release(job)
             case _ if not job.over:
                 self._apply(job, event)

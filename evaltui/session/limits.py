@@ -17,11 +17,16 @@ class RunLimits:
     """All that a job may have to wait for."""
 
     def __init__(self, settings: Settings) -> None:
-        self.files, self.draining = FileClaims(), DrainingJobs()
+        self.files, self.judgements, self.draining = FileClaims(), JudgementTurns(), DrainingJobs()
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
         self.slots, self.calls = ItemSlots(settings.concurrency), CallLimits(settings)
+
+    def forget_requests(self, job: ActiveJob) -> None:
+        """Free what the model requests of a worker that is gone still held."""
+        self.calls.forget(job)
+        self.judgements.forget(job)
 
 
 class _Share(Struct):
@@ -111,6 +116,33 @@ class CallLimits:
                 self._next_request[name] = monotonic() + 60 / (limits.requests_per_minute or math.inf)
                 job.worker.send(Permit(permit_id))
         return soonest
+
+
+class JudgementTurns:
+    """Lets one suite at a time ask a judge the same question, so that the others find the reply in the cache."""
+
+    def __init__(self) -> None:
+        self._lines: dict[str, list[tuple[ActiveJob, int]]] = {}  # by the question's key; the first has the turn
+
+    def ask(self, job: ActiveJob, event: PermitWanted) -> None:
+        line = self._lines.setdefault(event.subject, [])
+        line.append((job, event.id))
+        if len(line) == 1:
+            job.worker.send(Permit(event.id))
+
+    def take_back(self, key: str) -> None:
+        self._replace_line(key, self._lines[key][1:])
+
+    def forget(self, job: ActiveJob) -> None:
+        for key, line in list(self._lines.items()):
+            self._replace_line(key, [entry for entry in line if entry[0] is not job])
+
+    def _replace_line(self, key: str, line: list[tuple[ActiveJob, int]]) -> None:
+        had_turn = self._lines.pop(key)[0]
+        if line:
+            self._lines[key] = line
+            if line[0] != had_turn:
+                line[0][0].worker.send(Permit(line[0][1]))
 
 
 class FileClaims:

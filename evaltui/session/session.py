@@ -235,6 +235,7 @@ class Session:
         job.worker.send(
             replace(
                 orders,
+                others_pending=len(self.scheduler.jobs) + len(self.scheduler.queue) > 1,
                 session=self._id,
                 earlier_requests=self._limits.draining.requests(),
                 earlier_files=self._limits.draining.files(),

@@ -28,6 +28,7 @@ class Permits(SharedLimits):
         self._unwanted: dict[int, PermitReturned] = {}  # asked for by calls that have since been given up
         self.claimed_files: set[str] = set()
         self.is_loading = True
+        self.shares_judges = False  # with suites that run at the same time
 
     def receive(self, permit: Permit) -> None:
         with self._lock:
@@ -69,6 +70,15 @@ class Permits(SharedLimits):
         finally:
             if permit is not None:
                 self._send(PermitReturned("request", provider))
+
+    @contextmanager
+    def turn_to_ask(self, context: CallContext, key: str) -> Iterator[bool]:
+        is_granted = self.shares_judges and self._ask(context, "judgement", key, "waiting for an identical request")
+        try:
+            yield bool(is_granted)
+        finally:
+            if is_granted:
+                self._send(PermitReturned("judgement", key))
 
     def await_earlier_request(self, context: CallContext, name: str, not_before: float = 0.0) -> None:
         if self.earlier_requests.get(name, -1.0) >= not_before:

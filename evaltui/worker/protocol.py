@@ -15,7 +15,9 @@ from evaltui.results.records import ItemResult, Record, SuiteEnd, SuitePlan, Var
 
 LIBRARIES = ("asyncio", "evaltui", "httpcore", "pydantic", "yaml")
 RestartCause = Literal["preloads", "edit", "company", "unproven"]
-PermitKind = Literal["file", "call", "judge_call", "call_at_load", "request", "earlier_request", "earlier_file"]
+PermitKind = Literal[
+    "file", "call", "judge_call", "call_at_load", "judgement", "request", "earlier_request", "earlier_file"
+]
 
 
 class RunRequest(Struct, frozen=True, kw_only=True):
@@ -89,6 +91,7 @@ class Job(Command, frozen=True):
     root: str
     watching: bool
     has_company: bool  # other suites may load or run at the same time
+    others_pending: bool = False  # some are running or queued by now
     watching_since_ns: int = 0
     project_changes: dict[str, int] | None = None  # under watch, when each file last changed, in nanoseconds
     session: str = ""  # the id of this watch or command
@@ -153,7 +156,7 @@ class PermitWanted(Event, frozen=True):
 
     id: int
     kind: PermitKind
-    subject: str  # the path, the provider, or the name of an earlier worker's request
+    subject: str  # the path, the provider, a judgement's key, or the name of an earlier worker's request
 
 
 class PermitReturned(Event, frozen=True):

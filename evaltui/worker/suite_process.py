@@ -144,6 +144,7 @@ class SuiteProcess:
             if self._random_state is not None:
                 sys.modules["random"].setstate(self._random_state)
         self._channel.listen(self._obey)
+        self._permits.shares_judges = job.has_company and (job.others_pending or len(self._suites) > 1)
         name = job.request.suite or next(iter(self._suites))
         if job.request.list_only or name not in self._suites:
             self._end(SuiteEnd())

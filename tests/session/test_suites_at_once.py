@@ -154,6 +154,38 @@ def test_requests_a_minute_are_spaced_out_across_suites(project, server):
     assert len(times) == 12 and times[-1] - started >= 11 * 0.1  # a lower bound, which a slow machine cannot break
 
 
+def test_suites_that_ask_a_judge_the_same_pay_once(project, server):
+    same = JUDGE.replace("c.run.id", "c.run.id[1:]")
+    write_files(project, "abcd", "answer = str", items=3, gate=same, timeout=10)
+    server.hold()
+    with project.start("--headless") as process:
+        try:
+            server.wait_for_requests(3)
+            assert any("waiting for an identical request" in line for line in process.stderr)
+        finally:
+            server.release()
+        output = process.communicate(timeout=60)[0]
+    assert len(server.requests) == 3
+    assert "3 live, 9 cached" in output
+
+
+def test_a_suite_that_dies_while_it_asks_a_judge_holds_up_no_other(project, server):
+    dies = "def answer(text):\n    threading.Thread(target=exit_when_told).start()\n    return text"
+    told = "def wait_for(name):\n    while not os.path.exists(name): time.sleep(0.01)\n"
+    same = JUDGE.replace("c.run.id", "'same'")
+    write_files(project, "a", told + "exit_when_told = lambda: wait_for('../go') or os._exit(1)\n" + dies, gate=same)
+    write_files(project, "b", told + "answer = lambda text: wait_for('../go') or text", gate=same)
+    server.hold()
+    with project.start("--headless") as process:
+        server.wait_for_requests(1)
+        (project.outside / "go").touch()
+        server.wait_for_requests(2)
+        server.release()
+        output = process.communicate(timeout=60)[0]
+    assert "a  incomplete" in output
+    assert "1 of 1  judge 1 live" in output
+
+
 def test_the_cap_holds_across_suites_and_retries_and_spares_hits(project, server):
     write_files(project, "abc", "answer = str", items=10, gate=JUDGE)
     server.queue(error(500), "prose")
