@@ -2,9 +2,10 @@
 
 import math
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from operator import add, mul, truediv
+from operator import add
 
 from evaltui.results.records import TOLERANCE, Estimate
 from evaltui.results.suite_state import SuiteState
@@ -23,28 +24,28 @@ _WEIGHT_STEPS = 60
 def estimate(suite: SuiteState, scorer_id: str) -> Estimate:
     """The 95% interval of a scorer's mean, and the cases whose trials disagree."""
     info = suite.tallies[scorer_id].info
-    totals, sizes, unstable = [], [], []
+    clusters, unstable = Counter[tuple[float, int]](), []
     if suite.plan.repeat == 1:  # the common case, without a list for each item
-        results = [item.results.get(scorer_id) for item in suite.items if item is not None]
-        totals = [result.score / info.scale for result in results if result is not None and result.score is not None]
-        sizes = [1] * len(totals)
+        counts = Counter([result.score for item in suite.items if item and (result := item.results.get(scorer_id))])
+        for score, count in counts.items():
+            if score is not None:
+                clusters[score / info.scale, 1] += count
     else:
         for case_id, scores in scores_by_case(suite, scorer_id):
-            totals.append(sum(scores) / info.scale)
-            sizes.append(len(scores))
+            clusters[sum(scores) / info.scale, len(scores)] += 1
             straddles = info.bounds is not None and len(set(map(info.bounds.hold, scores))) > 1
             if straddles or max(scores) - min(scores) >= UNSTABLE_SPREAD * info.scale - TOLERANCE:
                 unstable.append(case_id)
-    if len(totals) < 2:
+    if clusters.total() < 2:
         return Estimate(None, False, tuple(unstable))
-    spread = Spread(totals, sizes)
+    spread = Spread(clusters)
     low, high = (end * info.scale for end in spread.interval())
     limits = (info.bounds.min, info.bounds.max) if info.role == "threshold" and info.bounds and not info.by else ()
     inside = [limit / info.scale for limit in limits if limit is not None and low < limit < high]
     # Where every case scores the same, as with a perfect mean, the width is only an allowance for unseen cases.
     if not inside or suite.is_shard or spread.variance <= TOLERANCE**2:
         return Estimate((low, high), False, tuple(unstable))
-    return Estimate((low, high), True, tuple(unstable), _cases_to_settle(spread, inside, len(totals)))
+    return Estimate((low, high), True, tuple(unstable), _cases_to_settle(spread, inside, clusters.total()))
 
 
 def _cases_to_settle(spread: "Spread", limits: list[float], cases: int) -> int | None:
@@ -76,23 +77,24 @@ def scores_by_case(suite: SuiteState, scorer_id: str) -> Iterator[tuple[str, lis
 
 
 class Spread:
-    """Gives the 95% interval of a mean of scores from 0 to 1, from the sum and the size of each cluster.
+    """Gives the 95% interval of a mean of scores from 0 to 1, from how many clusters have each sum and size.
 
     Finely graded scores show their own spread, and get Student's interval. Scores of a few levels get Wilson's,
     which allows for unseen cases at each end of the scale, so that equal scores never give a width of zero.
     """
 
-    def __init__(self, totals: Sequence[float], sizes: Sequence[int]) -> None:
-        count = sum(sizes)
-        self.mean = mean = math.fsum(totals) / count
-        self.n = count**2 / sum(map(mul, sizes, sizes))  # fewer than there are clusters, if their sizes differ
-        residuals = [total - mean * size for total, size in zip(totals, sizes, strict=True)]
-        squares = math.fsum(map(mul, residuals, residuals))
+    def __init__(self, clusters: Counter[tuple[float, int]]) -> None:
+        count = sum(size * times for (_, size), times in clusters.items())
+        self.mean = mean = math.fsum(total * times for (total, _), times in clusters.items()) / count
+        # Fewer than there are clusters, if their sizes differ.
+        self.n = count**2 / sum(size * size * times for (_, size), times in clusters.items())
+        residuals = [(total - mean * size, times) for (total, size), times in clusters.items()]
+        squares = math.fsum([residual**2 * times for residual, times in residuals])
         self.variance = squares / count**2 * self.n
-        levels = set(map(truediv, totals, sizes))
+        levels = {total / size for total, size in clusters}
         self.skew: float | None = None  # for Student's interval
         if self.n > _RUBRIC_LEVELS and len({round(level, 9) for level in islice(levels, 200)}) > _RUBRIC_LEVELS:
-            self.skew = math.fsum([residual * residual * residual for residual in residuals]) / squares**1.5
+            self.skew = math.fsum([residual**3 * times for residual, times in residuals]) / squares**1.5
 
     def interval(self, times: float = 1.0) -> Interval:
         """The interval of the mean, or what it would be with `times` as many clusters like these."""

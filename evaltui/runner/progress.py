@@ -1,11 +1,14 @@
 """Gathers what a suite's items have done into events, a few times a second."""
 
+import sys
 from collections import deque
 from collections.abc import Callable
+from contextlib import nullcontext
 from time import monotonic
 
 from msgspec.structs import replace
 
+from evaltui.core.patches import SharedSetup
 from evaltui.llm.limiter import CallLimiter
 from evaltui.results.events import Progressed
 from evaltui.results.records import ItemResult, Spending, Usage, total_usage
@@ -13,6 +16,18 @@ from evaltui.runner.item import Item
 
 _BATCH = 500
 _SIGN_OF_LIFE_SECONDS = 0.5
+_MANY = 100  # items in one tick, which keep the interpreter busy
+_SWITCH_SECONDS = 0.0002
+_usual_intervals: list[float] = []
+
+
+def _switch_quickly() -> None:
+    _usual_intervals.append(sys.getswitchinterval())
+    sys.setswitchinterval(_SWITCH_SECONDS)
+
+
+# After each statement of SQLite and each write, the sending thread would wait 5 ms for busy items to let it run again.
+_quick_switching = SharedSetup(_switch_quickly, lambda: sys.setswitchinterval(_usual_intervals.pop()))
 
 
 class ProgressSender:
@@ -49,8 +64,8 @@ class ProgressSender:
             active.pop(index, None)
         indexes, records = zip(*batch, strict=True) if batch else ((), ())
         parts = [slice(start, start + _BATCH) for start in range(0, len(batch) or 1, _BATCH)]
-        # All in one call: after each write, this thread must wait for the busy items to let it run again.
-        self._emit([Progressed(indexes[part], records[part], active if due else None, spending) for part in parts])
+        with _quick_switching if len(batch) > _MANY else nullcontext():
+            self._emit([Progressed(indexes[part], records[part], active if due else None, spending) for part in parts])
         self._sent_steps, self._sent_spending = steps, spending
         if due:
             self._sent_at = monotonic()

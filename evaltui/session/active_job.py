@@ -26,7 +26,7 @@ class ActiveJob:
         self.name: str | None = None  # known once the file has loaded
         self.suite: SuiteState | None = None
         self.alone = request.alone
-        self.had_company = False
+        self.ran_beside_others = False
         self.may_be_calling = False  # it has been allowed to start items, or has called a model while loading
         self.waits_for_file = False
         self.superseded = False

@@ -183,7 +183,7 @@ class JobEvents:
         self.add_unrun(job.request.path, job.name, ending, job.request.trigger)
 
     def _slots_wanted(self, job: ActiveJob, event: protocol.SlotsWanted) -> None:
-        if event.alone and job.had_company:  # the others' imports, too, may have changed what it relies on
+        if event.alone and job.ran_beside_others:  # the others' imports, too, may have changed what it relies on
             self.restart_alone([job])
         else:
             job.alone |= event.alone
@@ -239,7 +239,7 @@ class JobEvents:
         if event.cause == "preloads":
             self._scheduler.pool.preload_less(request.path, job.worker)
         self._scheduler.unload(request.path)
-        alone = request.alone or event.cause == "company"
+        alone = request.alone or event.cause == "parallel"
         follows = request.follows and event.cause != "edit"
         self._scheduler.queue.insert(0, replace(request, restarts=request.restarts + 1, alone=alone, follows=follows))
 

@@ -106,7 +106,7 @@ class Scheduler:
             job = ActiveJob(request, worker, self._timeout)
             job.name = request.suite if loaded else None
             for other in self.jobs.values():
-                other.had_company = job.had_company = True
+                other.ran_beside_others = job.ran_beside_others = True
             self.jobs[worker] = job
             return job
         return None

@@ -33,8 +33,6 @@ from evaltui.store.history import History
 from evaltui.worker import protocol
 from evaltui.worker.protocol import RunRequest
 
-__all__ = ["Listener", "Session"]
-
 _LONGEST_WAIT = 0.25  # an endless wait can sleep through Ctrl-C
 
 
@@ -229,8 +227,8 @@ class Session:
             self.pool.prepare()
 
     def _begin(self, job: ActiveJob) -> None:
-        has_company = self.scheduler.max_jobs > 1 and not job.alone
-        orders = protocol.Job(job.request, self.settings, self.root, self._watching, has_company)
+        in_parallel = self.scheduler.max_jobs > 1 and not job.alone
+        orders = protocol.Job(job.request, self.settings, self.root, self._watching, in_parallel)
         orders = replace(orders, watching_since_ns=self.watching_since_ns, project_changes=self.project_changes)
         job.worker.send(
             replace(

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from evaltui.core.errors import SuiteError
 from evaltui.labels.files import label_files
 from evaltui.results.suite_state import SuiteState
-from evaltui.session.session import Listener, Session
+from evaltui.session.listener import Listener
+from evaltui.session.session import Session
 from evaltui.watch.files import FolderWatcher
 
 

@@ -17,8 +17,9 @@ from evaltui.observe.signatures import Signatures
 from evaltui.results.suite_state import SuiteState
 from evaltui.session.active_job import ActiveJob
 from evaltui.session.launch import DOTENV, Connection, worker_environment
+from evaltui.session.listener import Listener
 from evaltui.session.requests import first_request, live_from_now
-from evaltui.session.session import Listener, Session
+from evaltui.session.session import Session
 from evaltui.store.outputs import REPORT, OutputStore
 from evaltui.suites.discovery import SUFFIX
 from evaltui.watch.authors import Authors

@@ -151,7 +151,7 @@ class Observations:
 
     def send(self) -> None:
         observer = self._observer
-        if not (self._job.watching or self._job.has_company) or os.getpid() != self._pid:
+        if not (self._job.watching or self._job.in_parallel) or os.getpid() != self._pid:
             return
         is_news = len(observer.signatures) > self._sent_dependencies or len(observer.written) > len(self._sent_writes)
         if is_news or self.unseen != self._sent_unseen:

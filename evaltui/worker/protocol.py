@@ -14,7 +14,7 @@ from evaltui.results.events import Event, Progressed
 from evaltui.results.records import ItemResult, Record, SuiteEnd, SuitePlan, Variant
 
 LIBRARIES = ("asyncio", "evaltui", "httpcore", "pydantic", "yaml")
-RestartCause = Literal["preloads", "edit", "company", "unproven"]
+RestartCause = Literal["preloads", "edit", "parallel", "unproven"]
 PermitKind = Literal[
     "file", "call", "judge_call", "call_at_load", "judgement", "request", "earlier_request", "earlier_file"
 ]
@@ -90,7 +90,7 @@ class Job(Command, frozen=True):
     settings: Settings
     root: str
     watching: bool
-    has_company: bool  # other suites may load or run at the same time
+    in_parallel: bool  # other suites may load or run at the same time
     others_pending: bool = False  # some are running or queued by now
     watching_since_ns: int = 0
     project_changes: dict[str, int] | None = None  # under watch, when each file last changed, in nanoseconds

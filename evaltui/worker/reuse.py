@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import fields
 from importlib import import_module
+from operator import attrgetter
 from typing import Any, NoReturn
 
 from evaltui.core import secrets
@@ -33,6 +34,7 @@ _WORTH_SAVING_AT_ONCE_MS = 5
 _FOR_SCORERS = ("ground_truth", "context", "expected_trajectory", "request_context", "output")
 _KNOWN_FIELDS = {*_FOR_SCORERS, "id", "metadata", "where", "input", "inputs", "turns", "messages"}
 _FOR_THE_TARGET = [field.name for field in fields(Case) if field.name not in _KNOWN_FIELDS]
+_for_the_target = attrgetter(*_FOR_THE_TARGET)
 
 
 class Reuse:
@@ -69,9 +71,8 @@ class Reuse:
         self.note: str | None = None  # why the target is called again
         self.outside_changed_at = 0.0  # when a file last changed that a local server may read
         pickler = pickling.CanonicalPickler()
-        received = {id(case): self._hash_received(case, pickler) for case in runnable.suite.cases}
-        self._received = {planned.id: received[id(planned.case)] for planned in runnable.cases}
-        self._all_received = received.values()
+        self._target_gets_case = "case" in runnable.extras or runnable.suite.user is not None
+        self._received = [self._hash_received(case, pickler) for case in runnable.suite.cases]  # by position
         self._cases_are_code = pickler.met_users_code
         self._late_modules = 0  # how many the proof covers
         self._latest_proof = Proof(project, observer, runnable.suite.built_at, cases_are_code=self._cases_are_code)
@@ -83,7 +84,7 @@ class Reuse:
 
     @lazy
     def _cases(self) -> str:
-        return hash_of(ascii([*self._all_received, self._runnable.plan.repeat, len(self._runnable.cases)]).encode())
+        return hash_of(ascii([*self._received, self._runnable.plan.repeat, len(self._runnable.cases)]).encode())
 
     def _proof(self) -> Proof:
         """Return the proof for the modules that are loaded by now."""
@@ -204,12 +205,12 @@ class Reuse:
 
     def _hash_received(self, case: Case, pickler: pickling.CanonicalPickler) -> str | None:
         """Hash what the target gets of a case. None if that cannot be compared with an earlier one."""
+        if type(case.input) is str and not (self._target_gets_case or any(_for_the_target(case))):
+            return hash_of(case.input.encode(errors="surrogatepass"))
         others = [(name, value) for name in _FOR_THE_TARGET if (value := getattr(case, name))]
         received: Any = list(case.questions) if case.input is None or others else [case.input]
-        if "case" in self._runnable.extras or self._runnable.suite.user is not None:
+        if self._target_gets_case:
             received = (received, case.id, dict(case.metadata), tuple(getattr(case, name) for name in _FOR_SCORERS))
-        elif type(case.input) is str and not others:
-            return hash_of(case.input.encode(errors="surrogatepass"))
         try:
             return pickler.hash((received, others) if others else received)
         except Exception:
@@ -217,7 +218,7 @@ class Reuse:
 
     def recall(self, planned: PlannedCase, trial: int) -> tuple[list[Answer], str] | None:
         rescoring = self._job.request.reuse == "any"
-        if stored := self._stored.pop(f"{planned.id}/{trial}", None):
+        if self._stored and (stored := self._stored.pop(f"{planned.id}/{trial}", None)):
             try:
                 received, rows, logs = pickling.load(stored)
             except Exception:  # its class has changed, or is gone
@@ -225,7 +226,7 @@ class Reuse:
                 self.note = self.note or f"target called again: the stored output of {planned.id} cannot be read back"
             answers = [Answer(*row) for row in rows]
             in_time = all((answer.duration_ms or 0) <= self._runnable.plan.timeout * 1000 for answer in answers)
-            if received is not None and received == self._received[planned.id] and (in_time or rescoring):
+            if received is not None and received == self._received[planned.position] and (in_time or rescoring):
                 self._has_reused = True
                 return answers, logs
         if rescoring:
@@ -238,14 +239,14 @@ class Reuse:
         return None
 
     def keep(self, planned: PlannedCase, trial: int, answers: list[Answer], logs: str) -> None:
-        received = self._received[planned.id]
+        received = self._received[planned.position]
         if received is None:
             return self._cannot_store(planned.id, "its input cannot be pickled")
         is_text = type(planned.case.input) is str and "case" not in self._runnable.extras
         if not is_text and received != self._hash_received(planned.case, pickling.CanonicalPickler()):
             return self._cannot_store(planned.id, "the target changes its input")
         try:
-            stored = pickling.dump((received, [answer.as_row() for answer in answers], logs))
+            stored = pickling.dump((received, list(map(Answer.as_row, answers)), logs))
         except Exception as error:
             return self._cannot_store(planned.id, secrets.redact(str(error))[:200] or type(error).__name__)
         for answer in answers:
@@ -264,10 +265,11 @@ class Reuse:
         unsaved = [self._unsaved.popleft() for _ in range(len(self._unsaved))]
         # The input's hash is left out of the search: as the one long word in most outputs, it costs most of the time.
         searched = {item: stored.replace(received.encode(), b"", 1) for item, stored, received in unsaved}
-        any_key = bool(unsaved) and secrets.holds_secret(b"\n".join(searched.values()))
-        refused = [item for item, data in searched.items() if any_key and secrets.holds_secret(data)]
+        refused = set()
+        if unsaved and secrets.holds_secret(b"\n".join(searched.values())):
+            refused = {item for item, data in searched.items() if secrets.holds_secret(data)}
         if refused:
-            self._cannot_store(refused[0].rpartition("/")[0], "it holds an API key")
+            self._cannot_store(min(refused).rpartition("/")[0], "it holds an API key")
         return [(item, stored) for item, stored, _ in unsaved if item not in refused]
 
     def flush(self) -> None:

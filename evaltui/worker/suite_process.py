@@ -113,8 +113,8 @@ class SuiteProcess:
             self._load_suites()
         except BaseException as error:  # sys.exit() at import is a suite that did not load
             self._restart_if_needed()
-            if self._job.has_company and not isinstance(error, _OWN_FAULTS):  # another may hold a port or a lock
-                self._restart("company")
+            if self._job.in_parallel and not isinstance(error, _OWN_FAULTS):  # another may hold a port or a lock
+                self._restart("parallel")
             self._end(self._failure(error, "suite"))
         self._restart_if_needed()
         # Forks would share a connection or a temporary folder, and each suite may rely on a file that loading writes.
@@ -144,7 +144,7 @@ class SuiteProcess:
             if self._random_state is not None:
                 sys.modules["random"].setstate(self._random_state)
         self._channel.listen(self._obey)
-        self._permits.shares_judges = job.has_company and (job.others_pending or len(self._suites) > 1)
+        self._permits.shares_judges = job.in_parallel and (job.others_pending or len(self._suites) > 1)
         name = job.request.suite or next(iter(self._suites))
         if job.request.list_only or name not in self._suites:
             self._end(SuiteEnd())
@@ -260,7 +260,7 @@ class SuiteProcess:
     def _claim_file(self, path: str) -> None:
         if path in self._permits.earlier_files and self._channel.is_ours:
             self._permits.await_earlier_file(path)
-        if self._job.has_company and path not in self._permits.claimed_files and self._channel.is_ours:
+        if self._job.in_parallel and path not in self._permits.claimed_files and self._channel.is_ours:
             with self._observer.pause():
                 self._observations.send()  # the parent must know if the file was read first
                 self._permits.claim_file(path)

@@ -1,4 +1,5 @@
 import random
+from collections import Counter
 
 import pytest
 from scipy import stats
@@ -9,24 +10,28 @@ from tests.support import states
 from tests.support.simulations import SCORES, difference_coverage, false_regressions, mean_coverage
 
 
+def spread_of(scores):
+    return Spread(Counter((score, 1) for score in scores))
+
+
 @pytest.mark.parametrize(("hits", "n"), [(0, 10), (5, 12), (12, 12), (40, 50), (990, 1000)])
 def test_yes_or_no_scores_get_wilsons_interval(hits, n):
     expected = stats.binomtest(hits, n).proportion_ci(method="wilson")
-    assert Spread([1] * hits + [0] * (n - hits), [1] * n).interval() == pytest.approx(tuple(expected))
+    assert spread_of([1] * hits + [0] * (n - hits)).interval() == pytest.approx(tuple(expected))
 
 
 @pytest.mark.parametrize("n", [12, 40])
 def test_evenly_spread_scores_get_students_interval(n):
     scores = [number / n for number in range(n)]
     expected = stats.ttest_1samp(scores, 0).confidence_interval()
-    assert Spread(scores, [1] * n).interval() == pytest.approx(tuple(expected), abs=3e-4)
+    assert spread_of(scores).interval() == pytest.approx(tuple(expected), abs=3e-4)
 
 
 def test_a_large_sample_gets_students_interval():
     rng = random.Random(0)
     scores = [rng.betavariate(5, 2) for _ in range(5000)]
     expected = stats.ttest_1samp(scores, 0).confidence_interval()
-    assert Spread(scores, [1] * 5000).interval() == pytest.approx(tuple(expected), abs=3e-4)
+    assert spread_of(scores).interval() == pytest.approx(tuple(expected), abs=3e-4)
     differences = [score - 0.7 for score in scores]
     expected = stats.ttest_1samp(differences, 0).confidence_interval()
     assert difference_interval(differences, 1) == pytest.approx(tuple(expected), abs=1e-4)
@@ -34,7 +39,7 @@ def test_a_large_sample_gets_students_interval():
 
 @pytest.mark.parametrize("score", [0, 0.8, 1])
 def test_equal_scores_leave_doubt(score):
-    low, high = Spread([score] * 5, [1] * 5).interval()
+    low, high = spread_of([score] * 5).interval()
     assert 0 <= low <= score <= high <= 1
     assert high - low > 0.3
 

@@ -1,6 +1,7 @@
 """Seeded simulations of the statistics. `python -m tests.support.simulations` prints the figures in the docs."""
 
 import random
+from collections import Counter
 
 from evaltui.analysis.comparison import compare_suites
 from evaltui.analysis.statistics import Spread, difference_interval
@@ -27,7 +28,7 @@ def mean_coverage(kind, cases, trials, rounds):
     covered = 0
     for _ in range(rounds):
         totals = [sum(trials_of(rng, draw, draw(rng), trials)) for _ in range(cases)]
-        low, high = Spread(totals, [trials] * cases).interval()
+        low, high = Spread(Counter((total, trials) for total in totals)).interval()
         covered += low <= truth <= high
     return covered / rounds
 
