@@ -5,7 +5,8 @@ from typing import Any, get_args
 
 from evaltui.core.errors import SuiteError
 from evaltui.results.metric_tally import QUANTITIES
-from evaltui.results.records import Average, ItemResult, MetricInfo, MetricKind
+from evaltui.results.plan_records import Average, MetricInfo, MetricKind
+from evaltui.results.records import ItemResult
 from evaltui.results.slices import label_text
 from evaltui.scoring.metric import ClassReaders, Metric
 from evaltui.scoring.run import Run

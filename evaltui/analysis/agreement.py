@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from evaltui.analysis.statistics import Interval, Z
-from evaltui.results.records import Agreement, CorrectedRate
+from evaltui.results.report_records import Agreement, CorrectedRate
 
 Cells = Sequence[float]  # TP, FN, FP, TN
 Figures = tuple[float | None, float | None, float | None]  # TPR, TNR, kappa

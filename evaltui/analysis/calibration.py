@@ -18,18 +18,9 @@ from evaltui.analysis.labelled_outputs import (
     with_results_of_items,
 )
 from evaltui.core.text import plural
-from evaltui.results.records import (
-    Agreement,
-    Calibration,
-    ComputedMetric,
-    CorrectedRate,
-    Draw,
-    ItemResult,
-    LabelledOutput,
-    MetricInfo,
-    ScorerInfo,
-    SuiteEnd,
-)
+from evaltui.results.plan_records import MetricInfo, ScorerInfo
+from evaltui.results.records import ComputedMetric, Draw, ItemResult, LabelledOutput, SuiteEnd
+from evaltui.results.report_records import Agreement, Calibration, CorrectedRate
 from evaltui.results.suite_state import SuiteState
 
 JUDGE_PASS, JUDGE_FAIL, RANDOM, BY_HAND = "judge_pass", "judge_fail", "random", "by_hand"  # values of `chosen`

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from evaltui.analysis.item_changes import ItemPair, shown_output
 from evaltui.core.text import one_line, plural
-from evaltui.results.records import Bounds, MetricInfo, ScorerInfo, SuitePlan
+from evaltui.results.plan_records import Bounds, MetricInfo, ScorerInfo, SuitePlan
 
 ChangeKind = Literal[
     "bound", "role", "scorer", "judge", "metric", "max_errors", "repeat", "ground_truth", "case", "outputs"

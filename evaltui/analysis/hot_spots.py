@@ -9,7 +9,9 @@ from weakref import WeakKeyDictionary
 from evaltui.analysis.error_causes import Error, causes_of, error_kind
 from evaltui.analysis.significance import fisher_p
 from evaltui.analysis.statistics import tarone_level
-from evaltui.results.records import HotSpot, ItemResult, ScorerInfo, ScorerResult
+from evaltui.results.plan_records import ScorerInfo
+from evaltui.results.records import ItemResult, ScorerResult
+from evaltui.results.report_records import HotSpot
 from evaltui.results.slices import label_text, slice_values
 from evaltui.results.suite_state import SuiteState
 from evaltui.results.tally import BUCKETS

@@ -2,7 +2,8 @@
 
 from evaltui.core.media import hide_media
 from evaltui.core.values import to_text
-from evaltui.results.records import TOLERANCE, ItemResult, ScorerInfo
+from evaltui.results.plan_records import ScorerInfo
+from evaltui.results.records import TOLERANCE, ItemResult
 from evaltui.results.suite_state import SuiteState
 
 ItemPair = tuple[ItemResult, ItemResult]  # before and after

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from evaltui.core.media import hide_media, split_media
 from evaltui.core.secrets import redact_json
 from evaltui.core.values import to_data, to_text
-from evaltui.results.records import ItemResult, LabelledOutput, ScorerInfo, ScorerResult
+from evaltui.results.plan_records import ScorerInfo
+from evaltui.results.records import ItemResult, LabelledOutput, ScorerResult
 from evaltui.results.suite_state import SuiteState
 
 _encode = msgspec.json.Encoder(order="deterministic").encode

@@ -13,14 +13,10 @@ from evaltui.analysis.variant_scores import (
     compare_variants,
 )
 from evaltui.results.metric_tally import percentile_of
+from evaltui.results.plan_records import ScorerInfo, Variant
 from evaltui.results.preferences import TIE
-from evaltui.results.records import (
-    ItemResult,
-    Leaderboard,
-    LeaderboardRow,
-    ScorerInfo,
-    Variant,
-)
+from evaltui.results.records import ItemResult
+from evaltui.results.report_records import Leaderboard, LeaderboardRow
 from evaltui.results.suite_state import SuiteState
 
 _latest: WeakKeyDictionary[SuiteState, tuple[object, Leaderboard]] = WeakKeyDictionary()

@@ -8,16 +8,8 @@ from msgspec.structs import replace
 
 from evaltui.analysis.calibration import with_agreement
 from evaltui.core.errors import UsageError
-from evaltui.results.records import (
-    NO_CALLS,
-    NO_MODEL_CALLS,
-    TOOLS_UNSEEN,
-    ScorerInfo,
-    Spending,
-    SuiteEnd,
-    SuitePlan,
-    total_usage,
-)
+from evaltui.results.plan_records import ScorerInfo, SuitePlan
+from evaltui.results.records import NO_CALLS, NO_MODEL_CALLS, TOOLS_UNSEEN, Spending, SuiteEnd, total_usage
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
 

@@ -12,7 +12,8 @@ from evaltui.analysis.score_changes import Direction
 from evaltui.analysis.statistics import sign_flip_p
 from evaltui.results.confusion import class_score
 from evaltui.results.metric_tally import ClassTally, MetricTally, NumberTally, PassTally, classes_of, new_tally
-from evaltui.results.records import TOLERANCE, ItemResult, MetricInfo
+from evaltui.results.plan_records import MetricInfo
+from evaltui.results.records import TOLERANCE, ItemResult
 from evaltui.results.suite_state import SuiteState
 
 _TIMES = ("latency_ms", "first_token_ms")

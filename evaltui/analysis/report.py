@@ -14,21 +14,18 @@ from evaltui.analysis.hot_spots import hot_spots
 from evaltui.analysis.leaderboard import leaderboards
 from evaltui.analysis.statistics import estimate
 from evaltui.results.metric_tally import ClassTally
-from evaltui.results.records import (
-    NO_MODEL_CALLS,
+from evaltui.results.plan_records import turn_prefix
+from evaltui.results.records import NO_MODEL_CALLS, Costs, Spending, SuiteEnd
+from evaltui.results.report_records import (
     SCHEMA_VERSION,
     ConfusionCell,
-    Costs,
     GateResult,
     RunReport,
     SliceResult,
-    Spending,
-    SuiteEnd,
     SuiteReport,
     Summary,
     ThresholdResult,
     TurnResult,
-    turn_prefix,
 )
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState

@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from evaltui.analysis.item_changes import lower_is_better, worst_score
 from evaltui.analysis.statistics import difference_interval, scores_by_case, sign_flip_p
-from evaltui.results.records import TOLERANCE, ScorerInfo
+from evaltui.results.plan_records import ScorerInfo
+from evaltui.results.records import TOLERANCE
 from evaltui.results.suite_state import SuiteState
 
 Direction = Literal["better", "worse", "same"]

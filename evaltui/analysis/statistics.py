@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from operator import add
 
-from evaltui.results.records import TOLERANCE, Estimate
+from evaltui.results.records import TOLERANCE
+from evaltui.results.report_records import Estimate
 from evaltui.results.suite_state import SuiteState
 
 Interval = tuple[float, float]

@@ -11,13 +11,10 @@ from msgspec.structs import replace
 from evaltui.analysis.item_changes import lower_is_better, worst_score
 from evaltui.analysis.significance import holm, two_sided_p
 from evaltui.analysis.statistics import difference_interval
+from evaltui.results.plan_records import ScorerInfo
 from evaltui.results.preferences import TIE
-from evaltui.results.records import (
-    TOLERANCE,
-    AgainstControl,
-    ItemResult,
-    ScorerInfo,
-)
+from evaltui.results.records import TOLERANCE, ItemResult
+from evaltui.results.report_records import AgainstControl
 from evaltui.results.suite_state import SuiteState
 
 SIGNIFICANCE = 0.05  # two-sided, for all the variants together

@@ -3,7 +3,7 @@
 import os
 import re
 
-from evaltui.results.records import SuitePlan
+from evaltui.results.plan_records import SuitePlan
 
 SUFFIX = ".labels.jsonl"
 

@@ -12,7 +12,8 @@ from evaltui.core.text import did_you_mean, one_line
 from evaltui.core.values import to_data, to_text
 from evaltui.labels.files import files_to_read
 from evaltui.labels.rows import LabelRow, given_input, read_label_rows
-from evaltui.results.records import ItemResult, Label, LabelledOutput, ScorerInfo, SuitePlan
+from evaltui.results.plan_records import ScorerInfo, SuitePlan
+from evaltui.results.records import ItemResult, Label, LabelledOutput
 
 CASE_FACTS = ("ground_truth", "context", "expected_trajectory", "request_context")
 

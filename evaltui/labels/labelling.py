@@ -8,7 +8,8 @@ from evaltui.analysis.labelled_outputs import item_digest
 from evaltui.labels.files import written_file
 from evaltui.labels.reloading import reload_labels
 from evaltui.labels.writing import append_row, label_row, labeller
-from evaltui.results.records import ItemResult, Label, LabelledOutput, ScorerInfo
+from evaltui.results.plan_records import ScorerInfo
+from evaltui.results.records import ItemResult, Label, LabelledOutput
 from evaltui.results.suite_state import SuiteState
 
 

@@ -3,7 +3,8 @@
 from evaltui.analysis.statistics import Interval
 from evaltui.core.text import plural
 from evaltui.presentation.styled import Cell, Style
-from evaltui.results.records import Agreement, Calibration, ScorerInfo
+from evaltui.results.plan_records import ScorerInfo
+from evaltui.results.report_records import Agreement, Calibration
 from evaltui.results.suite_state import SuiteState
 
 ENOUGH_MARGIN = 0.15  # of both rates

@@ -14,7 +14,8 @@ from evaltui.presentation.spans import spans_of
 from evaltui.presentation.styled import GAP, Line, StyledText
 from evaltui.presentation.trace import scorer_key
 from evaltui.presentation.tree import ChangedField, Field, Node, Nodes, Section, place_of
-from evaltui.results.records import ItemResult, ScorerInfo, ScorerResult
+from evaltui.results.plan_records import ScorerInfo
+from evaltui.results.records import ItemResult, ScorerResult
 from evaltui.results.suite_state import SuiteState
 
 SUMMARY = ""  # the id of the first entry, which is no case: it tells of the eval itself and the agent's prompt

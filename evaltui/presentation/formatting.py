@@ -10,17 +10,9 @@ from evaltui.analysis.pricing import cost
 from evaltui.core.text import one_line, plural
 from evaltui.core.values import to_text
 from evaltui.presentation.styled import Style
-from evaltui.results.records import (
-    Bounds,
-    Estimate,
-    ItemResult,
-    JudgeCalls,
-    PreferenceCounts,
-    ScorerInfo,
-    ScorerResult,
-    StepResult,
-    Usage,
-)
+from evaltui.results.plan_records import Bounds, ScorerInfo
+from evaltui.results.records import ItemResult, JudgeCalls, PreferenceCounts, ScorerResult, StepResult, Usage
+from evaltui.results.report_records import Estimate
 from evaltui.results.run_state import ExitCode, RunState
 from evaltui.results.suite_state import SuiteState
 from evaltui.results.tally import Tally

@@ -8,7 +8,8 @@ from evaltui.core.media import hide_media
 from evaltui.labels.grouping import CASE_FACTS
 from evaltui.presentation.styled import Line
 from evaltui.presentation.values import whole_text
-from evaltui.results.records import ItemResult, ScorerInfo
+from evaltui.results.plan_records import ScorerInfo
+from evaltui.results.records import ItemResult
 
 MAX_CHARACTERS = 20_000  # of one value; more would make each key slow
 

@@ -9,7 +9,9 @@ from evaltui.presentation import formatting
 from evaltui.presentation.findings import errors_of
 from evaltui.presentation.metrics import value_text
 from evaltui.presentation.styled import Cell
-from evaltui.results.records import AgainstControl, Leaderboard, LeaderboardRow, PreferenceCounts, ScorerInfo
+from evaltui.results.plan_records import ScorerInfo
+from evaltui.results.records import PreferenceCounts
+from evaltui.results.report_records import AgainstControl, Leaderboard, LeaderboardRow
 from evaltui.results.suite_state import SuiteState
 
 LEGEND = "▲ better, ▼ worse than the control beyond noise"

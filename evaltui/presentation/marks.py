@@ -9,7 +9,8 @@ from evaltui.analysis.item_changes import lower_is_better
 from evaltui.presentation import formatting
 from evaltui.presentation.styled import Line, StyledText
 from evaltui.results.metric_tally import MetricTally
-from evaltui.results.records import TOLERANCE, Bounds, JudgeCalls, ScorerInfo, ScorerResult
+from evaltui.results.plan_records import Bounds, ScorerInfo
+from evaltui.results.records import TOLERANCE, JudgeCalls, ScorerResult
 from evaltui.results.suite_state import SuiteState
 from evaltui.results.tally import Tally
 

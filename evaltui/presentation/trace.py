@@ -11,7 +11,8 @@ from evaltui.presentation.timeline import Timeline, conversation_so_far
 from evaltui.presentation.tree import Field, FileLine, Nodes, Section, place_of
 from evaltui.presentation.values import preview
 from evaltui.results.events import ItemProgress
-from evaltui.results.records import ErrorDetail, ItemResult, ScorerInfo, ScorerResult, StepResult
+from evaltui.results.plan_records import ScorerInfo
+from evaltui.results.records import ErrorDetail, ItemResult, ScorerResult, StepResult
 from evaltui.results.suite_state import SuiteState
 
 _ENDINGS: dict[str | None, str] = {"done": "the user was done", "max_turns": "the user ran out of turns"}

@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from evaltui.core.media import hide_media
 from evaltui.presentation.styled import Line
-from evaltui.results.records import ErrorDetail, ItemResult, MetricInfo, ScorerInfo
+from evaltui.results.plan_records import MetricInfo, ScorerInfo
+from evaltui.results.records import ErrorDetail, ItemResult
 
 FileLine = tuple[str, int | None]
 

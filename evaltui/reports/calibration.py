@@ -10,7 +10,9 @@ from evaltui.core.text import one_line, plural
 from evaltui.labels.files import shared_name
 from evaltui.presentation import calibration, formatting, judged_outputs
 from evaltui.reports.printer import Printable, Printer
-from evaltui.results.records import Calibration, ScorerInfo, StepResult, Usage
+from evaltui.results.plan_records import ScorerInfo
+from evaltui.results.records import StepResult, Usage
+from evaltui.results.report_records import Calibration
 from evaltui.results.suite_state import SuiteState
 
 _MAX_LISTED = 10

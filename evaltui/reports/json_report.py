@@ -12,7 +12,7 @@ from evaltui.analysis.report import run_report, state_from_report
 from evaltui.core.errors import UsageError
 from evaltui.core.values import to_data
 from evaltui.reports.destinations import PathLike
-from evaltui.results.records import SCHEMA_VERSION, RunReport
+from evaltui.results.report_records import SCHEMA_VERSION, RunReport
 from evaltui.results.run_state import RunState
 
 _encode = msgspec.json.Encoder().encode

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from evaltui.analysis.comparison import RunComparison
-from evaltui.results.records import SCHEMA_VERSION, RunReport
+from evaltui.results.report_records import SCHEMA_VERSION, RunReport
 
 
 def report_schema() -> dict[str, Any]:

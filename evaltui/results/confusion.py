@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 
-from evaltui.results.records import MetricInfo
+from evaltui.results.plan_records import MetricInfo
 
 # Items by (expected, predicted). None is predicted for an item with no answer, and expected where that is unknown.
 Confusion = Mapping[tuple[str | None, str | None], int]

@@ -8,7 +8,8 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from evaltui.results.confusion import class_score
-from evaltui.results.records import ComputedMetric, ItemResult, MetricInfo, ScorerInfo, ScorerResult, SuitePlan
+from evaltui.results.plan_records import MetricInfo, ScorerInfo, SuitePlan
+from evaltui.results.records import ComputedMetric, ItemResult, ScorerResult
 from evaltui.results.slices import label_text
 from evaltui.results.verdict import Figure
 

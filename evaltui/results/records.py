@@ -1,4 +1,5 @@
-"""The records of a run. They are the JSON report, the history's format and the worker's messages at once.
+"""The records of what a run did. With those of its plan, they are the history's format, the worker's messages and
+most of the JSON report at once.
 
 Fields with no default are always written. The others are left out while they hold their default.
 """
@@ -8,19 +9,13 @@ from typing import Any, Literal
 from msgspec import Struct
 
 Verdict = Literal["passed", "scored", "failed"]
-Role = Literal["gate", "threshold", "tracked"]
 StepName = Literal["prepare_run", "preprocess", "analyze", "generate_score", "generate_reason"]
 StepKind = Literal["function", "prompt"]
 SpanKind = Literal["model", "tool", "step"]
 Ended = Literal["done", "max_turns"]
 Spender = Literal["target", "judge", "simulator"]
 ErrorKind = Literal["target", "scorer", "score", "judge", "timeout", "suite", "crash", "fixture", "simulator"]
-MetricKind = Literal[
-    "f1", "precision", "recall", "accuracy", "pass_at", "pass_all", "mean", "total", "percentile", "agreement", "custom"
-]
-Average = Literal["macro", "micro", "weighted"]
 
-SCHEMA_VERSION = 1
 TOLERANCE = 1e-9
 TOOLS_UNSEEN = "the target's tool calls cannot be seen: mark its tools with @tool, or return its messages"
 
@@ -238,83 +233,6 @@ class ItemResult(Record, frozen=True):
         return self.output if isinstance(self.output, str) else ""
 
 
-class Bounds(Record, frozen=True):
-    """Inclusive limits on a score or a mean."""
-
-    min: float | None = None
-    max: float | None = None
-
-    def hold(self, value: float) -> bool:
-        return (self.min is None or value >= self.min - TOLERANCE) and (
-            self.max is None or value <= self.max + TOLERANCE
-        )
-
-    def distance(self, value: float) -> float:
-        """How far a value lies from the nearer bound."""
-        return min((abs(value - end) for end in (self.min, self.max) if end is not None), default=0.0)
-
-
-class ScorerInfo(Record, frozen=True):
-    """A scorer in its role. A gate's bounds apply to every item, a threshold's to the mean."""
-
-    id: str  # its key in an item's results; that of a turn's scorer reads "turn 2: name"
-    role: Role
-    steps: dict[StepName, StepKind]
-    bounds: Bounds | None = None
-    name: str = ""
-    description: str = ""
-    higher_is_better: bool = True
-    scale: float = 1.0
-    models: tuple[str, ...] = ()  # labels of its judges
-    scripted: bool = False
-    turn: int | None = None  # from 0
-    items: int | None = None  # how many selected items it applies to, if not all
-    on_step: str | None = None
-    file: str | None = None
-    line: int | None = None
-    former_ids: tuple[str, ...] = ()  # under which an older baseline may hold it
-    fingerprints: dict[str, str] = {}  # digests of its code and arguments, by part
-    by: str | None = None  # the metadata field in each of whose slices a threshold must hold
-    pairwise: bool = False  # it scores 1, 0.5 or 0 for a win, a tie or a loss against the control
-
-    def is_full_marks(self, score: float) -> bool:
-        return score >= self.scale - TOLERANCE if self.higher_is_better else score <= TOLERANCE
-
-    @property
-    def judge_steps(self) -> int:
-        return sum(kind == "prompt" for kind in self.steps.values())
-
-    def misses(self, result: ScorerResult) -> bool:
-        """Whether one item's result is outside the bounds."""
-        if result.score is None or self.bounds is None:
-            return False
-        return result.raised or not self.bounds.hold(result.score)
-
-    def needs_evidence(self, result: ScorerResult) -> bool:
-        """Whether one item's result has no evidence, where a gate or threshold needs some."""
-        return self.bounds is not None and result.not_scorable is not None and result.not_scorable.lacks_evidence
-
-
-class MetricInfo(Record, frozen=True):
-    """A metric, with all that is needed to compute a built-in one from the items."""
-
-    id: str
-    kind: MetricKind
-    bounds: Bounds | None = None
-    by: str | None = None  # the metadata field in each of whose slices the bounds must hold
-    higher_is_better: bool | None = None  # None where nothing says
-    scorer: str | None = None  # the id of the scorer that it reads
-    of: str = ""  # or else a quantity, such as "latency_ms", or the name of a measure
-    k: int = 0  # of pass@k and pass^k
-    p: float = 0.0  # of a percentile
-    average: Average = "macro"
-    label: str | None = None  # the one class that it looks at
-    fingerprint: str = ""  # a digest of the user's functions in it
-    classes: str | None = None  # its key in an item's `classes`; None reads the ground truth and the final answer
-    file: str | None = None
-    line: int | None = None
-
-
 class ComputedMetric(Record, frozen=True):
     """A metric that needs the user's code, and so is computed once, by the suite's process."""
 
@@ -322,56 +240,6 @@ class ComputedMetric(Record, frozen=True):
     error: str | None = None
     error_detail: ErrorDetail | None = None
     slices: "dict[str, dict[str, ComputedMetric]]" = {}  # by field, then value
-
-
-def turn_prefix(turn: int) -> str:
-    """The start of the id of a scorer that belongs to one turn, counted from 0."""
-    return f"turn {turn + 1}: "
-
-
-class Variant(Record, frozen=True):
-    """A suite's place among the variants of its group."""
-
-    group: str
-    name: str
-    control: str
-    shipped: bool = False
-    counts: bool = True  # towards the run's verdict
-    reads_control: bool = False  # as far as its scorers' code shows
-
-    @property
-    def is_control(self) -> bool:
-        return self.name == self.control
-
-    @property
-    def suite_name(self) -> str:
-        return f"{self.group}[{self.name}]"
-
-    @property
-    def control_suite_name(self) -> str:
-        return f"{self.group}[{self.control}]"
-
-
-class SuitePlan(Record, frozen=True):
-    """What a loaded suite is about to run: each case of `case_ids`, `repeat` times."""
-
-    name: str
-    path: str
-    scorers: tuple[ScorerInfo, ...] = ()
-    case_ids: tuple[str, ...] = ()
-    line: int | None = None
-    repeat: int = 1
-    max_errors: int = 0
-    timeout: float = 0.0
-    target: str | None = None  # a label; None where the cases carry their outputs
-    total_cases: int = 0  # before any selection
-    fingerprint: str = ""  # of all the cases, so that shards of different suites cannot merge
-    label_file: str | None = None  # the one that `Suite(labels=)` names
-    labelled: dict[str, int] = {}  # how many labelled outputs each scorer is to score
-    labels_fingerprint: str = ""  # of a shard's whole label files
-    metrics: tuple[MetricInfo, ...] = ()
-    slices: tuple[str, ...] = ()  # the metadata fields to split by
-    variant: Variant | None = None
 
 
 class Selection(Record, frozen=True):
@@ -434,40 +302,6 @@ class LabelledOutput(Record, frozen=True):
         return self.scorer, self.case, self.digest
 
 
-class Agreement(Record, frozen=True):
-    """A scorer's verdicts against people's labels. Positive is a person's pass. An undefined figure is None."""
-
-    labels: int
-    tp: int
-    fn: int
-    fp: int
-    tn: int
-    tpr: float | None
-    tnr: float | None
-    kappa: float | None
-    tpr_interval: tuple[float, float] | None
-    tnr_interval: tuple[float, float] | None
-    kappa_interval: tuple[float, float] | None
-
-
-class CorrectedRate(Record, frozen=True):
-    """The pass rate that people would give this run."""
-
-    estimate: float
-    interval: tuple[float, float]
-
-
-class Calibration(Agreement, frozen=True):
-    """The agreement on all the labelled outputs of one scorer, and on the held-out part of them."""
-
-    held_out: Agreement
-    corrected: CorrectedRate | None
-    errors: int  # outputs that got no verdict, each of which counts as a disagreement
-    conflicts: int  # outputs that people disagree on; the majority decides, and a tie is left out
-    not_scorable: int  # outputs that the scorer does not apply to, which are left out
-    weighted: bool  # the rates allow for the judge's passes and fails having been drawn at different rates
-
-
 class Costs(Record, frozen=True):
     """US dollars that a suite spent in one run. None where a price is unknown, or calls were not seen."""
 
@@ -488,103 +322,6 @@ class SuiteEnd(Record, frozen=True):
     labelled: tuple[LabelledOutput, ...] = ()
 
 
-class GateResult(Record, frozen=True):
-    id: str
-    passed: bool
-    score: float
-
-
-class ThresholdResult(Record, frozen=True):
-    id: str
-    passed: bool
-    average_score: float  # a scorer's mean, or a metric's value
-    threshold: Bounds
-    by: str | None = None
-    missed_slices: dict[str, float] = {}  # worst first
-
-
-class SliceResult(Record, frozen=True):
-    """The items that have one value of a metadata field."""
-
-    items: int
-    scores: dict[str, float]
-    metrics: dict[str, float]
-
-
-class HotSpot(Record, frozen=True):
-    """A group of items that fail more often than chance explains."""
-
-    field: str  # of the metadata, or else "tool", "tool_error" or "error"
-    value: str
-    items: int
-    failing: int
-
-
-class ConfusionCell(Record, frozen=True):
-    expected: str | None
-    predicted: str | None  # None for items with no answer
-    items: int
-
-
-class TurnResult(Record, frozen=True):
-    index: int
-    gate_results: list[GateResult]
-    threshold_results: list[ThresholdResult]
-    scores: dict[str, float]
-
-
-class Summary(Record, frozen=True):
-    total_items: int
-    errors: int
-    not_scorable: dict[str, int]
-    finished_items: int
-    scored_items: dict[str, int]  # how many items each mean covers
-    missing_evidence: dict[str, int] = {}  # the part of `not_scorable` that the user did not choose
-
-
-class Estimate(Record, frozen=True):
-    """How far a scorer's mean can be trusted."""
-
-    interval: tuple[float, float] | None  # 95%, with an item's trials as one cluster
-    too_close: bool = False  # its threshold lies inside the interval, and other cases could well change the verdict
-    unstable_items: tuple[str, ...] = ()  # whose trials disagree
-    more_cases: int | None = None  # about how many would settle it, if it is too close and any number would
-
-
-class SuiteReport(Record, frozen=True):
-    name: str
-    path: str
-    verdict: Verdict | None
-    complete: bool
-    error: str | None
-    scores: dict[str, float]
-    gate_results: list[GateResult]
-    threshold_results: list[ThresholdResult]
-    turn_results: list[TurnResult]
-    summary: Summary
-    judge_calls: dict[str, JudgeCalls]
-    reasons: list[str]  # what decides the verdict and completeness, in words
-    estimates: dict[str, Estimate]
-    judge_usage: tuple[Usage, ...]
-    target_usage: tuple[Usage, ...]
-    plan: SuitePlan
-    ending: SuiteEnd
-    items: list[ItemResult]
-    cost: Costs | None = None
-    simulator_usage: tuple[Usage, ...] = ()
-    carried_over: bool = False  # under watch, it did not run again, so its calls and tokens are an earlier run's
-    target_calls: ModelCalls | None = None  # None in a report of a version that did not count them
-    simulator_calls: ModelCalls = NO_MODEL_CALLS
-    oldest_recording_s: float | None = None
-    metrics: dict[str, float] = {}
-    confusion: dict[str, list[ConfusionCell]] = {}  # by metric
-    slices: dict[str, dict[str, SliceResult]] = {}  # by field, then value
-    hot_spots: list[HotSpot] = []  # worst first
-    calibration: dict[str, Calibration] = {}  # by scorer, for those with labels
-    group: str | None = None  # the name of the suite that this is a variant of
-    variant: str | None = None
-
-
 class PreferenceCounts(Record, frozen=True):
     """How a pairwise scorer's comparisons came out. Flips are the ties where the judge picked one position twice."""
 
@@ -594,40 +331,6 @@ class PreferenceCounts(Record, frozen=True):
     flips: int
     first_picks: int  # replies that chose the answer shown first
     second_picks: int
-
-
-class AgainstControl(Record, frozen=True):
-    """One scorer on one variant, less the control, over the cases that both have."""
-
-    difference: float
-    interval: tuple[float, float] | None  # 95%, with no allowance for the number of variants
-    p_value: float  # two-sided, after Holm's allowance for the number of variants
-    significant: bool
-    direction: Literal["better", "worse", "same"]
-    cases: int
-
-
-class LeaderboardRow(Record, frozen=True):
-    """One variant. In `scores` and `gates`, an item with an error or no evidence counts as the worst score."""
-
-    variant: str
-    verdict: Verdict | None
-    complete: bool
-    scores: dict[str, float]
-    gates: dict[str, float]
-    metrics: dict[str, float]
-    cost_per_item: float | None  # of the target, in US dollars
-    latency_ms: dict[str, float | None]  # "p50" and "p95"
-    errors: int
-    against_control: dict[str, AgainstControl]  # by scorer
-    preferences: dict[str, PreferenceCounts]  # by scorer
-
-
-class Leaderboard(Record, frozen=True):
-    group: str
-    control: str
-    rows: list[LeaderboardRow]  # best first
-    best: str | None  # the variant that beats every other beyond noise, if one does
 
 
 class RunInfo(Record, frozen=True):
@@ -644,14 +347,3 @@ class RunInfo(Record, frozen=True):
     fail_on_regression: bool = False  # set for a shard, which leaves that check to the merge
     replay: str | None = None  # the file whose recordings stood in for every model
     rescored: bool = False  # by --rescore, so the outputs may be those of an earlier target
-
-
-class RunReport(Record, frozen=True):
-    schema: int
-    verdict: Verdict | None
-    complete: bool
-    exit_code: int
-    run: RunInfo
-    suites: list[SuiteReport]
-    comparison: dict[str, Any] | None = None  # with the baseline, if one was given
-    leaderboards: list[Leaderboard] = []

@@ -7,7 +7,8 @@ from typing import Literal
 
 from evaltui.results.events import ItemProgress, Progressed
 from evaltui.results.metric_tally import ItemMiss, MetricTally
-from evaltui.results.records import NO_CALLS, ItemResult, JudgeCalls, MetricInfo, Spending, SuiteEnd, SuitePlan, Verdict
+from evaltui.results.plan_records import MetricInfo, SuitePlan
+from evaltui.results.records import NO_CALLS, ItemResult, JudgeCalls, Spending, SuiteEnd, Verdict
 from evaltui.results.tally import Tally
 from evaltui.results.totals import Breakdown
 from evaltui.results.verdict import Coverage, Figure, SuiteVerdict, decide

@@ -1,7 +1,8 @@
 """One scorer's running totals."""
 
+from evaltui.results.plan_records import ScorerInfo
 from evaltui.results.preferences import with_result
-from evaltui.results.records import ItemResult, PreferenceCounts, ScorerInfo, ScorerResult
+from evaltui.results.records import ItemResult, PreferenceCounts, ScorerResult
 from evaltui.results.slices import slice_values
 from evaltui.results.verdict import Figure
 

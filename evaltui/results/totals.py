@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from evaltui.results.metric_tally import MetricTally, counting, new_tally
-from evaltui.results.records import ComputedMetric, ItemResult, SuitePlan
+from evaltui.results.plan_records import SuitePlan
+from evaltui.results.records import ComputedMetric, ItemResult
 from evaltui.results.slices import NO_VALUE, split
 from evaltui.results.tally import Tally
 from evaltui.results.verdict import Figure

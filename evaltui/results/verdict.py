@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from evaltui.core.text import one_line, plural
-from evaltui.results.records import Bounds, Role, SuiteEnd, Verdict
+from evaltui.results.plan_records import Bounds, Role
+from evaltui.results.records import SuiteEnd, Verdict
 
 STALE = "its files have changed since it ran"
 

@@ -19,7 +19,8 @@ from evaltui.core.secrets import redact
 from evaltui.core.values import private_copy
 from evaltui.results.events import ItemProgress
 from evaltui.results.failures import describe
-from evaltui.results.records import ErrorDetail, ErrorKind, ItemResult, ScorerInfo, ScorerResult, Usage, total_usage
+from evaltui.results.plan_records import ScorerInfo
+from evaltui.results.records import ErrorDetail, ErrorKind, ItemResult, ScorerResult, Usage, total_usage
 from evaltui.runner.answers import Answer, readable_turns, recorded_answer, turn_runs, whole_run
 from evaltui.runner.item_record import (
     answer_fields,

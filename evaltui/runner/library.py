@@ -28,7 +28,8 @@ from evaltui.llm.seen_calls import SeenCalls
 from evaltui.replay import hooks
 from evaltui.results.control import Control
 from evaltui.results.events import Progressed, as_received
-from evaltui.results.records import SCHEMA_VERSION, Leaderboard, RunInfo, RunReport, ScorerResult, SuiteEnd, SuiteReport
+from evaltui.results.records import RunInfo, ScorerResult, SuiteEnd
+from evaltui.results.report_records import SCHEMA_VERSION, Leaderboard, RunReport, SuiteReport
 from evaltui.results.suite_state import SuiteState
 from evaltui.runner.in_process_calls import CallOptions, InProcessCalls
 from evaltui.runner.item import Item

@@ -17,7 +17,7 @@ from evaltui.context.mocks import Mocks, mocks_in_use
 from evaltui.context.spans import SpanRecorder, TargetCall, open_recorders
 from evaltui.core.errors import EvaltuiError
 from evaltui.core.values import private_copy
-from evaltui.results.records import ScorerInfo
+from evaltui.results.plan_records import ScorerInfo
 from evaltui.runner.answers import Answer, turn_run
 from evaltui.suites.planning import PlannedCase, RunnableSuite
 from evaltui.targets.built_in import BuiltInTarget

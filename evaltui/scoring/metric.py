@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from evaltui.core.locations import Location, caller
-from evaltui.results.records import ItemResult, MetricInfo
+from evaltui.results.plan_records import MetricInfo
+from evaltui.results.records import ItemResult
 from evaltui.scoring.run import Run
 from evaltui.scoring.scorer import Scorer
 

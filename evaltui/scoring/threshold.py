@@ -5,7 +5,7 @@ from typing import Any
 
 from evaltui.core.errors import SuiteError
 from evaltui.core.locations import caller
-from evaltui.results.records import Bounds
+from evaltui.results.plan_records import Bounds
 from evaltui.scoring.metric import Metric
 from evaltui.scoring.scorer import Scorer
 

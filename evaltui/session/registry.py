@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterator, Sequence
 
 from evaltui.core.locations import display_path
-from evaltui.results.records import ErrorDetail, SuiteEnd, SuitePlan
+from evaltui.results.plan_records import SuitePlan
+from evaltui.results.records import ErrorDetail, SuiteEnd
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
 

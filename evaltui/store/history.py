@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from evaltui.results.records import ItemResult, RunInfo, Spending, SuiteEnd, SuitePlan, Verdict
+from evaltui.results.plan_records import SuitePlan
+from evaltui.results.records import ItemResult, RunInfo, Spending, SuiteEnd, Verdict
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
 from evaltui.store.database import Database

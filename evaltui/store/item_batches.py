@@ -13,7 +13,8 @@ import msgspec
 from msgspec.structs import replace
 
 from evaltui.core.lazy import lazy_pattern
-from evaltui.results.records import ItemResult, ScorerResult, SuitePlan
+from evaltui.results.plan_records import SuitePlan
+from evaltui.results.records import ItemResult, ScorerResult
 from evaltui.store.database import Database
 
 _DURATION = lazy_pattern(rb'duration_ms":([\d.]+)')

@@ -11,7 +11,8 @@ from evaltui.context.call import CallContext, ItemContext, current
 from evaltui.core.errors import SuiteError
 from evaltui.core.locations import Location, display_path
 from evaltui.core.text import did_you_mean
-from evaltui.results.records import Bounds, Role, ScorerInfo, StepName, turn_prefix
+from evaltui.results.plan_records import Bounds, Role, ScorerInfo, turn_prefix
+from evaltui.results.records import StepName
 from evaltui.scoring.metric import Metric
 from evaltui.scoring.pipeline import judges_of
 from evaltui.scoring.scorer import Scorer

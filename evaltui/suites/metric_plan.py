@@ -9,7 +9,7 @@ from evaltui.core.errors import SuiteError
 from evaltui.core.locations import display_path
 from evaltui.core.text import did_you_mean
 from evaltui.results.metric_tally import CLASS_KINDS, NUMBER_KINDS, PASS_KINDS, QUANTITIES
-from evaltui.results.records import MetricInfo, ScorerInfo
+from evaltui.results.plan_records import MetricInfo, ScorerInfo
 from evaltui.results.slices import label_text
 from evaltui.scoring.metric import ClassReaders, Metric
 from evaltui.scoring.scorer import Scorer

@@ -19,7 +19,7 @@ from evaltui.core.media import hide_media
 from evaltui.core.settings import Settings
 from evaltui.core.values import to_text
 from evaltui.results.control import Control
-from evaltui.results.records import SuitePlan
+from evaltui.results.plan_records import SuitePlan
 from evaltui.scoring.metric import ClassReaders
 from evaltui.suites.assertions import BoundScorer, ScorerBinder
 from evaltui.suites.case import CASE_FIELDS, Case

@@ -13,7 +13,7 @@ from evaltui.context.call import DEFAULT_TIMEOUT
 from evaltui.core.errors import SuiteError
 from evaltui.core.locations import Location, Site, call_sites, caller
 from evaltui.core.settings import MAX_CONCURRENCY, MAX_REPEAT
-from evaltui.results.records import Variant
+from evaltui.results.plan_records import Variant
 from evaltui.scoring.metric import Metric
 from evaltui.scoring.scorer import Scorer
 from evaltui.scoring.threshold import Threshold

@@ -16,7 +16,7 @@ from evaltui.core.errors import SuiteError
 from evaltui.core.locations import is_users
 from evaltui.core.settings import Settings
 from evaltui.core.text import did_you_mean, one_line
-from evaltui.results.records import Variant
+from evaltui.results.plan_records import Variant
 from evaltui.scoring.definition import ScorerDefinition
 from evaltui.suites.suite import Suite
 from evaltui.targets import inspection

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from evaltui.analysis.hot_spots import hot_spots
 from evaltui.analysis.item_changes import mean_changes
 from evaltui.analysis.statistics import estimate
-from evaltui.results.records import Estimate, HotSpot
+from evaltui.results.report_records import Estimate, HotSpot
 from evaltui.results.suite_state import SuiteState
 from evaltui.store.history import History
 from evaltui.tui.background import BackgroundCache

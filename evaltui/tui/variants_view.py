@@ -7,7 +7,9 @@ from evaltui.analysis.leaderboard import groups, leaderboard, scorers_of, varian
 from evaltui.core.text import one_line
 from evaltui.presentation import leaderboard as board_text
 from evaltui.presentation.styled import Cell, StyledText
-from evaltui.results.records import ItemResult, Leaderboard, ScorerInfo
+from evaltui.results.plan_records import ScorerInfo
+from evaltui.results.records import ItemResult
+from evaltui.results.report_records import Leaderboard
 from evaltui.results.suite_state import SuiteState
 from evaltui.tui.view import View
 

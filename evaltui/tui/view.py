@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from evaltui.analysis.item_changes import ItemFinder
 from evaltui.results.events import ItemProgress
-from evaltui.results.records import ItemResult, MetricInfo, ScorerInfo
+from evaltui.results.plan_records import MetricInfo, ScorerInfo
+from evaltui.results.records import ItemResult
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
 from evaltui.results.totals import Totals

@@ -7,7 +7,8 @@ from evaltui.context.call import CallContext, ItemContext, current
 from evaltui.context.waiting import wait
 from evaltui.results.control import Control
 from evaltui.results.events import Event
-from evaltui.results.records import ItemResult, SuitePlan
+from evaltui.results.plan_records import SuitePlan
+from evaltui.results.records import ItemResult
 from evaltui.worker.protocol import ControlItems, ControlWanted
 
 

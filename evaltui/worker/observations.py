@@ -23,7 +23,7 @@ from evaltui.observe.proof import OBSERVED_PACKAGES, Proof
 from evaltui.observe.signatures import Dependency, hash_of, signature
 from evaltui.observe.statements import FORMAT, Statement, split_module
 from evaltui.results.events import Event
-from evaltui.results.records import SuitePlan
+from evaltui.results.plan_records import SuitePlan
 from evaltui.store.outputs import REPORT, WRITING, OutputStore
 from evaltui.suites.suite import Suite
 from evaltui.worker.protocol import Job, Observed, UnseenReads, Warned

@@ -11,7 +11,8 @@ from evaltui.core.secrets import mask_shapes
 from evaltui.core.settings import Settings
 from evaltui.observe.signatures import Dependency
 from evaltui.results.events import Event, Progressed
-from evaltui.results.records import ItemResult, Record, SuiteEnd, SuitePlan, Variant
+from evaltui.results.plan_records import SuitePlan, Variant
+from evaltui.results.records import ItemResult, Record, SuiteEnd
 
 LIBRARIES = ("asyncio", "evaltui", "httpcore", "pydantic", "yaml")
 RestartCause = Literal["preloads", "edit", "parallel", "unproven"]

@@ -12,7 +12,8 @@ from evaltui.analysis.report import state_from_report
 from evaltui.core.errors import SuiteError
 from evaltui.labels import labelling
 from evaltui.labels.labelling import Labelling
-from evaltui.results.records import RunInfo, RunReport
+from evaltui.results.records import RunInfo
+from evaltui.results.report_records import RunReport
 
 KIND = create_scorer("kind").generate_score(lambda ctx: "kind" in ctx.run.output_text)
 

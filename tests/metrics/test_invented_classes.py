@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from evaltui.results.confusion import class_score
-from evaltui.results.records import MetricInfo
+from evaltui.results.plan_records import MetricInfo
 
 
 @pytest.mark.parametrize("kind", ["f1", "precision", "recall"])

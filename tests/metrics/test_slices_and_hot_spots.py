@@ -8,7 +8,8 @@ from evaltui.analysis import hot_spots as searching
 from evaltui.analysis.hot_spots import fisher_p, hot_spots
 from evaltui.analysis.statistics import estimate
 from evaltui.presentation.findings import error_groups
-from evaltui.results.records import ErrorDetail, HotSpot
+from evaltui.results.records import ErrorDetail
+from evaltui.results.report_records import HotSpot
 from tests.support import states
 
 good = checks.includes("good", id="good")

@@ -7,7 +7,7 @@ from sklearn import metrics as sklearn
 
 from evaltui import Case, SuiteError, Threshold, create_metric, create_scorer, measure, metrics, run_evals_sync
 from evaltui.results.confusion import class_score
-from evaltui.results.records import MetricInfo
+from evaltui.results.plan_records import MetricInfo
 
 passes = create_scorer("passes").generate_score(lambda ctx: ctx.run.input[ctx.run.trial] == "y")
 

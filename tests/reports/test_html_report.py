@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from evaltui.analysis.comparison import compare_runs
 from evaltui.reports.html.page import html_chunks
-from evaltui.results.records import Usage, Variant
+from evaltui.results.plan_records import Variant
+from evaltui.results.records import Usage
 from tests.support.states import gate, item, run, scored, suite, suite_of_scores, threshold, varied_run
 
 MARKUP = "</script><img src=x onerror=alert(1)><b id=made>&amp;\"'<!--"

@@ -14,7 +14,9 @@ from evaltui.reports.github import annotations
 from evaltui.reports.junit import junit_chunks
 from evaltui.reports.markdown import markdown_report
 from evaltui.reports.terminal import print_summary
-from evaltui.results.records import Bounds, RunInfo, RunReport, SuiteEnd
+from evaltui.results.plan_records import Bounds
+from evaltui.results.records import RunInfo, SuiteEnd
+from evaltui.results.report_records import RunReport
 from evaltui.results.verdict import Coverage, Figure, decide
 from tests.support.project import Project
 from tests.support.states import errored, item, run, skipped, suite, suite_of_scores, threshold, tracked

@@ -4,21 +4,19 @@ from msgspec.structs import replace
 
 from evaltui.reports.destinations import write_file
 from evaltui.reports.json_report import json_chunks
+from evaltui.results.plan_records import Bounds, ScorerInfo, SuitePlan
 from evaltui.results.records import (
     NO_CALLS,
-    Bounds,
     ErrorDetail,
     ItemResult,
     JudgeCalls,
     NotScorable,
     RunInfo,
-    ScorerInfo,
     ScorerResult,
     Selection,
     Spending,
     StepResult,
     SuiteEnd,
-    SuitePlan,
     Usage,
     total_usage,
 )

@@ -1,7 +1,8 @@
 import pytest
 
 from evaltui.analysis.hot_spots import groups_of
-from evaltui.results.records import Bounds, MetricInfo, Span
+from evaltui.results.plan_records import Bounds, MetricInfo
+from evaltui.results.records import Span
 from evaltui.tui.item_filter import ItemFilter
 from tests.support import states
 from tests.support.dashboard import RecordingWatch, finish, started, using

@@ -1,6 +1,6 @@
 import re
 
-from evaltui.results.records import MetricInfo
+from evaltui.results.plan_records import MetricInfo
 from tests.support import states
 from tests.support.dashboard import using
 

@@ -4,7 +4,8 @@ import pytest
 
 from evaltui import create_scorer, grid, run_evals_sync
 from evaltui.analysis.report import state_from_report
-from evaltui.results.records import RunInfo, RunReport
+from evaltui.results.records import RunInfo
+from evaltui.results.report_records import RunReport
 from tests.support.dashboard import using
 
 NAMES = [f"model-{number}" for number in range(12)]

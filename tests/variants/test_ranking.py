@@ -22,7 +22,7 @@ from evaltui import (
 from evaltui.analysis.significance import holm, two_sided_p
 from evaltui.analysis.statistics import sign_flip_p
 from evaltui.analysis.variant_scores import CaseScores, compare_variants
-from evaltui.results.records import ScorerInfo
+from evaltui.results.plan_records import ScorerInfo
 
 
 def read_mark(ctx):

@@ -12,7 +12,8 @@ from evaltui.presentation.marks import Gauge
 from evaltui.reports.html import charts
 from evaltui.reports.html.items import item_key
 from evaltui.reports.html.markup import Content, Html, badge, bullets, items_link, span, table, tag
-from evaltui.results.records import Leaderboard, ScorerInfo
+from evaltui.results.plan_records import ScorerInfo
+from evaltui.results.report_records import Leaderboard
 from evaltui.results.run_state import RunState
 from evaltui.results.suite_state import SuiteState
 

@@ -13,7 +13,7 @@ from evaltui.reports.html import charts
 from evaltui.reports.html.items import group_name, item_key
 from evaltui.reports.html.markup import Content, Html, badge, bullets, items_link, part, span, table, tag
 from evaltui.results.metric_tally import MetricTally
-from evaltui.results.records import Calibration
+from evaltui.results.report_records import Calibration
 from evaltui.results.suite_state import SuiteState
 from evaltui.results.tally import Tally
 

@@ -7,7 +7,8 @@ from evaltui.presentation import findings, formatting, marks
 from evaltui.presentation.calibration import agreement_notes
 from evaltui.presentation.trace import error_nodes, item_nodes
 from evaltui.presentation.tree import Field, Nodes, Section, place_of
-from evaltui.results.records import HotSpot, ScorerInfo
+from evaltui.results.plan_records import ScorerInfo
+from evaltui.results.report_records import HotSpot
 from evaltui.results.suite_state import SuiteState
 from evaltui.tui.insights import NO_ESTIMATE
 from evaltui.tui.panels.metrics import hot_spot_nodes, metric_nodes, slice_nodes

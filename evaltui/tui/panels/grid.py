@@ -6,7 +6,8 @@ from evaltui.analysis.leaderboard import variant_of
 from evaltui.core.text import one_line
 from evaltui.presentation import marks
 from evaltui.presentation.styled import Line, StyledText, styled
-from evaltui.results.records import ItemResult, ScorerInfo
+from evaltui.results.plan_records import ScorerInfo
+from evaltui.results.records import ItemResult
 from evaltui.results.suite_state import SuiteState
 from evaltui.tui.variants_view import VariantsView, variant_label
 from evaltui.tui.widgets.lines import cells, fit

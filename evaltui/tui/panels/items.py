@@ -10,7 +10,8 @@ from evaltui.presentation import formatting, marks
 from evaltui.presentation.styled import Line, StyledText, join, styled, without_folders
 from evaltui.presentation.values import preview
 from evaltui.results.events import ItemProgress
-from evaltui.results.records import ItemResult, ScorerInfo
+from evaltui.results.plan_records import ScorerInfo
+from evaltui.results.records import ItemResult
 from evaltui.results.suite_state import SuiteState
 from evaltui.tui.view import View
 from evaltui.tui.widgets.lines import cells, clip, fit

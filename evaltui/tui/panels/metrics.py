@@ -11,7 +11,9 @@ from evaltui.presentation.styled import GAP, Cell, Line, join
 from evaltui.presentation.trace import error_nodes
 from evaltui.presentation.tree import Field, Nodes, Section, place_of
 from evaltui.results.metric_tally import ClassTally, MetricTally
-from evaltui.results.records import TOLERANCE, HotSpot, MetricInfo
+from evaltui.results.plan_records import MetricInfo
+from evaltui.results.records import TOLERANCE
+from evaltui.results.report_records import HotSpot
 from evaltui.results.suite_state import SuiteState
 from evaltui.tui.widgets.lines import TableColumn, cells, fit
 

@@ -5,7 +5,8 @@ from evaltui.presentation import formatting, marks
 from evaltui.presentation.calibration import agreement_cell
 from evaltui.presentation.metrics import hot_spot_text
 from evaltui.presentation.styled import Line, StyledText, join, styled
-from evaltui.results.records import TOLERANCE, Estimate
+from evaltui.results.records import TOLERANCE
+from evaltui.results.report_records import Estimate
 from evaltui.results.suite_state import SuiteState
 from evaltui.results.tally import Tally
 from evaltui.tui.insights import NO_ESTIMATE

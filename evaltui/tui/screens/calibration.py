@@ -15,7 +15,7 @@ from evaltui.core.text import one_line
 from evaltui.presentation import calibration, judged_outputs
 from evaltui.presentation.labelling import shortened
 from evaltui.presentation.styled import Line
-from evaltui.results.records import ScorerInfo
+from evaltui.results.plan_records import ScorerInfo
 from evaltui.results.suite_state import SuiteState
 from evaltui.tui import keys
 from evaltui.tui.screens.labelling import LabellingScreen, begin_labelling

@@ -16,7 +16,7 @@ from textual.widgets import Static
 
 from evaltui.core.text import clean
 from evaltui.presentation.styled import Line
-from evaltui.results.records import ScorerInfo
+from evaltui.results.plan_records import ScorerInfo
 from evaltui.results.suite_state import SuiteState
 from evaltui.tui import keys
 from evaltui.tui.base_app import BaseDashboard
