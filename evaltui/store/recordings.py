@@ -20,6 +20,7 @@ _MIGRATIONS = (
     CREATE INDEX by_place ON recordings (place, sent_at)
     """,
     "DROP INDEX by_place; CREATE TABLE requests (place BLOB UNIQUE, key TEXT, request BLOB)",
+    "DELETE FROM recordings WHERE substr(recording, 1, 1) = x'78'",  # streams were compressed JSON
 )
 _SAME = "path = ?1 AND key = ?2 AND owner = ?3 AND server = ?4 AND occurrence = ?5"
 _INSERT = f"""
@@ -34,7 +35,6 @@ _DELETE_OLDEST = """
     DELETE FROM {0} WHERE rowid IN (SELECT rowid FROM {0} ORDER BY rowid LIMIT (SELECT count(*) / 10 + 1 FROM {0}))
 """
 _encode = msgspec.json.Encoder().encode
-_decoder = msgspec.json.Decoder(Recording)
 
 
 class RecordingStore:
@@ -57,9 +57,7 @@ class RecordingStore:
 
     def add(self, recording: Recording) -> None:
         """Save a recording at once, so that it outlives a killed process. It replaces none that was sent later."""
-        owner, data = recording.owner, _encode(replace(recording, request=NO_REQUEST))
-        if recording.reply.events:  # they repeat each other, so this is quick and saves nine tenths
-            data = zlib.compress(data, 1)
+        owner, data = recording.owner, _packed(replace(recording, request=NO_REQUEST))
         place = _encode((owner, recording.caller, recording.branch, recording.number))
         identity = _encode(owner.path), recording.key, _encode(owner), recording.server, recording.occurrence
         self._database.write(
@@ -77,7 +75,7 @@ class RecordingStore:
     def _read(self, query: str, *parameters: object) -> list[Recording]:
         rows = self._database.read(query, *parameters)
         try:
-            return [_decoder.decode(data if data.startswith(b"{") else zlib.decompress(data)) for (data,) in rows]
+            return [_unpacked(data) for (data,) in rows]
         except (msgspec.DecodeError, zlib.error) as error:
             self._database.report(error)
             return []
@@ -89,3 +87,17 @@ class RecordingStore:
             request_bytes = self._database.read("SELECT total(length(request)) FROM requests")
             has_long_requests = request_bytes and request_bytes[0][0] > self._max_bytes / 4
             self._database.execute(_DELETE_OLDEST.format("requests" if has_long_requests else "recordings"))
+
+
+def _packed(recording: Recording) -> bytes:
+    """Encode a recording. A stream's events repeat each other, and would be slow to escape as JSON."""
+    if not recording.reply.events:
+        return _encode(recording)
+    compressor = zlib.compressobj(1, memLevel=5)  # smaller tables are quicker to set up, and do as well
+    return compressor.compress(msgspec.msgpack.encode(recording)) + compressor.flush()
+
+
+def _unpacked(data: bytes) -> Recording:
+    if data.startswith(b"{"):
+        return msgspec.json.decode(data, type=Recording)
+    return msgspec.msgpack.decode(zlib.decompress(data), type=Recording)
