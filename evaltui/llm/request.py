@@ -42,9 +42,9 @@ class ModelRequest(Struct, frozen=True):
 
 
 if TYPE_CHECKING:
-    TokenCounts = tuple[int, int, int] | tuple[int, int, int, int]  # input, output, cache reads, and cache writes
-else:  # a recorded reply is decoded by this type, and msgspec takes no union of tuples
-    TokenCounts = tuple[int, ...]
+    from evaltui.analysis.token_counts import Counts
+else:  # a recorded reply is decoded by this type, and older ones have fewer counts
+    Counts = tuple[int, ...]
 
 
 class ModelReply(Struct, frozen=True):
@@ -53,7 +53,7 @@ class ModelReply(Struct, frozen=True):
     text: str
     tool_calls: tuple[ToolCall, ...] = ()
     reasoning: str | None = None
-    tokens: TokenCounts | None = None
+    tokens: Counts | None = None
     unusable: str | None = None  # why asking again would not help: it was cut off or refused
     invalid: str | None = None  # why the provider itself says to discard it
     echo: Any = None  # the turn in the provider's own form, whose signed reasoning must go back unchanged
@@ -73,8 +73,3 @@ def ended_early(reason: str) -> str:
 def outcome_text(call: ToolCall) -> str:
     """The text that tells the model a tool call's result or error."""
     return to_text(call.result) if call.problem is None else f"Error: {call.problem}"
-
-
-def token_count(usage: Any, name: str) -> int:
-    value = usage.get(name) if isinstance(usage, dict) else None
-    return int(value) if isinstance(value, int | float) and 0 <= value < 2**53 else 0

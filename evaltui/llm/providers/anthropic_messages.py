@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from evaltui.analysis.token_counts import token_counts
 from evaltui.core.values import to_data, to_text
 from evaltui.llm.attachments import anthropic_part, write_content
-from evaltui.llm.request import CUT_OFF, REFUSED, ModelReply, ModelRequest, ended_early, outcome_text, token_count
+from evaltui.llm.request import CUT_OFF, REFUSED, ModelReply, ModelRequest, ended_early, outcome_text
 from evaltui.traces.messages import Message, ToolCall
 
 DEFAULT_MAX_TOKENS = 8192  # the field is required
@@ -76,16 +77,8 @@ def read(body: dict[str, Any], calls_before: int) -> ModelReply:
         text,
         calls,
         reasoning=to_text("\n".join(block["thinking"] for block in of_type("thinking"))) or None,
-        tokens=_tokens(body),
+        tokens=token_counts(body),
         unusable=None if stop in _WHOLE else _UNUSABLE.get(stop) or ended_early(to_text(stop)),
         invalid="the provider could not make it fit the schema" if stop == "schema_enforcement_failed" else None,
         echo=blocks if calls and signed else None,
     )
-
-
-def _tokens(body: dict[str, Any]) -> tuple[int, int, int, int] | None:
-    if not isinstance(usage := body.get("usage"), dict):
-        return None
-    cached = token_count(usage, "cache_read_input_tokens")
-    written = token_count(usage, "cache_creation_input_tokens")
-    return token_count(usage, "input_tokens") + cached + written, token_count(usage, "output_tokens"), cached, written

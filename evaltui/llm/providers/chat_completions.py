@@ -6,6 +6,7 @@ import json
 from contextlib import suppress
 from typing import Any
 
+from evaltui.analysis.token_counts import token_counts
 from evaltui.core.values import to_data, to_text
 from evaltui.llm.attachments import chat_completions_part, write_content
 from evaltui.llm.request import (
@@ -16,7 +17,6 @@ from evaltui.llm.request import (
     ModelRequest,
     ended_early,
     outcome_text,
-    token_count,
 )
 from evaltui.traces.messages import Message, ToolCall
 
@@ -94,7 +94,7 @@ def read(body: dict[str, Any], calls_before: int) -> ModelReply:
             if "extra_content" in raw:  # Gemini's thought signature
                 written["extra_content"] = raw["extra_content"]
     reasoning = message.get("reasoning_content") or message.get("reasoning")
-    return ModelReply(text, calls, to_text(reasoning) if reasoning else None, _tokens(body), unusable, echo=echo)
+    return ModelReply(text, calls, to_text(reasoning) if reasoning else None, token_counts(body), unusable, echo=echo)
 
 
 def _why_unusable(finish_reason: str) -> str | None:
@@ -113,12 +113,3 @@ def read_call(function: dict[str, Any], call_id: Any, number: int) -> ToolCall:
         with suppress(ValueError):
             args = json.loads(args)
     return ToolCall(to_text(function["name"]), to_data(args), id=to_text(call_id or f"call_{number}"))
-
-
-def _tokens(body: dict[str, Any]) -> tuple[int, int, int] | None:
-    if not isinstance(usage := body.get("usage"), dict):
-        return None
-    cached = token_count(usage.get("prompt_tokens_details"), "cached_tokens")
-    prompt = token_count(usage, "prompt_tokens")
-    # Gemini and xAI bill thinking as output, but count it only in the total.
-    return prompt, max(token_count(usage, "completion_tokens"), token_count(usage, "total_tokens") - prompt), cached

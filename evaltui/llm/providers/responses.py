@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from evaltui.analysis.token_counts import token_counts
 from evaltui.core.values import to_text
 from evaltui.llm.attachments import responses_part, write_content
 from evaltui.llm.providers.chat_completions import read_call, write_arguments
@@ -16,7 +17,6 @@ from evaltui.llm.request import (
     ModelRequest,
     ended_early,
     outcome_text,
-    token_count,
 )
 from evaltui.traces.messages import Message
 
@@ -97,11 +97,4 @@ def read(body: dict[str, Any], calls_before: int) -> ModelReply:
         part["text"] for item in of_type("reasoning") for part in item.get("content") or item.get("summary", ())
     ]
     reasoning = to_text("\n".join(thoughts)) or None
-    return ModelReply(to_text(text), calls, reasoning, _tokens(body), unusable, echo=items if calls else None)
-
-
-def _tokens(body: dict[str, Any]) -> tuple[int, int, int] | None:
-    if not isinstance(usage := body.get("usage"), dict):
-        return None
-    cached = token_count(usage.get("input_tokens_details"), "cached_tokens")
-    return token_count(usage, "input_tokens"), token_count(usage, "output_tokens"), cached
+    return ModelReply(to_text(text), calls, reasoning, token_counts(body), unusable, echo=items if calls else None)
