@@ -1,6 +1,7 @@
 """Stores judges' replies, by the hash of the exact request."""
 
 from collections.abc import Callable
+from functools import cache
 from time import time
 
 from evaltui.store.database import Database
@@ -18,10 +19,12 @@ _SAVE = """
 
 class JudgeCache:
     def __init__(self, root: str, warn: Callable[[str], None]) -> None:
+        warn = cache(warn)  # once, though both connections meet the fault
         self._database = Database(root, NAME, _MIGRATIONS, warn)
+        self._for_reading = Database(root, NAME, _MIGRATIONS, warn)  # so that no look-up queues behind the writes
 
     def get(self, key: str, since: float = 0.0) -> str | None:
-        rows = self._database.read("SELECT reply FROM replies WHERE request = ? AND saved_at >= ?", key, since)
+        rows = self._for_reading.read("SELECT reply FROM replies WHERE request = ? AND saved_at >= ?", key, since)
         return rows[0][0].decode(errors="replace") if rows else None
 
     def put(self, key: str, reply: str, since: float = 0.0) -> bool:
@@ -29,4 +32,5 @@ class JudgeCache:
         return self._database.changes_a_row(_SAVE, key, reply.encode(errors="replace"), time(), since)
 
     def close(self) -> None:
+        self._for_reading.close()
         self._database.close()
