@@ -34,6 +34,8 @@ _EMBEDDED = lazy_pattern(
     rf"(?a)data:([\w.+-]+/[\w.+-]+)(?:;[\w.+=-]+)*;base64,({_BASE64})"
     rf"|(?<![\w+/-])(?=(?:{_STARTS})[\w+/-]{{48}})({_BASE64})"
 )
+_AS_X_OR_SPACE = re.sub(rb"[^x]", b" ", re.sub(rb"[\w+/-]", b"x", bytes(range(256))))  # x for the letters of base64
+_LONG_WORD = b"x" * 48
 _SHORTEST = len("data:a/b;base64,")
 _LONG = 256  # characters. Less base64 of an unknown format stays text, for checks and people to read.
 _LARGE_PNG = 3_000_000  # bytes; providers refuse much more
@@ -136,7 +138,12 @@ def may_hold_media(text: str) -> bool:
     """Whether text may hold an attachment. It is quick, and false for most text."""
     if len(text) < _SHORTEST:
         return False
-    return ";base64," in text or (len(text) > 48 and any(map(text.__contains__, SIGNATURES)))
+    if ";" in text and ";base64," in text:
+        return True
+    has_long_word = len(text) > len(_LONG_WORD) and _LONG_WORD in text.encode(errors="replace").translate(
+        _AS_X_OR_SPACE
+    )
+    return has_long_word and any(map(text.__contains__, SIGNATURES))
 
 
 def replace_media(text: str, replacement: Callable[[Attachment], str], *, short_ones: bool = False) -> str:

@@ -241,9 +241,8 @@ class _Evaluation:
                 self.runner.supervise()
                 raise
 
-    def _apply(self, events: list[Progressed]) -> None:
-        for event in events:
-            self.state.apply(as_received(event))
+    def _apply(self, event: Progressed) -> None:
+        self.state.apply(as_received(event))
 
     def _notify(self, item: Item) -> None:
         assert self._on_item_complete is not None

@@ -63,15 +63,15 @@ async def read_classes(
 class CustomMetrics:
     """Keeps the finished items on their way to the display, and gives them to the user's functions."""
 
-    def __init__(self, runnable: RunnableSuite, emit: Callable[[list[Progressed]], None]) -> None:
+    def __init__(self, runnable: RunnableSuite, emit: Callable[[Progressed], None]) -> None:
         self._plan, self._emit = runnable.plan, emit
         self._metrics = [metric for _, metric in runnable.metrics if metric.function is not None]
         self._items: dict[int, ItemResult] = {}
 
-    def emit(self, events: list[Progressed]) -> None:
-        for event in events if self._metrics else ():
+    def emit(self, event: Progressed) -> None:
+        if self._metrics:
             self._items.update(zip(event.indexes, event.items, strict=True))
-        self._emit(events)
+        self._emit(event)
 
     def compute(self, loop: "AbstractEventLoop | None") -> dict[str, ComputedMetric]:
         """Compute each metric for the suite and its slices, if every item has finished."""

@@ -2,7 +2,7 @@
 
 import sys
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from time import monotonic
 
@@ -14,9 +14,10 @@ from evaltui.results.events import Progressed
 from evaltui.results.records import ItemResult, Spending, Usage, total_usage
 from evaltui.runner.item import Item
 
-_BATCH = 500
+_MOST_ITEMS = 500  # of one event
+_MOST_CHARACTERS = 500_000  # roughly. Larger buffers are mapped afresh each time, which costs more than filling them.
+_CHARACTERS_PER_SPAN = 1000
 _SIGN_OF_LIFE_SECONDS = 0.5
-_MANY = 100  # items in one tick, which keep the interpreter busy
 _SWITCH_SECONDS = 0.0002
 _usual_intervals: list[float] = []
 
@@ -33,7 +34,7 @@ _quick_switching = SharedSetup(_switch_quickly, lambda: sys.setswitchinterval(_u
 class ProgressSender:
     """`add` is safe from any thread; one thread calls `send`."""
 
-    def __init__(self, emit: Callable[[list[Progressed]], None], limiter: CallLimiter) -> None:
+    def __init__(self, emit: Callable[[Progressed], None], limiter: CallLimiter) -> None:
         self._emit, self._limiter = emit, limiter
         self.finished: deque[tuple[int, ItemResult]] = deque()
         self._reported_usage: list[Usage] = []
@@ -62,10 +63,10 @@ class ProgressSender:
             return
         for index, _ in batch if active else ():
             active.pop(index, None)
-        indexes, records = zip(*batch, strict=True) if batch else ((), ())
-        parts = [slice(start, start + _BATCH) for start in range(0, len(batch) or 1, _BATCH)]
-        with _quick_switching if len(batch) > _MANY else nullcontext():
-            self._emit([Progressed(indexes[part], records[part], active if due else None, spending) for part in parts])
+        with _quick_switching if batch else nullcontext():
+            for part in _parts(batch):
+                indexes, records = zip(*part, strict=True) if part else ((), ())
+                self._emit(Progressed(indexes, records, active if due else None, spending))
         self._sent_steps, self._sent_spending = steps, spending
         if due:
             self._sent_at = monotonic()
@@ -77,3 +78,14 @@ class ProgressSender:
             self._reported_usage[:count] = totals
             return replace(spending, target_usage=total_usage(spending.target_usage + totals))
         return spending
+
+
+def _parts(batch: list[tuple[int, ItemResult]]) -> Iterator[list[tuple[int, ItemResult]]]:
+    """Cut finished items into parts that each make an event. There is one part even if there are no items."""
+    start = characters = 0
+    for at, (_, record) in enumerate(batch):
+        if characters > _MOST_CHARACTERS or at - start == _MOST_ITEMS:
+            yield batch[start:at]
+            start, characters = at, 0
+        characters += len(record.answer) + len(record.spans) * _CHARACTERS_PER_SPAN
+    yield batch[start:]

@@ -58,7 +58,7 @@ class Runner:
         self,
         runnable: RunnableSuite,
         limiter: CallLimiter,
-        emit: Callable[[list[Progressed]], None],
+        emit: Callable[[Progressed], None],
         *,
         outputs: Outputs | None = None,
         labelled: LabelledOutputs | None = None,

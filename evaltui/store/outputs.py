@@ -1,7 +1,9 @@
 """Stores targets' outputs with what they depend on, and which files the runs in a project read and write."""
 
 import time
+import zlib
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
 
@@ -12,6 +14,7 @@ WRITING = "writing"  # in place of a file's stamp, while the run that writes it 
 REPORT = "report"  # in place of the stamp of a file that evaltui writes after each run
 _ROWS_AT_ONCE = 400
 _OUTPUTS_KEPT = 3  # of each item
+_WORTH_PACKING_BYTES = 4000
 _BATCHES_KEPT = 50  # of each suite
 _LONGEST_RUN_SECONDS = 6 * 3600  # a file that is still marked WRITING then belongs to a run that was killed
 _FILES_KEPT_SECONDS = 30 * 86400
@@ -59,6 +62,13 @@ def _bytes(name: str) -> bytes:
     return name.encode(errors="surrogatepass")  # file names need not be valid text
 
 
+def _unpacked(stored: bytes) -> bytes:
+    if stored.startswith(b"x"):  # as zlib's data does, and no pickle
+        with suppress(zlib.error):  # it then fails to load, and the target is called again
+            return zlib.decompress(stored)
+    return stored
+
+
 def _insert_outputs(count: int) -> str:
     rows = ", ".join(["(?, ?)"] * count)
     return f"INSERT OR REPLACE INTO answers SELECT id, column1, column2, 0 FROM (VALUES {rows}), batches WHERE id = ?"
@@ -80,7 +90,7 @@ class OutputStore:
 
     def outputs(self, batch: int, *, set_aside_too: bool) -> dict[str, bytes]:
         query = "SELECT item, answers FROM answers WHERE batch = ? AND set_aside <= ?"
-        return dict(self._database.read(query, batch, set_aside_too))
+        return {item: _unpacked(stored) for item, stored in self._database.read(query, batch, set_aside_too)}
 
     def set_aside(self, suite: str, case_ids: Collection[str] | None) -> None:
         """Keep the outputs of these cases, or of all, from serving after a save, since fresh ones were asked for."""
@@ -93,6 +103,7 @@ class OutputStore:
 
     def add(self, batch: int, provenance: bytes | None, outputs: list[tuple[str, bytes]]) -> None:
         """Store outputs and any new provenance in one transaction, so that no output is stored without it."""
+        outputs = [row if len(row[1]) < _WORTH_PACKING_BYTES else (row[0], zlib.compress(row[1], 1)) for row in outputs]
         # Many rows to a statement: SQLite lets go of the interpreter for each, and a busy run is slow to hand it back.
         parts = (outputs[start : start + _ROWS_AT_ONCE] for start in range(0, len(outputs), _ROWS_AT_ONCE))
         self._database.write(

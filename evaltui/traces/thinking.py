@@ -14,7 +14,7 @@ def split_thinking(text: str) -> tuple[str | None, str]:
     The opening tag may be missing, as some chat templates put it in the prompt. Thinking that is never closed leaves
     an empty answer. A text that only mentions the tags, in a sentence, in JSON or in code, is returned whole.
     """
-    if "think" not in text:
+    if "<" not in text or "think" not in text:
         return None, text
     thoughts, start = [], 0
     while block := _OPENED.match(text, start):

@@ -56,10 +56,10 @@ class Channel:
     def fileno(self) -> int:
         return self._commands
 
-    def send(self, *events: Event) -> None:
+    def send(self, event: Event) -> None:
         if not self.is_ours:
             os._exit(0)
-        data = memoryview(b"".join(map(encode_event, events)))
+        data = memoryview(encode_event(event))
         try:
             with self._sending:
                 while data:

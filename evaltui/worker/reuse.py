@@ -31,6 +31,7 @@ from evaltui.worker.protocol import Job
 from evaltui.worker.provenance import Changes, Provenance, change_in_code
 
 _WORTH_SAVING_AT_ONCE_MS = 5
+_SHORT_BYTES = 1000  # short outputs are searched for keys together
 _FOR_SCORERS = ("ground_truth", "context", "expected_trajectory", "request_context", "output")
 _KNOWN_FIELDS = {*_FOR_SCORERS, "id", "metadata", "where", "input", "inputs", "turns", "messages"}
 _FOR_THE_TARGET = [field.name for field in fields(Case) if field.name not in _KNOWN_FIELDS]
@@ -265,9 +266,9 @@ class Reuse:
         unsaved = [self._unsaved.popleft() for _ in range(len(self._unsaved))]
         # The input's hash is left out of the search: as the one long word in most outputs, it costs most of the time.
         searched = {item: stored.replace(received.encode(), b"", 1) for item, stored, received in unsaved}
-        refused = set()
-        if unsaved and secrets.holds_secret(b"\n".join(searched.values())):
-            refused = {item for item, data in searched.items() if secrets.holds_secret(data)}
+        any_short = secrets.holds_secret(b"\n".join(data for data in searched.values() if len(data) < _SHORT_BYTES))
+        suspects = {item: data for item, data in searched.items() if any_short or len(data) >= _SHORT_BYTES}
+        refused = {item for item, data in suspects.items() if secrets.holds_secret(data)}
         if refused:
             self._cannot_store(min(refused).rpartition("/")[0], "it holds an API key")
         return [(item, stored) for item, stored, _ in unsaved if item not in refused]

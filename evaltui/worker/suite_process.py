@@ -282,12 +282,12 @@ class SuiteProcess:
             ending = self._failure(error, "crash")
         self._end(ending)
 
-    def _send_progress(self, events: list[Progressed]) -> None:
+    def _send_progress(self, event: Progressed) -> None:
         if self._reuse is not None:
             with self._observer.pause():
                 self._reuse.flush()
         self._observations.send()
-        self._send(*events)
+        self._send(event)
 
     def _failure(self, error: BaseException, kind: ErrorKind) -> SuiteEnd:
         with self._observer.pause():

@@ -30,7 +30,7 @@ def normal(text: str, ignore_case: bool = False) -> str:
 
     Text with no letter or digit keeps its characters, since they are all that it says.
     """
-    if "\\u" in text and '"' in text:
+    if "\\" in text and '"' in text and "\\u" in text:  # one character is found many times as fast as two
         text = _UNICODE_ESCAPES.sub(_decode, text)
     if text.isascii():
         return text.lower() if ignore_case else text
@@ -69,7 +69,7 @@ def readings(text: str) -> list[str]:
     if len(found) > 1:  # the digits of an escape, as in "it\u2019s", are not part of what was said
         found = [re.sub(r"\\+(?=u[0-9a-fA-F]{4})", r"\\", form) for form in found]
         found = [_UNICODE_ESCAPES.sub(_decode, form) for form in dict.fromkeys(found)]
-    if "*" in text or "`" in text or "__" in text:
+    if "*" in text or "`" in text or ("_" in text and "__" in text):
         found.append(_EMPHASIS.sub(itemgetter(2), found[-1]))
     return found
 
