@@ -12,6 +12,7 @@ import threading
 from collections.abc import Awaitable, Callable, Coroutine, Generator
 from contextlib import suppress
 from contextvars import copy_context
+from functools import lru_cache
 from time import monotonic
 from types import FunctionType, coroutine
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
@@ -46,13 +47,24 @@ class NeedsThread(BaseException):
 def is_async(function: Callable[..., Any]) -> bool:
     """Whether calling `function` only creates a coroutine or an async generator."""
     if type(function) is FunctionType:
-        return bool(function.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR))
+        return _is_async_function(function)
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
+@lru_cache(maxsize=256)  # reading `__code__` runs the audit hooks
+def _is_async_function(function: FunctionType) -> bool:
+    return bool(function.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR))
+
+
+def would_block_loop(function: Callable[..., Any]) -> bool:
+    """Whether `function` is sync code and this thread runs an event loop."""
+    # In this order, since finding the running loop takes a system call before Python 3.12.
+    return "asyncio" in sys.modules and not is_async(function) and running_loop() is not None
 
 
 async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call the user's sync or async function from a coroutine that a `Driver` runs."""
-    if running_loop() is not None and not is_async(function):
+    if would_block_loop(function):
         await ON_THREAD
     result = function(*args, **kwargs)
     if is_awaitable(result):
@@ -139,11 +151,11 @@ class Driver(Generic[T]):
             current.set(outer)  # the coroutine may have ended elsewhere
         return self.result
 
-    async def run_async(self) -> T:
-        """Run in this task, which waits while the coroutine is on one of evaltui's threads."""
+    async def run_async(self, loop: AbstractEventLoop) -> T:
+        """Run in this task of `loop`, which waits while the coroutine is on one of evaltui's threads."""
         outer, moved = current.get(), False
         try:
-            while await self._run_on_loop(moved):
+            while await self._run_on_loop(moved, loop):
                 if not await thread_pool.run(copy_context().run, self._run_on_thread, moved := True):
                     break
         finally:
@@ -203,12 +215,12 @@ class Driver(Generic[T]):
                 cancel_interrupt(threading.get_ident())
 
     @coroutine
-    def _run_on_loop(self, moved: bool) -> Generator[Any, Any, bool]:
+    def _run_on_loop(self, moved: bool, loop: AbstractEventLoop | None = None) -> Generator[Any, Any, bool]:
         """Step the coroutine until it ends (False) or needs a thread (True). Futures are passed up to the task."""
         import asyncio
 
         send, throw = self._coroutine.send, self._coroutine.throw
-        self._task = asyncio.current_task()
+        self._task = asyncio.current_task(loop)
         try:
             waits_for = throw(Stopped()) if self._interrupted else send(moved or None)
             while waits_for is not ON_THREAD:

@@ -5,6 +5,7 @@ A thread or a chain of tasks takes whole items, one after another, so a quick it
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Collection
@@ -87,7 +88,7 @@ class Runner:
         self._tools_visible = runnable.tools_visible
         self._active: dict[Driver[bool], Item] = {}
         self._unwinding: dict[Driver[bool], float] = {}  # interrupted, with the time at which to stop waiting
-        self._tasks: set[object] = set()  # the loop holds them only weakly
+        self._tasks: dict[Driver[bool], object] = {}  # the loop holds them only weakly
         self._quick_thread = (0, 0.0)  # the last thread with a streak of quick items, and when
         self._stalled_at = 0.0  # when a slow item last held up quick ones
         self._slots = 0
@@ -164,7 +165,8 @@ class Runner:
                 return
             self.slots_in_use += 1
         if self._uses_tasks:
-            (self._loop or shared_loop()).call_soon_threadsafe(self._start_task)
+            loop = self._loop or shared_loop()
+            loop.call_soon_threadsafe(self._start_task, loop)
         else:
             start, self._start_next_thread = self._start_next_thread, _start_thread
             start(self._work_on_thread)
@@ -190,18 +192,19 @@ class Runner:
         self._quick_thread = threading.get_ident(), monotonic()
         return True
 
-    def _start_task(self, last: Driver[bool] | None = None, *, done: bool = True) -> None:
-        async def work(driver: Driver[bool]) -> None:
-            try:
-                done = await driver.run_async()
-            except BaseException as error:
-                done = self._check_crash(error)
-            self._start_task(driver, done=done)
-
+    def _start_task(self, loop: AbstractEventLoop, last: Driver[bool] | None = None, *, done: bool = True) -> None:
         if driver := self._take(last, done=done):
-            task = (self._loop or shared_loop()).create_task(work(driver), context=self._variables.copy())
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+            # Not `create_task`: a loop with eager tasks would nest each quick item in the one before.
+            work, variables = self._work_as_task(loop, driver), self._variables.copy()
+            self._tasks[driver] = sys.modules["asyncio"].Task(work, loop=loop, context=variables)
+
+    async def _work_as_task(self, loop: AbstractEventLoop, driver: Driver[bool]) -> None:
+        try:
+            done = await driver.run_async(loop)
+        except BaseException as error:
+            done = self._check_crash(error)
+        del self._tasks[driver]
+        self._start_task(loop, driver, done=done)
 
     def _check_crash(self, error: BaseException) -> bool:
         """End the run if evaltui's own code raised. Returns False: the item is not done."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from evaltui.context.awaiting import ON_LOOP, ON_THREAD, NeedsThread, invoke, is_async, is_awaitable, running_loop
+from evaltui.context.awaiting import ON_LOOP, ON_THREAD, NeedsThread, invoke, is_awaitable, would_block_loop
 from evaltui.context.call import CallContext, ItemContext, current, milliseconds
 from evaltui.core.errors import EvaltuiError, MediaNotShown, ModelError, SuiteError, TimedOut
 from evaltui.core.locations import Location
@@ -204,7 +204,7 @@ class ScorerCall(CallContext, kw_only=True):
                 return ON_THREAD
             finally:
                 self.may_start_over = False
-        return step(self.ctx) if running_loop() is None or is_async(step) else ON_THREAD
+        return ON_THREAD if would_block_loop(step) else step(self.ctx)
 
     async def _ask(self, name: StepName, step: Prompt[Any, Any]) -> Any:
         """Run a prompt step."""

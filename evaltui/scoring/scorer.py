@@ -114,8 +114,8 @@ class Scorer(ScorerDefinition, Generic[Preprocessed, Analyzed]):
         """Score a `Run`, or its fields by keyword. Raises `ScorerRunError` if a step fails."""
         import asyncio
 
-        driver = Driver(pipeline.score_alone(self, _as_run(run, fields), asyncio.get_running_loop()))
-        return await driver.run_async()
+        loop = asyncio.get_running_loop()
+        return await Driver(pipeline.score_alone(self, _as_run(run, fields), loop)).run_async(loop)
 
     def run_sync(self, run: Run | None = None, /, **fields: Any) -> ScoreResult[Preprocessed, Analyzed]:
         """`run`, for code that is not async."""

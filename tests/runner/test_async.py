@@ -40,6 +40,16 @@ def test_an_async_item_stays_in_one_task():
     assert run_evals_sync(data=NUMBERS, target=target, gates=gates).verdict == "passed"
 
 
+@pytest.mark.skipif(not hasattr(asyncio, "eager_task_factory"), reason="needs Python 3.12")
+async def test_a_loop_with_eager_tasks_runs_many_quick_items():
+    async def target(number):
+        return "ok"
+
+    asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)
+    result = await run_evals(data=[{"input": n} for n in range(2000)], target=target, gates=[checks.includes("ok")])
+    assert result.verdict == "passed"
+
+
 def test_sync_code_after_an_async_target_runs_off_the_loop():
     async def target(number):
         return "ok"
