@@ -121,7 +121,7 @@ class _OneRun(Session):
 
     def __init__(self, settings: Settings, environment: dict[str, str]) -> None:
         super().__init__(settings, environment)
-        self.records = False
+        self.records, self.serves_one_by_one = False, True
 
     def serve_one(self, request: RunRequest) -> None:
         self.records = self.holds_run = self.records or not request.list_only

@@ -83,12 +83,12 @@ class EvalResult(SuiteReport, frozen=True):
     def assert_passed(self, strict: bool = False) -> None:
         """Raise `AssertionError` where the command line would exit with an error. `scored` passes unless `strict`."""
         __tracebackhide__ = True
-        from evaltui.reports.terminal import suite_failure_text
-
         # A variant that is asked about by itself counts, even if another is the one to ship.
         suites: list[SuiteReport] = [*self.variants.values()] or [replace(self, plan=replace(self.plan, variant=None))]
         state = state_from_report(RunReport(SCHEMA_VERSION, None, self.complete, 0, RunInfo(strict=strict), suites))
         if state.exit_code():
+            from evaltui.reports.terminal import suite_failure_text
+
             failing = [suite for suite in state.counted if suite.reasons()] or state.counted
             raise AssertionError("\n\n".join(map(suite_failure_text, failing)))
         if self.verdict == "scored":

@@ -26,6 +26,7 @@ class WorkerPool:
         self._deliver = deliver
         self._libraries: tuple[str, ...] = ()
         self._plans: dict[str, PreloadPlan] = {}  # by suite file, the latest last
+        self._latest_plan = PreloadPlan()
         self._unforkable: set[Key] = set()  # their servers do one job each, so they save no imports
         self._preloads_barred: set[str] = set()  # suite files that must start with nothing imported ahead
         self._servers: dict[Key, WorkerHandle] = {(): WorkerHandle(first, deliver)} if first else {}
@@ -42,6 +43,7 @@ class WorkerPool:
         server = self._servers.get(_key(plan))
         if not self._deserves_server(plan) if server is None else server.gone:
             plan = PreloadPlan()
+        self._latest_plan = plan
         if (spare := self._spares.pop(_key(plan), None)) and not spare.gone:
             return spare
         if (server := self._servers.get(_key(plan))) and server.gone and server.is_busy:
@@ -76,12 +78,21 @@ class WorkerPool:
         wanted = {_key(plan): plan for plan in (*dedicated, PreloadPlan())}
         for key in self._servers.keys() - wanted.keys():
             self._drop(key)
-        for key, plan in wanted.items():
-            if (last := self._servers.get(key)) and last.gone and last.is_busy:
-                continue  # it died as it started, and another would too
-            server = self._server_for(plan)
-            if not server.is_busy and server.can_fork and key not in self._spares:
-                self._spares[key] = server.fork(idle=True)
+        for plan in wanted.values():
+            self._add_spare(plan)
+
+    def prepare_next(self) -> None:
+        """While one job runs, fork a worker like it for the next. For requests that come one by one."""
+        if (server := self._servers.get(_key(self._latest_plan))) and server.can_fork:
+            self._add_spare(self._latest_plan)
+
+    def _add_spare(self, plan: PreloadPlan) -> None:
+        key = _key(plan)
+        if (last := self._servers.get(key)) and last.gone and last.is_busy:
+            return  # it died as it started, and another would too
+        server = self._server_for(plan)
+        if not server.is_busy and server.can_fork and key not in self._spares:
+            self._spares[key] = server.fork(idle=True)
 
     def restart(self, environment: dict[str, str]) -> None:
         """Drop every server, since what they have imported is out of date. Workers that have a job finish it."""

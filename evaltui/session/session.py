@@ -63,6 +63,7 @@ class Session:
         self.history = History(self.root, self.state.warn)
         self.records = not (settings.dry_run or settings.labels_only)  # whether runs go into the history
         self.holds_run = False  # keeps one run open over requests that come one by one
+        self.serves_one_by_one = False
         self.watching_since_ns = 0
         self.project_changes: dict[str, int] | None = None  # a watch keeps both, for its workers
         self._watching = watching
@@ -225,6 +226,8 @@ class Session:
             self.end_run()
         if self._watching and self.idle:
             self.pool.prepare()
+        elif self.serves_one_by_one and jobs:
+            self.pool.prepare_next()
 
     def _begin(self, job: ActiveJob) -> None:
         in_parallel = self.scheduler.max_jobs > 1 and not job.alone

@@ -42,7 +42,7 @@ class Preloader:
                 from evaltui.worker.tls_contexts import prepare_tls_contexts
 
                 prepare_tls_contexts()
-        if order.libraries == LIBRARIES:  # an idle watch has time to fill the caches that each run needs
+        if order.libraries:  # several runs are to come, so fill the caches that each needs
             warm_up()
             compile_patterns()
             for name, value in os.environ.items():
