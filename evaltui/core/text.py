@@ -1,5 +1,7 @@
 """Makes outside text safe and short enough to show."""
 
+from difflib import get_close_matches
+
 from evaltui.core.lazy import lazy_pattern
 from evaltui.core.media import hide_media
 from evaltui.core.secrets import redact
@@ -29,8 +31,6 @@ def plural(count: int, noun: str) -> str:
 
 def did_you_mean(word: str, choices: list[str]) -> str:
     """Suggest the closest choice in a sentence to append to an error message, or return nothing."""
-    from difflib import get_close_matches
-
     close = get_close_matches(word, choices, n=1)
     return f' Did you mean "{close[0]}"?' if close else ""
 

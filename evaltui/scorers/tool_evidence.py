@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from difflib import SequenceMatcher
 from functools import lru_cache
 
 from evaltui.scoring.evidence import EvidenceMissing
@@ -79,8 +80,6 @@ def _may_mean(name: str, called: str, called_is_marked: bool) -> bool:
     if called in re.split(r"[\s/+&]+", name):
         return True
     # A transcript does not list the tools that were not called, so there a similar name may be a real tool.
-    from difflib import SequenceMatcher
-
     one, other = name.casefold(), called.casefold()
     return called_is_marked and (sorted(one) == sorted(other) or SequenceMatcher(None, one, other).ratio() >= 0.9)
 
