@@ -1,6 +1,7 @@
 """Gathers what a suite's items have done into events, a few times a second."""
 
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
@@ -19,6 +20,7 @@ _MOST_CHARACTERS = 500_000  # roughly. Larger buffers are mapped afresh each tim
 _CHARACTERS_PER_SPAN = 1000
 _SIGN_OF_LIFE_SECONDS = 0.5
 _SWITCH_SECONDS = 0.0002
+_FEW_THREADS = 16  # each that waits wakes at that interval
 _usual_intervals: list[float] = []
 
 
@@ -63,7 +65,7 @@ class ProgressSender:
             return
         for index, _ in batch if active else ():
             active.pop(index, None)
-        with _quick_switching if batch else nullcontext():
+        with _quick_switching if batch and threading.active_count() <= _FEW_THREADS else nullcontext():
             for part in _parts(batch):
                 indexes, records = zip(*part, strict=True) if part else ((), ())
                 self._emit(Progressed(indexes, records, active if due else None, spending))

@@ -10,7 +10,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Collection
 from contextvars import copy_context
-from time import monotonic, sleep
+from time import monotonic, process_time, sleep
 from typing import TYPE_CHECKING
 
 from evaltui.context.awaiting import ON_THREAD, Driver
@@ -39,6 +39,7 @@ _TICK = 0.04
 _QUICK_SECONDS = 0.001  # an item that takes less has waited for nothing
 _STREAK = 30
 _STALL_SECONDS = 0.004  # in which a thread with quick items would have taken another
+_BUSY_SHARE = 0.8  # of one processor
 _LOCK_POLL_SECONDS = 0.0005
 
 
@@ -144,15 +145,31 @@ class Runner:
         This thread gets to run when the items wait for something. So quick items are done before it starts many others.
         """
         until = monotonic() + _TICK
-        while not self._has_ended and (left := until - monotonic()) > 0:
-            unstarted, has_room = len(self._unstarted), self.slots_in_use < self._slots and self._has_items()
-            if has_room and not (self.slots_in_use and monotonic() - self._quick_thread[1] < _TICK):
+        while (left := until - monotonic()) > 0:
+            self._wake.clear()
+            if self._has_ended:
+                break
+            unstarted, finished = len(self._unstarted), len(self._progress.finished)
+            if self.slots_in_use >= self._slots or not self._has_items():
+                self._wake.wait(left)
+            elif self.slots_in_use and monotonic() - self._quick_thread[1] < _TICK:
+                is_full_wait = not self._wake.wait(min(_STALL_SECONDS, left)) and left > _STALL_SECONDS
+                if is_full_wait and len(self._unstarted) == unstarted:  # a slow item holds up the quick ones
+                    self._quick_thread, self._stalled_at = (0, 0.0), monotonic()
+            else:
                 self._use_free_slot()
-            elif self._wake.wait(min(_STALL_SECONDS, left) if has_room else left):
-                self._wake.clear()
-            elif has_room and left > _STALL_SECONDS and len(self._unstarted) == unstarted:
-                self._quick_thread, self._stalled_at = (0, 0.0), monotonic()  # a slow item holds up the quick ones
+                if len(self._progress.finished) > finished:
+                    self._wait_while_busy(until)
         return self._has_ended
+
+    def _wait_while_busy(self, until: float) -> None:
+        """Wait while items finish and keep the processor busy, as cached judgements do. More threads would slow it."""
+        while (started := monotonic()) < until:
+            finished, used = len(self._progress.finished), process_time()
+            self._wake.wait(_STALL_SECONDS)
+            is_busy = process_time() - used > _BUSY_SHARE * (monotonic() - started)
+            if self._wake.is_set() or not is_busy or len(self._progress.finished) == finished:
+                return
 
     def _end(self) -> None:
         self._has_ended = True
