@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, get_args
 
 from evaltui.core.errors import SuiteError
-from evaltui.results.metric_tally import QUANTITIES
+from evaltui.results.metric_kinds import QUANTITIES
 from evaltui.results.plan_records import Average, MetricInfo, MetricKind
 from evaltui.results.records import ItemResult
 from evaltui.results.slices import label_text

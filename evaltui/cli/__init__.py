@@ -12,6 +12,7 @@ def main() -> None:
     arguments = sys.argv[1:]
     try:
         if arguments and arguments[0] in COMMANDS:
+            _collect_rarely()
             from evaltui.cli.commands import run_command
 
             code = run_command(arguments)
@@ -27,9 +28,7 @@ def main() -> None:
 
             environment = worker_environment()
             first_worker = launch(environment)
-            from evaltui.core.gc import collect_rarely
-
-            collect_rarely()
+            _collect_rarely()
             from evaltui.cli.run import run
 
             code = run(arguments, environment, first_worker)
@@ -47,6 +46,12 @@ def main() -> None:
         Printer(sys.stderr).line(("evaltui:", "bad"), f" {error}")
         code = 2
     _exit_at_once(code)
+
+
+def _collect_rarely() -> None:
+    from evaltui.core.gc import collect_rarely  # not at the top, where it would delay the start of the worker
+
+    collect_rarely()
 
 
 def _exit_at_once(code: int) -> None:

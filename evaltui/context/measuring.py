@@ -6,7 +6,7 @@ from typing import Any, SupportsFloat
 from evaltui.context.call import current
 from evaltui.context.spans import SpanRecorder, recorder_for
 from evaltui.core.errors import EvaltuiError
-from evaltui.results.metric_tally import QUANTITIES
+from evaltui.results.metric_kinds import QUANTITIES
 
 
 def measure(name: str, value: SupportsFloat) -> None:

@@ -8,7 +8,7 @@ from evaltui.analysis.error_causes import Cause, causes_of
 from evaltui.core.lazy import lazy_pattern
 from evaltui.core.text import did_you_mean, one_line, plural
 from evaltui.presentation.formatting import item_name, listing, score_text
-from evaltui.results.metric_tally import QUANTITIES
+from evaltui.results.metric_kinds import QUANTITIES
 from evaltui.results.plan_records import ScorerInfo
 from evaltui.results.records import ErrorDetail, ItemResult, NotScorable, ScorerResult
 from evaltui.results.slices import slice_values

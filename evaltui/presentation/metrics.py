@@ -8,7 +8,8 @@ from evaltui.analysis.hot_spots import hot_spots
 from evaltui.core.text import one_line, plural
 from evaltui.presentation import formatting
 from evaltui.presentation.styled import Cell
-from evaltui.results.metric_tally import CLASS_KINDS, NUMBER_KINDS, PASS_KINDS, ClassTally, MetricTally
+from evaltui.results.metric_kinds import CLASS_KINDS, NUMBER_KINDS, PASS_KINDS
+from evaltui.results.metric_tally import ClassTally, MetricTally
 from evaltui.results.plan_records import MetricInfo
 from evaltui.results.report_records import HotSpot
 from evaltui.results.suite_state import SuiteState

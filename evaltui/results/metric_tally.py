@@ -4,26 +4,14 @@ import math
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
-from operator import attrgetter
 from typing import NamedTuple
 
 from evaltui.results.confusion import class_score
+from evaltui.results.metric_kinds import CLASS_KINDS, NUMBER_KINDS, PASS_KINDS, QUANTITIES
 from evaltui.results.plan_records import MetricInfo, ScorerInfo, SuitePlan
 from evaltui.results.records import ComputedMetric, ItemResult, ScorerResult
 from evaltui.results.slices import label_text
 from evaltui.results.verdict import Figure
-
-CLASS_KINDS = ("f1", "precision", "recall", "accuracy")
-PASS_KINDS = ("pass_at", "pass_all")
-NUMBER_KINDS = ("mean", "total", "percentile")
-
-
-QUANTITIES: dict[str, Callable[[ItemResult], float | None]] = {
-    "latency_ms": attrgetter("duration_ms"),
-    "first_token_ms": attrgetter("first_token_ms"),
-    "tokens": attrgetter("tokens"),
-    "cost": attrgetter("cost"),
-}
 
 counting = threading.RLock()  # the dashboard reads values on one thread while another counts items
 

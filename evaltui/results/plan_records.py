@@ -61,7 +61,7 @@ class ScorerInfo(Record, frozen=True):
         """Whether one item's result is outside the bounds."""
         if result.score is None or self.bounds is None:
             return False
-        return result.raised or not self.bounds.hold(result.score)
+        return not self.bounds.hold(result.score) or (result.error is not None and result.raised)
 
     def needs_evidence(self, result: ScorerResult) -> bool:
         """Whether one item's result has no evidence, where a gate or threshold needs some."""

@@ -53,7 +53,7 @@ class LabelledOutputs:
             )
             self._outputs = [rows for rows in self._outputs if is_in_shard(rows.output.case, settings.shard)]
         counts = dict(Counter(rows.output.scorer for rows in self._outputs))
-        self.runnable = dataclasses.replace(runnable, plan=replace(plan, labelled=counts))
+        self.runnable = replace(runnable, plan=replace(plan, labelled=counts))
         self._items: dict[int, Item] = {}
 
     def __len__(self) -> int:
@@ -67,7 +67,7 @@ class LabelledOutputs:
         context = ItemContext(timeout=runnable.plan.timeout, trial=trial, fresh=fresh, judge=runnable.judge, loop=loop)
         bound = [scorer for scorer in self._bound if scorer.info.id == output.scorer]
         planned = PlannedCase(output.case, 0, self._case_of(rows), bound)
-        alone = dataclasses.replace(runnable, plan=replace(runnable.plan, variant=None), control=None)
+        alone = replace(runnable, plan=replace(runnable.plan, variant=None), control=None)
         item = self._items[number] = _LabelledItem(alone, index, planned, context, None, row=rows.row)
         return item
 

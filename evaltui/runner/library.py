@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -83,6 +82,8 @@ class EvalResult(SuiteReport, frozen=True):
     def assert_passed(self, strict: bool = False) -> None:
         """Raise `AssertionError` where the command line would exit with an error. `scored` passes unless `strict`."""
         __tracebackhide__ = True
+        if self.verdict == "passed" and self.complete and not self.variants:
+            return
         # A variant that is asked about by itself counts, even if another is the one to ship.
         suites: list[SuiteReport] = [*self.variants.values()] or [replace(self, plan=replace(self.plan, variant=None))]
         state = state_from_report(RunReport(SCHEMA_VERSION, None, self.complete, 0, RunInfo(strict=strict), suites))
@@ -207,7 +208,7 @@ class _Evaluation:
         if control is not None:
             same_target = control.plan.target == runnable.plan.target
             fetch = remembered(lambda: Control.of(control.finished_items(), is_baseline=False, same_target=same_target))
-            runnable = dataclasses.replace(runnable, control=fetch)
+            runnable = replace(runnable, control=fetch)
         runnable, labelled = with_labelled_outputs(runnable, Settings())
         self._warnings: list[str] = []
         self._cache = JudgeCache(os.getcwd(), self._warnings.append) if cache else None

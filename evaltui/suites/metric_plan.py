@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from evaltui.core.errors import SuiteError
 from evaltui.core.locations import display_path
 from evaltui.core.text import did_you_mean
-from evaltui.results.metric_tally import CLASS_KINDS, NUMBER_KINDS, PASS_KINDS, QUANTITIES
+from evaltui.results.metric_kinds import CLASS_KINDS, NUMBER_KINDS, PASS_KINDS, QUANTITIES
 from evaltui.results.plan_records import MetricInfo, ScorerInfo
 from evaltui.results.slices import label_text
 from evaltui.scoring.metric import ClassReaders, Metric

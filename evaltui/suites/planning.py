@@ -4,8 +4,6 @@ import math
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
@@ -42,8 +40,7 @@ class PlannedCase(Struct, frozen=True):
     bound: list[BoundScorer]  # the suite's, then those of its turns
 
 
-@dataclass(frozen=True)
-class RunnableSuite:
+class RunnableSuite(Struct, frozen=True, dict=True):
     """A suite that is ready to run."""
 
     suite: Suite
@@ -54,19 +51,19 @@ class RunnableSuite:
     tools_visible: bool
     concurrency: int
     judge: str | None
-    metrics: Sequence[BoundMetric] = field(default=(), kw_only=True)
-    control: Callable[[], Control] | None = field(default=None, kw_only=True)  # fetches what `run.control` reads
+    metrics: Sequence[BoundMetric] = ()
+    control: Callable[[], Control] | None = None  # fetches what `run.control` reads
 
     @lazy
     def class_readers(self) -> dict[str, ClassReaders]:
         """The metrics' `expected=` and `predicted=`, by their key in an item's `classes`."""
         return {info.classes: metric.readers for info, metric in self.metrics if info.classes and metric.readers}
 
-    @cached_property
+    @lazy
     def fixture_wants_case(self) -> bool:
         return self.suite.fixture is not None and wants_case(self.suite.fixture, self.suite.where)
 
-    @cached_property
+    @lazy
     def has_time_bound(self) -> bool:
         from evaltui.suites.time_bounds import has_time_bound  # only a replay asks
 

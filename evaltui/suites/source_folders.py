@@ -3,14 +3,15 @@
 import os
 import re
 import sys
-from pathlib import Path
 
 
-def source_folders(folder: str) -> list[Path]:
+def source_folders(folder: str) -> list[str]:
     """Return the `src` folders in `folder` and in those above it, up to the working directory."""
-    start, root = Path(os.path.abspath(folder)), Path.cwd()
-    places = [place for place in (start, *start.parents) if place.is_relative_to(root)] or [start, root]
-    return [place / "src" for place in places if (place / "src").is_dir()]
+    places, root = [os.path.abspath(folder)], os.getcwd()
+    while places[-1].startswith(os.path.join(root, "")) and places[-1] != root:
+        places.append(os.path.dirname(places[-1]))
+    candidates = (os.path.join(place, "src") for place in dict.fromkeys([*places, root]))
+    return list(filter(os.path.isdir, candidates))
 
 
 def add_source_folders(suite_path: str) -> None:
@@ -20,13 +21,15 @@ def add_source_folders(suite_path: str) -> None:
     Any other goes last: its `agents.py` may be meant as `src.agents`, and must not hide the library of that name.
     """
     for folder in source_folders(os.path.dirname(suite_path)):
-        if str(folder) not in sys.path:
-            sys.path.insert(0 if _holds_the_project(folder) else len(sys.path), str(folder))
+        if folder not in sys.path:
+            sys.path.insert(0 if _holds_the_project(folder) else len(sys.path), folder)
 
 
-def _holds_the_project(folder: Path) -> bool:
+def _holds_the_project(source: str) -> bool:
     import tomllib
+    from pathlib import Path
 
+    folder = Path(source)
     try:
         tables = tomllib.loads((folder.parent / "pyproject.toml").read_text("utf-8-sig"))
         name = (tables.get("project") or tables["tool"]["poetry"])["name"]

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from evaltui.context.call import DEFAULT_TIMEOUT
 from evaltui.core.errors import SuiteError
+from evaltui.core.gc import rare_collections
 from evaltui.core.locations import Location, Site, call_sites, caller
 from evaltui.core.settings import MAX_CONCURRENCY, MAX_REPEAT
 from evaltui.results.plan_records import Variant
@@ -85,7 +86,8 @@ class Suite:
             raise SuiteError(f"timeout must be a positive number of seconds, not {self.timeout!r}.")
         if isinstance(self.data, str | bytes | Mapping) or not isinstance(self.data, Iterable):
             raise SuiteError('data must be a list of cases. For a file, write data=load_cases("cases.csv").')
-        cases = tuple(as_case(entry, number, self.where) for number, entry in enumerate(self.data, 1))
+        with rare_collections:
+            cases = tuple([as_case(entry, number, self.where) for number, entry in enumerate(self.data, 1)])
         object.__setattr__(self, "cases", cases)
         object.__setattr__(self, "data", cases)
         globs = [self.depends_on] if isinstance(self.depends_on, str) else self.depends_on

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import dataclasses
 import gc
 import io
 import os
@@ -197,7 +196,7 @@ class SuiteProcess:
             from evaltui.worker.control import ControlClient
 
             self._control = ControlClient(runnable.plan, self._send)
-            runnable = dataclasses.replace(runnable, control=self._control.fetch)
+            runnable = replace(runnable, control=self._control.fetch)
         # Asked for now, so that the answer comes while the reuse of outputs is worked out.
         items = len(runnable.cases) * runnable.plan.repeat + len(labelled or ())
         self._sent_slots = SlotsWanted(min(items, runnable.concurrency), alone=runnable.concurrency == 1)

@@ -127,7 +127,7 @@ def members(owner: Definition, depth: int = 0) -> dict[str, Definition]:
 
 def project_roots() -> list[Path]:
     """Return the folders that any suite can import from."""
-    return [Path.cwd(), *source_folders(".")]
+    return [Path.cwd(), *map(Path, source_folders("."))]
 
 
 def find_module(name: str, roots: Iterable[Path]) -> Module | None:
