@@ -4,7 +4,6 @@ A statement is the target's unless only scorers, cases or other suites lead to i
 """
 
 import io
-import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -12,7 +11,8 @@ from enum import Enum
 from types import BuiltinFunctionType, FunctionType, ModuleType
 
 from evaltui.core.errors import SuiteError
-from evaltui.core.locations import Site, display_path
+from evaltui.core.lazy import lazy_pattern
+from evaltui.core.locations import Site, display_path, is_users
 from evaltui.observe.observer import Observer
 from evaltui.observe.project import Global, Project, globals_of, namespace_of
 from evaltui.observe.signatures import Dependency
@@ -27,10 +27,16 @@ from evaltui.traces.trace import MARK
 OBSERVED_PACKAGES = sys.stdlib_module_names | {"evaltui", "pydantic", "typing_extensions"}
 # Code that uses one of these can reach a global without naming it.
 _REFLECTION = (
-    *(f"builtins.{name}." for name in ("globals", "vars", "eval", "exec", "__import__")),
-    *("sys.modules.", "sys._getframe.", "importlib.import_module."),
+    *(f"builtins.{name}." for name in ("globals", "locals", "vars", "setattr", "eval", "exec", "__import__")),
+    *("sys.modules.", "sys._getframe.", "inspect.currentframe.", "inspect.stack.", "importlib.import_module."),
+    *("unittest.mock.patch.", "gc.get_objects."),
 )
-_PLAIN = (str, bytes, int, float, type(None), os.PathLike, re.Pattern, range)
+# The members that Python and pydantic give a class for their own use.
+_CLASS_INTERNALS = lazy_pattern(
+    r"__\w+__|_[a-z]\w*[a-z]_|_(abc_impl|field_defaults|make|replace|asdict)|model_(config|fields|computed_fields)"
+)
+_MODULES_OF_FIELDS = ("builtins", "_collections", "collections", "enum")  # of slots, named tuples and enums
+_PLAIN = (str, bytes, int, float, type(None), re.Pattern, range)
 
 
 class Proof:
@@ -50,8 +56,9 @@ class Proof:
         running = self._reach([*builders, *cases, *code - self._reach(evals)])  # in a target call
         if any(map(_is_reflection, project.outside_names(running))):
             running |= self._reach(code.difference(evals))
-        named = project.resolve({name for statement in running for name in statement.names})
+        named = set(project.resolve({name for statement in running for name in statement.names}))
         self.state = {found for found in named if isinstance(found, Global) and self._is_mutable(found)}
+        self.constants = {found for found in named if isinstance(found, Global)} - self.state
         self.statements = running | self._reach(filter(self._may_affect_target, set(everything) - running))
 
     def code(self) -> dict[str, Statement]:
@@ -133,7 +140,8 @@ class Proof:
 
 
 def _is_plain(value: object) -> bool:
-    return isinstance(value, _PLAIN) and not isinstance(value, Enum)
+    kind = type(value)  # not `isinstance`, which a mock can fool
+    return (issubclass(kind, _PLAIN) and not issubclass(kind, Enum)) or kind.__module__.partition(".")[0] == "pathlib"
 
 
 def _is_constant(value: object) -> bool:
@@ -141,15 +149,45 @@ def _is_constant(value: object) -> bool:
         return all(map(_is_constant, value))
     if type(value) is FunctionType:
         function = value.__dict__.get("__wrapped__") if MARK in value.__dict__ else None
-        held = (*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values(), *value.__dict__.values())
-        return _is_constant(function) if function else not value.__closure__ and _is_constant(held)
+        return _is_constant(function) if function else not value.__closure__ and _is_constant(_held_by(value))
     if isinstance(value, type):
-        own = (member for name, member in vars(value).items() if not name.startswith(("_", "model_")))
-        fields = tuple(member for member in own if not hasattr(type(member), "__get__"))
-        return "__init_subclass__" not in vars(value) and _is_constant(fields)
+        members = tuple(map(_unwrapped, _own_members(value)))
+        return "__init_subclass__" not in vars(value) and not issubclass(value, type) and _is_constant(members)
     if isinstance(value, BuiltinFunctionType):  # it may be a method, such as `ROWS.get`
         return _is_constant(value.__self__)
-    return isinstance(value, (*_PLAIN, Enum, ModuleType)) or type(value).__module__ == "typing"
+    return _is_plain(value) or issubclass(type(value), Enum | ModuleType) or type(value).__module__ == "typing"
+
+
+def _own_members(value: object) -> list[object]:
+    members = vars(value).items() if isinstance(value, type) or type(value) is FunctionType else ()
+    return [member for name, member in members if not _CLASS_INTERNALS.fullmatch(name) or _is_users_method(member)]
+
+
+def _is_users_method(member: object) -> bool:
+    function = member.__func__ if isinstance(member, staticmethod | classmethod) else member
+    return type(function) is FunctionType and is_users(function.__code__.co_filename)
+
+
+def _unwrapped(member: object) -> object:
+    """Return what a member of a class could keep state in."""
+    if isinstance(member, staticmethod | classmethod):
+        return _unwrapped(member.__func__)
+    if isinstance(member, property):
+        return tuple(map(_unwrapped, (member.fget, member.fset, member.fdel)))
+    if type(member) is FunctionType:
+        is_plain_method = member.__code__.co_freevars == ("__class__",)  # its closure is only for `super()`
+        return _held_by(member) if is_plain_method else member
+    is_field = hasattr(type(member), "__get__") and type(member).__module__ in _MODULES_OF_FIELDS
+    return None if is_field else member
+
+
+def _held_by(function: FunctionType) -> tuple[object, ...]:
+    return (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values(), *function.__dict__.values())
+
+
+def bindings_of(found: Global) -> list[object]:
+    """Return a constant, and its members if it is a class or a function. It can change only by a new one of these."""
+    return [found.value, *_own_members(found.value)]
 
 
 def _is_tool(value: object) -> bool:
@@ -174,7 +212,7 @@ def _is_unobserved(name: str) -> bool:
 
 
 def _is_reflection(name: str) -> bool:
-    return f"{name}.".startswith(_REFLECTION) or ".__globals__" in name
+    return f"{name}.".startswith(_REFLECTION)
 
 
 def _makes_evals(statement: Statement) -> bool:

@@ -10,11 +10,12 @@ from msgspec import Struct
 from evaltui.core.locations import Location
 from evaltui.observe.signatures import hash_of
 
-FORMAT = 6  # of stored statements; raise it when the same source gives other ones
+FORMAT = 7  # of stored statements; raise it when the same source gives other ones
 _POSITIONAL_ARGUMENTS = ("name", "data", "target", "gates", "scorers")
 # The arguments of `Suite` that cannot reach the target. Any other is the target's.
 _SCORING_ARGUMENTS = {"gates", "scorers", "metrics", "slices", "labels", "ship", "repeat", "max_errors", "timeout"}
 _TOOL_CHECKS = ("called_tool", "did_not_call", "tool_order")
+_WAYS_TO_ANY_GLOBAL = frozenset({"__subclasses__", "__globals__", "f_globals", "f_locals"})
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _DEFINITIONS = (*_FUNCTIONS, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
@@ -98,6 +99,8 @@ def _describe(top: ast.stmt, kind: Kind, path: str, module: str) -> Statement:
     defined = [*map(_dotted, stored), *(getattr(node, "name", "") for node in nodes), *dict(imports)]
     found.texts = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
     found.assigns = full([*declared, *(_root(node) for node in stored if not isinstance(node, ast.Name))])
+    if isinstance(top, ast.ClassDef) and any(map(_may_assign_to_class, stored)):
+        found.assigns |= {f"{module}.{top.name}"}
     found.effects = full(_root(node) for node in nodes if isinstance(node, ast.Expr))
     found.binds = full([*declared, *(name for name in defined if name == "*" or name in code.co_names)])
     called = [] if isinstance(top, _FUNCTIONS) else [node.func for node in nodes if isinstance(node, ast.Call)]
@@ -109,7 +112,14 @@ def _describe(top: ast.stmt, kind: Kind, path: str, module: str) -> Statement:
     found.names = full(name for name in used if name.partition(".")[0] not in handles) | found.assigns
     quoted_types = (text for text in found.texts if text.isidentifier() and text[0].isupper() and not text.isupper())
     found.names |= {imported for _, imported in imports} | {f"{module}.{text}" for text in quoted_types}
+    if not _WAYS_TO_ANY_GLOBAL.isdisjoint(in_use):
+        found.names.add("builtins.globals")
     return found
+
+
+def _may_assign_to_class(target: ast.AST) -> bool:
+    """Whether an assignment inside a class may change that class, as `cls.last = …` does."""
+    return isinstance(target, ast.Attribute) and _dotted(target.value) != "self"
 
 
 def _nodes_in(top: ast.AST, tools: set[str]) -> list[ast.AST]:

@@ -42,6 +42,7 @@ class PytestRuns:
             is_used = settings.fail_on_regression or os.path.isfile(baseline) or is_stored_run(baseline)
             self._baseline = RunPublisher(self.settings).baseline if is_used else None
         self._session: _OneRun | None = None
+        self._live_since = first_request("", self.settings).live_since
         self._names: dict[str, list[str]] = {}
         self._asked: set[tuple[str, str]] = set()
         self._warned: set[str] = set()
@@ -50,7 +51,7 @@ class PytestRuns:
     def suites_in(self, path: str) -> list[str] | SuiteState:
         """The names of a file's suites, or the state that tells why it did not load."""
         if path not in self._names:
-            registry = self._serve(RunRequest(path=path, list_only=True)).registry
+            registry = self._serve(RunRequest(path=path, list_only=True, live_since=self._live_since)).registry
             if unloaded := registry.states(path, None):
                 registry.remove(path)
                 return unloaded[0]
@@ -63,7 +64,10 @@ class PytestRuns:
         self._asked.add((path, name))
         if is_first_time and self._session and (ran := self._session.registry.states(path, name)) and ran[0].started:
             return ran[0]
-        return next(iter(self._serve(first_request(path, self.settings, name)).registry.states(path, name)), None)
+        request = first_request(path, self.settings, name)
+        if is_first_time:  # so that it replays what the file asked a model as it was listed
+            request = replace(request, live_since=self._live_since)
+        return next(iter(self._serve(request).registry.states(path, name)), None)
 
     def failure(self, suite: SuiteState) -> str | None:
         """Why the command line would exit with an error for this suite, if it would."""

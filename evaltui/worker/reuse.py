@@ -20,7 +20,7 @@ from evaltui.observe import pickling
 from evaltui.observe.observer import Observer, in_scorer
 from evaltui.observe.project import Global, Project
 from evaltui.observe.project_files import FOLDER_STAMP, stamp_at
-from evaltui.observe.proof import Proof
+from evaltui.observe.proof import Proof, bindings_of
 from evaltui.observe.signatures import Dependency, hash_of
 from evaltui.runner.answers import Answer
 from evaltui.suites.case import Case
@@ -65,6 +65,7 @@ class Reuse:
         self._oldest_ns = observer.started_ns  # when the oldest output that may be scored was made
         self._has_reused = False
         self._state: dict[Global, str | None] | None = None  # the target's globals, before its first call
+        self._constants: dict[Global, list[object]] = {}  # those of them that no code seems to change
         self._environment: dict[str, str] = {}
         self._keeps_state = False
         self._has_replays = False
@@ -236,6 +237,7 @@ class Reuse:
             with self._lock, self._observer.pause():
                 if self._state is None:
                     self._environment = dict(os.environ)
+                    self._constants = {found: bindings_of(found) for found in self._proof().constants}
                     self._state = {found: pickling.state_of(found.value) for found in self._proof().state}
         return None
 
@@ -312,6 +314,9 @@ class Reuse:
                 continue  # a client that is made on first use
             in_order = self._runnable.concurrency == 1  # which may be so because a library's object remembers
             self._keeps_state |= now is None or now != before or (is_library_object and in_order)
+        for found, bound in self._constants.items():
+            if list(map(id, bindings_of(found))) != list(map(id, bound)):
+                self._obstacle = self._obstacle or f"a call changes {found.name}"
         if dict(os.environ) != self._environment:
             self._obstacle = self._obstacle or "a call sets an environment variable"
 

@@ -168,6 +168,18 @@ def test_the_cap_on_judge_calls_holds_over_all_tests(project, options):
     assert sum("incomplete" in text for text in run.report.values() if text) == 2
 
 
+def test_a_model_call_of_a_files_load_is_paid_once_in_each_run(project):
+    asks = "import httpx, os\nhttpx.post(os.environ['OPENAI_BASE_URL'] + '/chat/completions', json=BODY)\n"
+    body = "BODY = {'model': 'm', 'messages': [{'role': 'user', 'content': 'hi'}]}\n"
+    suite = "from evaltui import *\ns = Suite(data=[{'input': 'a'}], target=str, gates=[checks.includes('a')])"
+    project.write("loads_suite.py", body + asks + suite)
+    with StandIn(YES) as server:
+        project.environment |= server.environment
+        for runs in (1, 2):
+            assert project.pytest("--evaltui").code == 0
+            assert len(server.requests) == runs
+
+
 def test_a_regression_fails_when_the_settings_say_so(project):
     source = 'suite = Suite("one", [{{"input": n}} for n in range(20)], lambda n: "{}", scorers=[checks.equals("yes")])'
     project.suites("a_suite.py", source.format("yes"))

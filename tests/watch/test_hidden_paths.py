@@ -108,6 +108,26 @@ FOLDERS = {
         ),
         "starred.py": "WORD = 'OLD'",
     },
+    "formatted_with_locals": {
+        "x_suite.py": suite_text(
+            "WORD = 'OLD'\nP = '{WORD}'.format(**locals())\nanswer = lambda _: P",
+            scorers="[checks.includes(lambda run: WORD)]",
+        )
+    },
+    "found_among_subclasses": {
+        "x_suite.py": suite_text(
+            "class Base: pass\nclass Sub(Base):\n    word = 'OLD'\nanswer = lambda _: Base.__subclasses__()[0].word",
+            scorers="[checks.includes(lambda run: Sub.word)]",
+        )
+    },
+    "patched_by_a_mock_that_a_scorer_names": {
+        "x_suite.py": suite_text(
+            "import words\nfrom unittest import mock\nfake = mock.patch('words.word', return_value='OLD').start()\n"
+            "answer = lambda _: words.word()",
+            scorers="[checks.excludes(lambda run: type(fake).__name__)]",
+        ),
+        "words.py": "def word(): return 'real'",
+    },
     "too_deep_to_analyse": {
         "x_suite.py": suite_text("import deep\nanswer = lambda _: deep.W"),
         "deep.py": "W = 'OLD'" + " + ''" * 600,
@@ -122,6 +142,18 @@ DATABASE = (
     "import sqlite3\ndb = sqlite3.connect(':memory:')\ndb.execute('create table t(n)')\n"
     "answer = lambda text: str(db.execute('insert into t values (1)').rowcount)"
 )
+SINGLETON = """
+class Db:
+    _instance = None
+    def __init__(self): self.rows = []
+    @classmethod
+    def get(cls):
+        cls._instance = cls._instance or cls()
+        return cls._instance
+"""
+SENDS = (
+    "    def sent(self): return {}\ndef answer(text):\n    sent = Box().sent()\n    sent.append(text)\n    return text"
+)
 SCORED_BY_SIDE_EFFECT = {
     name: {"x_suite.py": suite_text(body, scorers=f"[create_scorer('s').generate_score(lambda ctx: {test})]  # OLD\n")}
     for name, body, test in [
@@ -131,6 +163,36 @@ SCORED_BY_SIDE_EFFECT = {
             "global_made_by_the_call",
             "def answer(text):\n    global LAST\n    LAST = text\n    return text",
             "LAST == 'a'",
+        ),
+        ("singleton", SINGLETON + "answer = lambda t: Db.get().rows.append(t) or t", "len(Db.get().rows)"),
+        ("private_member", "class Box:\n    _sent = []\n" + SENDS.format("self._sent"), "len(Box().sent())"),
+        ("mangled_member", "class Box:\n    __sent = []\n" + SENDS.format("self.__sent"), "len(Box().sent())"),
+        (
+            "cached_method",
+            "import functools\nclass Box:\n    @staticmethod\n    @functools.cache\n    def rows(): return []\n"
+            + SENDS.format("self.rows()"),
+            "len(Box().sent())",
+        ),
+        (
+            "default_of_a_method",
+            "class Box:\n    def rows(self, kept=[]): return kept\n" + SENDS.format("self.rows()"),
+            "len(Box().sent())",
+        ),
+        (
+            "default_of_a_constructor",
+            "class Box:\n    def __init__(self, rows=[]): self.rows = rows\n" + SENDS.format("self.rows"),
+            "len(Box().sent())",
+        ),
+        (
+            "class_changed_under_another_name",
+            "class Db:\n    last = None\ndef answer(text):\n    kind = Db\n    kind.last = text\n    return text",
+            "Db.last == 'a'",
+        ),
+        (
+            "patch",
+            "from unittest import mock\nimport textwrap\nfake = mock.patch('textwrap.fill', return_value='x').start()\n"
+            "answer = lambda t: textwrap.fill(t)",
+            "fake.called",
         ),
         ("database", DATABASE, "len(db.execute('select * from t').fetchall())"),
     ]

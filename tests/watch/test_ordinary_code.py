@@ -65,6 +65,17 @@ FOLDERS = {
         "    def as_case(self):\n        return Case(input=self.text, metadata={'kind': self.kind.name})\n"
         "CASES = [each.as_case() for each in (Example('a'), Example('OLD'))]"
     ),
+    "classes_that_the_target_and_a_scorer_share": {
+        "x_suite.py": suite_text(
+            "import dataclasses, enum, pydantic, typing\nclass Kind(enum.Enum):\n    A = 1\n"
+            "class Pair(typing.NamedTuple):\n    a: int = 1\n@dataclasses.dataclass\nclass Row:\n    a: int = 1\n"
+            "class Reply(pydantic.BaseModel):\n    a: int = 1\n    @property\n    def b(self): return self.a\n"
+            "class Failed(Exception):\n    def __init__(self, a=1):\n        super().__init__(a)\n        self.a = a\n"
+            "def ones(): return Kind.A.value + Pair().a + Row().a + Reply().b + Failed().a\n"
+            "answer = lambda _: str(ones())",
+            scorers="[checks.excludes(lambda run: 'OLD' * ones(), id='s')]",
+        )
+    },
     "scorer_factory": scorers(
         "import random\ndef near(word):\n    def grade(ctx):\n        return random.Random(word).random()\n"
         "    return create_scorer('s').generate_score(grade)\ns = near('OLD')"
