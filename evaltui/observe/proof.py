@@ -4,15 +4,13 @@ A statement is the target's unless only scorers, cases or other suites lead to i
 """
 
 import io
-import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from enum import Enum
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from types import FunctionType
 
 from evaltui.core.errors import SuiteError
-from evaltui.core.lazy import lazy_pattern
-from evaltui.core.locations import Site, display_path, is_users
+from evaltui.core.locations import Site, display_path
+from evaltui.observe.constants import is_constant, is_plain
 from evaltui.observe.observer import Observer
 from evaltui.observe.project import Global, Project, globals_of, namespace_of
 from evaltui.observe.signatures import Dependency
@@ -21,7 +19,6 @@ from evaltui.scoring.metric import Metric
 from evaltui.scoring.scorer import Scorer
 from evaltui.scoring.threshold import Threshold
 from evaltui.suites.suite import Suite
-from evaltui.traces.trace import MARK
 
 # Python, and the packages that a scorer is written in. What they do outside the process is observed.
 OBSERVED_PACKAGES = sys.stdlib_module_names | {"evaltui", "pydantic", "typing_extensions"}
@@ -31,12 +28,8 @@ _REFLECTION = (
     *("sys.modules.", "sys._getframe.", "inspect.currentframe.", "inspect.stack.", "importlib.import_module."),
     *("unittest.mock.patch.", "gc.get_objects."),
 )
-# The members that Python and pydantic give a class for their own use.
-_CLASS_INTERNALS = lazy_pattern(
-    r"__\w+__|_[a-z]\w*[a-z]_|_(abc_impl|field_defaults|make|replace|asdict)|model_(config|fields|computed_fields)"
-)
-_MODULES_OF_FIELDS = ("builtins", "_collections", "collections", "enum")  # of slots, named tuples and enums
-_PLAIN = (str, bytes, int, float, type(None), re.Pattern, range)
+# The parts of Python that keep one state for the whole process.
+_SHARED_BY_THE_PROCESS = ("logging.", "warnings.", "threading.", "signal.", "locale.", "atexit.", "decimal.getcontext")
 
 
 class Proof:
@@ -83,6 +76,9 @@ class Proof:
         if not self._is_top_level:
             return "the suite is built in a function, whose variables its scorers may share with the target"
         reached = sorted(self._reach(arguments, stop=self._holds_constants), key=str)
+        used = () if of_cases else sorted(self.project.outside_names(reached))
+        if shared := next((name for name in used if name.startswith(_SHARED_BY_THE_PROCESS)), None):
+            return f"a scorer uses {shared}, whose state the target can change"
         return next((f"a scorer {tie}" for tie in map(self._tie, reached) if tie), None)
 
     def _tie(self, statement: Statement) -> str | None:
@@ -124,7 +120,7 @@ class Proof:
         changes = statement.effects & statement.calls
         changes = changes.union(*(other.effects for other in called), *(other.assigns for other in named))
         outside = (found for found in self.project.resolve(changes) if isinstance(found, str))
-        return any(not name.endswith((".print", ".next")) for name in outside) or any(map(self._tie, named))
+        return any(not name.endswith((".print", ".next", ".super")) for name in outside) or any(map(self._tie, named))
 
     def _is_data(self, statement: Statement) -> bool:
         """Whether using a statement's globals runs none of its code again."""
@@ -132,62 +128,11 @@ class Proof:
 
     def _holds_constants(self, statement: Statement) -> bool:
         held = globals_of(statement)
-        return bool(held) and all(found not in self._assigned and _is_plain(found.value) for found in held)
+        return bool(held) and all(found not in self._assigned and is_plain(found.value) for found in held)
 
     def _is_mutable(self, found: Global) -> bool:
         may_hide_state = isinstance(found.value, type) and found in self._called
-        return may_hide_state or found in self._assigned or not _is_constant(found.value)
-
-
-def _is_plain(value: object) -> bool:
-    kind = type(value)  # not `isinstance`, which a mock can fool
-    return (issubclass(kind, _PLAIN) and not issubclass(kind, Enum)) or kind.__module__.partition(".")[0] == "pathlib"
-
-
-def _is_constant(value: object) -> bool:
-    if isinstance(value, tuple | frozenset):
-        return all(map(_is_constant, value))
-    if type(value) is FunctionType:
-        function = value.__dict__.get("__wrapped__") if MARK in value.__dict__ else None
-        return _is_constant(function) if function else not value.__closure__ and _is_constant(_held_by(value))
-    if isinstance(value, type):
-        members = tuple(map(_unwrapped, _own_members(value)))
-        return "__init_subclass__" not in vars(value) and not issubclass(value, type) and _is_constant(members)
-    if isinstance(value, BuiltinFunctionType):  # it may be a method, such as `ROWS.get`
-        return _is_constant(value.__self__)
-    return _is_plain(value) or issubclass(type(value), Enum | ModuleType) or type(value).__module__ == "typing"
-
-
-def _own_members(value: object) -> list[object]:
-    members = vars(value).items() if isinstance(value, type) or type(value) is FunctionType else ()
-    return [member for name, member in members if not _CLASS_INTERNALS.fullmatch(name) or _is_users_method(member)]
-
-
-def _is_users_method(member: object) -> bool:
-    function = member.__func__ if isinstance(member, staticmethod | classmethod) else member
-    return type(function) is FunctionType and is_users(function.__code__.co_filename)
-
-
-def _unwrapped(member: object) -> object:
-    """Return what a member of a class could keep state in."""
-    if isinstance(member, staticmethod | classmethod):
-        return _unwrapped(member.__func__)
-    if isinstance(member, property):
-        return tuple(map(_unwrapped, (member.fget, member.fset, member.fdel)))
-    if type(member) is FunctionType:
-        is_plain_method = member.__code__.co_freevars == ("__class__",)  # its closure is only for `super()`
-        return _held_by(member) if is_plain_method else member
-    is_field = hasattr(type(member), "__get__") and type(member).__module__ in _MODULES_OF_FIELDS
-    return None if is_field else member
-
-
-def _held_by(function: FunctionType) -> tuple[object, ...]:
-    return (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values(), *function.__dict__.values())
-
-
-def bindings_of(found: Global) -> list[object]:
-    """Return a constant, and its members if it is a class or a function. It can change only by a new one of these."""
-    return [found.value, *_own_members(found.value)]
+        return may_hide_state or found in self._assigned or not is_constant(found.value)
 
 
 def _is_tool(value: object) -> bool:

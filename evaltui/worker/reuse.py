@@ -17,10 +17,11 @@ from evaltui.core.errors import EvaltuiError
 from evaltui.core.gc import gc_paused
 from evaltui.core.lazy import lazy
 from evaltui.observe import pickling
+from evaltui.observe.constants import Constants
 from evaltui.observe.observer import Observer, in_scorer
 from evaltui.observe.project import Global, Project
 from evaltui.observe.project_files import FOLDER_STAMP, stamp_at
-from evaltui.observe.proof import Proof, bindings_of
+from evaltui.observe.proof import Proof
 from evaltui.observe.signatures import Dependency, hash_of
 from evaltui.runner.answers import Answer
 from evaltui.suites.case import Case
@@ -65,7 +66,7 @@ class Reuse:
         self._oldest_ns = observer.started_ns  # when the oldest output that may be scored was made
         self._has_reused = False
         self._state: dict[Global, str | None] | None = None  # the target's globals, before its first call
-        self._constants: dict[Global, list[object]] = {}  # those of them that no code seems to change
+        self._constants: Constants | None = None
         self._environment: dict[str, str] = {}
         self._keeps_state = False
         self._has_replays = False
@@ -237,11 +238,13 @@ class Reuse:
             with self._lock, self._observer.pause():
                 if self._state is None:
                     self._environment = dict(os.environ)
-                    self._constants = {found: bindings_of(found) for found in self._proof().constants}
+                    self._constants = Constants(self._proof().project, self._proof().constants)
                     self._state = {found: pickling.state_of(found.value) for found in self._proof().state}
         return None
 
     def keep(self, planned: PlannedCase, trial: int, answers: list[Answer], logs: str) -> None:
+        if self._constants and (name := self._constants.changed_class()):
+            self._obstacle = self._obstacle or f"a call changes {name}"
         received = self._received[planned.position]
         if received is None:
             return self._cannot_store(planned.id, "its input cannot be pickled")
@@ -314,9 +317,8 @@ class Reuse:
                 continue  # a client that is made on first use
             in_order = self._runnable.concurrency == 1  # which may be so because a library's object remembers
             self._keeps_state |= now is None or now != before or (is_library_object and in_order)
-        for found, bound in self._constants.items():
-            if list(map(id, bindings_of(found))) != list(map(id, bound)):
-                self._obstacle = self._obstacle or f"a call changes {found.name}"
+        if self._constants and (name := self._constants.changed()):
+            self._obstacle = self._obstacle or f"a call changes {name}"
         if dict(os.environ) != self._environment:
             self._obstacle = self._obstacle or "a call sets an environment variable"
 

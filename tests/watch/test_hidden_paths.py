@@ -189,6 +189,23 @@ SCORED_BY_SIDE_EFFECT = {
             "Db.last == 'a'",
         ),
         (
+            "change_that_the_scorer_undoes",
+            "class Db:\n    last = None\ndef swap(kind, new):\n    old, kind.last = kind.last, new\n    return old\n"
+            "answer = lambda text: swap(Db, text) or text",
+            "swap(Db, None) == 'a'",
+        ),
+        (
+            "value_of_an_enum",
+            "import enum\nclass Kind(enum.Enum):\n    A = []\n"
+            "answer = lambda t: (lambda v: v.append(t))(Kind.A.value) or t",
+            "len(Kind.A.value)",
+        ),
+        (
+            "logger",
+            "def answer(text):\n    log = logging.getLogger('a')\n    log.disabled = True\n    return text",
+            "logging.getLogger('a').disabled",
+        ),
+        (
             "patch",
             "from unittest import mock\nimport textwrap\nfake = mock.patch('textwrap.fill', return_value='x').start()\n"
             "answer = lambda t: textwrap.fill(t)",
