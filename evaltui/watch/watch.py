@@ -31,7 +31,7 @@ from evaltui.watch.project_changes import ProjectChanges
 from evaltui.watch.reruns import Reruns, request_after_edit
 from evaltui.watch.servers import LocalServers
 from evaltui.watch.suite_files import SuiteFiles
-from evaltui.watch.suite_runs import Key, SuiteRuns
+from evaltui.watch.suite_runs import Key, SuiteRuns, key_of
 from evaltui.worker.protocol import Observed, RunRequest
 
 _SETTINGS_FILE = "pyproject.toml"
@@ -303,6 +303,10 @@ class Watch(Listener):
         self._update_watches()
         # A save between the suite's read and now was reported to nobody.
         self._check({dependency.subject for dependency, _ in event.dependencies})
+        if event.edited and self._runs.current(self._files.paths).get(key_of(job)) is run:
+            has_other_writers = run.unseen.child_process or run.unseen.native_code or self._has_own_server(run)
+            if not has_other_writers:
+                self._reruns.mark_stale(key_of(job), f"{self._shown(event.edited[0])} was edited during the run")
 
     def changed(self) -> None:
         for job in [job for job in self._runs.unsettled if job.over and job.reported]:

@@ -17,8 +17,9 @@ from evaltui.core.gc import gc_paused
 from evaltui.core.lazy import lazy_pattern
 from evaltui.core.locations import display_path, is_installed
 from evaltui.observe.observer import Observer
+from evaltui.observe.outside_edits import OutsideEdits
 from evaltui.observe.project import Project, globals_of, namespace_of
-from evaltui.observe.project_files import fixed_part, output_files, stamp_at
+from evaltui.observe.project_files import fixed_part, is_log, output_files, stamp_at
 from evaltui.observe.proof import OBSERVED_PACKAGES, Proof
 from evaltui.observe.signatures import Dependency, hash_of, signature
 from evaltui.observe.statements import FORMAT, Statement, split_module
@@ -60,6 +61,7 @@ class Observations:
         self._sent_dependencies = 0
         self._sent_writes: set[str] = set()
         self._sent_unseen = UnseenReads()
+        self._observer.outside_edits = OutsideEdits() if job.watching else None
 
     @gc_paused()
     def outline_project(self) -> Project | None:
@@ -159,6 +161,20 @@ class Observations:
             new, self._sent_unseen = dependencies[self._sent_dependencies :], self.unseen
             self._send(Observed(new, tuple(written - self._sent_writes), self._sent_unseen))
             self._sent_dependencies, self._sent_writes = len(dependencies), written
+
+    def tick(self) -> None:
+        if edits := self._observer.outside_edits:
+            with self._observer.pause():
+                edits.tick()
+
+    def send_outside_edits(self) -> None:
+        """Report edits to files that the suite both reads and writes, which the watch would take for its writes."""
+        observer = self._observer
+        with observer.pause():
+            if observer.outside_edits and (edited := observer.outside_edits.edited()):
+                read = (path for kind, path in observer.signatures.copy() if kind == "file" and not is_log(path))
+                inputs = tuple(path for path in read if path in observer.written and os.path.realpath(path) in edited)
+                self._send(Observed([], unseen=self.unseen, edited=inputs))
 
     def _announce_write(self, path: str) -> None:
         """Mark a file in the store before it is written, so that no watcher takes the write for an edit."""

@@ -224,6 +224,7 @@ class Observed(Event, frozen=True):
     dependencies: list[tuple[Dependency, str]]
     written: tuple[str, ...] = ()
     unseen: UnseenReads = UnseenReads()
+    edited: tuple[str, ...] = ()  # files that it reads and writes, and that someone else changed meanwhile
 
 
 class SecretFound(Event, frozen=True):

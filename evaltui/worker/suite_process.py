@@ -265,7 +265,8 @@ class SuiteProcess:
                 self._permits.claim_file(path)
 
     def _supervise(self, runner: Runner) -> NoReturn:
-        def report_slots() -> None:
+        def on_tick() -> None:
+            self._observations.tick()
             number = self._slots_number  # first, so that the other figures are not older than it
             slots = SlotsWanted(runner.slots_wanted, runner.slots_in_use, number)
             if slots != self._sent_slots:
@@ -273,7 +274,8 @@ class SuiteProcess:
                 self._send(slots)
 
         try:
-            ending = runner.supervise(report_slots)
+            ending = runner.supervise(on_tick)
+            self._observations.send_outside_edits()
             if self._reuse is not None:
                 with self._observer.pause():
                     self._reuse.finish()
@@ -311,5 +313,6 @@ class SuiteProcess:
                         with suppress(Exception):
                             file.flush()
             self._observations.send()
+            self._observations.send_outside_edits()  # exit handlers may have taken long
             self._observations.save()
         os._exit(0)

@@ -116,6 +116,52 @@ def test_a_database_that_is_rebuilt_during_a_run_reruns_it(project):
         assert output(watching.next()) == "new"
 
 
+OWN_WRITES = {
+    "before the edit": ("append()", "pass"),
+    "before and after": ("append()", "append()"),
+    "replaced": ("Path('draft').write_text(notes.read_text()); Path('draft').replace(notes)", "pass"),
+    "beside a scratch folder": ("shutil.rmtree('w'); os.mkdir('w'); append()", "Path('w/f').touch()"),
+    "touched after": ("append()", "notes.touch(); notes.chmod(0o600)"),
+}
+
+
+@pytest.mark.parametrize("is_edited", [True, False])
+@pytest.mark.parametrize("name", OWN_WRITES)
+def test_an_edit_to_a_file_that_the_target_also_writes_makes_the_result_stale(project, name, is_edited):
+    first, last = OWN_WRITES[name]
+    body = f"""
+        import os, shutil, time
+        from evaltui.observe import hooks
+        notes = Path('notes.txt')
+        def append():
+            with notes.open('a') as file:
+                file.write(' ')
+        def answer(_):
+            text = notes.read_text().strip()
+            {first}
+            while str(notes.resolve()) not in hooks.observer.outside_edits._left:  # a model call outlasts this
+                time.sleep(0.01)
+            with hooks.observer.pause():
+                Path('..', 'started').touch()
+                while Path('..', 'hold').exists():  # in one string, it would be a dependency
+                    time.sleep(0.01)
+            {last}
+            return text
+    """
+    project.write("notes.txt", "good")
+    (project.root / "w").mkdir()
+    project.write("x_suite.py", suite_text(body, scorers=gate("ctx.run.output == 'good'")))
+    (project.outside / "hold").touch()
+    with project.watch() as watching:
+        wait_until((project.outside / "started").exists)
+        if is_edited:
+            project.write("notes.txt", "bad")
+        (project.outside / "hold").unlink()
+        assert is_stale(watching.next().suite) == is_edited
+        project.edit("x_suite.py", "shutil, time", "shutil, time  # a comment")
+        assert watching.next().report["verdict"] == ("scored" if is_edited else "passed")
+
+
 def test_suites_and_watchers_that_write_one_database_never_rerun_each_other(project, tmp_path):
     body = f"""import sqlite3\n{COUNT}
 def answer(text):
