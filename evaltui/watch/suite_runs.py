@@ -72,10 +72,11 @@ class SuiteRuns:
         """Make an ended job's run the last one of its suite, or of the whole file if no suite has loaded."""
         path, name = key_of(job)
         now = self._now()
-        if not job.reported:  # it may not have told all that it reads
+        if not job.reported:  # it may not have told all that it reads and writes
             for (other_path, other_name), before in self.last.items():
                 if other_path == path and name in (None, other_name):
                     run.add((dependency, now[dependency]) for dependency in before.signatures)
+                    run.written.update(before.written)
         if name is None:
             self.forget(path)
         elif name not in suite_names:
