@@ -56,9 +56,12 @@ def test_a_suite_whose_start_is_unreadable_is_an_error(project, monkeypatch):
 def test_an_interrupt_just_after_the_fork_still_ends_the_worker(project, monkeypatch):
     project.write("a_suite.py", HEAD + "s = " + suite("'a'", "hi", "lambda _: threading.Event().wait()"))
 
+    interrupted = []
+
     def interrupt_first(session, line):
-        if b"Ready" in line and session.scheduler.jobs:
-            with session.lock:
+        with session.lock:  # the fork's `Ready` may come before its job is listed, and then the next line serves
+            if session.scheduler.jobs and not interrupted:
+                interrupted.append(line)
                 session.interrupt()
         return line
 
