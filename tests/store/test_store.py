@@ -69,12 +69,12 @@ def test_a_stuck_worker_and_its_children_end_with_the_parent_and_the_fork_server
     stuck = "import subprocess, re; subprocess.Popen(['sleep', '99']); open('stuck', 'w'); "
     stuck += "re.match('(a+)+$', 'a' * 99 + 'b')"
     project.edit("ten_suite.py", "time.sleep(0.006)", stuck)
-    project.write("zero_suite.py", "")  # with one file alone, the server would run it, and not fork
     with project.start("--headless") as process:
         wait_until((project.root / "stuck").exists)
         workers = psutil.Process(process.pid).children(recursive=True)
         workers[0].suspend()
         process.kill()
+        process.wait()  # the server may be the worker itself, and then it must outlast the parent
         workers[0].kill()
     wait_until(lambda: all_gone(workers))
 
