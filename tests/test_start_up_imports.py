@@ -7,6 +7,7 @@ import pytest
 
 HEAVY = {"asyncio", "dotenv", "httpcore", "httpx", "pydantic", "rich", "ssl", "textual", "tomllib", "yaml"}
 FEATURES = (
+    "analysis.calibration",
     "analysis.comparison",
     "analysis.leaderboard",
     "labels.rows",

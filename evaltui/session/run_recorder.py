@@ -6,7 +6,6 @@ from time import monotonic
 from msgspec.structs import replace
 
 from evaltui import __version__
-from evaltui.analysis.calibration import with_agreement
 from evaltui.context.call import milliseconds
 from evaltui.core.settings import Settings
 from evaltui.results.events import Progressed
@@ -49,7 +48,7 @@ class RunRecorder:
             self._history.add_items(suite, event.indexes, event.items)
 
     def end_suite(self, suite: SuiteState, ending: SuiteEnd) -> None:
-        suite.end(with_agreement(suite, ending))
+        suite.end(_with_agreement(suite, ending))
         if suite.history_id is not None:
             whole = suite.started and suite.all_items_finished
             self._history.end_suite(suite, whole=whole and self._state.info.selection == Selection())
@@ -66,3 +65,11 @@ class RunRecorder:
     def save(self) -> None:
         if self._state.info.id is not None:
             self._history.end_run(self._state, self._settings.keep_runs)
+
+
+def _with_agreement(suite: SuiteState, ending: SuiteEnd) -> SuiteEnd:
+    if not (ending.labelled or suite.plan.metrics):  # most suites, which need not import the statistics
+        return ending
+    from evaltui.analysis.calibration import with_agreement
+
+    return with_agreement(suite, ending)
