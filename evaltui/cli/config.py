@@ -66,6 +66,7 @@ def _from_file() -> dict[str, Any]:
     for key in values.keys() - allowed:
         hint = " It is a flag only." if key in _FLAGS_ONLY else did_you_mean(key, allowed)
         raise UsageError(f'{SECTION} has no setting "{key}".{hint or " There are: " + ", ".join(allowed) + "."}')
-    if isinstance(values.get("paths"), str):
-        values["paths"] = [values["paths"]]
+    for key in ("paths", "written_by_runs"):
+        if isinstance(values.get(key), str):
+            values[key] = [values[key]]
     return values

@@ -60,6 +60,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     baseline: str | None = None
     fail_on_regression: bool = False
     keep_runs: int = 100
+    written_by_runs: tuple[str, ...] = ()  # files, folders and globs in which a change during a run is never an edit
     prices: dict[str, Price] = {}
     providers: dict[str, ProviderLimits] = {}
     variants: tuple[str, ...] = ()

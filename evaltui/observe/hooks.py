@@ -103,11 +103,6 @@ def _changed(*arguments: object) -> None:
         observer.wrote(path)
 
 
-def _touched(given: object, *_: object) -> None:
-    if path := observer.path_of(given):
-        observer.may_change(path)
-
-
 def _made_folder(given: object, *_: object) -> None:
     with observer.pause():
         if (path := observer.path_of(given)) and not os.path.lexists(path):
@@ -147,8 +142,6 @@ def _connected_to_sqlite(given: object) -> None:
         observer.note(Dependency("file", f"{path}-wal"))
     if is_new:
         observer.wrote(path)
-    for file in (path, f"{path}-wal"):  # even a reader may move the log's rows into the database
-        observer.may_change(file)
 
 
 def _started_process(*arguments: object) -> None:
@@ -192,7 +185,6 @@ def _set_variable(name: str | bytes, value: str | bytes | None = None) -> None:
 _HANDLERS: dict[str, Callable[..., None]] = {
     "open": _opened,
     "os.mkdir": _made_folder,
-    "os.utime": _touched,
     "sqlite3.connect": _connected_to_sqlite,
     "socket.connect": _connected,
     "ctypes.dlopen": _loaded_native_code,

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 
 from evaltui.context.call import current
 from evaltui.core.locations import Site, is_installed, is_users, site_of, stack
-from evaltui.observe.outside_edits import OutsideEdits
 from evaltui.observe.signatures import Dependency, DependencyKind, hash_of, signature
 from evaltui.store.database import FOLDER
 
@@ -26,7 +25,6 @@ class Observer:
         self.signatures: dict[Dependency, str] = {}  # each as it was when first read
         self.target_reads: set[Dependency] = set()
         self.written: set[str] = set()
-        self.outside_edits: OutsideEdits | None = None  # only under a watch
         self.temporary: set[str] = set()  # files and folders that `tempfile` made for this process
         self.sources: dict[tuple[str, str], bytes] = {}  # the user's modules in order, by name and file
         self.late_modules: list[str] = []  # the names of those that were imported after loading
@@ -118,12 +116,6 @@ class Observer:
             self.written.add(path)
             with self.pause():
                 self.on_write(path)
-        self.may_change(path)
-
-    def may_change(self, path: str) -> None:
-        if self.outside_edits is not None:
-            with self.pause():
-                self.outside_edits.before_write(path)
 
     def imported(self, name: str, path: str, source: bytes) -> None:
         """Note one of the user's modules. `source` is the very text that will run, so no save can slip between."""

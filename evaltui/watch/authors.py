@@ -3,10 +3,10 @@
 import os
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from evaltui.observe.project_files import is_log, is_run_output, matches, stamp_at
-from evaltui.observe.signatures import hash_of
+from evaltui.observe.signatures import Dependency, hash_of, signature
 from evaltui.store.outputs import OutputStore
 from evaltui.suites.discovery import SUFFIX
 from evaltui.watch.dependency_set import DependencySet
@@ -14,25 +14,31 @@ from evaltui.watch.project_changes import ProjectChanges
 
 # "unknown" is a change during a run whose child process, C library or server may have made it.
 Author = Literal["user", "run", "unknown", "not yet known"]
-_MAX_COMPARED_BYTES = 20_000_000
+_MAX_COMPARED_BYTES = 4_000_000
+
+
+class _Contents(NamedTuple):
+    whole: str
+    distinct_lines: str
 
 
 class Authors:
-    """Says who changed a file. No system tells which process wrote, so during a run that may be "unknown"."""
+    """Says who changed a file. During a run that may be "unknown", since only a worker's own writes can be told."""
 
     def __init__(self, store: OutputStore, project: ProjectChanges, own_files: Callable[[], set[str]]) -> None:
         self._store, self._project, self._own_files = store, project, own_files
         self.running: Collection[DependencySet] = ()
+        self.written_by_runs: Collection[str] = ()  # the setting, as absolute paths and globs
         self._doubted: dict[str, str] = {}  # each with the stamp that it had
-        self._contents: dict[str, str] = {}  # of the files that have changed during a run, as last seen
+        self._contents: dict[str, _Contents] = {}  # of the files that have changed during a run, as last seen
         self._steady: set[str] = set()  # the files that a run has written and left with the same lines
 
     def of(self, path: str) -> Author:
-        if self.is_evaltuis(path) or any(path in run.written for run in self.running):
+        if self.is_evaltuis(path):
             return "run"
         if self._doubted.get(path) == str(stamp_at(path)):
             return "unknown"
-        if is_run_output(path, self._store):
+        if any(path in run.written_from_python for run in self.running) or is_run_output(path, self._store):
             return "run"
         return "not yet known" if any(self._may_write(run, path) for run in self.running) else "user"
 
@@ -62,49 +68,60 @@ class Authors:
         is_input = run.reads(path) or matches(path, (*run.unseen.declared, *run.unseen.named))
         return bool(run.unseen.local_ports) and not is_input
 
-    def settle(self, run: DependencySet, *, called_target: bool) -> None:
-        """Decide who changed each file during a run that has ended.
+    def settle(self, run: DependencySet, has_server: Callable[[], bool], *, called_target: bool) -> set[str]:
+        """Decide who changed each file during a run that has ended, and return those that may hide an edit.
 
-        A file is the run's own if it is a log, if it has the same lines as before, or if a run made it. Any other
-        change may hide an edit.
+        A later call looks again at the files that were taken as the run's own, which its exit may have changed.
         """
-        paths = [path for path in run.changed - run.written if self._may_write(run, path)]
-        paths = [path for path in paths if not self.is_evaltuis(path)]
-        self._store.note_made_by_run(path for path in paths if called_target and path in run.created)
-        own = {}
-        for path in paths:
-            stamp = str(stamp_at(path))
-            # An editor may remove a file, which starts a run, and then write it anew.
-            is_back = path in run.created and path in self._project.ever_deleted and os.path.exists(path)
-            trusts_made = called_target and not is_back
-            if is_log(path) or is_run_output(path, self._store) or self._is_as_runs_leave_it(path, trusts_made):
-                own[path] = stamp
-                self._doubted.pop(path, None)
-            else:
-                self._doubted[path] = stamp
-        self._store.note_written(own)
+        earlier = run.taken_as_own or {}
+        paths = set(earlier)
+        if run.taken_as_own is None:
+            paths = {path for path in run.changed - run.written_from_python if self._may_write(run, path)}
+            self._store.note_made_by_run(paths & run.created if called_target else ())
+        inputs = {path for path in run.written_from_python if run.has_result and run.may_have_read(path)}
+        inputs -= self._project.ever_folders
+        self._store.note_made_by_run(inputs & run.created - self._project.ever_deleted)
+        starts_process = run.unseen.child_process or run.may_start_process
+        stamps = {path: str(stamp_at(path)) for path in paths | inputs if not self.is_evaltuis(path)}
+
+        def is_own(path: str) -> bool:
+            real = os.path.realpath(path)
+            if is_log(path) or real in run.own_changes or matches(path, self.written_by_runs):
+                return True
+            if path not in inputs and is_run_output(path, self._store) and path not in earlier:  # another run's
+                return True
+            if real in run.foreign_changes and not (starts_process or has_server()):
+                return False
+            return earlier.get(path) == stamps[path] or self._looks_like_output(run, path, called_target)
+
+        run.taken_as_own = own = {path: stamps[path] for path in filter(is_own, stamps)}
         run.written.update(own)
+        self._doubted = {path: stamp for path, stamp in (self._doubted | stamps).items() if path not in own}
+        # The worker stamps what Python wrote, as it exits.
+        self._store.note_written({path: own[path] for path in own.keys() - inputs if own[path] != earlier.get(path)})
+        return stamps.keys() - own
 
-    def _is_as_runs_leave_it(self, path: str, trusts_made: bool) -> bool:
-        before, self._contents[path] = self._contents.get(path), _contents_of(path)
-        if self._contents[path] == before:
+    def _looks_like_output(self, run: DependencySet, path: str, called_target: bool) -> bool:
+        """Whether a file whose writer is not known is as it was before, or is one that a run has made."""
+        # An editor may remove a file, which starts a run, and then write it anew.
+        is_back = path in run.created and path in self._project.ever_deleted and os.path.exists(path)
+        trusts_made = called_target and not is_back
+        before, now = self._contents.get(path), _contents_of(path)
+        self._contents[path] = now
+        if before and now.distinct_lines == before.distinct_lines:
             self._steady.add(path)
-            return True
-        if path in self._steady:  # runs leave it alike, so this looks like an edit
+        elif path in self._steady:  # runs leave it alike, so this looks like an edit
             self._store.note_made_by_run([path], is_made=False)
-        return trusts_made and self._store.was_made_by_run(path)
+        return now == before or (trusts_made and self._store.was_made_by_run(path.removesuffix("-wal")))
 
 
-def _contents_of(path: str) -> str:
-    """Hash a text file's distinct lines. Nobody edits a binary file by hand, so it changes only by being replaced."""
-    stamp = stamp_at(path)
-    if stamp is not None and os.path.isfile(path):
-        with suppress(OSError), open(path, "rb") as file:
-            if b"\0" in file.peek():
-                return f"binary {stamp[2]}"
-            if stamp[1] <= _MAX_COMPARED_BYTES:
-                return hash_of(b"".join(dict.fromkeys(file)))
-    return str(stamp)
+def _contents_of(path: str) -> _Contents:
+    whole = lines = signature(Dependency("file", path), {})
+    with suppress(OSError):
+        if os.path.isfile(path) and os.path.getsize(path) <= _MAX_COMPARED_BYTES:
+            with open(path, "rb") as file:
+                lines = "binary" if b"\0" in file.peek() else hash_of(b"".join(dict.fromkeys(file)))
+    return _Contents(whole, lines)
 
 
 def _is_own_stream(path: str) -> bool:

@@ -17,7 +17,12 @@ class DependencySet:
         self.may_start_process = False  # the last run did, and the news of this one's may come after its writes
         self.changed: set[str] = set()  # the project's files that changed during the run, by whoever
         self.created: set[str] = set()  # those of them that were missing when it began
-        self.written: set[str] = set()
+        self.written: set[str] = set()  # by this run of the suite, or by an earlier one
+        self.written_from_python: set[str] = set()  # by this run
+        self.own_changes: set[str] = set()  # real paths that only its worker has changed, where the system tells
+        self.foreign_changes: set[str] = set()  # and those that another process has
+        self.taken_as_own: dict[str, str] | None = None  # with their stamps, once the result is in
+        self.has_result = self.has_exited = False
         self.read_on_load: set[str] = set()
         self.undecided: set[str] = set()  # paths that changed during the run, which may have written them
         self.folders: set[str] = set()  # to watch
@@ -51,6 +56,9 @@ class DependencySet:
 
     def reads(self, path: str) -> bool:
         return any(dependency.kind != "exists" for dependency in self._by_path.get(path, ()))
+
+    def may_have_read(self, path: str) -> bool:
+        return self.reads(path) or (self.unseen.may_read_any_file and path in self.changed)
 
     def changes(self, paths: set[str] | None, now: Signatures) -> dict[Dependency, str]:
         """Describe each dependency that a change of these paths has altered. None stands for any path."""

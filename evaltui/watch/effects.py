@@ -51,7 +51,7 @@ class Effects:
         effect = Effect()
         for dependency, words in run.changes(paths, self._now).items():
             author = self._author_of_change(dependency, run)
-            if author == "not yet known" or (author == "run" and run in self._authors.running):
+            if author == "not yet known" or (author == "run" and not run.has_exited):
                 run.undecided.add(dependency.subject)
             else:
                 run.undecided.discard(dependency.subject)
@@ -120,4 +120,6 @@ class Effects:
 
 
 def _in_doubt(words: str) -> str:
-    return f"{words} during the run, by an edit or by the run itself (mere output is best written under logs/)"
+    return (
+        f"{words} during the run, by an edit or by the run itself (if only runs write it, list it in written_by_runs)"
+    )

@@ -113,6 +113,11 @@ class FolderWatcher:
             before = now
 
 
+def is_polling_forced() -> bool:
+    """Whether the user says that the system does not report edits, as on a network drive."""
+    return bool(os.environ.get("WATCHFILES_FORCE_POLLING")) and _must_poll()
+
+
 def _must_poll() -> bool:
     """Decide as watchfiles does: WSL reports no changes on Windows drives."""
     if forced := os.environ.get("WATCHFILES_FORCE_POLLING"):

@@ -36,6 +36,10 @@ class SuiteRuns:
     def folders(self) -> set[str]:
         return {folder for run in (*self.last.values(), *self.running.values()) for folder in run.folders}
 
+    def may_use_native_code(self, path: str) -> bool:
+        runs = [run for key, run in self.last.items() if key[0] == path]
+        return not runs or any(run.unseen.native_code for run in runs)
+
     def forget(self, path: str, keep: Collection[str] = ()) -> None:
         """Forget a file's suites, apart from those with the names to keep."""
         self.last = {key: run for key, run in self.last.items() if key[0] != path or key[1] in keep}
@@ -50,6 +54,9 @@ class SuiteRuns:
         run = self.running[job]
         run.add(event.dependencies)
         run.written.update(event.written)
+        run.written_from_python.update(event.written)
+        if event.own_changes or event.foreign_changes:
+            run.own_changes, run.foreign_changes = set(event.own_changes), set(event.foreign_changes)
         if job.suite is None:
             run.read_on_load.update(path for (kind, path), _ in event.dependencies if kind == "file")
         last = self.last.get(key_of(job), run).unseen

@@ -25,7 +25,7 @@ from evaltui.suites.discovery import SUFFIX
 from evaltui.watch.authors import Authors
 from evaltui.watch.dependency_set import DependencySet
 from evaltui.watch.effects import Effects, summarise
-from evaltui.watch.files import FolderWatcher
+from evaltui.watch.files import FolderWatcher, is_polling_forced
 from evaltui.watch.labels import LabelWatcher
 from evaltui.watch.project_changes import ProjectChanges
 from evaltui.watch.reruns import Reruns, request_after_edit
@@ -64,6 +64,7 @@ class Watch(Listener):
         self._servers = LocalServers(session.root)
         self._settings_broken = False
         session.project_changes, session.watching_since_ns = self._project.changed_at, self._project.began_ns
+        session.followed_folders = self._followed_folders
         self._watcher = FolderWatcher(
             lambda paths: session.post(lambda: self._files_changed(paths)),
             lambda message: session.post(lambda: self.state.warn(message)),
@@ -86,6 +87,7 @@ class Watch(Listener):
 
     def _start(self) -> None:
         self._project.follow(self.session.root)
+        self._authors.written_by_runs = [os.path.abspath(pattern) for pattern in self.settings.written_by_runs]
         self._store.note_written(dict.fromkeys(output_files(self.settings, self.session.root), REPORT))
         self._discover(first=True)
 
@@ -180,6 +182,12 @@ class Watch(Listener):
     def _own_files(self) -> set[str]:
         labels = (suite.plan.label_file for suite in self.state.suites)
         return {os.path.abspath(path) for path in (*output_files(self.settings, self.session.root), *labels) if path}
+
+    def _followed_folders(self, suite_file: str) -> tuple[str, ...] | None:
+        """List the folders in which a worker is to tell its own writes from edits. A C library may write anywhere."""
+        if is_polling_forced():
+            return None
+        return tuple(self._project.folders) if self._runs.may_use_native_code(suite_file) else ()
 
     def _update_watches(self) -> None:
         searched = self._files.searched_folders
@@ -303,26 +311,28 @@ class Watch(Listener):
         self._update_watches()
         # A save between the suite's read and now was reported to nobody.
         self._check({dependency.subject for dependency, _ in event.dependencies})
-        if event.edited and self._runs.current(self._files.paths).get(key_of(job)) is run:
-            has_other_writers = run.unseen.child_process or run.unseen.native_code or self._has_own_server(run)
-            if not has_other_writers:
-                self._reruns.mark_stale(key_of(job), f"{self._shown(event.edited[0])} was edited during the run")
 
     def changed(self) -> None:
         for job in [job for job in self._runs.unsettled if job.over and job.reported]:
             self._settle(job)  # before the result is shown
 
     def _settle(self, job: ActiveJob) -> None:
-        """Weigh the changes that the job, or its child processes, C libraries or servers, may have made."""
-        if (run := self._runs.unsettled.get(job)) is None:
-            return
+        """Weigh the changes that the job may have made: once for its result, and again when its worker has exited."""
+        run = self._runs.running[job]
+        run.has_result = job.reported
         called = job.suite is None or job.suite.reused < len(job.suite.arrivals) or not job.reported
-        if called and run.unseen.may_read_any_file:  # the news of its last writes may still be on its way
-            self._authors.note_changes(self._project.update(None))
-        del self._runs.unsettled[job]
-        self._authors.settle(run, called_target=called)
+        if job in self._runs.unsettled:  # the news of its last writes may still be on its way
+            may_write_any_file = called and run.unseen.may_read_any_file
+            self._authors.note_changes(self._project.update(None if may_write_any_file else run.written_from_python))
+            del self._runs.unsettled[job]
+        elif self._runs.current(self._files.paths).get(key_of(job)) is not run:
+            return
+        is_first = run.taken_as_own is None
+        doubted = self._authors.settle(run, partial(self._has_own_server, run), called_target=called)
         self._runs.share_writes(job)
-        files = run.changed if run.unseen.may_read_any_file or run.may_start_process else set()
+        files = doubted | (
+            run.changed if is_first and (run.unseen.may_read_any_file or run.may_start_process) else set()
+        )
         if paths := files.union(*(other.undecided for other in self._runs.current(self._files.paths).values())):
             self._check(paths, files)
 
@@ -330,6 +340,7 @@ class Watch(Listener):
         self._store.note_written({path: str(stamp_at(path)) for path in paths})
 
     def job_ended(self, job: ActiveJob) -> None:
+        self._runs.running[job].has_exited = True
         self._settle(job)
         run, path = self._runs.running.pop(job), job.request.path
         if not job.reported:  # a worker that is killed cannot say how it left its files

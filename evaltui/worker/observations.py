@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 from functools import cache
 from importlib.machinery import EXTENSION_SUFFIXES
 from itertools import product
+from typing import TYPE_CHECKING
 
 from evaltui import __version__
 from evaltui.core import secrets
@@ -17,9 +18,8 @@ from evaltui.core.gc import gc_paused
 from evaltui.core.lazy import lazy_pattern
 from evaltui.core.locations import display_path, is_installed
 from evaltui.observe.observer import Observer
-from evaltui.observe.outside_edits import OutsideEdits
 from evaltui.observe.project import Project, globals_of, namespace_of
-from evaltui.observe.project_files import fixed_part, is_log, output_files, stamp_at
+from evaltui.observe.project_files import fixed_part, is_run_output, output_files, stamp_at
 from evaltui.observe.proof import OBSERVED_PACKAGES, Proof
 from evaltui.observe.signatures import Dependency, hash_of, signature
 from evaltui.observe.statements import FORMAT, Statement, split_module
@@ -28,6 +28,9 @@ from evaltui.results.plan_records import SuitePlan
 from evaltui.store.outputs import REPORT, WRITING, OutputStore
 from evaltui.suites.suite import Suite
 from evaltui.worker.protocol import Job, Observed, UnseenReads, Warned
+
+if TYPE_CHECKING:
+    from evaltui.worker.writers import Writers
 
 _WORTH_CACHING_BYTES = 2000  # a smaller module is outlined faster than it is looked up and saved
 _PATH_IN_TEXT = lazy_pattern(r"[\w.*~/-]*\w[./][\w.*/-]*[\w*]")
@@ -61,7 +64,18 @@ class Observations:
         self._sent_dependencies = 0
         self._sent_writes: set[str] = set()
         self._sent_unseen = UnseenReads()
-        self._observer.outside_edits = OutsideEdits() if job.watching else None
+        self._created: set[str] = set()
+        self._followed: set[str] = set()
+        self._writers = None if job.followed_folders is None else self._start_following(job.followed_folders)
+
+    def _start_following(self, folders: Iterable[str]) -> Writers:
+        with self._observer.pause():
+            from evaltui.worker.writers import Writers
+
+            writers = Writers()
+            for folder in folders:
+                writers.follow_folder(folder)
+        return writers
 
     @gc_paused()
     def outline_project(self) -> Project | None:
@@ -162,24 +176,27 @@ class Observations:
             self._send(Observed(new, tuple(written - self._sent_writes), self._sent_unseen))
             self._sent_dependencies, self._sent_writes = len(dependencies), written
 
-    def tick(self) -> None:
-        if edits := self._observer.outside_edits:
-            with self._observer.pause():
-                edits.tick()
-
-    def send_outside_edits(self) -> None:
-        """Report edits to files that the suite both reads and writes, which the watch would take for its writes."""
+    def follow_writers(self, path: str) -> None:
+        """From now on, tell who changes a file that this process may be about to write."""
         observer = self._observer
+        if self._writers is None or path in self._followed or observer.is_temporary(path) or os.getpid() != self._pid:
+            return
+        self._followed.add(path)
         with observer.pause():
-            if observer.outside_edits and (edited := observer.outside_edits.edited()):
-                read = (path for kind, path in observer.signatures.copy() if kind == "file" and not is_log(path))
-                inputs = tuple(path for path in read if path in observer.written and os.path.realpath(path) in edited)
-                self._send(Observed([], unseen=self.unseen, edited=inputs))
+            seen = observer.signatures.get(read := Dependency("file", path))
+            is_edited = seen is not None and seen != signature(read, {}) and not is_run_output(path, self.store)
+            self._writers.follow_file(path, is_edited=is_edited)
+
+    def send_writers(self) -> None:
+        if self._writers is not None and any(changes := self._writers.changes()):
+            self._send(Observed([], (), self.unseen, *changes))
 
     def _announce_write(self, path: str) -> None:
         """Mark a file in the store before it is written, so that no watcher takes the write for an edit."""
         if os.getpid() == self._pid and not self._observer.is_temporary(path) and not self._job.settings.dry_run:
             self.store.note_written({path: WRITING})
+            if not os.path.lexists(path):
+                self._created.add(path)
 
     def save(self) -> None:
         """Store which files the suite read, how it left those that it wrote, and the statements of its modules."""
@@ -188,7 +205,10 @@ class Observations:
             return
         with observer.pause():
             written = (path for path in observer.written.copy() if not observer.is_temporary(path))
-            self.store.note_written({path: str(stamp_at(path)) for path in written})
+            stamps = {path: str(stamp_at(path)) for path in written}
+            self.send_writers()  # after the stamps, so that an edit is either reported or leaves another stamp
+            self.store.note_written(stamps)
+            self.store.note_made_by_run(path for path in self._created.copy() if ("file", path) in observer.signatures)
             self.store.note_written(dict.fromkeys(output_files(job.settings, job.root), REPORT))
             self.store.note_read(path for kind, path in observer.signatures.copy() if kind in ("file", "named"))
             for module, statements in self._split.copy().items():

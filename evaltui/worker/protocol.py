@@ -95,6 +95,7 @@ class Job(Command, frozen=True):
     others_pending: bool = False  # some are running or queued by now
     watching_since_ns: int = 0
     project_changes: dict[str, int] | None = None  # under watch, when each file last changed, in nanoseconds
+    followed_folders: tuple[str, ...] | None = None  # in which to tell who writes, beside those that Python writes in
     session: str = ""  # the id of this watch or command
     earlier_requests: dict[str, float] = {}  # that replaced workers still have in flight, with their start times
     earlier_files: tuple[str, ...] = ()  # that those workers have written
@@ -224,7 +225,8 @@ class Observed(Event, frozen=True):
     dependencies: list[tuple[Dependency, str]]
     written: tuple[str, ...] = ()
     unseen: UnseenReads = UnseenReads()
-    edited: tuple[str, ...] = ()  # files that it reads and writes, and that someone else changed meanwhile
+    own_changes: tuple[str, ...] = ()  # the real paths of all that only the worker has changed, if the system tells
+    foreign_changes: tuple[str, ...] = ()  # and of all that another process has
 
 
 class SecretFound(Event, frozen=True):

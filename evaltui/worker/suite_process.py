@@ -101,7 +101,7 @@ class SuiteProcess:
             if is_installed(folder + os.sep):
                 observer.read_for_target(Dependency("packages", folder))
         observer.on_import = self._observations.send  # in case that module hangs, or ends the process
-        observer.before_write = self._claim_file
+        observer.before_write = self._before_write
         secrets.on_new_secret.append(self._report_secret)
         self._seeing = http_hooks.use(SeenCalls(self._model_calls.limiter))  # for the rest of this process's life
         self._seeing.__enter__()
@@ -256,17 +256,17 @@ class SuiteProcess:
         if self._channel.is_ours:
             self._send(SecretFound(list(secret.encode())))
 
-    def _claim_file(self, path: str) -> None:
+    def _before_write(self, path: str) -> None:
         if path in self._permits.earlier_files and self._channel.is_ours:
             self._permits.await_earlier_file(path)
         if self._job.in_parallel and path not in self._permits.claimed_files and self._channel.is_ours:
             with self._observer.pause():
                 self._observations.send()  # the parent must know if the file was read first
                 self._permits.claim_file(path)
+        self._observations.follow_writers(path)
 
     def _supervise(self, runner: Runner) -> NoReturn:
         def on_tick() -> None:
-            self._observations.tick()
             number = self._slots_number  # first, so that the other figures are not older than it
             slots = SlotsWanted(runner.slots_wanted, runner.slots_in_use, number)
             if slots != self._sent_slots:
@@ -275,7 +275,6 @@ class SuiteProcess:
 
         try:
             ending = runner.supervise(on_tick)
-            self._observations.send_outside_edits()
             if self._reuse is not None:
                 with self._observer.pause():
                     self._reuse.finish()
@@ -298,6 +297,7 @@ class SuiteProcess:
     def _end(self, ending: SuiteEnd) -> NoReturn:
         with self._observer.pause():
             self._observations.send()
+            self._observations.send_writers()
             logs = secrets.redact("".join(self._capture.outside_items))[-MAX_LOG_CHARACTERS:]
             plan = self._preloader.for_next_time(self._observer, self._project) if self._project else None
             self._send(SuiteEnded(replace(ending, logs=logs), plan, self._reuse.note if self._reuse else None))
@@ -313,6 +313,5 @@ class SuiteProcess:
                         with suppress(Exception):
                             file.flush()
             self._observations.send()
-            self._observations.send_outside_edits()  # exit handlers may have taken long
             self._observations.save()
         os._exit(0)

@@ -2,6 +2,17 @@
 
 import textwrap
 
+COUNT = "def count():\n    with open('../calls', 'a') as file:\n        file.write('x')\n"
+
+
+def calls(project):
+    """Count the calls of COUNT's function."""
+    return len((project.outside / "calls").read_text())
+
+
+def gate(test):
+    return f"[Threshold(create_scorer('g').generate_score(lambda ctx: {test}), min=1)]"
+
 
 def target_calls(finished, suite=0):
     return sum(not item["reused"] for item in finished.report["suites"][suite]["items"])

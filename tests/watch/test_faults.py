@@ -9,21 +9,11 @@ from contextlib import closing, contextmanager
 import pytest
 
 from tests.support.project import Project, wait_until
-from tests.support.reruns import is_stale, suite_text, target_calls
-
-COUNT = "def count():\n    with open('../calls', 'a') as file:\n        file.write('x')\n"
-
-
-def calls(project):
-    return len((project.outside / "calls").read_text())
+from tests.support.reruns import COUNT, calls, gate, is_stale, suite_text, target_calls
 
 
 def output(finished):
     return finished.suite["items"][0]["output"]
-
-
-def gate(test):
-    return f"[Threshold(create_scorer('g').generate_score(lambda ctx: {test}), min=1)]"
 
 
 EFFECTS = {
@@ -116,52 +106,6 @@ def test_a_database_that_is_rebuilt_during_a_run_reruns_it(project):
         assert output(watching.next()) == "new"
 
 
-OWN_WRITES = {
-    "before the edit": ("append()", "pass"),
-    "before and after": ("append()", "append()"),
-    "replaced": ("Path('draft').write_text(notes.read_text()); Path('draft').replace(notes)", "pass"),
-    "beside a scratch folder": ("shutil.rmtree('w'); os.mkdir('w'); append()", "Path('w/f').touch()"),
-    "touched after": ("append()", "notes.touch(); notes.chmod(0o600)"),
-}
-
-
-@pytest.mark.parametrize("is_edited", [True, False])
-@pytest.mark.parametrize("name", OWN_WRITES)
-def test_an_edit_to_a_file_that_the_target_also_writes_makes_the_result_stale(project, name, is_edited):
-    first, last = OWN_WRITES[name]
-    body = f"""
-        import os, shutil, time
-        from evaltui.observe import hooks
-        notes = Path('notes.txt')
-        def append():
-            with notes.open('a') as file:
-                file.write(' ')
-        def answer(_):
-            text = notes.read_text().strip()
-            {first}
-            while str(notes.resolve()) not in hooks.observer.outside_edits._left:  # a model call outlasts this
-                time.sleep(0.01)
-            with hooks.observer.pause():
-                Path('..', 'started').touch()
-                while Path('..', 'hold').exists():  # in one string, it would be a dependency
-                    time.sleep(0.01)
-            {last}
-            return text
-    """
-    project.write("notes.txt", "good")
-    (project.root / "w").mkdir()
-    project.write("x_suite.py", suite_text(body, scorers=gate("ctx.run.output == 'good'")))
-    (project.outside / "hold").touch()
-    with project.watch() as watching:
-        wait_until((project.outside / "started").exists)
-        if is_edited:
-            project.write("notes.txt", "bad")
-        (project.outside / "hold").unlink()
-        assert is_stale(watching.next().suite) == is_edited
-        project.edit("x_suite.py", "shutil, time", "shutil, time  # a comment")
-        assert watching.next().report["verdict"] == ("scored" if is_edited else "passed")
-
-
 def test_suites_and_watchers_that_write_one_database_never_rerun_each_other(project, tmp_path):
     body = f"""import sqlite3\n{COUNT}
 def answer(text):
@@ -183,84 +127,6 @@ def answer(text):
             project.edit("c/x_suite.py", "return text", "return text * 3")
             assert output(second.next()) == "aaa"
     assert calls(project) == before + 2
-
-
-def test_a_log_costs_nothing_and_what_a_child_writes_starts_no_run(project):
-    project.write("server.log", "")
-    project.write("state.txt", "")
-    project.write(
-        "x_suite.py", suite_text(f"{COUNT}answer = lambda _: str(count() or os.system('echo x >> state.txt'))")
-    )
-    with project.watch() as watching:
-        first = watching.next()
-        assert is_stale(first.suite) and "state.txt changed during the run" in first.text
-        project.edit("x_suite.py", "echo x", "echo  x")
-        assert watching.next().code == 0  # the run has left the same lines in it, so no edit can hide there
-        project.write("notes.txt", "The child may read this.")
-        assert "STALE" in watching.next().text
-        project.edit("x_suite.py", "echo  x", "echo  x")
-        assert watching.next().code == 0
-        project.write("server.log", "GET /")
-        project.edit("x_suite.py", "ctx: 1", "ctx: True")
-        assert watching.next().code == 0
-    assert calls(project) <= 4
-
-
-CHILD = """
-import pathlib, time
-state, outside = pathlib.Path("state.txt"), pathlib.Path("..")
-print(state.read_text().split()[-1] if state.exists() else "good", end="")
-WRITE
-(outside / "written").touch()
-while (outside / "hold").exists():
-    time.sleep(0.01)
-"""
-WRITES = {
-    "appends": "with state.open('a') as file: file.write('good ' + chr(10))",
-    "rewrites": "state.write_text('good')",
-    "only reads": "",
-}
-
-
-@contextmanager
-def held_run(project):
-    """Starts a run of the child, and keeps it going, past its own write, until the block ends."""
-    (project.outside / "written").unlink()
-    (project.outside / "hold").touch()
-    project.edit("child.py", "import", "import ")
-    wait_until((project.outside / "written").exists)
-    yield
-    (project.outside / "hold").unlink()
-
-
-def write_child_suite(project, write):
-    project.write("child.py", CHILD.replace("WRITE", write))
-    run = "import subprocess\nanswer = lambda _: subprocess.check_output([sys.executable, '-S', 'child.py'], text=True)"
-    project.write("x_suite.py", suite_text(run, scorers=gate("ctx.run.output == 'good'")))
-
-
-@pytest.mark.parametrize("exists", [True, False])
-@pytest.mark.parametrize("name", WRITES)
-def test_an_edit_during_a_run_is_never_taken_for_the_childs_write(project, name, exists):
-    write_child_suite(project, WRITES[name])
-    if exists or not WRITES[name]:
-        project.write("state.txt", "good \n")
-    with project.watch() as watching:
-        watching.next()
-        with held_run(project):
-            pass
-        assert watching.next().report["verdict"] == "passed"
-        for word in ("bad", "worse", "worst"):
-            with held_run(project), (project.root / "state.txt").open("a") as file:
-                file.write(f" {word}\n")
-            assert is_stale(watching.next().suite)
-
-
-def test_a_file_that_a_child_made_is_its_own_in_the_next_watch_too(project):
-    write_child_suite(project, "state.write_text(f'{time.time_ns()} good')")
-    for _ in range(2):
-        with project.watch() as watching:
-            assert watching.next().report["verdict"] == "passed"
 
 
 def test_a_file_that_is_saved_in_steps_ends_with_the_result_of_its_last_step(project):
