@@ -42,6 +42,12 @@ def is_maskable(value: str, shortest: int = 8) -> bool:
     return len(value) >= shortest and not _PLACEHOLDER.fullmatch(value)
 
 
+def is_key_in_code(name: str, value: str) -> bool:
+    """Whether a Python variable may hold a secret. `key` and `token` are everyday names there, so more is needed."""
+    is_one_word = len(value) < 1000 and " " not in value
+    return is_one_word and bool(_NAMES_A_SECRET.search(name.upper()) or "://" in value or _RANDOM_PART.search(value))
+
+
 def assignments(text: str) -> Iterator[tuple[str, str]]:
     """Yield the names and values in a secrets file. python-dotenv cannot be imported while items run."""
     for name, double_quoted, single_quoted, bare in _ASSIGNMENT.findall(text):

@@ -5,19 +5,28 @@ import os
 import re
 import sys
 import threading
+from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from os import stat  # bound now, since a worker replaces `os.stat` to record what a suite depends on
 from stat import S_ISREG
+from types import ModuleType
 from typing import Any, AnyStr
 from urllib.parse import quote
 
 import msgspec
 
-from evaltui.core.locations import caller
+from evaltui.core.locations import caller, is_users, stack
 from evaltui.core.prefixes import shared_start
-from evaltui.core.secret_names import assignments, is_maskable, is_secret_field, is_secrets_file, secrets_in
+from evaltui.core.secret_names import (
+    assignments,
+    is_key_in_code,
+    is_maskable,
+    is_secret_field,
+    is_secrets_file,
+    secrets_in,
+)
 from evaltui.core.secret_shapes import find_secrets
 
 __all__ = [
@@ -35,6 +44,7 @@ __all__ = [
     "register_as_given",
     "register_environment",
     "register_field",
+    "register_variables",
     "watch_process",
 ]
 
@@ -42,6 +52,7 @@ MASK = "[redacted]"
 
 _PREFIX_LENGTH = 16  # a key that was cut short is masked if this much of it is left
 _MAX_FILE_BYTES = 1_000_000
+_MAX_SETTINGS = 500  # a larger dict is data
 _lock = threading.RLock()
 _known: tuple[str, ...] = ()
 _known_as_json: tuple[bytes, ...] = ()
@@ -100,6 +111,22 @@ def register_environment(environment: Mapping[str, str] | None = None) -> None:
                 _register_file(os.path.join(folder, name))
         while folder != (folder := os.path.dirname(folder)):  # python-dotenv looks upwards too
             _register_file(os.path.join(folder, ".env"))
+
+
+def register_variables() -> None:
+    """Mask the secrets that the user's code came by before evaltui could watch, as `dotenv_values` returns them.
+
+    It looks at the user's globals, the callers' locals, and the small dicts among both.
+    """
+    modules = [vars(module) for module in list(sys.modules.values()) if type(module) is ModuleType]
+    scopes = [names for names in modules if is_users(str(names.get("__file__") or "<"))]
+    scopes += [frame.f_locals for frame in stack() if is_users(frame.f_code.co_filename)]
+    values = [value for scope in scopes for value in list(scope.values())]
+    dicts = [value for value in values if type(value) in (dict, OrderedDict) and len(value) <= _MAX_SETTINGS]
+    for names in (*scopes, *dicts):
+        for name, value in list(names.items()):
+            if type(name) is str and type(value) is str and is_key_in_code(name, value):
+                _register_variable(name, value)
 
 
 @cache

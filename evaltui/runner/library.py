@@ -155,6 +155,7 @@ class _Evaluations:
         if suite is not None and (given or not isinstance(suite, Suite)):
             raise TypeError("Pass either a Suite, or its arguments by keyword: run_evals(data=…, target=…, gates=…).")
         suite = suite or Suite(**given)
+        secrets.register_variables()
         path = suite.where.file if suite.where else "suite"
         self._parts: list[_Evaluation] = []
         self._calls = InProcessCalls(path, options)

@@ -219,6 +219,26 @@ def test_run_evals_returns_no_secret(leaky):
     assert_masked(python(leaky, leaky.write("evals/main.py", program)))
 
 
+def test_run_evals_masks_a_key_that_was_read_before_evaltui_was_imported(project):
+    (project.outside / "prod.env").write_text(
+        "VENDOR_API_KEY=one-Leak1\nCRM_TOKEN=twoLeak2twoLeak2\nDB_PASSWORD=Leak3!"
+    )
+    program = """
+        from dotenv import dotenv_values
+        settings = dotenv_values("../prod.env")
+        token, api_key = settings.pop("CRM_TOKEN"), settings.pop("VENDOR_API_KEY")
+        import evaltui
+        def main(key):
+            answer = lambda _: f"{key} {token} {api_key} {settings}"
+            gates = [evaltui.checks.includes("P")]
+            print(evaltui.run_evals_sync(data=[{"input": "a"}], target=answer, gates=gates).items)
+        main("Paris-2024")
+    """
+    shown = python(project, project.write("main.py", program))
+    assert_masked(shown)
+    assert "Paris-2024" in shown
+
+
 def test_pytest_shows_no_secret(leaky):
     assert_masked(python(leaky, "-m", "pytest", "-p", "no:cacheprovider", "--evaltui", "evals/leaky_suite.py"))
 
