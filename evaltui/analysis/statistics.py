@@ -27,10 +27,8 @@ def estimate(suite: SuiteState, scorer_id: str) -> Estimate:
     info = suite.tallies[scorer_id].info
     clusters, unstable = Counter[tuple[float, int]](), []
     if suite.plan.repeat == 1:  # the common case, without a list for each item
-        counts = Counter([result.score for item in suite.items if item and (result := item.results.get(scorer_id))])
-        for score, count in counts.items():
-            if score is not None:
-                clusters[score / info.scale, 1] += count
+        for score, count in suite.tallies[scorer_id].score_counts.copy().items():
+            clusters[score / info.scale, 1] += count
     else:
         for case_id, scores in scores_by_case(suite, scorer_id):
             clusters[sum(scores) / info.scale, len(scores)] += 1

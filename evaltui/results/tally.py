@@ -20,6 +20,7 @@ class Tally:
         "misses",
         "missing_evidence",
         "preferences",
+        "score_counts",
         "scored",
         "skipped",
         "slices",
@@ -29,6 +30,7 @@ class Tally:
     def __init__(self, info: ScorerInfo) -> None:
         self.info = info
         self.scored = 0
+        self.score_counts: dict[float, int] = {}  # how many items have each score
         self.misses = 0  # items outside the bounds
         self.errors = 0
         self.skipped = 0  # not scorable, for whatever cause
@@ -44,6 +46,7 @@ class Tally:
         score = result.score
         if score is not None:
             self.scored += 1
+            self.score_counts[score] = self.score_counts.get(score, 0) + 1
             self._total += int(score * _UNIT)
             self.misses += self.info.misses(result)
             self.histogram[min(int(score / self.info.scale * BUCKETS), BUCKETS - 1)] += 1

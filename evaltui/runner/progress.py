@@ -11,11 +11,12 @@ from msgspec.structs import replace
 
 from evaltui.core.patches import SharedSetup
 from evaltui.llm.limiter import CallLimiter
-from evaltui.results.events import Progressed
+from evaltui.results.events import ItemProgress, Progressed
 from evaltui.results.records import ItemResult, Spending, Usage, total_usage
 from evaltui.runner.item import Item
 
-_MOST_ITEMS = 500  # of one event
+_FULL_ITEMS, _MOST_ITEMS = 400, 500  # of one event
+_FULL_EVENTS_SECONDS = 0.04  # while full events come this often, a tick need not send the few items in between
 _MOST_CHARACTERS = 500_000  # roughly. Larger buffers are mapped afresh each time, which costs more than filling them.
 _CHARACTERS_PER_SPAN = 1000
 _SIGN_OF_LIFE_SECONDS = 0.5
@@ -34,7 +35,7 @@ _quick_switching = SharedSetup(_switch_quickly, lambda: sys.setswitchinterval(_u
 
 
 class ProgressSender:
-    """`add` is safe from any thread; one thread calls `send`."""
+    """`add` and `send_if_full` are safe from any thread; one thread calls `send`."""
 
     def __init__(self, emit: Callable[[Progressed], None], limiter: CallLimiter) -> None:
         self._emit, self._limiter = emit, limiter
@@ -42,7 +43,8 @@ class ProgressSender:
         self._reported_usage: list[Usage] = []
         self._sent_steps: object = ()
         self._sent_spending: Spending | None = None
-        self._sent_at = 0.0
+        self._sent_at = self._sent_full_at = 0.0
+        self.sending = threading.Lock()
 
     def add(self, item: Item) -> None:
         record = item.record()
@@ -50,8 +52,23 @@ class ProgressSender:
             self._reported_usage += item.reported_usage()
         self.finished.append((item.index, record))
 
+    def send_if_full(self) -> None:
+        """Send a full event of quick items from their own thread, where that interrupts nothing."""
+        if len(self.finished) >= _FULL_ITEMS and self.sending.acquire(blocking=False):
+            try:
+                self._emit_all(self._take_finished(), None, self._spending())
+                self._sent_full_at = monotonic()
+            finally:
+                self.sending.release()
+
     def send(self, running: list[Item], *, last: bool = False) -> None:
         """Send the finished items, and the running ones if they have moved on or a sign of life is due."""
+        now = monotonic()
+        if last or now - self._sent_full_at > _FULL_EVENTS_SECONDS or now - self._sent_at > _SIGN_OF_LIFE_SECONDS:
+            with self.sending:
+                self._send(running, last)
+
+    def _send(self, running: list[Item], last: bool) -> None:
         steps = [
             (item.index, len(item.answers), call.name, call.step, call.waiting)
             for item in running
@@ -60,18 +77,26 @@ class ProgressSender:
         spending = self._spending()
         due = last or steps != self._sent_steps or monotonic() - self._sent_at > _SIGN_OF_LIFE_SECONDS
         active = {item.index: progress for item in running if (progress := item.progress())} if due else {}
-        batch = [self.finished.popleft() for _ in range(len(self.finished))]
+        batch = self._take_finished()
         if not (due or batch or spending != self._sent_spending):
             return
         for index, _ in batch if active else ():
             active.pop(index, None)
         with _quick_switching if batch and threading.active_count() <= _FEW_THREADS else nullcontext():
-            for part in _parts(batch):
-                indexes, records = zip(*part, strict=True) if part else ((), ())
-                self._emit(Progressed(indexes, records, active if due else None, spending))
+            self._emit_all(batch, active if due else None, spending)
         self._sent_steps, self._sent_spending = steps, spending
         if due:
             self._sent_at = monotonic()
+
+    def _take_finished(self) -> list[tuple[int, ItemResult]]:
+        return [self.finished.popleft() for _ in range(len(self.finished))]
+
+    def _emit_all(
+        self, batch: list[tuple[int, ItemResult]], active: dict[int, ItemProgress] | None, spending: Spending
+    ) -> None:
+        for part in _parts(batch):
+            indexes, records = zip(*part, strict=True) if part else ((), ())
+            self._emit(Progressed(indexes, records, active, spending))
 
     def _spending(self) -> Spending:
         spending = self._limiter.spending()

@@ -154,7 +154,8 @@ class Runner:
                 self._wake.wait(left)
             elif self.slots_in_use and monotonic() - self._quick_thread[1] < _TICK:
                 is_full_wait = not self._wake.wait(min(_STALL_SECONDS, left)) and left > _STALL_SECONDS
-                if is_full_wait and len(self._unstarted) == unstarted:  # a slow item holds up the quick ones
+                is_held_up = len(self._unstarted) == unstarted and not self._progress.sending.locked()
+                if is_full_wait and is_held_up:  # by a slow item
                     self._quick_thread, self._stalled_at = (0, 0.0), monotonic()
             else:
                 self._use_free_slot()
@@ -194,9 +195,11 @@ class Runner:
             started = monotonic()
             try:
                 done = self._variables.copy().run(driver.run)
+                streak = streak % _STREAK + 1 if monotonic() - started < _QUICK_SECONDS else 0
+                if streak == _STREAK:
+                    self._progress.send_if_full()
             except BaseException as error:
-                done = self._check_crash(error)
-            streak = streak % _STREAK + 1 if monotonic() - started < _QUICK_SECONDS else 0
+                streak, done = 0, self._check_crash(error)
             driver = self._take(driver, done=done, spare=streak == _STREAK and not self._keeps_quick_items())
 
     def _keeps_quick_items(self) -> bool:

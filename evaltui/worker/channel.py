@@ -21,6 +21,7 @@ from evaltui.results.events import Event, encode_event
 from evaltui.worker.protocol import AnyCommand
 
 _decode = msgspec.json.Decoder(AnyCommand).decode
+_USUAL_PIPE_BYTES, _WIDE_PIPE_BYTES = 2**16, 2**20
 _DESCRIPTOR_BYTES = 4 * array("i").itemsize  # that come with a fork: commands, events, raw output and the lifeline
 
 
@@ -43,6 +44,7 @@ class Channel:
         self._partial_line = b""
         self._descriptors: deque[list[int]] = deque()
         self._pid = os.getpid()
+        self._pipe_bytes = _USUAL_PIPE_BYTES
         self.listening = False
         self._hold_lifeline()
         if hasattr(os, "register_at_fork"):  # a fork of the user's own must not hold the pipe whose end tells of ours
@@ -62,10 +64,21 @@ class Channel:
         data = memoryview(encode_event(event))
         try:
             with self._sending:
+                if len(data) > self._pipe_bytes:
+                    self._widen_pipe()
                 while data:
                     data = data[os.write(self._events, data) :]
         except OSError:
             _end_process_group()
+
+    def _widen_pipe(self) -> None:
+        """Make room for a large event, so that the run goes on while the parent reads it."""
+        self._pipe_bytes = sys.maxsize  # it is tried once
+        if sys.platform == "linux":
+            import fcntl
+
+            with suppress(OSError):
+                fcntl.fcntl(self._events, fcntl.F_SETPIPE_SZ, _WIDE_PIPE_BYTES)
 
     def receive(self) -> AnyCommand:
         """Wait for the next command. The process ends if the parent has gone."""

@@ -33,6 +33,8 @@ from evaltui.worker.provenance import Changes, Provenance, change_in_code
 
 _WORTH_SAVING_AT_ONCE_MS = 5
 _SHORT_BYTES = 1000  # short outputs are searched for keys together
+# A stored output begins with its input's hash. As the one long word in most, it would cost most of that search.
+_AFTER_HASH = len(pickling.dump(hash_of(b""))) - 2
 _FOR_SCORERS = ("ground_truth", "context", "expected_trajectory", "request_context", "output")
 _KNOWN_FIELDS = {*_FOR_SCORERS, "id", "metadata", "where", "input", "inputs", "turns", "messages"}
 _FOR_THE_TARGET = [field.name for field in fields(Case) if field.name not in _KNOWN_FIELDS]
@@ -59,7 +61,7 @@ class Reuse:
         self._observations, self._store, self._start_over = observations, observations.store, start_over
         self._key = f"{runnable.plan.path}::{runnable.plan.name}"
         self._lock = threading.RLock()
-        self._unsaved: deque[tuple[str, bytes, str]] = deque()
+        self._unsaved: deque[tuple[str, bytes]] = deque()
         self._stored: dict[str, bytes] = {}
         self._batch: int | None = None
         self._saved_provenance: object = None
@@ -251,15 +253,17 @@ class Reuse:
         is_text = type(planned.case.input) is str and "case" not in self._runnable.extras
         if not is_text and received != self._hash_received(planned.case, pickling.CanonicalPickler()):
             return self._cannot_store(planned.id, "the target changes its input")
-        try:
-            stored = pickling.dump((received, list(map(Answer.as_row, answers)), logs))
-        except Exception as error:
-            return self._cannot_store(planned.id, secrets.redact(str(error))[:200] or type(error).__name__)
+        rows = []
         for answer in answers:
+            rows.append(answer.as_row())
             if answer.trace.spans and any(span.replayed for span in answer.trace.spans):
                 self._has_replays = True
-        self._unsaved.append((f"{planned.id}/{trial}", stored, received))
-        if (answers[-1].duration_ms or 0) >= _WORTH_SAVING_AT_ONCE_MS:
+        try:
+            stored = pickling.dump((received, rows, logs))
+        except Exception as error:
+            return self._cannot_store(planned.id, secrets.redact(str(error))[:200] or type(error).__name__)
+        self._unsaved.append((f"{planned.id}/{trial}", stored))
+        if (answer.duration_ms or 0) >= _WORTH_SAVING_AT_ONCE_MS:
             with self._observer.pause():
                 self.flush()
 
@@ -269,14 +273,11 @@ class Reuse:
     def _take_unsaved(self) -> list[tuple[str, bytes]]:
         """Return the outputs that wait to be saved, without those that hold a key."""
         unsaved = [self._unsaved.popleft() for _ in range(len(self._unsaved))]
-        # The input's hash is left out of the search: as the one long word in most outputs, it costs most of the time.
-        searched = {item: stored.replace(received.encode(), b"", 1) for item, stored, received in unsaved}
-        any_short = secrets.holds_secret(b"\n".join(data for data in searched.values() if len(data) < _SHORT_BYTES))
-        suspects = {item: data for item, data in searched.items() if any_short or len(data) >= _SHORT_BYTES}
-        refused = {item for item, data in suspects.items() if secrets.holds_secret(data)}
-        if refused:
+        short = b"\n".join([stored[_AFTER_HASH:] for _, stored in unsaved if len(stored) < _SHORT_BYTES])
+        suspects = unsaved if secrets.holds_secret(short) else [row for row in unsaved if len(row[1]) >= _SHORT_BYTES]
+        if refused := {item for item, stored in suspects if secrets.holds_secret(stored)}:
             self._cannot_store(min(refused).rpartition("/")[0], "it holds an API key")
-        return [(item, stored) for item, stored, _ in unsaved if item not in refused]
+        return [row for row in unsaved if row[0] not in refused] if refused else unsaved
 
     def flush(self) -> None:
         with self._lock:
