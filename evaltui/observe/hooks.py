@@ -16,6 +16,7 @@ from evaltui.core import secrets
 from evaltui.core.locations import display_path, is_users, stack
 from evaltui.observe.importing import watch_imports
 from evaltui.observe.observer import Observer, in_scorer, loading_file
+from evaltui.observe.project_files import is_log
 from evaltui.observe.signatures import Dependency, is_shell_variable
 
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
@@ -31,6 +32,7 @@ _SOURCE_SHOWERS = (
     "evaltui.suites.",
 )
 _MACHINE_PROBES = ("platform", "ctypes.util", "uuid")
+_LOGGERS = ("logging", "loguru")
 _PROXY_SCAN = ("urllib.request",)  # it reads every variable, only to find those that name a proxy
 
 observer: Observer  # the one that the hooks report to
@@ -82,7 +84,9 @@ def _opened(given: object, mode: object, flags: int) -> None:
     if (path := observer.path_of(given)) is None:
         return
     _accessed("opens", path, only_reads=not flags & _WRITES)
-    if flags & _WRITES:
+    if flags & _WRITES and is_log(path) and _called_from(_LOGGERS):
+        observer.before_logging(path)
+    elif flags & _WRITES:
         observer.before_write(path)
     if not flags & _IGNORES_CONTENT and not (path.endswith(".py") and _called_from(_SOURCE_SHOWERS)):
         observer.read("file", path)

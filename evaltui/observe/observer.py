@@ -38,6 +38,7 @@ class Observer:
         self.on_import: Callable[[], None] = lambda: None
         self.on_start_process: Callable[[], None] = lambda: None
         self.before_write: Callable[[str], None] = lambda path: None  # it may be about to write the file
+        self.before_logging: Callable[[str], None] = lambda path: None  # in its place, for a logging library
         self.on_write: Callable[[str], None] = lambda path: None  # it is about to, for the first time
         # The user's code reaches out of the process, in no target call: how, in words, and the file if it only reads.
         self.on_scorer_access: Callable[[str, str | None], None] | None = None

@@ -106,6 +106,9 @@ class JobEvents:
             case protocol.Observed():
                 self._observed(job, event)
                 return False
+            case protocol.LogOpened():
+                self.restart_alone(self._limits.files.note_log(job, event.path))
+                return False
             case protocol.Warned():
                 self._state.warn(event.message)
             case protocol.WorkerExited():

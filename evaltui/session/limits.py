@@ -152,6 +152,8 @@ class FileClaims:
         self._owners: dict[str, ActiveJob] = {}
         self._waiting: list[tuple[ActiveJob, PermitWanted]] = []
         self._reads: dict[ActiveJob, set[str]] = {}
+        self._logs: dict[ActiveJob, set[str]] = {}
+        self._logs_of_ended: dict[ActiveJob, set[str]] = {}  # those of the jobs that have ended while it ran
 
     def ask(self, job: ActiveJob, event: PermitWanted) -> list[ActiveJob]:
         """Grant or queue a claim. Returns the jobs that have read the file while another may change it."""
@@ -167,12 +169,21 @@ class FileClaims:
     def note_reads(self, job: ActiveJob, paths: set[str]) -> bool:
         """Record files that a job has read. True if another running job writes one of them."""
         self._reads.setdefault(job, set()).update(paths)
-        return any(self._owners.get(path, job) is not job for path in paths)
+        logs = [self._logs_of_ended.get(job, set()), *(logs for other, logs in self._logs.items() if other is not job)]
+        return any(self._owners.get(path, job) is not job for path in paths) or not all(map(paths.isdisjoint, logs))
+
+    def note_log(self, job: ActiveJob, path: str) -> list[ActiveJob]:
+        """Record a log that a job writes. Returns the other jobs that have read it."""
+        self._logs.setdefault(job, set()).add(path)
+        return [other for other, paths in self._reads.items() if path in paths and other is not job]
 
     def forget(self, job: ActiveJob) -> list[ActiveJob]:
         """Pass a job's files on to those who wait for them. Returns what `ask` does."""
         self._owners = {path: owner for path, owner in self._owners.items() if owner is not job}
         self._reads.pop(job, None)
+        self._logs_of_ended.pop(job, None)
+        for other in self._reads if (logs := self._logs.pop(job, set())) else ():
+            self._logs_of_ended.setdefault(other, set()).update(logs)
         waiting, self._waiting = [entry for entry in self._waiting if entry[0] is not job], []
         for waiter, _ in waiting:
             waiter.waits_for_file = False

@@ -229,6 +229,12 @@ class Observed(Event, frozen=True):
     foreign_changes: tuple[str, ...] = ()  # and of all that another process has
 
 
+class LogOpened(Event, frozen=True):
+    """A logging library writes this file, which needs no permit: suites can share a log that none of them reads."""
+
+    path: str
+
+
 class SecretFound(Event, frozen=True):
     """A key that the parent must mask too, in what a crashed worker wrote past Python's streams."""
 
@@ -272,6 +278,7 @@ _AnyEvent = (
     | SuiteStarted
     | Progressed
     | Observed
+    | LogOpened
     | SecretFound
     | Warned
     | SuiteEnded

@@ -50,6 +50,7 @@ from evaltui.worker.protocol import (
     ControlItems,
     FileLoaded,
     Job,
+    LogOpened,
     Permit,
     RestartCause,
     RestartNeeded,
@@ -101,7 +102,7 @@ class SuiteProcess:
             if is_installed(folder + os.sep):
                 observer.read_for_target(Dependency("packages", folder))
         observer.on_import = self._observations.send  # in case that module hangs, or ends the process
-        observer.before_write = self._before_write
+        observer.before_write, observer.before_logging = self._before_write, self._before_logging
         secrets.on_new_secret.append(self._report_secret)
         self._seeing = http_hooks.use(SeenCalls(self._model_calls.limiter))  # for the rest of this process's life
         self._seeing.__enter__()
@@ -264,6 +265,11 @@ class SuiteProcess:
                 self._observations.send()  # the parent must know if the file was read first
                 self._permits.claim_file(path)
         self._observations.follow_writers(path)
+
+    def _before_logging(self, path: str) -> None:
+        if self._job.in_parallel and self._channel.is_ours:
+            with self._observer.pause():
+                self._send(LogOpened(path))
 
     def _supervise(self, runner: Runner) -> NoReturn:
         def on_tick() -> None:

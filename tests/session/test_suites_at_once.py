@@ -99,7 +99,7 @@ def test_a_suite_with_concurrency_one_runs_alone(project, server):
 
 
 WRITERS = {
-    "a log": "open('shared.txt', 'a').write(text)",
+    "an appended file": "open('shared.txt', 'a').write(text)",
     "a file that is read first": "old = open('shared.txt').read(); open('shared.txt', 'w').write(old + text)",
     "two files in either order": "[open(f, 'a').write(text) for f in sorted(['shared.txt', 'x'], reverse=text < 'b')]",
 }
@@ -113,6 +113,27 @@ def test_suites_that_write_one_file_take_turns(project, writer):
     assert project.run().code == 0
     written = (project.root / "shared.txt").read_text()
     assert all(name * 6 in written for name in "abc"), written
+
+
+LOGS = "import logging\nlogging.basicConfig(filename='app.log', level='INFO', format='%(message)s')\n"
+
+
+def test_suites_that_only_log_to_one_file_run_at_once(project, server):
+    write_files(project, "abcd", LOGS + CALLS_SERVER.replace("    body =", "    logging.info(text)\n    body ="))
+    run_held(project, server, 4)
+    assert sorted((project.root / "app.log").read_text().split()) == list("abcd")
+
+
+def test_a_suite_that_reads_a_shared_log_finds_no_line_of_another_among_its_own(project):
+    body = """
+def answer(text):
+    for _ in range(40 if text == "a" else 15):
+        logging.info(text)
+        time.sleep(0.01)
+    return "ok" if text != "a" or open("app.log").read().split()[-40:] == ["a"] * 40 else "mixed"
+"""
+    write_files(project, "abc", LOGS + body)
+    assert project.run().code == 0
 
 
 def test_suites_that_reset_one_database_as_they_load_take_turns(project):
