@@ -39,7 +39,7 @@ def read_reply(text: str, schema: Any, prompt: str) -> Any:
         if not hasattr(error, "errors"):
             raise
         raise InvalidReply(describe_problems(error.errors())) from None
-    data = json.loads(answer, object_pairs_hook=_without_repeated_keys)  # pydantic keeps the last of two
+    data = _decoder.decode(answer)  # pydantic keeps the last of two
     if _START_OF_OBJECT.search(preamble) or (answer.startswith("[") and _START_OF_LIST.search(preamble)):
         raise InvalidReply("it holds more than one JSON value")
     if preamble and _holds_json(prompt, data):
@@ -75,10 +75,13 @@ def _is_json(text: str) -> bool:
 
 
 def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    for key, count in Counter(key for key, _ in pairs).items():
-        if count > 1:
-            raise InvalidReply(f'the key "{key}" is repeated')
-    return dict(pairs)
+    if len(found := dict(pairs)) < len(pairs):
+        key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise InvalidReply(f'the key "{key}" is repeated')
+    return found
+
+
+_decoder = json.JSONDecoder(object_pairs_hook=_without_repeated_keys)
 
 
 def _holds_json(prompt: str, data: Any) -> bool:
