@@ -135,7 +135,7 @@ def _connected_to_sqlite(given: object) -> None:
     observer.had_effect()
     if path is None:
         return
-    if "mode=ro" not in str(given) and "immutable=1" not in str(given):
+    if may_write := "mode=ro" not in str(given) and "immutable=1" not in str(given):
         observer.before_write(path)
     observer.read("file", path)
     with observer.pause():  # rows may wait in the log, which is empty or missing while there are none
@@ -146,6 +146,9 @@ def _connected_to_sqlite(given: object) -> None:
         observer.note(Dependency("file", f"{path}-wal"))
     if is_new:
         observer.wrote(path)
+    elif has_log and may_write:  # even a reader may move the log's rows into the database
+        observer.wrote(path)
+        observer.wrote(f"{path}-wal")
 
 
 def _started_process(*arguments: object) -> None:

@@ -79,6 +79,8 @@ def _of_path(kind: DependencyKind, path: str) -> str:
         return "folder" if stat.S_ISDIR(status.st_mode) else "special"
     if kind == "exists":
         return "file"
+    if not status.st_size and path.endswith("-wal"):  # SQLite makes and removes an empty log as it pleases
+        return MISSING
     if status.st_size > _MAX_HASHED_BYTES:
         return str(stamp_of(status))
     with open(path, "rb") as file:

@@ -65,7 +65,7 @@ class Session:
         self.holds_run = False  # keeps one run open over requests that come one by one
         self.serves_one_by_one = False
         self.watching_since_ns = 0
-        self.followed_folders: Callable[[str], tuple[str, ...] | None] = lambda suite_file: None
+        self.followed_folders: set[str] | None = None
         self.project_changes: dict[str, int] | None = None  # a watch sets these three, for its workers
         self._watching = watching
         self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
@@ -238,7 +238,7 @@ class Session:
             replace(
                 orders,
                 others_pending=len(self.scheduler.jobs) + len(self.scheduler.queue) > 1,
-                followed_folders=self.followed_folders(job.request.path),
+                followed_folders=None if self.followed_folders is None else tuple(self.followed_folders),
                 session=self._id,
                 earlier_requests=self._limits.draining.requests(),
                 earlier_files=self._limits.draining.files(),

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable
 
 from evaltui.observe.signatures import Dependency, Signatures, describe_change
+from evaltui.watch.writers import Writers
 from evaltui.worker.protocol import UnseenReads
 
 
@@ -15,15 +16,17 @@ class DependencySet:
         self.signatures: dict[Dependency, str] = {}
         self.unseen = UnseenReads()
         self.may_start_process = False  # the last run did, and the news of this one's may come after its writes
+        self.may_use_native_code = False  # likewise
+        self.is_first_load = False  # so nothing is known yet of what it does
         self.changed: set[str] = set()  # the project's files that changed during the run, by whoever
         self.created: set[str] = set()  # those of them that were missing when it began
         self.written: set[str] = set()  # by this run of the suite, or by an earlier one
         self.written_from_python: set[str] = set()  # by this run
-        self.own_changes: set[str] = set()  # real paths that only its worker has changed, where the system tells
-        self.foreign_changes: set[str] = set()  # and those that another process has
+        self.writers = Writers()
         self.taken_as_own: dict[str, str] | None = None  # with their stamps, once the result is in
         self.has_result = self.has_exited = False
         self.read_on_load: set[str] = set()
+        self.edits_before: dict[str, int] = {}  # the times of the last edits, when it began
         self.undecided: set[str] = set()  # paths that changed during the run, which may have written them
         self.folders: set[str] = set()  # to watch
         self._by_path: dict[str, set[Dependency]] = {}

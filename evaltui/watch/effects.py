@@ -61,6 +61,8 @@ class Effects:
         for path in sorted(files):
             if path not in self._project.ever_folders and (action := self._action_for_unseen(run, path, has_server)):
                 author, words = self._author(path), f"{display_path(path)} changed"
+                if author == "unknown" and run.edits_before.get(path, 0) == self._project.changed_at.get(path):
+                    continue  # the run began with it
                 if author == "unknown" or (author == "user" and action == "stale"):
                     effect.stale.setdefault(path, _in_doubt(words) if author == "unknown" else words)
                 elif author == "user":

@@ -36,19 +36,22 @@ class SuiteRuns:
     def folders(self) -> set[str]:
         return {folder for run in (*self.last.values(), *self.running.values()) for folder in run.folders}
 
-    def may_use_native_code(self, path: str) -> bool:
-        runs = [run for key, run in self.last.items() if key[0] == path]
-        return not runs or any(run.unseen.native_code for run in runs)
-
     def forget(self, path: str, keep: Collection[str] = ()) -> None:
         """Forget a file's suites, apart from those with the names to keep."""
         self.last = {key: run for key, run in self.last.items() if key[0] != path or key[1] in keep}
 
-    def begin(self, job: ActiveJob) -> None:
-        run = self.running[job] = self.unsettled[job] = DependencySet(self._root)
+    def begin(self, job: ActiveJob) -> DependencySet:
+        run = DependencySet(self._root)
+        for other in self.running.values():
+            run.writers.begin_beside(other.writers)
+        self.running[job] = self.unsettled[job] = run
         run.may_start_process = any(last.unseen.child_process for last in self._of_same_suite(job))
+        of_file = [last for (path, _), last in self.last.items() if path == job.request.path]
+        run.may_use_native_code = any(last.unseen.native_code or last.may_use_native_code for last in of_file)
+        run.is_first_load = not of_file
         own_file = Dependency("file", job.request.path)
         run.add([(own_file, self._now()[own_file])])
+        return run
 
     def add(self, job: ActiveJob, event: Observed) -> DependencySet:
         run = self.running[job]
@@ -56,7 +59,7 @@ class SuiteRuns:
         run.written.update(event.written)
         run.written_from_python.update(event.written)
         if event.own_changes or event.foreign_changes:
-            run.own_changes, run.foreign_changes = set(event.own_changes), set(event.foreign_changes)
+            run.writers.own, run.writers.foreign = event.own_changes, event.foreign_changes
         if job.suite is None:
             run.read_on_load.update(path for (kind, path), _ in event.dependencies if kind == "file")
         last = self.last.get(key_of(job), run).unseen

@@ -60,11 +60,11 @@ class Watch(Listener):
         self._store = OutputStore(session.root, self.state.warn)
         self._project = ProjectChanges()
         self._authors = Authors(self._store, self._project, self._own_files)
-        self._authors.running = self._runs.unsettled.values()
+        self._authors.running, self._authors.alive = self._runs.unsettled.values(), self._runs.running.values()
         self._servers = LocalServers(session.root)
         self._settings_broken = False
-        session.project_changes, session.watching_since_ns = self._project.changed_at, self._project.began_ns
-        session.followed_folders = self._followed_folders
+        session.project_changes, session.watching_since_ns = self._authors.edited_at, self._project.began_ns
+        session.followed_folders = None if is_polling_forced() else self._project.folders
         self._watcher = FolderWatcher(
             lambda paths: session.post(lambda: self._files_changed(paths)),
             lambda message: session.post(lambda: self.state.warn(message)),
@@ -183,12 +183,6 @@ class Watch(Listener):
         labels = (suite.plan.label_file for suite in self.state.suites)
         return {os.path.abspath(path) for path in (*output_files(self.settings, self.session.root), *labels) if path}
 
-    def _followed_folders(self, suite_file: str) -> tuple[str, ...] | None:
-        """List the folders in which a worker is to tell its own writes from edits. A C library may write anywhere."""
-        if is_polling_forced():
-            return None
-        return tuple(self._project.folders) if self._runs.may_use_native_code(suite_file) else ()
-
     def _update_watches(self) -> None:
         searched = self._files.searched_folders
         folders = searched | self._project.folders | self._runs.folders()
@@ -290,14 +284,14 @@ class Watch(Listener):
                 for key in keys:
                     self._reruns.mark_stale(key, f"{server} was restarted")
             if keys:
-                self._project.changed_at[server] = time.time_ns()
+                self._project.changed_at[server] = self._authors.edited_at[server] = time.time_ns()
             self.session.post(lambda: None)
 
     def _now(self) -> Signatures:
         return Signatures(self.session.pool.environment)
 
     def job_began(self, job: ActiveJob) -> None:
-        self._runs.begin(job)
+        self._runs.begin(job).edits_before = self._authors.edited_at.copy()
 
     def suites_renamed(self, path: str) -> None:
         self._runs.forget(path, keep=self.session.registry.names(path))
@@ -313,26 +307,27 @@ class Watch(Listener):
         self._check({dependency.subject for dependency, _ in event.dependencies})
 
     def changed(self) -> None:
-        for job in [job for job in self._runs.unsettled if job.over and job.reported]:
-            self._settle(job)  # before the result is shown
+        for job, run in list(self._runs.unsettled.items()):
+            run.is_first_load &= job.suite is None
+            if job.over and job.reported:
+                self._settle(job)  # before the result is shown
 
     def _settle(self, job: ActiveJob) -> None:
         """Weigh the changes that the job may have made: once for its result, and again when its worker has exited."""
-        run = self._runs.running[job]
-        run.has_result = job.reported
-        called = job.suite is None or job.suite.reused < len(job.suite.arrivals) or not job.reported
-        if job in self._runs.unsettled:  # the news of its last writes may still be on its way
-            may_write_any_file = called and run.unseen.may_read_any_file
-            self._authors.note_changes(self._project.update(None if may_write_any_file else run.written_from_python))
-            del self._runs.unsettled[job]
-        elif self._runs.current(self._files.paths).get(key_of(job)) is not run:
+        run, is_first = self._runs.running[job], job in self._runs.unsettled
+        if not is_first and self._runs.current(self._files.paths).get(key_of(job)) is not run:
             return
-        is_first = run.taken_as_own is None
-        doubted = self._authors.settle(run, partial(self._has_own_server, run), called_target=called)
+        called = job.suite is None or job.suite.reused < len(job.suite.arrivals) or not job.reported
+        # The news of its last writes may still be on its way.
+        anywhere = run.unseen.may_read_any_file and bool(called or self.settings.written_by_runs)
+        anywhere |= not job.reported and (run.may_start_process or run.may_use_native_code)
+        files = self._project.update(None if is_first and anywhere else {*run.written_from_python, *run.writers.own})
+        self._authors.note_changes(files)
+        files |= self._authors.undecided
+        self._runs.unsettled.pop(job, None)
+        run.has_result = job.reported
+        files |= self._authors.settle(run, partial(self._has_own_server, run), called_target=called)
         self._runs.share_writes(job)
-        files = doubted | (
-            run.changed if is_first and (run.unseen.may_read_any_file or run.may_start_process) else set()
-        )
         if paths := files.union(*(other.undecided for other in self._runs.current(self._files.paths).values())):
             self._check(paths, files)
 
@@ -343,6 +338,8 @@ class Watch(Listener):
         self._runs.running[job].has_exited = True
         self._settle(job)
         run, path = self._runs.running.pop(job), job.request.path
+        self._authors.date_edits()
+        run.writers.end()
         if not job.reported:  # a worker that is killed cannot say how it left its files
             self.wrote_late(tuple(filter(self._project.changed_at.__contains__, run.written)))
         request = self._after_job.pop(job, None)

@@ -8,7 +8,6 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from functools import cache
-from importlib.machinery import EXTENSION_SUFFIXES
 from itertools import product
 from typing import TYPE_CHECKING
 
@@ -17,9 +16,11 @@ from evaltui.core import secrets
 from evaltui.core.gc import gc_paused
 from evaltui.core.lazy import lazy_pattern
 from evaltui.core.locations import display_path, is_installed
+from evaltui.core.secret_names import is_secrets_file
+from evaltui.observe.native_code import compiled_packages, is_engine_loaded
 from evaltui.observe.observer import Observer
-from evaltui.observe.project import Project, globals_of, namespace_of
-from evaltui.observe.project_files import fixed_part, is_run_output, output_files, stamp_at
+from evaltui.observe.project import Project, globals_of
+from evaltui.observe.project_files import fixed_part, is_litter, is_run_output, output_files, stamp_at
 from evaltui.observe.proof import OBSERVED_PACKAGES, Proof
 from evaltui.observe.signatures import Dependency, hash_of, signature
 from evaltui.observe.statements import FORMAT, Statement, split_module
@@ -30,17 +31,15 @@ from evaltui.suites.suite import Suite
 from evaltui.worker.protocol import Job, Observed, UnseenReads, Warned
 
 if TYPE_CHECKING:
-    from evaltui.worker.writers import Writers
+    from evaltui.worker.file_activity import FileActivity
 
 _WORTH_CACHING_BYTES = 2000  # a smaller module is outlined faster than it is looked up and saved
 _PATH_IN_TEXT = lazy_pattern(r"[\w.*~/-]*\w[./][\w.*/-]*[\w*]")
-_seen_modules: set[str] = set()
-_compiled: set[str] = set()  # the packages of those among them that are compiled
 
 
 def warm_up() -> None:
     """Fill the caches that each run needs, in a process that has time to spare."""
-    _compiled_packages()
+    compiled_packages()
     for folder in sys.path:
         if is_installed(folder + os.sep):
             signature(Dependency("packages", folder), {})
@@ -64,18 +63,19 @@ class Observations:
         self._sent_dependencies = 0
         self._sent_writes: set[str] = set()
         self._sent_unseen = UnseenReads()
+        self._own_files = set(output_files(job.settings, job.root))
         self._created: set[str] = set()
         self._followed: set[str] = set()
-        self._writers = None if job.followed_folders is None else self._start_following(job.followed_folders)
+        self._activity = None if job.followed_folders is None else self._start_following(job.followed_folders)
 
-    def _start_following(self, folders: Iterable[str]) -> Writers:
+    def _start_following(self, folders: Iterable[str]) -> FileActivity:
         with self._observer.pause():
-            from evaltui.worker.writers import Writers
+            from evaltui.worker.file_activity import FileActivity
 
-            writers = Writers()
+            activity = FileActivity()
             for folder in folders:
-                writers.follow_folder(folder)
-        return writers
+                activity.follow_folder(folder)
+        return activity
 
     @gc_paused()
     def outline_project(self) -> Project | None:
@@ -123,7 +123,7 @@ class Observations:
             observer.read_for_target(Dependency("named", path))
         self.named = tuple(sorted(path for path in named - files if path.startswith(self._job.root + os.sep)))
         packages = {name.partition(".")[0] for name in project.outside_imports()} - OBSERVED_PACKAGES
-        if packages and (compiled := packages & _compiled_packages()):
+        if packages and (compiled := packages & compiled_packages()):
             observer.uses_native_code |= any(
                 name.partition(".")[0] in compiled for name in project.outside_names(proof.statements)
             )
@@ -149,12 +149,14 @@ class Observations:
 
     def own_files(self, plan: SuitePlan) -> set[str]:
         """Return the files that evaltui itself writes for this suite."""
-        paths = [*output_files(self._job.settings, self._job.root), plan.label_file]
-        return {os.path.abspath(os.path.join(self._job.root, path)) for path in paths if path}
+        if plan.label_file:
+            self._own_files.add(os.path.abspath(os.path.join(self._job.root, plan.label_file)))
+        return self._own_files
 
     @property
     def unseen(self) -> UnseenReads:
         observer = self._observer
+        observer.uses_native_code = observer.uses_native_code or is_engine_loaded() or self._has_opened_unseen()
         ports = tuple(sorted(observer.local_ports.copy()))
         return UnseenReads(
             self.declared,
@@ -164,6 +166,16 @@ class Observations:
             observer.uses_native_code,
             self._http_target and bool(ports),
         )
+
+    def _has_opened_unseen(self) -> bool:
+        """Whether this process has opened a file of the project that Python was not seen to open."""
+        observer = self._observer
+        with observer.pause():
+            opened = self._activity.newly_opened() if self._activity else set()
+            opened -= {*observer.written.copy(), *self._own_files}
+            opened = {path for path in opened if not _is_no_data(path) and not observer.is_temporary(path)}
+            opened -= {path for kind, path in observer.signatures.copy() if kind != "exists"} if opened else set()
+            return bool(opened and opened - {os.path.realpath(path) for _, path in observer.signatures.copy()})
 
     def send(self) -> None:
         observer = self._observer
@@ -179,16 +191,21 @@ class Observations:
     def follow_writers(self, path: str) -> None:
         """From now on, tell who changes a file that this process may be about to write."""
         observer = self._observer
-        if self._writers is None or path in self._followed or observer.is_temporary(path) or os.getpid() != self._pid:
+        if self._activity is None or path in self._followed or observer.is_temporary(path) or os.getpid() != self._pid:
             return
         self._followed.add(path)
         with observer.pause():
             seen = observer.signatures.get(read := Dependency("file", path))
             is_edited = seen is not None and seen != signature(read, {}) and not is_run_output(path, self.store)
-            self._writers.follow_file(path, is_edited=is_edited)
+            self._activity.follow_file(path, is_edited=is_edited)
+
+    def tick(self) -> None:
+        if self._activity is not None:
+            with self._observer.pause():
+                self._activity.read_events()
 
     def send_writers(self) -> None:
-        if self._writers is not None and any(changes := self._writers.changes()):
+        if self._activity is not None and any(changes := self._activity.changes()):
             self._send(Observed([], (), self.unseen, *changes))
 
     def _announce_write(self, path: str) -> None:
@@ -216,10 +233,7 @@ class Observations:
                     self.store.save_outline(module[1], key, pickle.dumps(statements))
 
 
-def _compiled_packages() -> set[str]:
-    """Return the loaded packages that are partly compiled, as duckdb and pandas are."""
-    for name in set(sys.modules) - _seen_modules:
-        _seen_modules.add(name)
-        if str(namespace_of(sys.modules.get(name)).get("__file__")).endswith(tuple(EXTENSION_SUFFIXES)):
-            _compiled.add(name.partition(".")[0].lstrip("_"))
-    return _compiled
+def _is_no_data(path: str) -> bool:
+    """Whether a file is source, litter, or one that evaltui reads for itself."""
+    name = os.path.basename(path)
+    return name.endswith(".py") or name == "pyproject.toml" or is_litter(name) or is_secrets_file(name)

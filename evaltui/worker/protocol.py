@@ -15,6 +15,7 @@ from evaltui.results.plan_records import SuitePlan, Variant
 from evaltui.results.records import ItemResult, Record, SuiteEnd
 
 LIBRARIES = ("asyncio", "evaltui", "httpcore", "pydantic", "yaml")
+ChangeTimes = dict[str, list[tuple[int, int]]]  # for each real path, the spans of nanoseconds in which it changed
 RestartCause = Literal["preloads", "edit", "parallel", "unproven"]
 PermitKind = Literal[
     "file", "call", "judge_call", "call_at_load", "judgement", "request", "earlier_request", "earlier_file"
@@ -95,7 +96,7 @@ class Job(Command, frozen=True):
     others_pending: bool = False  # some are running or queued by now
     watching_since_ns: int = 0
     project_changes: dict[str, int] | None = None  # under watch, when each file last changed, in nanoseconds
-    followed_folders: tuple[str, ...] | None = None  # in which to tell who writes, beside those that Python writes in
+    followed_folders: tuple[str, ...] | None = None  # in which to ask the system who opens and writes files
     session: str = ""  # the id of this watch or command
     earlier_requests: dict[str, float] = {}  # that replaced workers still have in flight, with their start times
     earlier_files: tuple[str, ...] = ()  # that those workers have written
@@ -225,8 +226,8 @@ class Observed(Event, frozen=True):
     dependencies: list[tuple[Dependency, str]]
     written: tuple[str, ...] = ()
     unseen: UnseenReads = UnseenReads()
-    own_changes: tuple[str, ...] = ()  # the real paths of all that only the worker has changed, if the system tells
-    foreign_changes: tuple[str, ...] = ()  # and of all that another process has
+    own_changes: ChangeTimes = {}  # all that the worker has made so far, if the system tells
+    foreign_changes: ChangeTimes = {}  # and all that other processes have
 
 
 class LogOpened(Event, frozen=True):

@@ -184,6 +184,8 @@ class SuiteProcess:
             self._restart("edit")
 
     def _restart(self, cause: RestartCause, rescore_obstacle: str | None = None) -> NoReturn:
+        with self._observer.pause():
+            self._observations.send_writers()
         self._send(RestartNeeded(cause, rescore_obstacle))
         self._exit()
 
@@ -249,6 +251,8 @@ class SuiteProcess:
                 written = [
                     path for path in observer.written.copy() if not (is_log(path) or observer.is_temporary(path))
                 ]
+                with observer.pause():
+                    self._observations.send_writers()
                 self._model_calls.drain(self._runner, written, load_has_effects=self._load_has_effects)
             elif isinstance(command, Stop):
                 self._runner.stop("stopped")
@@ -273,6 +277,7 @@ class SuiteProcess:
 
     def _supervise(self, runner: Runner) -> NoReturn:
         def on_tick() -> None:
+            self._observations.tick()
             number = self._slots_number  # first, so that the other figures are not older than it
             slots = SlotsWanted(runner.slots_wanted, runner.slots_in_use, number)
             if slots != self._sent_slots:

@@ -5,9 +5,9 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from evaltui.worker.writers import Writers
+from evaltui.worker.file_activity import FileActivity
 from tests.support.project import wait_until
-from tests.support.reruns import COUNT, calls, gate, is_stale, suite_text
+from tests.support.reruns import COUNT, calls, gate, is_stale, suite_text, target_calls
 
 HOLD = """
 import atexit, shutil, sqlite3, subprocess, time
@@ -31,10 +31,10 @@ IS_GOOD = gate("ctx.run.output == 'good'")
 
 @pytest.fixture
 def tells_writers(tmp_path):
-    writers = Writers()
-    writers.follow_folder(str(tmp_path))
+    activity = FileActivity()
+    activity.follow_folder(str(tmp_path))
     (tmp_path / "probe").touch()
-    if not any(writers.changes()):
+    if not any(activity.changes()):
         pytest.skip("this system does not tell which process writes a file")
 
 
@@ -78,7 +78,7 @@ def test_an_edit_to_a_file_that_the_target_also_writes_makes_the_result_stale(pr
         assert watching.next().report["verdict"] == ("scored" if is_edited else "passed")
 
 
-@pytest.mark.parametrize("polls", ["0", "1"])
+@pytest.mark.parametrize("polls", ["", "1"])
 def test_an_edit_after_the_result_and_before_the_worker_exits_is_seen(project, polls):
     project.environment["WATCHFILES_FORCE_POLLING"] = polls
     write_notes_suite(project, "notes.write_text('good'); atexit.register(hold)")
@@ -120,6 +120,90 @@ def answer(_):
     project.write("x_suite.py", suite_text(HOLD + answer, scorers=IS_GOOD))
     with held_watch(project, lambda: is_edited and project.write("index/data", "\0 rebuilt")) as watching:
         assert is_stale(watching.next().suite) == is_edited
+
+
+def write_suite_beside_others(project, name, body):
+    project.write(name, suite_text(body).replace("concurrency=1", "concurrency=2"))
+
+
+# As a vector store does: it writes as it is opened, from C, in a folder that the code names.
+STORE = """import ctypes
+libc = ctypes.CDLL(None)
+libc.write(libc.open(os.fsencode(os.path.join('index', 'data')), os.O_WRONLY | os.O_APPEND), b'\\0', 1)
+"""
+
+
+def test_suites_that_open_one_store_at_once_are_not_stale_and_a_comment_calls_no_target(project, tells_writers):
+    project.write("index/data", "\0")
+    project.write("store.py", f"import os\n{STORE}answer = lambda _: 'good'")
+    for name in "ab":
+        write_suite_beside_others(project, f"{name}/x_suite.py", "from store import answer")
+    with project.watch() as watching:
+        assert watching.next().code == 0
+        for number in range(3):
+            project.edit("store.py", "import os", f"# {number}\nimport os")
+            finished = watching.next()
+            assert (finished.code, target_calls(finished, 0), target_calls(finished, 1)) == (0, 0, 0), finished.text
+
+
+def test_an_edit_to_a_store_is_not_hidden_by_a_suite_that_opens_it_later_and_ends_last(project, tells_writers):
+    beats = "import fcntl\nbeats = libc.open(b'../beats', os.O_WRONLY)\nlock = lambda: fcntl.flock(beats, 2)\n"
+    first = "answer = lambda _: lock() or hold(lambda: os.write(beats, b'.')) or 'good'"
+    last = "answer = lambda _: str(Path('..', 'opened').touch() or lock())"
+
+    def edit():
+        project.write("index/data", "\0 rebuilt")
+        seen = (project.outside / "beats").stat().st_size
+        wait_until(lambda: (project.outside / "beats").stat().st_size > seen + 200)  # changes are dated by the tick
+        write_suite_beside_others(project, "b/x_suite.py", STORE + beats + last)
+        wait_until((project.outside / "opened").exists)
+
+    (project.outside / "beats").touch()
+    project.write("index/data", "\0")
+    write_suite_beside_others(project, "a/x_suite.py", HOLD + STORE + beats + first)
+    write_suite_beside_others(project, "b/x_suite.py", "answer = str")
+    with held_watch(project, edit) as watching:
+        assert is_stale(watching.next().suite)
+
+
+UNSEEN_READS = {
+    "the system tells of it": ("", "import ssl\ndef read(path):\n    ssl.SSLContext(16).load_verify_locations(path)"),
+    "a database engine is loaded": ("1", "sys.modules['lmdb'] = sys\nread = str"),
+}
+
+
+@pytest.mark.parametrize("name", UNSEEN_READS)
+def test_a_file_that_a_wrapped_c_library_reads_is_never_left_green(project, tells_writers, name):
+    project.environment["WATCHFILES_FORCE_POLLING"], reader = UNSEEN_READS[name]
+    answer = "def answer(_):\n    with contextlib.suppress(OSError):\n        read('x'.join('ab'))\n    return 'good'"
+    project.write("axb", "old")
+    project.write("x_suite.py", suite_text(f"import contextlib\n{reader}\n{answer}"))
+    with project.watch() as watching:
+        assert watching.next().code == 0
+        project.write("axb", "new")
+        assert is_stale(watching.next().suite)
+
+
+def test_suites_that_hold_a_database_with_a_write_ahead_log_open_start_no_run(project, tells_writers):
+    body = f"""import sqlite3\n{COUNT}
+held = sqlite3.connect('memory.db')
+held.execute('PRAGMA journal_mode=wal')
+def answer(text):
+    with sqlite3.connect('memory.db') as database:
+        database.execute('INSERT INTO t VALUES (1)')
+    return str(count())"""
+    with closing(sqlite3.connect(project.root / "memory.db")) as database:
+        database.execute("CREATE TABLE t (n)")
+    project.write("agent.py", body)
+    for name in "ab":
+        write_suite_beside_others(project, f"{name}/x_suite.py", "from agent import answer")
+    with project.watch() as watching:
+        assert watching.next().code == 0
+        for _ in range(3):
+            project.edit("agent.py", "return ", "return 'x' + ")
+            finished = watching.next()
+            assert finished.code == 0 and "memory.db" not in finished.text.split("target called again")[0]
+    assert calls(project) == 8
 
 
 @pytest.mark.parametrize(
