@@ -9,18 +9,16 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from functools import cache
 from itertools import product
-from typing import TYPE_CHECKING
 
 from evaltui import __version__
 from evaltui.core import secrets
 from evaltui.core.gc import gc_paused
 from evaltui.core.lazy import lazy_pattern
 from evaltui.core.locations import display_path, is_installed
-from evaltui.core.secret_names import is_secrets_file
 from evaltui.observe.native_code import compiled_packages, is_engine_loaded
 from evaltui.observe.observer import Observer
 from evaltui.observe.project import Project, globals_of
-from evaltui.observe.project_files import fixed_part, is_litter, is_run_output, output_files, stamp_at
+from evaltui.observe.project_files import fixed_part, output_files, stamp_at
 from evaltui.observe.proof import OBSERVED_PACKAGES, Proof
 from evaltui.observe.signatures import Dependency, hash_of, signature
 from evaltui.observe.statements import FORMAT, Statement, split_module
@@ -29,9 +27,6 @@ from evaltui.results.plan_records import SuitePlan
 from evaltui.store.outputs import REPORT, WRITING, OutputStore
 from evaltui.suites.suite import Suite
 from evaltui.worker.protocol import Job, Observed, UnseenReads, Warned
-
-if TYPE_CHECKING:
-    from evaltui.worker.file_activity import FileActivity
 
 _WORTH_CACHING_BYTES = 2000  # a smaller module is outlined faster than it is looked up and saved
 _PATH_IN_TEXT = lazy_pattern(r"[\w.*~/-]*\w[./][\w.*/-]*[\w*]")
@@ -65,17 +60,12 @@ class Observations:
         self._sent_unseen = UnseenReads()
         self._own_files = set(output_files(job.settings, job.root))
         self._created: set[str] = set()
-        self._followed: set[str] = set()
-        self._activity = None if job.followed_folders is None else self._start_following(job.followed_folders)
+        self.activity: FileActivity | None = None
+        if job.followed_folders is not None:
+            with self._observer.pause():
+                from evaltui.worker.file_activity import FileActivity
 
-    def _start_following(self, folders: Iterable[str]) -> FileActivity:
-        with self._observer.pause():
-            from evaltui.worker.file_activity import FileActivity
-
-            activity = FileActivity()
-            for folder in folders:
-                activity.follow_folder(folder)
-        return activity
+                self.activity = FileActivity(self._observer, self.store, job.followed_folders)
 
     @gc_paused()
     def outline_project(self) -> Project | None:
@@ -156,7 +146,8 @@ class Observations:
     @property
     def unseen(self) -> UnseenReads:
         observer = self._observer
-        observer.uses_native_code = observer.uses_native_code or is_engine_loaded() or self._has_opened_unseen()
+        if is_engine_loaded() or (self.activity and self.activity.has_opened_unseen(self._own_files)):
+            observer.uses_native_code = True
         ports = tuple(sorted(observer.local_ports.copy()))
         return UnseenReads(
             self.declared,
@@ -166,16 +157,6 @@ class Observations:
             observer.uses_native_code,
             self._http_target and bool(ports),
         )
-
-    def _has_opened_unseen(self) -> bool:
-        """Whether this process has opened a file of the project that Python was not seen to open."""
-        observer = self._observer
-        with observer.pause():
-            opened = self._activity.newly_opened() if self._activity else set()
-            opened -= {*observer.written.copy(), *self._own_files}
-            opened = {path for path in opened if not _is_no_data(path) and not observer.is_temporary(path)}
-            opened -= {path for kind, path in observer.signatures.copy() if kind != "exists"} if opened else set()
-            return bool(opened and opened - {os.path.realpath(path) for _, path in observer.signatures.copy()})
 
     def send(self) -> None:
         observer = self._observer
@@ -188,24 +169,9 @@ class Observations:
             self._send(Observed(new, tuple(written - self._sent_writes), self._sent_unseen))
             self._sent_dependencies, self._sent_writes = len(dependencies), written
 
-    def follow_writers(self, path: str) -> None:
-        """From now on, tell who changes a file that this process may be about to write."""
-        observer = self._observer
-        if self._activity is None or path in self._followed or observer.is_temporary(path) or os.getpid() != self._pid:
-            return
-        self._followed.add(path)
-        with observer.pause():
-            seen = observer.signatures.get(read := Dependency("file", path))
-            is_edited = seen is not None and seen != signature(read, {}) and not is_run_output(path, self.store)
-            self._activity.follow_file(path, is_edited=is_edited)
-
-    def tick(self) -> None:
-        if self._activity is not None:
-            with self._observer.pause():
-                self._activity.read_events()
-
     def send_writers(self) -> None:
-        if self._activity is not None and any(changes := self._activity.changes()):
+        """Report who has changed which files so far, if the system tells."""
+        if self.activity and any(changes := self.activity.changes()):
             self._send(Observed([], (), self.unseen, *changes))
 
     def _announce_write(self, path: str) -> None:
@@ -231,9 +197,3 @@ class Observations:
             for module, statements in self._split.copy().items():
                 if (key := self._unsaved.get(module)) and not secrets.holds_secret(observer.sources[module]):
                     self.store.save_outline(module[1], key, pickle.dumps(statements))
-
-
-def _is_no_data(path: str) -> bool:
-    """Whether a file is source, litter, or one that evaltui reads for itself."""
-    name = os.path.basename(path)
-    return name.endswith(".py") or name == "pyproject.toml" or is_litter(name) or is_secrets_file(name)

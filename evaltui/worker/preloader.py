@@ -119,6 +119,8 @@ def _preload_libraries(libraries: tuple[str, ...]) -> None:
         import evaltui
 
         common = ("checks", "Agent", "Judge", "ScriptedModel", "filter_run", "load_cases")
+        if libraries == LIBRARIES:
+            import_module("evaltui.worker.file_activity")
         for name in evaltui.__all__ if libraries == LIBRARIES else common:  # an idle watch has time for all
             getattr(evaltui, name)
     if "yaml" in libraries:

@@ -127,6 +127,7 @@ class SuiteProcess:
         if shared and "random" in sys.modules:
             self._random_state = sys.modules["random"].getstate()  # a fork reseeds it
         self._observations.send()
+        self._observations.send_writers()
         lines = {name: suite.where and suite.where.line for name, suite in self._suites.items()}
         self._send(FileLoaded(lines, shared, tuple(suite.variant for suite in self._suites.values() if suite.variant)))
         return shared
@@ -184,8 +185,7 @@ class SuiteProcess:
             self._restart("edit")
 
     def _restart(self, cause: RestartCause, rescore_obstacle: str | None = None) -> NoReturn:
-        with self._observer.pause():
-            self._observations.send_writers()
+        self._observations.send_writers()
         self._send(RestartNeeded(cause, rescore_obstacle))
         self._exit()
 
@@ -251,8 +251,7 @@ class SuiteProcess:
                 written = [
                     path for path in observer.written.copy() if not (is_log(path) or observer.is_temporary(path))
                 ]
-                with observer.pause():
-                    self._observations.send_writers()
+                self._observations.send_writers()
                 self._model_calls.drain(self._runner, written, load_has_effects=self._load_has_effects)
             elif isinstance(command, Stop):
                 self._runner.stop("stopped")
@@ -268,7 +267,8 @@ class SuiteProcess:
             with self._observer.pause():
                 self._observations.send()  # the parent must know if the file was read first
                 self._permits.claim_file(path)
-        self._observations.follow_writers(path)
+        if activity := self._observations.activity:
+            activity.before_write(path)
 
     def _before_logging(self, path: str) -> None:
         if self._job.in_parallel and self._channel.is_ours:
@@ -277,7 +277,8 @@ class SuiteProcess:
 
     def _supervise(self, runner: Runner) -> NoReturn:
         def on_tick() -> None:
-            self._observations.tick()
+            if activity := self._observations.activity:
+                activity.tick()
             number = self._slots_number  # first, so that the other figures are not older than it
             slots = SlotsWanted(runner.slots_wanted, runner.slots_in_use, number)
             if slots != self._sent_slots:

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from evaltui.worker.file_activity import FileActivity
+from evaltui.worker.fanotify import Fanotify
 from tests.support.project import wait_until
 from tests.support.reruns import COUNT, calls, gate, is_stale, suite_text, target_calls
 
@@ -31,10 +31,10 @@ IS_GOOD = gate("ctx.run.output == 'good'")
 
 @pytest.fixture
 def tells_writers(tmp_path):
-    activity = FileActivity()
-    activity.follow_folder(str(tmp_path))
+    fanotify = Fanotify()
+    fanotify.follow_folder(str(tmp_path))
     (tmp_path / "probe").touch()
-    if not any(activity.changes()):
+    if not any(fanotify.changes()):
         pytest.skip("this system does not tell which process writes a file")
 
 
@@ -144,6 +144,17 @@ def test_suites_that_open_one_store_at_once_are_not_stale_and_a_comment_calls_no
             project.edit("store.py", "import os", f"# {number}\nimport os")
             finished = watching.next()
             assert (finished.code, target_calls(finished, 0), target_calls(finished, 1)) == (0, 0, 0), finished.text
+
+
+def test_variants_that_share_a_load_which_writes_a_store_call_no_target_for_a_comment(project, tells_writers):
+    project.write("index/data", "\0")
+    body = STORE.replace("libc.write(", "libc.write(store := ") + "libc.close(store)\nanswer = lambda _, n: str(n)"
+    project.write("x_suite.py", suite_text(body).replace("concurrency=1", "variants=grid(n=[1, 2])"))
+    with project.watch() as watching:
+        assert watching.next().code == 0
+        project.edit("x_suite.py", "import ctypes", "import ctypes  # a comment")
+        finished = watching.next()
+    assert (finished.code, target_calls(finished, 0), target_calls(finished, 1)) == (0, 0, 0), finished.text
 
 
 def test_an_edit_to_a_store_is_not_hidden_by_a_suite_that_opens_it_later_and_ends_last(project, tells_writers):
