@@ -51,15 +51,18 @@ class Fanotify:
             if mark(self._descriptor, _MARK_ADD, _FOLLOWED, _WORKING_DIRECTORY, os.fsencode(folder)) == 0:
                 self._folders[handle] = folder
 
-    def follow_file(self, path: str, *, is_edited: bool) -> None:
-        """Count the changes to a file from now on. `is_edited` stands for all earlier ones by other processes."""
-        if self.is_listening:
-            self.follow_folder(os.path.dirname(path := os.path.realpath(path)))
-            with self._lock:
-                self.read_events()
-                self._foreign.pop(path, None)
-                if is_edited:
-                    self._foreign[path] = [(0, 0)]
+    def follow_file(self, path: str) -> None:
+        self.follow_folder(os.path.dirname(os.path.realpath(path)))
+
+    def note_foreign_change(self, path: str) -> None:
+        """Add a change by another process at an unknown time, such as before the folder was followed."""
+        with self._lock:
+            self._foreign.setdefault(os.path.realpath(path), []).insert(0, (0, 0))
+
+    def forget_foreign_changes(self, path: str) -> None:
+        with self._lock:
+            self.read_events()
+            self._foreign.pop(os.path.realpath(path), None)
 
     def newly_opened(self) -> set[str]:
         """Return the files that this process has opened since the last call."""

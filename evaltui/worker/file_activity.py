@@ -29,9 +29,12 @@ class FileActivity:
             return
         self._followed.add(path)
         with observer.pause():
+            self._fanotify.follow_file(path)
             seen = observer.signatures.get(read := Dependency("file", path))
-            is_edited = seen is not None and seen != signature(read, {}) and not is_run_output(path, self._store)
-            self._fanotify.follow_file(path, is_edited=is_edited)
+            if is_run_output(path, self._store):  # such as the one that this run replaces
+                self._fanotify.forget_foreign_changes(path)
+            elif seen is not None and seen != signature(read, {}):
+                self._fanotify.note_foreign_change(path)
 
     def tick(self) -> None:
         with self._observer.pause():
