@@ -125,8 +125,9 @@ class Authors:
         self._doubted = {path: stamp for path, stamp in (self._doubted | stamps).items() if path not in own}
         # The worker stamps what Python wrote, as it exits.
         self._store.note_written({path: own[path] for path in own.keys() - inputs if own[path] != earlier.get(path)})
-        self.date_edits(stamps.keys() - own)
-        return stamps.keys() - own
+        doubted = stamps.keys() - own
+        self.date_edits(doubted)
+        return doubted
 
     def _leave_to_running(self, run: DependencySet, paths: set[str]) -> set[str]:
         """Return the changed files that a run which goes on may have written. The last to end decides on them."""

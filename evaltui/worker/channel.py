@@ -44,7 +44,7 @@ class Channel:
         self._partial_line = b""
         self._descriptors: deque[list[int]] = deque()
         self._pid = os.getpid()
-        self._pipe_bytes = _USUAL_PIPE_BYTES
+        self._may_widen_pipe = True  # it is tried once
         self.listening = False
         self._hold_lifeline()
         if hasattr(os, "register_at_fork"):  # a fork of the user's own must not hold the pipe whose end tells of ours
@@ -64,7 +64,7 @@ class Channel:
         data = memoryview(encode_event(event))
         try:
             with self._sending:
-                if len(data) > self._pipe_bytes:
+                if self._may_widen_pipe and len(data) > _USUAL_PIPE_BYTES:
                     self._widen_pipe()
                 while data:
                     data = data[os.write(self._events, data) :]
@@ -73,7 +73,7 @@ class Channel:
 
     def _widen_pipe(self) -> None:
         """Make room for a large event, so that the run goes on while the parent reads it."""
-        self._pipe_bytes = sys.maxsize  # it is tried once
+        self._may_widen_pipe = False
         if sys.platform == "linux":
             import fcntl
 

@@ -49,12 +49,18 @@ class FileActivity:
         """Whether, since the last call, this process has opened a project file that Python was not seen to open."""
         observer = self._observer
         with observer.pause():
-            opened = self._fanotify.newly_opened() - {*observer.written.copy(), *evaltuis_files}
-            opened = {path for path in opened if _may_be_data(path) and not observer.is_temporary(path)}
-            opened = {path for path in opened if ("file", path) not in observer.signatures}
+            opened = {
+                path
+                for path in self._fanotify.newly_opened()
+                if _may_be_data(path) and path not in evaltuis_files and not self._is_known(path)
+            }
             if opened:  # Python may know them under other names
                 opened -= {os.path.realpath(path) for kind, path in observer.signatures.copy() if kind != "exists"}
             return bool(opened) or self._fanotify.has_lost_events
+
+    def _is_known(self, path: str) -> bool:
+        observer = self._observer
+        return path in observer.written or ("file", path) in observer.signatures or observer.is_temporary(path)
 
 
 def _may_be_data(path: str) -> bool:

@@ -253,17 +253,15 @@ class Reuse:
         is_text = type(planned.case.input) is str and "case" not in self._runnable.extras
         if not is_text and received != self._hash_received(planned.case, pickling.CanonicalPickler()):
             return self._cannot_store(planned.id, "the target changes its input")
-        rows = []
-        for answer in answers:
-            rows.append(answer.as_row())
-            if answer.trace.spans and any(span.replayed for span in answer.trace.spans):
-                self._has_replays = True
         try:
-            stored = pickling.dump((received, rows, logs))
+            stored = pickling.dump((received, list(map(Answer.as_row, answers)), logs))
         except Exception as error:
             return self._cannot_store(planned.id, secrets.redact(str(error))[:200] or type(error).__name__)
+        for answer in answers:
+            if answer.trace.spans and any(span.replayed for span in answer.trace.spans):
+                self._has_replays = True
         self._unsaved.append((f"{planned.id}/{trial}", stored))
-        if (answer.duration_ms or 0) >= _WORTH_SAVING_AT_ONCE_MS:
+        if (answers[-1].duration_ms or 0) >= _WORTH_SAVING_AT_ONCE_MS:
             with self._observer.pause():
                 self.flush()
 
