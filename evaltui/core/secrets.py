@@ -136,7 +136,9 @@ def watch_process() -> None:
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
             path, mode = arguments[:2]
-            if mode == "r" and not isinstance(path, int) and is_secrets_file(os.path.basename(os.fsdecode(path))):
+            if mode != "r" or isinstance(path, int) or (type(path) is str and path.endswith(".pyc")):
+                return
+            if is_secrets_file(os.path.basename(os.fsdecode(path))):
                 _register_file(os.fsdecode(path))
         elif event == "os.putenv":
             _register_variable(*map(os.fsdecode, arguments))

@@ -2,7 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from msgspec import Struct
+
+
+class RawResponse(Struct, frozen=True):
+    """A whole response, as the server sent it."""
+
+    status: int
+    reason: str
+    headers: Iterable[tuple[str, str]]
+    content: bytes
 
 
 class HttpResponse(Struct, frozen=True):
@@ -41,3 +52,7 @@ class ConnectionLost(TransportError):
 
 class DeadlinePassed(TransportError):
     """The response was not complete at the deadline."""
+
+
+def describe(error: Exception) -> str:
+    return str(error) or type(error).__name__

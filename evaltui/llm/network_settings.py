@@ -13,6 +13,11 @@ from urllib.request import getproxies
 import truststore
 
 
+def has_proxy() -> bool:
+    """Whether requests to some server may go through a proxy."""
+    return not getproxies().keys().isdisjoint(("http", "https", "all"))
+
+
 def proxy_for(url: SplitResult) -> SplitResult | None:
     """The proxy that requests to `url` go through, if any."""
     proxies = getproxies()

@@ -37,7 +37,7 @@ FIRST_BACKOFF = 0.5
 LONGEST_BACKOFF = 8.0
 LONGEST_RETRY_AFTER = 120.0
 # How long others hold back to see whether an unknown server refuses the first schema. A refusal comes quickly.
-LOCAL_GRACE = 0.015
+LOCAL_GRACE = 0.005
 REMOTE_GRACE = 1.0
 
 _jitter = Random()  # the user may have seeded the shared one

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -15,6 +16,13 @@ from evaltui.store.database import FOLDER
 
 _SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
 _OWN_FOLDERS = (f"{os.sep}{FOLDER}{os.sep}", f"{os.sep}__pycache__{os.sep}")
+_LIBRARY_FOLDERS = tuple(
+    folder + os.sep for folder in sys.path if os.path.isabs(folder) and not is_users(folder + os.sep)
+)
+
+
+class _ThreadState(threading.local):
+    paused = False
 
 
 class Observer:
@@ -42,7 +50,7 @@ class Observer:
         self.on_write: Callable[[str], None] = lambda path: None  # it is about to, for the first time
         # The user's code reaches out of the process, in no target call: how, in words, and the file if it only reads.
         self.on_scorer_access: Callable[[str, str | None], None] | None = None
-        self._local = threading.local()
+        self._local = _ThreadState()
 
     def inherit(self, earlier: Observer) -> None:
         """Take over what libraries read as they were imported ahead, since the suite's own import would have."""
@@ -54,7 +62,7 @@ class Observer:
 
     @property
     def paused(self) -> bool:
-        return getattr(self._local, "paused", False)
+        return self._local.paused
 
     @paused.setter
     def paused(self, paused: bool) -> None:
@@ -71,7 +79,10 @@ class Observer:
 
     def path_of(self, given: object) -> str | None:
         """Return the absolute path, unless it belongs to the system, an installed package or evaltui."""
-        if not isinstance(given, str | bytes | os.PathLike):
+        if type(given) is str:
+            if given.startswith(_LIBRARY_FOLDERS) and os.pardir not in given:  # most are, as a library is imported
+                return None
+        elif not isinstance(given, str | bytes | os.PathLike):
             return None
         try:
             path = os.path.abspath(os.fsdecode(given))

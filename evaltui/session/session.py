@@ -28,7 +28,7 @@ from evaltui.session.registry import SuiteRegistry
 from evaltui.session.run_recorder import RunRecorder
 from evaltui.session.scheduler import Scheduler
 from evaltui.session.worker_handle import WorkerHandle
-from evaltui.store.database import checkpoint_all
+from evaltui.store.checkpoints import Checkpoints
 from evaltui.store.history import History
 from evaltui.worker import protocol
 from evaltui.worker.protocol import RunRequest
@@ -61,6 +61,9 @@ class Session:
         self.listeners: list[Listener] = []
         self.registry = SuiteRegistry(self.state, self.root)
         self.history = History(self.root, self.state.warn)
+        self._checkpoints = Checkpoints(self.root)
+        if not watching:  # nobody waits for a watch to end
+            self._checkpoints.start()
         self.records = not (settings.dry_run or settings.labels_only)  # whether runs go into the history
         self.holds_run = False  # keeps one run open over requests that come one by one
         self.serves_one_by_one = False
@@ -124,7 +127,7 @@ class Session:
         self._kill_workers()
         self.pool.close()
         self.history.close()
-        checkpoint_all(self.root)
+        self._checkpoints.close()
 
     def enqueue(self, requests: Iterable[RunRequest], *, first: bool = False) -> None:
         """Queue requests. One for a suite that is queued or running takes that one's place."""
@@ -204,6 +207,7 @@ class Session:
             for listener in self.listeners:
                 listener.run_ended([suite for suite in self.state.suites if suite in ended.ran])
             ended.save()
+            self._checkpoints.hurry()  # while the workers exit
 
     def announce(self) -> None:
         """Tell the listeners that the state has changed."""

@@ -6,7 +6,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from time import monotonic, sleep
 from typing import Any, TypeVar
 
@@ -35,6 +35,11 @@ class Database:
         self._unusable = False
         self._warned = False
 
+    def open(self) -> None:
+        """Make the file and connect to it, ahead of its first use."""
+        if self._connection is None:
+            self._attempt(lambda connection: None)
+
     def read(self, query: str, *parameters: Any) -> list[Any]:
         if self._connection is None and not os.path.exists(self.path):
             return []
@@ -62,7 +67,7 @@ class Database:
     def close(self) -> None:
         with self._lock:
             if self._connection is not None:
-                _checkpoint(self._connection)  # SQLite does so by itself only if no other process has the file open
+                checkpoint(self._connection)  # SQLite does so by itself only if no other process has the file open
                 self._connection.close()
             self._connection, self._unusable = None, True
 
@@ -71,7 +76,7 @@ class Database:
             if self._unusable:
                 return None
             try:
-                self._connection = self._connection or self._open()
+                self._connection = self._connection or self._connect()
                 return action(self._connection)
             except (sqlite3.Error, OSError, NewerStore) as error:
                 self._unusable = self._connection is None  # a full disk may mend, and reading still works
@@ -83,7 +88,7 @@ class Database:
             self._warned = True
             self._warn(f"{FOLDER}/{os.path.basename(self.path)} {_explain(error)}")
 
-    def _open(self) -> sqlite3.Connection:
+    def _connect(self) -> sqlite3.Connection:
         folder = os.path.dirname(self.path)
         if not os.path.exists(os.path.join(folder, ".gitignore")):
             os.makedirs(folder, exist_ok=True)
@@ -126,20 +131,8 @@ class Database:
             connection.execute(f"PRAGMA user_version = {len(self._migrations)}")
 
 
-def checkpoint_all(root: str) -> None:
-    """Move what workers wrote from the `-wal` files into the databases, so that each can be copied by itself.
-
-    Workers end without closing their connections, and some are killed.
-    """
-    folder = os.path.join(root, FOLDER)
-    with suppress(OSError):
-        for name in os.listdir(folder):
-            if name.endswith(".db-wal") and os.path.isfile(path := os.path.join(folder, name.removesuffix("-wal"))):
-                with suppress(sqlite3.Error), closing(sqlite3.connect(path, timeout=1)) as connection:
-                    _checkpoint(connection)
-
-
-def _checkpoint(connection: sqlite3.Connection) -> None:
+def checkpoint(connection: sqlite3.Connection) -> None:
+    """Copy the rows of the `-wal` file into the database. It holds up no reader and no writer."""
     with suppress(sqlite3.Error):  # the log still holds the rows, for the next reader
         connection.execute("PRAGMA wal_checkpoint")
 

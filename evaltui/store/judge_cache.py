@@ -25,6 +25,8 @@ class JudgeCache:
 
     def get(self, key: str, since: float = 0.0) -> str | None:
         rows = self._for_reading.read("SELECT reply FROM replies WHERE request = ? AND saved_at >= ?", key, since)
+        if not rows:
+            self._database.open()  # now, or else all the first replies would queue behind the making of the file
         return rows[0][0].decode(errors="replace") if rows else None
 
     def put(self, key: str, reply: str, since: float = 0.0) -> bool:

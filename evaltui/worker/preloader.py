@@ -128,7 +128,7 @@ def _preload_libraries(libraries: tuple[str, ...]) -> None:
     if "asyncio" in libraries:
         import_module("asyncio")
         import_module("concurrent.futures.thread")
-    if "httpcore" in libraries:
+    if "evaltui.llm.connections" in libraries:
         from evaltui.llm import transport
 
         transport.load()

@@ -14,7 +14,7 @@ from evaltui.results.events import Event, Progressed
 from evaltui.results.plan_records import SuitePlan, Variant
 from evaltui.results.records import ItemResult, Record, SuiteEnd
 
-LIBRARIES = ("asyncio", "evaltui", "httpcore", "pydantic", "yaml")
+LIBRARIES = ("asyncio", "evaltui", "evaltui.llm.connections", "pydantic", "yaml")
 ChangeTimes = dict[str, list[tuple[int, int]]]  # for each real path, the spans of nanoseconds in which it changed
 RestartCause = Literal["preloads", "edit", "parallel", "unproven"]
 PermitKind = Literal[

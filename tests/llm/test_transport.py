@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import pytest
 import trustme
 
-from evaltui.llm import transport
+from evaltui.llm import http_request, transport
 from evaltui.llm.http_response import CannotSend, ConnectionLost, Unreachable
 from evaltui.llm.network_settings import proxy_for
 from tests.support.stand_in import Fault, StandIn, raw
@@ -113,7 +113,7 @@ def test_certificates_are_checked(monkeypatch, tmp_path, store):
 
 
 def test_an_oversized_response_is_refused(server, monkeypatch):
-    monkeypatch.setattr(transport.load(), "MAX_RESPONSE_BYTES", 2**20)
+    monkeypatch.setattr(http_request, "MAX_RESPONSE_BYTES", 2**20)
     server.answer = raw(200, "x" * 2**21)
     with pytest.raises(ConnectionLost, match="over 1 MiB"):
         post(server.url)
