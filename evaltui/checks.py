@@ -94,9 +94,11 @@ def equals(text: Any, ignore_case: bool = True, *, id: str | None = None) -> Any
     expected = expectation(text, "expected answer", to_data, empty_is_missing=False)
 
     def test(run: Run) -> float:
-        wanted = expected(run)
+        wanted, answer = expected(run), whole_answer(run)
+        if wanted == answer:
+            return True
         is_text = not isinstance(wanted, dict | list)
-        equal = is_text and normal(to_text(wanted), ignore_case) == normal(whole_answer(run), ignore_case)
+        equal = is_text and normal(to_text(wanted), ignore_case) == normal(answer, ignore_case)
         # A cell holds a dict or list as text.
         if not equal and isinstance(data := as_data(wanted) if callable(text) else wanted, dict | list):
             with suppress(ValueError):  # the answer is not JSON

@@ -39,7 +39,7 @@ class CallStats(Struct, eq=False):
     waited_until: float = 0.0
 
 
-class ItemContext(Struct, eq=False, kw_only=True):
+class ItemContext(Struct, eq=False):
     """What the target call and the scorers of one item share."""
 
     case_id: str = ""  # empty outside a suite's items

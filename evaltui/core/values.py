@@ -21,12 +21,10 @@ _ROW_METHODS = ("to_dicts", "to_pylist", "tolist", "to_list")  # polars, Arrow, 
 
 def to_data(value: Any, depth: int = 0) -> Any:
     """Return a copy of `value` made of JSON types. Never raises: a value with no such form becomes its `str`."""
-    if value is None:
-        return None
-    kind = type(value)
-    if kind is str:
+    if type(value) is str:
         return value if value.isascii() else value.encode(errors="replace").decode()
-    if kind is bool:
+    kind = type(value)
+    if value is None or kind is bool:
         return value
     if kind is int:
         return value if value.bit_length() <= _MAX_INT_BITS else hex(value)
@@ -125,7 +123,7 @@ def to_text(value: Any) -> str:
 
 
 def frozen_instance(kind: type[T], fields: dict[str, Any]) -> T:
-    """Make a frozen dataclass take over a dict of all its fields. Its own `__init__` is several times as slow."""
+    """Make a frozen dataclass take over a dict of its fields. Its own `__init__` is several times as slow."""
     instance = object.__new__(kind)
     object.__setattr__(instance, "__dict__", fields)
     return instance
@@ -133,9 +131,9 @@ def frozen_instance(kind: type[T], fields: dict[str, Any]) -> T:
 
 def private_copy(value: T) -> T:
     """Return a copy that user code may change freely. What cannot be copied, such as an open client, is shared."""
-    if type(value) is dict and not value:
-        return {}  # type: ignore[return-value]
-    return value if type(value) in _ATOMS else _copied(value, _deep_or_shared)
+    if type(value) in _ATOMS:
+        return value
+    return {} if type(value) is dict and not value else _copied(value, _deep_or_shared)  # type: ignore[return-value]
 
 
 def snapshot(value: T) -> T:

@@ -49,11 +49,11 @@ def encode_event(event: Struct) -> bytes:
     The receiver must apply `mask_shapes` to the line. That takes longer, and the sender is the busier of the two.
     """
     try:
-        encoded = _encoder.encode(event)
+        line = _encoder.encode_lines([event])
     except UnicodeEncodeError:  # a lone surrogate in some text
         data: Any = to_data(msgspec.to_builtins(event))
-        encoded = _encoder.encode(data)
-    return redact_known_json(encoded) + b"\n"
+        line = _encoder.encode_lines([data])
+    return redact_known_json(line)
 
 
 def as_received(event: E) -> E:

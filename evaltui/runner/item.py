@@ -32,7 +32,7 @@ from evaltui.runner.item_record import (
 )
 from evaltui.runner.metric_code import Classes, read_classes, summed_measures
 from evaltui.runner.produce import SIMULATED_USER, Dialogue, Running, SimulatorFailed
-from evaltui.scoring.pipeline import ScorerCall, scorer_call
+from evaltui.scoring.pipeline import ScorerCall
 from evaltui.scoring.run import Run
 from evaltui.suites.planning import PlannedCase, RunnableSuite
 from evaltui.targets.fixture import OpenFixture
@@ -168,26 +168,31 @@ class Item(Struct, eq=False):
         if self.run is None:  # a later turn's error must not hide an earlier turn's miss
             turns = readable_turns(self.planned, self.item_context.trial, self.answers, visible=tools_visible)
             self._turns = self._with_fixture(turns)
-        item_context, running, runnable = self.item_context, self.running, self._runnable
+        item_context, running, runnable, results = self.item_context, self.running, self._runnable, self.results
         has_control = runnable.control is not None or runnable.plan.variant is not None
         for info, scorer, judges in self.planned.bound:
             run = self.run if info.turn is None else self._turns[info.turn] if info.turn < len(self._turns) else None
-            if run is None or info.id in self.results:
+            if run is None or info.id in results:
                 continue
             if has_control:
                 from evaltui.runner.control import offer_control
 
                 offer_control(run, runnable.control, self.planned, info.turn)
-            scoring = scorer_call(item_context, info.id, scorer, judges, run)
+            scoring = ScorerCall(item_context, "scorer", info.id, scorer=scorer, judges=judges)
             running[scoring] = info
             if self._abandoned:
                 scoring.abandoned = True
-            result = await scoring.run()
+            result = await scoring.run(run, self.driver.thread_id is not None)
             if running.pop(scoring, False) is False or self._abandoned:
                 return False
-            if refusal := item_context.refusal:  # in place of whatever the scorer made of it
-                result, item_context.refusal = scoring.failed(refusal), None
-            self._settle(info, result)
+            if item_context.refusal:  # in place of whatever the scorer made of it
+                self._settle(info, scoring.failed(item_context.refusal))
+                item_context.refusal = None
+            elif result.score is None:
+                self._settle(info, result)
+            else:
+                results[info.id] = result
+        current.set(None)
         return True
 
     async def _read_classes(self) -> bool:
@@ -316,7 +321,7 @@ class Item(Struct, eq=False):
                 fields["measures"] = summed_measures([fields.get("measures", {}), answer.trace.measures])
         if self.item_context.logs:
             fields["logs"] = self._logs()
-        return case_record(self.planned, self.item_context.trial, reused=self.reused, **fields)
+        return replace(case_record(self.planned, self.item_context.trial, self.reused), **fields)
 
     def _unanswered_fields(self) -> dict[str, Any]:
         """What the target has done so far, or did before it failed."""

@@ -21,29 +21,32 @@ from evaltui.traces.reading import read_input
 from evaltui.traces.trace import EMPTY_TRACE, Trace, steps_of
 
 
-def case_record(planned: PlannedCase, trial: int, *, reused: bool = False, **fields: Any) -> ItemResult:
-    """Describe the case. `fields` add what the target did."""
+def case_record(planned: PlannedCase, trial: int, reused: bool = False) -> ItemResult:
+    """Describe the case, with nothing yet of what the target did."""
     case, where = planned.case, planned.case.where
-    given = case.input if case.input is not None else case.messages or case.questions
-    return ItemResult(
+    record = ItemResult(
         planned.id,
         trial,
-        fields.pop("input") if "input" in fields else to_data(given),
-        fields.pop("output", None),
+        to_data(case.input if case.input is not None else case.messages or case.questions),
+        None,
         reused,
         None,
         {},
         planned.position,
         ground_truth=to_data(case.ground_truth),
-        context=None if case.context is None else to_data(case.context),
-        expected_trajectory=None if case.expected_trajectory is None else to_data(case.expected_trajectory),
-        request_context=None if case.request_context is None else to_data(case.request_context),
         metadata=to_data(case.metadata) if case.metadata else None,
-        mocks=tuple(map(to_data, case.mocks)) if case.mocks else (),
+        file=where and display_path(where.file),
+        line=where and where.line,
+    )
+    if case.context is case.expected_trajectory is case.request_context is None and not (case.mocks or case.goal):
+        return record
+    return replace(
+        record,
+        context=to_data(case.context),
+        expected_trajectory=to_data(case.expected_trajectory),
+        request_context=to_data(case.request_context),
+        mocks=tuple(map(to_data, case.mocks or ())),
         goal=case.goal,
-        file=display_path(where.file) if where else None,
-        line=where.line if where else None,
-        **fields,
     )
 
 

@@ -19,6 +19,7 @@ from evaltui.core.errors import EvaltuiError
 from evaltui.core.values import private_copy
 from evaltui.results.plan_records import ScorerInfo
 from evaltui.runner.answers import Answer, turn_run
+from evaltui.suites.case import Case
 from evaltui.suites.planning import PlannedCase, RunnableSuite
 from evaltui.targets.built_in import BuiltInTarget
 from evaltui.targets.streams import is_stream, read_stream
@@ -44,14 +45,8 @@ class Dialogue(Struct, eq=False):
 
     async def produce(self, runnable: RunnableSuite, planned: PlannedCase, fixture: Any, running: Running) -> None:
         """Put the case's questions, or the simulated user's, to the target. Raises what either does."""
-        case, context, wanted = planned.case, self.context, runnable.extras
-        extras: dict[str, Any] = {}
-        if "case" in wanted:
-            extras["case"] = private_copy(case)
-        if "thread_id" in wanted:
-            extras["thread_id"] = context.item_context.thread_id = str(UUID(bytes=os.urandom(16), version=4))
-        if "fixture" in wanted:
-            extras["fixture"] = fixture
+        case, context = planned.case, self.context
+        extras = self._extras(runnable.extras, case, fixture) if runnable.extras else {}
         if case.mocks or runnable.suite.unmocked == "deny":
             context.item_context.mocks = Mocks(case.mocks or (), deny=runnable.suite.unmocked == "deny")
         if case.history:
@@ -61,15 +56,27 @@ class Dialogue(Struct, eq=False):
             if case.goal is not None:
                 await self._simulate(runnable, planned, extras, running)
                 return
-            for number, question in enumerate(case.questions):
-                if number:
+            for question in case.questions if case.input is None else (case.input,):
+                if self.answers:
                     self._end_turn(planned)
-                self.question, self.turns_begun = question, self.turns_begun + 1
-                if case.history and wanted.isdisjoint(("history", "case")):  # it has no other way to hear of it
+                self.question = question
+                # Such a target has no other way to hear of the history.
+                if case.history and runnable.extras.isdisjoint(("history", "case")):
                     question = reading.to_chat((*self.history, *reading.read_input(question)))
-                self.answers.append(await _call_once(runnable, question, self.history, extras, context))
+                self.answers.append(await self._call_target(runnable, question, extras))
         finally:
             current.set(None)
+
+    def _extras(self, wanted: frozenset[str], case: Case, fixture: Any) -> dict[str, Any]:
+        """The keyword arguments that the target asks for, and that are the same in every turn."""
+        extras: dict[str, Any] = {}
+        if "case" in wanted:
+            extras["case"] = private_copy(case)
+        if "thread_id" in wanted:
+            extras["thread_id"] = self.context.item_context.thread_id = str(UUID(bytes=os.urandom(16), version=4))
+        if "fixture" in wanted:
+            extras["fixture"] = fixture
+        return extras
 
     async def _simulate(
         self, runnable: RunnableSuite, planned: PlannedCase, extras: dict[str, Any], running: Running
@@ -83,8 +90,8 @@ class Dialogue(Struct, eq=False):
             if self.answers or question is None:
                 question, done = await self._ask_user(user, planned, running)
             if question != "":
-                self.question, self.turns_begun = question, self.turns_begun + 1
-                answer = await _call_once(runnable, question, self.history, extras, self.context)
+                self.question = question
+                answer = await self._call_target(runnable, question, extras)
                 self.answers.append(replace(answer, question=question))
         self.answers[-1] = replace(self.answers[-1], ended="done" if done else "max_turns")
 
@@ -110,61 +117,66 @@ class Dialogue(Struct, eq=False):
         self.history = turn_run(planned, 0, self.question, self.answers[-1], self.history, visible=False).messages
         self.question = None
 
+    async def _call_target(self, runnable: RunnableSuite, question: Any, extras: dict[str, Any]) -> Answer:
+        context, target = self.context, runnable.target
+        mocks, stats, first_token = context.item_context.mocks, context.stats, None
+        assert target is not None
+        self.turns_begun += 1
+        if "history" in runnable.extras:
+            takes_messages = isinstance(target, BuiltInTarget) and target.takes_messages
+            extras["history"] = self.history if takes_messages else reading.to_chat(self.history)
+        question = private_copy(question)
+        waited = stats.waited if stats else 0.0
+        context.begin("target")
+        context.stats = stats  # it covers all the turns
+        recorder = context.recorder = SpanRecorder(context.origin, context)
+        open_recorders.add(recorder)
+        try:
+            if mocks is not None:
+                mocks_in_use.add(mocks)
+            output = await invoke(target, question, **extras)
+            if type(output) is not str and is_stream(output):
+                output, first_token = await _read_timed(output, recorder, context.started)
+        finally:
+            ended = monotonic() + recorder.added_seconds
+            context.origin -= recorder.added_seconds
+            trace = recorder.close()
+            if mocks is not None:
+                mocks_in_use.discard(mocks)
+            if refusal := context.item_context.refusal:  # in place of whatever the target made of it
+                context.item_context.refusal = None
+                raise refusal from None
+        if mocks is not None and mocks.denied:
+            raise mocks.denied
+        if ended > context.deadline:
+            raise context.timed_out()
+        if output is None:
+            raise EvaltuiError("the target returned None. Return its answer: text, structured data or messages.")
+        context.deadline = math.inf  # the check may wait for another item
+        if recorder.borrowed or recorder.stray:
+            await ON_THREAD
+            recorder.check_attribution()
+        if context.stats:
+            ended -= context.stats.waited - waited
+        seconds = ended - context.started if ended > context.started else 0.0
+        if first_token is not None:
+            trace = replace(trace, first_token_ms=milliseconds(min(first_token, seconds)))
+        # The target may return an object that it goes on to change, such as its own message list.
+        return Answer(private_copy(output), milliseconds(seconds), trace)
+
 
 class SimulatorFailed(EvaltuiError):
     """The simulated user gave no usable message."""
 
 
-async def _call_once(
-    runnable: RunnableSuite, question: Any, history: tuple[Message, ...], extras: dict[str, Any], context: TargetCall
-) -> Answer:
-    target, mocks = runnable.target, context.item_context.mocks
-    assert target is not None
-    if "history" in runnable.extras:
-        takes_messages = isinstance(target, BuiltInTarget) and target.takes_messages
-        extras["history"] = history if takes_messages else reading.to_chat(history)
-    question = private_copy(question)
-    stats = context.stats
-    waited = stats.waited if stats else 0.0
-    context.begin("target")
-    context.stats = stats  # it covers all the turns
-    recorder = context.recorder = SpanRecorder(context.origin, context)
-    open_recorders.add(recorder)
+async def _read_timed(stream: Any, recorder: SpanRecorder, started: float) -> tuple[Any, float]:
+    """Read a streamed answer. Returns it with the seconds until its first piece."""
     first_token: list[float] = []
 
     def note_content() -> None:
         if not first_token:
-            first_token.append(monotonic() + recorder.added_seconds - context.started)
+            first_token.append(monotonic() + recorder.added_seconds - started)
 
-    try:
-        if mocks is not None:
-            mocks_in_use.add(mocks)
-        output = await invoke(target, question, **extras)
-        if type(output) is not str and is_stream(output):
-            output = await read_stream(output, note_content)
-            note_content()  # where no chunk was a piece of the answer, it all came at the end
-    finally:
-        ended = monotonic() + recorder.added_seconds
-        context.origin -= recorder.added_seconds
-        trace = recorder.close()
-        if mocks is not None:
-            mocks_in_use.discard(mocks)
-        if refusal := context.item_context.refusal:  # in place of whatever the target made of it
-            context.item_context.refusal = None
-            raise refusal from None
-    if mocks is not None and mocks.denied:
-        raise mocks.denied
-    if ended > context.deadline:
-        raise context.timed_out()
-    if output is None:
-        raise EvaltuiError("the target returned None. Return its answer: text, structured data or messages.")
-    context.deadline = math.inf  # the check may wait for another item
-    if recorder.borrowed or recorder.stray:
-        await ON_THREAD
-        recorder.check_attribution()
-    if stats := context.stats:
-        ended -= stats.waited - waited
-    if first_token:
-        trace = replace(trace, first_token_ms=milliseconds(min(first_token[0], max(ended - context.started, 0))))
-    # The target may return an object that it goes on to change, such as its own message list.
-    return Answer(private_copy(output), milliseconds(ended - context.started if ended > context.started else 0), trace)
+    output = await read_stream(stream, note_content)
+    note_content()  # where no chunk was a piece of the answer, it all came at the end
+    return output, first_token[0]

@@ -8,7 +8,7 @@ from __future__ import annotations
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from contextvars import copy_context
 from time import monotonic, process_time, sleep
 from typing import TYPE_CHECKING
@@ -71,7 +71,7 @@ class Runner:
     ) -> None:
         self._runnable, self._limiter = runnable, limiter
         self._outputs = outputs if runnable.suite.fixture is None else None  # a stored output has no effects
-        self._fresh_judge, self._loop, self._on_item = fresh_judge, loop, on_item
+        self._loop, self._on_item = loop, on_item
         self._start_next_thread = start_first_thread or _start_thread
         self._uses_tasks = runnable.runs_as_tasks
         if runnable.has_async_code and loop is None:
@@ -83,7 +83,7 @@ class Runner:
         self._watchdog = Watchdog(loop)
         self._lock = threading.Lock()
         self._labelled, self._item_count = labelled, len(runnable.cases) * runnable.plan.repeat
-        self._unstarted = range(self._item_count + len(labelled or ()))  # labelled outputs come last
+        self._new_items, self._unstarted = self._make_items(fresh_judge), self._item_count + len(labelled or ())
         self._resumable: deque[Item] = deque()
         self._parked: list[Item] = []  # until it is known whether the target's tool calls can be seen
         self._tools_visible = runnable.tools_visible
@@ -105,7 +105,7 @@ class Runner:
     def slots_wanted(self) -> int:
         """How many items could still be in flight at once. It never grows."""
         with self._lock:
-            left = len(self._unstarted) + len(self._resumable) + len(self._parked) + len(self._active)
+            left = self._unstarted + len(self._resumable) + len(self._parked) + len(self._active)
         return min(left, self._runnable.concurrency)
 
     def set_slots(self, count: int) -> None:
@@ -132,7 +132,8 @@ class Runner:
         if self._crash is not None:
             raise self._crash
         while self._parked and not self._stopped:
-            Driver(self._finish(self._parked.pop())).run()
+            self._notify(item := self._parked.pop())
+            self._progress.add(item)
         self._progress.send([], last=True)
         duration = milliseconds(monotonic() - self._started) if self._started else 0.0
         labelled = self._labelled.results() if self._labelled else ()
@@ -149,12 +150,12 @@ class Runner:
             self._wake.clear()
             if self._has_ended:
                 break
-            unstarted, finished = len(self._unstarted), len(self._progress.finished)
+            unstarted, finished = self._unstarted, len(self._progress.finished)
             if self.slots_in_use >= self._slots or not self._has_items():
                 self._wake.wait(left)
             elif self.slots_in_use and monotonic() - self._quick_thread[1] < _TICK:
                 is_full_wait = not self._wake.wait(min(_STALL_SECONDS, left)) and left > _STALL_SECONDS
-                is_held_up = len(self._unstarted) == unstarted and not self._progress.sending.locked()
+                is_held_up = self._unstarted == unstarted and not self._progress.sending.locked()
                 if is_full_wait and is_held_up:  # by a slow item
                     self._quick_thread, self._stalled_at = (0, 0.0), monotonic()
             else:
@@ -256,7 +257,11 @@ class Runner:
                 if not self._has_items() or self.slots_in_use > (1 if spare else self._slots):
                     self._give_up_slot()
                     return None
-                item = self._resumable.popleft() if self._resumable else self._new_item()
+                if self._resumable:
+                    item = self._resumable.popleft()
+                else:
+                    item = next(self._new_items)
+                    self._unstarted -= 1
             driver = item.driver = Driver(self._run(item))
             self._active[driver] = item
         return driver
@@ -269,21 +274,20 @@ class Runner:
         if not (self.slots_in_use or self._has_items()):
             self._end()
 
-    def _new_item(self) -> Item:
-        index, self._unstarted = self._unstarted[0], self._unstarted[1:]
-        plan, fresh = self._runnable.plan, self._fresh_judge
-        if index >= self._item_count and self._labelled:
-            return self._labelled.item(index - self._item_count, index, fresh=fresh is True, loop=self._loop)
-        planned = self._runnable.cases[index // plan.repeat]
-        item_context = ItemContext(
-            case_id=planned.id,
-            timeout=plan.timeout,
-            trial=index % plan.repeat,
-            fresh=fresh if isinstance(fresh, bool) else planned.id in fresh,
-            judge=self._runnable.judge,
-            loop=self._loop,
-        )
-        return Item(self._runnable, index, planned, item_context, self._outputs)
+    def _make_items(self, fresh: bool | Collection[str]) -> Iterator[Item]:
+        """Yield the items in order, with the labelled outputs last."""
+        runnable, outputs, loop, index = self._runnable, self._outputs, self._loop, 0
+        timeout, trials, judge = runnable.plan.timeout, range(runnable.plan.repeat), runnable.judge
+        for planned in runnable.cases:
+            is_fresh = fresh if isinstance(fresh, bool) else planned.id in fresh
+            for trial in trials:
+                yield Item(
+                    runnable, index, planned, ItemContext(planned.id, timeout, trial, is_fresh, judge, loop), outputs
+                )
+                index += 1
+        if labelled := self._labelled:
+            for number in range(len(labelled)):
+                yield labelled.item(number, index + number, fresh=fresh is True, loop=loop)
 
     async def _run(self, item: Item) -> bool:
         """Do what is left of an item. False if one of its calls was interrupted."""
@@ -291,8 +295,12 @@ class Runner:
             item.abandon()
         if not await item.advance(tools_visible=self._tools_visible):
             return False
-        if item.index < self._item_count and not self._park(item):
-            await self._finish(item)
+        if item.index >= self._item_count or ((item.shows_tools or item.lacks_tool_evidence) and self._park(item)):
+            return True
+        if self._on_item is not None:
+            await ON_THREAD
+            self._notify(item)
+        self._progress.add(item)
         return True
 
     def _park(self, item: Item) -> bool:
@@ -314,14 +322,12 @@ class Runner:
                 self._parked.append(item)
         return True
 
-    async def _finish(self, item: Item) -> None:
-        if self._on_item is not None:
-            await ON_THREAD
-            try:
+    def _notify(self, item: Item) -> None:
+        try:
+            if self._on_item is not None:
                 self._on_item(item)
-            except BaseException as error:
-                item.fail(error, "callback", "on_item_complete")
-        self._progress.add(item)
+        except BaseException as error:
+            item.fail(error, "callback", "on_item_complete")
 
     def _enforce_time_limits(self) -> None:
         with self._lock:

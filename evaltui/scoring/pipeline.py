@@ -75,8 +75,11 @@ async def score_alone(scorer: ScorerDefinition, run: Run, loop: AbstractEventLoo
     in_scorer = isinstance(outer, ScorerCall)
     judges = judges_of(scorer, outer.item_context.judge if outer and in_scorer else None)
     item_context = outer.item_context if outer else ItemContext(loop=loop)
-    scoring = scorer_call(item_context, (outer and outer.name) or scorer.id, scorer, judges, run)
-    record = await scoring.run()
+    scoring = ScorerCall(item_context, "scorer", (outer and outer.name) or scorer.id, scorer=scorer, judges=judges)
+    try:
+        record = await scoring.run(run)
+    finally:
+        current.set(outer)
     if outer is not None and record.judge_calls != NO_CALLS:
         outer.ensure_stats().live += record.judge_calls.live
         outer.ensure_stats().cached += record.judge_calls.cached
@@ -91,82 +94,81 @@ async def score_alone(scorer: ScorerDefinition, run: Run, loop: AbstractEventLoo
     raise ScorerRunError(scorer.id, scoring.step, record.error or "", result) from scoring.failure
 
 
-def scorer_call(
-    item_context: ItemContext, scorer_id: str, scorer: ScorerDefinition, judges: dict[StepName, Judge], run: Run
-) -> ScorerCall:
-    ctx: Context[Any, Any] = Context(run if scorer.read_only else private_run(run))
-    return ScorerCall(item_context, "scorer", scorer_id, scorer=scorer, judges=judges, ctx=ctx)
-
-
 class ScorerCall(CallContext, kw_only=True):
     """One scorer at work on one run. Whatever goes wrong becomes part of the result."""
 
     scorer: ScorerDefinition
     judges: dict[StepName, Judge]
-    ctx: Context[Any, Any]
+    ctx: Context[Any, Any] = None  # type: ignore[assignment]  # once it runs
     steps: list[StepResult] = []  # that have finished
     score: float | None = None
+    reason: str | None = None
     prompts: dict[str, str] = {}  # by step
     failure: BaseException | None = None
 
-    async def run(self) -> ScorerResult:
-        """Run the steps in order. A `Driver` runs this coroutine."""
-        scorer, outer, reason = self.scorer, current.get(), None
+    async def run(self, run: Run, on_thread: bool = False) -> ScorerResult:
+        """Run the steps in order, and leave this as the `current` call. A `Driver` runs this coroutine.
+
+        A caller that knows it to start `on_thread` spares each step the check for an event loop.
+        """
+        scorer = self.scorer
+        ctx = self.ctx = Context(run if scorer.read_only else private_run(run))
         current.set(self)
         try:
             if scorer.conditions or scorer.step_name or scorer.prepare_run or scorer.type == "trajectory":
                 self.begin("prepare_run")
                 if skip := await self._prepare():
                     return self._skipped(skip)
+                on_thread = False
             for name, step in scorer.steps.items():
                 self.begin(name)
                 if isinstance(step, Prompt):
-                    value = await self._ask(name, step)
+                    value, on_thread = await self._ask(name, step), False
                 else:  # written out here, as a coroutine for each step would cost more than most steps do
-                    if (value := self._call_here(step)) is ON_THREAD:
+                    if on_thread:
+                        value = step(ctx)
+                    elif (value := self._call_here(step)) is ON_THREAD:
                         await ON_THREAD
-                        value = step(self.ctx)
+                        value = step(ctx)
                     if value is not True and is_awaitable(value):
                         await ON_LOOP
-                        value = await value
+                        value, on_thread = await value, False
                     if monotonic() > self.deadline:  # it ended late, between two looks of the watchdog
                         raise self.timed_out()
-                if type(value) is Skip:
+                if name == "generate_score" and type(value) is bool:
+                    value = self.score = ctx.score = float(value)
+                elif type(value) is Skip:
                     self.steps.append(self._step_result(None))
                     return self._skipped(value)
-                reason = self._accept(name, value)
-            return ScorerResult(self.score, reason, None, None, tuple(self.steps))
+                else:
+                    value = self._accept(name, value)
+                self.steps.append(self._step_result(value))
+            return ScorerResult(self.score, self.reason, None, None, tuple(self.steps))
         except EvidenceMissing as missing:
             self.steps.append(self._step_result(None))
             return self._skipped(Skip(str(missing), lacks_evidence=True, tools_unseen=isinstance(missing, ToolsUnseen)))
         except BaseException as error:  # sys.exit() in a step is that step's error
             self.failure = error
             return self.failed(error)
-        finally:
-            current.set(outer)
 
     def failed(self, error: BaseException, where: Location | None = None) -> ScorerResult:
         """The result if the step in progress ends in `error`."""
         message, detail = describe(error, _kind_of(error), self.step, where or self.scorer.where)
         return ScorerResult(self.score, None, message, None, (*self.steps, self._step_result(None)), detail)
 
-    def _accept(self, name: StepName, value: Any) -> str | None:
-        """Hand a step's value on to the later steps, and record it. Returns the reason that it gives, if any."""
-        reason = None
+    def _accept(self, name: StepName, value: Any) -> Any:
+        """Hand a step's value on to the later steps. Returns it as the step's record is to hold it."""
         if name == "generate_score":
-            reason = value.reason if type(value) is Explained else None
-            score = float(value) if type(value) is bool else _checked_score(value, self.scorer.scale)
-            self.score = self.ctx.score = score
-            self.steps.append(self._step_result(score))
-            return reason
+            self.reason = value.reason if type(value) is Explained else None
+            self.score = self.ctx.score = _checked_score(value, self.scorer.scale)
+            return self.score
         if name == "generate_reason":
-            value = reason = None if value is None else to_text(value)
+            value = self.reason = None if value is None else to_text(value)
         elif name == "analyze":
             self.ctx.results.analyze_step_result = value
         else:
             self.ctx.results.preprocess_step_result = value
-        self.steps.append(self._step_result(hide_media(to_data(value))))
-        return reason
+        return hide_media(to_data(value))
 
     async def _prepare(self) -> Skip | None:
         scorer, run = self.scorer, self.ctx.run

@@ -1,6 +1,5 @@
 """Gives each case an id that survives reordering and corrections."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from hashlib import blake2b
@@ -15,7 +14,8 @@ from evaltui.core.secrets import redact
 from evaltui.core.values import to_data, to_text
 from evaltui.suites.case import Case
 
-_WORDS = re.compile(r"[^\W_]+")
+_WORDS = lazy_pattern(r"[^\W_]+")
+_ASCII_WORDS = bytes(code if chr(code).isalnum() else ord(" ") for code in range(256))
 _ADDRESS = lazy_pattern(rb" at 0x[0-9a-fA-F]+")
 _encode = msgspec.json.Encoder(order="deterministic").encode
 
@@ -64,7 +64,10 @@ def _as_shown(text: str) -> str:
 
 
 def _slug(text: str) -> str:
-    return "-".join(_WORDS.findall(text[:60].lower()))[:24].rstrip("-")
+    start = text[:60].lower()
+    # Translating bytes is three times as quick as the pattern.
+    words = start.encode().translate(_ASCII_WORDS).decode().split() if start.isascii() else _WORDS.findall(start)
+    return "-".join(words)[:24].rstrip("-")
 
 
 def _first_text_of(case: Case) -> str:

@@ -22,7 +22,7 @@ from evaltui import (
 )
 from evaltui.context.awaiting import Driver
 from evaltui.context.call import ItemContext
-from evaltui.scoring.pipeline import scorer_call
+from evaltui.scoring.pipeline import ScorerCall
 from evaltui.traces.trace import Trace
 from tests.support.scoring import Script, agent_run, lacks_evidence
 from tests.support.stand_in import StandIn
@@ -233,5 +233,7 @@ def test_an_exit_in_a_step_is_that_steps_error():
     def leave(ctx):
         raise SystemExit(0)
 
-    record = Driver(scorer_call(ItemContext(), "s", BASE.generate_score(leave), {}, Run(output="a")).run()).run()
+    record = Driver(
+        ScorerCall(ItemContext(), "scorer", scorer=BASE.generate_score(leave), judges={}).run(Run(output="a"))
+    ).run()
     assert record.score is None and "SystemExit" in record.error

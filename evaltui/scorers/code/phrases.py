@@ -101,13 +101,15 @@ def pattern_found(regex: re.Pattern[str], run: Run, exact: bool) -> bool:
     spell, is_anchored = _traits(regex.pattern)
     if exact:
         return regex.fullmatch(spell(run.output_text)) is not None
-    messages = _messages(run)
-    # Another form of the text could let a pattern pass that forbids something, such as ^[^*]*$.
-    if is_anchored:
-        messages += [text for message in messages if "\\" in message for text in texts_in(as_data(message))]
-    else:
-        messages = [form for message in messages for form in readings(message)]
-    return any(map(regex.search, map(spell, messages)))
+    for message in _messages(run):
+        # Another form of the text could let a pattern pass that forbids something, such as ^[^*]*$.
+        if is_anchored:
+            forms = (message, *texts_in(as_data(message))) if "\\" in message else (message,)
+        else:
+            forms = tuple(readings(message))
+        if any(map(regex.search, map(spell, forms))):
+            return True
+    return False
 
 
 @lru_cache(maxsize=256)
