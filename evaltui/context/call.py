@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from contextvars import ContextVar
+from math import inf, trunc
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -23,7 +23,7 @@ CallRole = Literal["target", "scorer", "simulator", "fixture", "callback"]
 
 def milliseconds(seconds: float) -> float:
     """Convert seconds to milliseconds, cut to the microsecond to keep reports short."""
-    return int(seconds * 1_000_000) / 1000
+    return trunc(seconds * 1e6) / 1000
 
 
 class CallStats(Struct, eq=False):
@@ -68,7 +68,7 @@ class CallContext(Struct, eq=False):
     waiting: str | None = None  # why it is queueing, in words
     step: str = ""
     started: float = 0.0
-    deadline: float = math.inf
+    deadline: float = inf
     stats: CallStats | None = None
     used_network: bool = False
 

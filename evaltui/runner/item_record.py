@@ -52,15 +52,16 @@ def case_record(planned: PlannedCase, trial: int, reused: bool = False) -> ItemR
 
 def answer_fields(run: Run, last_turn: Run) -> dict[str, Any]:
     """The fields of a record that tell of the target's answer."""
-    fields: dict[str, Any] = {"output": to_data(last_turn.output), "duration_ms": run.latency_ms or 0.0}
+    output, trace, is_text = last_turn.output, run.trace, type(run.output) is str
+    fields: dict[str, Any] = {"output": to_data(output), "duration_ms": run.latency_ms or 0.0}
     if run.ended is not None:
         fields |= {"input": to_data(run.input), "ended": run.ended}
-    if run.trace is not EMPTY_TRACE or type(run.output) is not str:
+    if trace is not EMPTY_TRACE or not is_text:
         fields.update(_use_fields(model_use_of(run)), first_token_ms=run.first_token_ms)
-        fields["unseen_calls"] = run.trace.unseen_calls
-    if run.output_text is not last_turn.output:
+        fields["unseen_calls"] = trace.unseen_calls
+    if run.output_text is not output:
         fields["output_text"] = to_data(run.output_text)
-    elif type(run.output) is str and type(run.input) is str and not run.trace.spans and not run.history:
+    elif is_text and type(run.input) is str and not (trace.spans or run.history):
         return fields
     messages, system = run.messages, view_of(last_turn).parsed.system
     if system and not any(message.role == "system" for message in messages):

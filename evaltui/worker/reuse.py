@@ -27,6 +27,7 @@ from evaltui.runner.answers import Answer
 from evaltui.suites.case import Case
 from evaltui.suites.planning import PlannedCase, RunnableSuite
 from evaltui.targets.recording import declared
+from evaltui.traces.trace import EMPTY_TRACE
 from evaltui.worker.observations import Observations
 from evaltui.worker.protocol import Job
 from evaltui.worker.provenance import Changes, Provenance, change_in_code
@@ -62,6 +63,8 @@ class Reuse:
         self._key = f"{runnable.plan.path}::{runnable.plan.name}"
         self._lock = threading.RLock()
         self._unsaved: deque[tuple[str, bytes]] = deque()
+        # Plain text cannot change, so it waits to be pickled. That is twice as quick for many in a row.
+        self._texts: deque[tuple[str, int, str, list[Answer], str]] = deque()
         self._stored: dict[str, bytes] = {}
         self._batch: int | None = None
         self._saved_provenance: object = None
@@ -247,21 +250,22 @@ class Reuse:
     def keep(self, planned: PlannedCase, trial: int, answers: list[Answer], logs: str) -> None:
         if self._constants and (name := self._constants.changed_class()):
             self._obstacle = self._obstacle or f"a call changes {name}"
-        received = self._received[planned.position]
+        received, answer = self._received[planned.position], answers[-1]
         if received is None:
             return self._cannot_store(planned.id, "its input cannot be pickled")
         is_text = type(planned.case.input) is str and "case" not in self._runnable.extras
         if not is_text and received != self._hash_received(planned.case, pickling.CanonicalPickler()):
             return self._cannot_store(planned.id, "the target changes its input")
-        try:
-            stored = pickling.dump((received, list(map(Answer.as_row, answers)), logs))
-        except Exception as error:
-            return self._cannot_store(planned.id, secrets.redact(str(error))[:200] or type(error).__name__)
-        for answer in answers:
-            if answer.trace.spans and any(span.replayed for span in answer.trace.spans):
+        if answer.trace is EMPTY_TRACE and type(answer.output) is str and len(answers) == 1:
+            self._texts.append((planned.id, trial, received, answers, logs))
+        else:
+            try:
+                self._unsaved.append(_pickled(planned.id, trial, received, answers, logs))
+            except Exception as error:
+                return self._cannot_store(planned.id, secrets.redact(str(error))[:200] or type(error).__name__)
+            if any(span.replayed for each in answers for span in each.trace.spans):
                 self._has_replays = True
-        self._unsaved.append((f"{planned.id}/{trial}", stored))
-        if (answers[-1].duration_ms or 0) >= _WORTH_SAVING_AT_ONCE_MS:
+        if (answer.duration_ms or 0) >= _WORTH_SAVING_AT_ONCE_MS:
             with self._observer.pause():
                 self.flush()
 
@@ -271,6 +275,7 @@ class Reuse:
     def _take_unsaved(self) -> list[tuple[str, bytes]]:
         """Return the outputs that wait to be saved, without those that hold a key."""
         unsaved = [self._unsaved.popleft() for _ in range(len(self._unsaved))]
+        unsaved += [_pickled(*self._texts.popleft()) for _ in range(len(self._texts))]
         short = b"\n".join([stored[_AFTER_HASH:] for _, stored in unsaved if len(stored) < _SHORT_BYTES])
         suspects = unsaved if secrets.holds_secret(short) else [row for row in unsaved if len(row[1]) >= _SHORT_BYTES]
         if refused := {item for item, stored in suspects if secrets.holds_secret(stored)}:
@@ -344,6 +349,10 @@ class Reuse:
             obstacle=self._obstacle,
             estimated_times=self._has_replays and not self._runnable.has_time_bound,
         )
+
+
+def _pickled(case_id: str, trial: int, received: str, answers: list[Answer], logs: str) -> tuple[str, bytes]:
+    return f"{case_id}/{trial}", pickling.dump((received, [*map(Answer.as_row, answers)], logs))
 
 
 def _are_plain(cases: Iterable[Case]) -> bool:

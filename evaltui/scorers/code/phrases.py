@@ -62,8 +62,10 @@ def _entries(value: Any) -> list[Any] | None:
 def find_phrases(phrases: list[str], run: Run, ignore_case: bool) -> list[str]:
     """Return the phrases that some assistant message contains."""
     messages = _messages(run)
-    forms = readings(messages[0]) if len(messages) == 1 else [form for text in messages for form in readings(text)]
-    said = [normal(forms[0], ignore_case)] if len(forms) == 1 else [normal(form, ignore_case) for form in forms]
+    if len(phrases) == 1 and phrases[0] in (first := messages[0]) and first.isascii() and "\\" not in first:
+        return phrases  # as it is written, in text that has only one spelling
+    forms = [form for text in messages for form in readings(text)]
+    said = [normal(form, ignore_case) for form in forms]
     found = []
     for phrase in phrases:
         sought, texts = _as_words(phrase, ignore_case), said
@@ -104,11 +106,12 @@ def pattern_found(regex: re.Pattern[str], run: Run, exact: bool) -> bool:
     for message in _messages(run):
         # Another form of the text could let a pattern pass that forbids something, such as ^[^*]*$.
         if is_anchored:
-            forms = (message, *texts_in(as_data(message))) if "\\" in message else (message,)
+            forms = [message, *texts_in(as_data(message))] if "\\" in message else [message]
         else:
-            forms = tuple(readings(message))
-        if any(map(regex.search, map(spell, forms))):
-            return True
+            forms = readings(message)
+        for form in forms:
+            if regex.search(spell(form)):
+                return True
     return False
 
 
