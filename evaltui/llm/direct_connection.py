@@ -15,6 +15,7 @@ from typing import Any
 from evaltui.llm.http_request import KEEP_ALIVE, HttpRequest
 from evaltui.llm.http_response import ConnectionLost, RawResponse, Unreachable, describe
 
+_FRAMING = ("content-length", "transfer-encoding")
 _PIECE_BYTES = 2**16
 _WAIT_SECONDS = 1.0  # a wait is repeated until the deadline, so the socket's time-out seldom has to be set
 
@@ -123,10 +124,11 @@ def _read_head(stream: Any, method: str) -> HTTPResponse:
         response.begin()
     if stream.has_ended:
         raise ConnectionLost("the server closed the connection in the middle of its headers")
-    unread = response.headers.get_payload()
-    has_bad_length = response.length is None and not response.chunked and "content-length" in response.headers
-    if has_bad_length or (unread and isinstance(unread, str)):
+    if isinstance(unread := response.headers.get_payload(), str) and unread:
         raise ConnectionLost("the response has a malformed header")
+    framings = {value.strip() for name, value in response.headers.raw_items() if name.lower() in _FRAMING}
+    if framings and not response.chunked and (response.length is None or len(framings) > 1):
+        raise ConnectionLost("the response's headers do not tell where it ends")
     return response
 
 

@@ -20,6 +20,7 @@ from evaltui.llm.providers import CUSTOM, PROVIDERS, Provider, split_model
 ANTHROPIC_VERSION = "2026-10-21"
 _PATHS = {"openai": "/chat/completions", "anthropic": "/v1/messages"}
 _RESPONSES_PATH = "/responses"
+_LOCAL_HOSTS = ("localhost", "127.0.0.1", "::1")
 
 
 class Misconfigured(Exception):
@@ -94,7 +95,7 @@ def resolve(model: str, options: Options, environment: dict[str, str]) -> Endpoi
         key_function_id=id(options.api_key) if callable(options.api_key) else None,
         key_hint=f"Check {source}." if sends_key else "No key was sent: pass api_key= for this base_url.",
         shows_schema=provider.shows_schema and is_own_service,
-        is_local=url.hostname in ("localhost", "127.0.0.1", "::1"),
+        is_local=url.hostname in _LOCAL_HOSTS,
     )
 
 

@@ -41,7 +41,8 @@ class ProxiedConnection(httpcore.SyncBackend):
                 self.close()
                 # The pool only makes connections: its queueing is slow, and of no use for one.
                 self._open = self._pool.create_connection(url.origin)
-            sent = httpcore.Request(request.method, url, headers=[*request.headers.items()], content=request.content)
+            fields = [(name.encode("ascii"), value.encode("ascii")) for name, value in request.headers.items()]
+            sent = httpcore.Request(request.method, url, headers=fields, content=request.content)
             with closing(self._open.handle_request(sent)) as response:
                 content = response.read()
         except (httpcore.ConnectError, httpcore.ConnectTimeout, httpcore.ProxyError) as error:

@@ -36,9 +36,7 @@ CONNECT_RETRIES = 2
 FIRST_BACKOFF = 0.5
 LONGEST_BACKOFF = 8.0
 LONGEST_RETRY_AFTER = 120.0
-# How long others hold back to see whether an unknown server refuses the first schema. A refusal comes quickly.
-LOCAL_GRACE = 0.005
-REMOTE_GRACE = 1.0
+FIRST_SCHEMA_GRACE = 1.0  # how long others wait to see whether an unknown server refuses it. A refusal comes quickly.
 
 _jitter = Random()  # the user may have seeded the shared one
 
@@ -114,12 +112,12 @@ class RetryingRequest:
     def _await_first_schema(self) -> bool:
         """Wait briefly for the server's answer to the first schema. Returns whether this request is that first one."""
         state = self.state
-        if self.schema is None or state.takes_schemas is not None:
+        if self.schema is None or state.takes_schemas is not None or self.endpoint.is_local:  # where refusals are free
             return False
         if state.first_sent is None:
             state.first_sent = monotonic()
             return True
-        end = state.first_sent + (LOCAL_GRACE if self.endpoint.is_local else REMOTE_GRACE)
+        end = state.first_sent + FIRST_SCHEMA_GRACE
         if monotonic() < end:
             wait(self.context, "waiting for the server's first reply", until(end, state.first_answered), queueing=True)
         return False

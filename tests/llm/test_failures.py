@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from evaltui import Judge
 from evaltui.core.errors import CallsStopped, ModelError, TimedOut
-from evaltui.llm import retrying_request
+from evaltui.llm import endpoint, retrying_request
 from evaltui.llm.limiter import CallLimiter
 from evaltui.llm.rejections import retry_after
 from tests.llm.helpers import GOOD, Verdict, ask, ask_all, judge_at, new_context
@@ -151,15 +151,26 @@ def test_outside_a_run_a_stop_is_not_remembered(server):
     assert judge_at(server).ask("text", Verdict) == FINE
 
 
-def test_a_server_without_schemas_refuses_once(model, monkeypatch):
-    monkeypatch.setattr(retrying_request, "LOCAL_GRACE", 30)
+def test_a_remote_server_without_schemas_refuses_once(model, monkeypatch):
+    monkeypatch.setattr(endpoint, "_LOCAL_HOSTS", ())
+    monkeypatch.setattr(retrying_request, "FIRST_SCHEMA_GRACE", 30)
     with StandIn(GOOD, reject=["json_schema"]) as server:
         assert ask_all(judge_at(server, model), CallLimiter(), range(20), threads=20) == [FINE] * 20
     assert [request.schema is not None for request in server.requests] == [True] + [False] * 20
     assert '"required":["reason","score"]' in server.requests[-1].system
 
 
-def test_a_slow_first_reply_does_not_hold_the_others(server):
+def test_a_local_server_without_schemas_refuses_only_the_first_requests(model):
+    with StandIn(GOOD, reject=["json_schema"]) as server:
+        assert ask_all(judge_at(server, model), CallLimiter(), range(20), threads=4) == [FINE] * 20
+    refused = sum(request.schema is not None for request in server.requests)
+    assert 1 <= refused <= 4 and len(server.requests) == 20 + refused
+
+
+@pytest.mark.parametrize(("local_hosts", "grace"), [((), 0.01), (("127.0.0.1",), 60)], ids=["remote", "local"])
+def test_a_slow_first_reply_does_not_hold_the_others(server, monkeypatch, local_hosts, grace):
+    monkeypatch.setattr(endpoint, "_LOCAL_HOSTS", local_hosts)
+    monkeypatch.setattr(retrying_request, "FIRST_SCHEMA_GRACE", grace)
     server.hold()
     with ThreadPoolExecutor() as pool:
         answers = pool.submit(ask_all, judge_at(server), CallLimiter(), range(4))

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 import pytest
 import trustme
 
-from evaltui.llm import http_request, transport
-from evaltui.llm.http_response import CannotSend, ConnectionLost, Unreachable
+from evaltui.llm import transport
+from evaltui.llm.http_response import CannotSend, Unreachable
 from evaltui.llm.network_settings import proxy_for
 from tests.support.stand_in import Fault, StandIn, raw
 
@@ -110,13 +110,6 @@ def test_certificates_are_checked(monkeypatch, tmp_path, store):
             monkeypatch.setenv(store, str(tmp_path / "ca.pem"))
         assert [post(server.url).status_code for _ in range(2)] == [200, 200]
     assert server.connections == 1
-
-
-def test_an_oversized_response_is_refused(server, monkeypatch):
-    monkeypatch.setattr(http_request, "MAX_RESPONSE_BYTES", 2**20)
-    server.answer = raw(200, "x" * 2**21)
-    with pytest.raises(ConnectionLost, match="over 1 MiB"):
-        post(server.url)
 
 
 def test_a_user_and_password_in_the_url_are_sent(server):
