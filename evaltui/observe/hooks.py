@@ -69,8 +69,9 @@ def _accessed(action: str, path: str | None = None, *, only_reads: bool = False)
     """Report that the user's own code reaches out of the process, unless it does so in a target call."""
     if observer.on_scorer_access is None or not (in_scorer() or current.get() is None):
         return
-    by_user = any(is_users(frame.f_code.co_filename) for frame in stack()) and loading_file() in (None, _MAIN)
-    if by_user and not _called_from(("evaltui.llm.", *_SEARCHERS, *_SOURCE_SHOWERS)):
+    if _called_from(("evaltui.llm.", *_SEARCHERS, *_SOURCE_SHOWERS)):
+        return
+    if any(is_users(frame.f_code.co_filename) for frame in stack()) and loading_file() in (None, _MAIN):
         with observer.pause():
             observer.on_scorer_access(
                 f"{action} {display_path(path)}" if path else action, path if only_reads else None

@@ -15,7 +15,7 @@ from evaltui.watch.project_changes import ProjectChanges
 
 # "unknown" is a change during a run whose child process, C library or server may have made it.
 Author = Literal["user", "run", "unknown", "not yet known"]
-_MAX_COMPARED_BYTES = 4_000_000
+_MAX_COMPARED_BYTES = 20_000_000
 
 
 class _Contents(NamedTuple):

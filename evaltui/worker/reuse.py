@@ -5,7 +5,6 @@ from __future__ import annotations
 import marshal
 import os
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import fields
 from importlib import import_module
@@ -27,15 +26,12 @@ from evaltui.runner.answers import Answer
 from evaltui.suites.case import Case
 from evaltui.suites.planning import PlannedCase, RunnableSuite
 from evaltui.targets.recording import declared
-from evaltui.traces.trace import EMPTY_TRACE
 from evaltui.worker.observations import Observations
 from evaltui.worker.protocol import Job
 from evaltui.worker.provenance import Changes, Provenance, change_in_code
+from evaltui.worker.unsaved_outputs import UnsavedOutputs
 
 _WORTH_SAVING_AT_ONCE_MS = 5
-_SHORT_BYTES = 1000  # short outputs are searched for keys together
-# A stored output begins with its input's hash. As the one long word in most, it would cost most of that search.
-_AFTER_HASH = len(pickling.dump(hash_of(b""))) - 2
 _FOR_SCORERS = ("ground_truth", "context", "expected_trajectory", "request_context", "output")
 _KNOWN_FIELDS = {*_FOR_SCORERS, "id", "metadata", "where", "input", "inputs", "turns", "messages"}
 _FOR_THE_TARGET = [field.name for field in fields(Case) if field.name not in _KNOWN_FIELDS]
@@ -62,9 +58,7 @@ class Reuse:
         self._observations, self._store, self._start_over = observations, observations.store, start_over
         self._key = f"{runnable.plan.path}::{runnable.plan.name}"
         self._lock = threading.RLock()
-        self._unsaved: deque[tuple[str, bytes]] = deque()
-        # Plain text cannot change, so it waits to be pickled. That is twice as quick for many in a row.
-        self._texts: deque[tuple[str, int, str, list[Answer], str]] = deque()
+        self._unsaved = UnsavedOutputs()
         self._stored: dict[str, bytes] = {}
         self._batch: int | None = None
         self._saved_provenance: object = None
@@ -74,7 +68,6 @@ class Reuse:
         self._constants: Constants | None = None
         self._environment: dict[str, str] = {}
         self._keeps_state = False
-        self._has_replays = False
         self._obstacle: str | None = None
         self.note: str | None = None  # why the target is called again
         self.outside_changed_at = 0.0  # when a file last changed that a local server may read
@@ -250,47 +243,35 @@ class Reuse:
     def keep(self, planned: PlannedCase, trial: int, answers: list[Answer], logs: str) -> None:
         if self._constants and (name := self._constants.changed_class()):
             self._obstacle = self._obstacle or f"a call changes {name}"
-        received, answer = self._received[planned.position], answers[-1]
+        received = self._received[planned.position]
         if received is None:
             return self._cannot_store(planned.id, "its input cannot be pickled")
         is_text = type(planned.case.input) is str and "case" not in self._runnable.extras
         if not is_text and received != self._hash_received(planned.case, pickling.CanonicalPickler()):
             return self._cannot_store(planned.id, "the target changes its input")
-        if answer.trace is EMPTY_TRACE and type(answer.output) is str and len(answers) == 1:
-            self._texts.append((planned.id, trial, received, answers, logs))
-        else:
-            try:
-                self._unsaved.append(_pickled(planned.id, trial, received, answers, logs))
-            except Exception as error:
-                return self._cannot_store(planned.id, secrets.redact(str(error))[:200] or type(error).__name__)
-            if any(span.replayed for each in answers for span in each.trace.spans):
-                self._has_replays = True
-        if (answer.duration_ms or 0) >= _WORTH_SAVING_AT_ONCE_MS:
+        try:
+            self._unsaved.add(planned.id, trial, received, answers, logs)
+        except Exception as error:
+            return self._cannot_store(planned.id, secrets.redact(str(error))[:200] or type(error).__name__)
+        if (answers[-1].duration_ms or 0) >= _WORTH_SAVING_AT_ONCE_MS:
             with self._observer.pause():
                 self.flush()
 
     def _cannot_store(self, case_id: str, cause: str) -> None:
         self.note = self.note or f"the output of {case_id} cannot be stored, so it is never reused ({cause})"
 
-    def _take_unsaved(self) -> list[tuple[str, bytes]]:
-        """Return the outputs that wait to be saved, without those that hold a key."""
-        unsaved = [self._unsaved.popleft() for _ in range(len(self._unsaved))]
-        unsaved += [_pickled(*self._texts.popleft()) for _ in range(len(self._texts))]
-        short = b"\n".join([stored[_AFTER_HASH:] for _, stored in unsaved if len(stored) < _SHORT_BYTES])
-        suspects = unsaved if secrets.holds_secret(short) else [row for row in unsaved if len(row[1]) >= _SHORT_BYTES]
-        if refused := {item for item, stored in suspects if secrets.holds_secret(stored)}:
-            self._cannot_store(min(refused).rpartition("/")[0], "it holds an API key")
-        return [row for row in unsaved if row[0] not in refused] if refused else unsaved
-
     def flush(self) -> None:
         with self._lock:
-            if not (outputs := self._take_unsaved()):
+            outputs, with_keys = self._unsaved.take()
+            if with_keys:
+                self._cannot_store(min(with_keys), "it holds an API key")
+            if not outputs:
                 return
             if self._batch is None:  # also now, in case the run is killed
                 self._compare_state()
             observer = self._observer
             unseen = self._observations.unseen
-            progress = len(observer.target_reads), len(declared), self._obstacle, self._has_replays, unseen
+            progress = len(observer.target_reads), len(declared), self._obstacle, self._unsaved.has_replays, unseen
             provenance = self._provenance().encode() if progress != self._saved_provenance else None
             self._saved_provenance = progress
             self._batch = self._batch or self._store.begin_batch(self._key, provenance or b"")
@@ -347,12 +328,8 @@ class Reuse:
             marked=sorted(declared.copy()),
             cases=self._cases if self._keeps_state else None,
             obstacle=self._obstacle,
-            estimated_times=self._has_replays and not self._runnable.has_time_bound,
+            estimated_times=self._unsaved.has_replays and not self._runnable.has_time_bound,
         )
-
-
-def _pickled(case_id: str, trial: int, received: str, answers: list[Answer], logs: str) -> tuple[str, bytes]:
-    return f"{case_id}/{trial}", pickling.dump((received, [*map(Answer.as_row, answers)], logs))
 
 
 def _are_plain(cases: Iterable[Case]) -> bool:

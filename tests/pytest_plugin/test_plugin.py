@@ -206,6 +206,8 @@ def test_a_wrong_setting_or_no_suite_is_a_usage_error(project, settings, problem
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT to one process")
 def test_ctrl_c_leaves_no_process_behind(project):
     project.suites("a_suite.py", 'suite = make("slow", lambda text: open("began", "w") and time.sleep(600))')
+    # A shell starts a background job with SIGINT ignored, and children inherit that.
+    project.write("conftest.py", "import signal\nsignal.signal(signal.SIGINT, signal.default_int_handler)")
     with subprocess.Popen([*PYTEST, "--evaltui"], cwd=project.root, env=project.environment) as process:
         try:
             wait_until((project.root / "began").exists)
