@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from evaltui.core.patches import SharedSetup
 
 _OBJECTS_PER_COLLECTION = 20_000  # Python's own 700 or 2,000 has it walk a large suite's cases again and again
-_LASTING_OBJECTS_PER_COLLECTION = 200_000
 _usual_thresholds: list[tuple[int, int, int]] = []
 
 
@@ -31,18 +30,3 @@ def gc_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
-
-
-@contextmanager
-def making_lasting_objects() -> Iterator[None]:
-    """Collect less often in a block that loads code and data, and count all that it leaves as old, with no walk."""
-    usual = gc.get_threshold()
-    gc.set_threshold(usual[0] and max(usual[0], _LASTING_OBJECTS_PER_COLLECTION))
-    raised = gc.get_threshold()
-    try:
-        yield
-    finally:
-        if gc.get_threshold() == raised:  # else the loaded code has chosen its own
-            gc.set_threshold(*usual)
-        gc.freeze()
-        gc.unfreeze()  # into the oldest generation, where a full collection still finds them

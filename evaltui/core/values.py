@@ -123,7 +123,7 @@ def to_text(value: Any) -> str:
 
 
 def frozen_instance(kind: type[T], fields: dict[str, Any]) -> T:
-    """Make a frozen dataclass take over a dict of its fields. Its own `__init__` is several times as slow."""
+    """Make a frozen dataclass take over a dict of all its fields. Its own `__init__` is several times as slow."""
     instance = object.__new__(kind)
     object.__setattr__(instance, "__dict__", fields)
     return instance

@@ -63,7 +63,8 @@ def send(method: str, url: str, headers: dict[str, str], content: bytes | None, 
         fields |= headers
         if content is not None and "transfer-encoding" not in fields:
             fields.setdefault("content-length", str(len(content)))
-        response = _exchange(HttpRequest(method, address, fields, content, deadline))
+        encoded = [(name.encode("ascii"), value.encode("ascii")) for name, value in fields.items()]
+        response = _exchange(HttpRequest(method, address, encoded, content, deadline))
     except (OSError, ValueError) as error:
         raise CannotSend(describe(error)) from error
     return _decoded(response)
@@ -90,10 +91,11 @@ def _exchange(request: HttpRequest) -> RawResponse:
 
 
 def _decoded(response: RawResponse) -> HttpResponse:
-    headers, content = {name.lower(): value.strip() for name, value in response.headers}, response.content
+    headers = {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in response.headers}
+    reason, content = response.reason.decode("latin-1"), response.content
     if content and headers.get("content-encoding", "").lower() in ("gzip", "deflate"):  # some servers do so unasked
         content = _inflated(content)
-    return HttpResponse(response.status, response.reason, headers, content, _charset(headers.get("content-type", "")))
+    return HttpResponse(response.status, reason, headers, content, _charset(headers.get("content-type", "")))
 
 
 def _inflated(content: bytes) -> bytes:

@@ -1,55 +1,57 @@
-"""A connection straight to a server, on Python's own `http.client`, which is quick to import and to run."""
+"""A connection straight to a server. It uses h11 as httpcore does, without the layers that slow each request."""
 
 from __future__ import annotations
 
-import io
 import select
 import socket
 import ssl
 from collections.abc import Callable
 from contextlib import suppress
-from http.client import HTTPConnection, HTTPException, HTTPResponse
 from time import monotonic
-from typing import Any
+from typing import Any, TypeVar
+
+import h11
 
 from evaltui.llm.http_request import KEEP_ALIVE, HttpRequest
-from evaltui.llm.http_response import ConnectionLost, RawResponse, Unreachable, describe
+from evaltui.llm.http_response import CannotSend, ConnectionLost, RawResponse, Unreachable, describe
 
-_FRAMING = ("content-length", "transfer-encoding")
+T = TypeVar("T")
+
 _PIECE_BYTES = 2**16
+_MAX_HEAD_BYTES = 100 * 2**10
 _WAIT_SECONDS = 1.0  # a wait is repeated until the deadline, so the socket's time-out seldom has to be set
 
 
 class DirectConnection:
-    """Serves one request at a time, and connects again when the server has closed."""
+    """Serves one request at a time, and connects again when either side has closed."""
 
     def __init__(self, tls: ssl.SSLContext | None) -> None:
         self._tls = tls
-        self._socket: socket.socket | None = None
+        self._sock: socket.socket | None = None  # `interrupting` finds a waiting socket by this name
         self._idle_since = 0.0
 
     def send(self, request: HttpRequest) -> RawResponse:
-        message = _Writer(request).message
-        if self._socket is None or monotonic() - self._idle_since > KEEP_ALIVE or _is_readable(self._socket):
+        http = h11.Connection(h11.CLIENT, _MAX_HEAD_BYTES)
+        unsent = memoryview(_written(http, request))
+        if self._sock is None or monotonic() - self._idle_since > KEEP_ALIVE or _is_readable(self._sock):
             self.close()
-            self._socket = self._connect(request)
-        stream = _Stream(self._socket, request)
+            self._sock = self._connect(request)
         with suppress(OSError):  # a server may have answered early and closed
-            stream.send_all(message)
+            while unsent:
+                unsent = unsent[self._wait_for(request, self._sock.send, unsent[:_PIECE_BYTES]) :]
         try:
-            with _read_head(stream, request.method) as response:
-                content = _read_body(response)
-        except (OSError, HTTPException) as error:
+            response = self._read(http, request, self._sock)
+        except (OSError, h11.RemoteProtocolError) as error:
             raise ConnectionLost(describe(error)) from error
         self._idle_since = monotonic()
-        if response.will_close:
+        if unsent or http.our_state is not h11.DONE or http.their_state is not h11.DONE or http.trailing_data[0]:
             self.close()
-        return RawResponse(response.status, response.reason, response.headers.raw_items(), content)
+        return response
 
     def close(self) -> None:
-        if self._socket is not None:
-            self._socket.close()
-            self._socket = None
+        if self._sock is not None:
+            self._sock.close()
+            self._sock = None
 
     def _connect(self, request: HttpRequest) -> socket.socket:
         host, port = request.address.host, request.address.port
@@ -64,82 +66,44 @@ class DirectConnection:
         except OSError as error:
             raise Unreachable(describe(error)) from error
 
+    def _read(self, http: h11.Connection, request: HttpRequest, connected: socket.socket) -> RawResponse:
+        head, pieces = None, []
+        while type(event := http.next_event()) is not h11.EndOfMessage:
+            if event is h11.NEED_DATA:
+                data = self._wait_for(request, connected.recv, _PIECE_BYTES)
+                if not data and head is None:
+                    raise ConnectionLost("the server closed the connection without a response")
+                request.count_received(len(data))
+                http.receive_data(data)
+            elif type(event) is h11.Response:
+                head = event
+            elif type(event) is h11.Data:
+                pieces.append(event.data)
+            elif event is h11.PAUSED:
+                raise ConnectionLost("the server switched to another protocol")
+        assert head is not None
+        return RawResponse(head.status_code, head.reason, head.headers.raw_items(), b"".join(pieces))
 
-class _Writer(HTTPConnection):
-    """Writes a request out as one `message`, which then leaves in one system call. A bad header raises `ValueError`."""
-
-    def __init__(self, request: HttpRequest) -> None:
-        super().__init__("", 0)
-        self.message = b""
-        self.putrequest(request.method, request.address.path, skip_host=True, skip_accept_encoding=True)
-        for name, value in request.headers.items():
-            self.putheader(name, value.encode("ascii"))
-        self.endheaders(request.content, encode_chunked="transfer-encoding" in request.headers)
-
-    def send(self, data: Any) -> None:
-        self.message += data
-
-
-class _Stream(io.RawIOBase):
-    """A socket under one request's deadline and size limit."""
-
-    def __init__(self, connected: socket.socket, request: HttpRequest) -> None:
-        self._sock, self._request = connected, request  # `interrupting` finds a waiting socket by this name
-        self.has_ended = False
-
-    def send_all(self, message: bytes) -> None:
-        rest = memoryview(message)
-        while rest:
-            rest = rest[self._wait_for(self._sock.send, rest[:_PIECE_BYTES]) :]
-
-    def makefile(self, mode: str) -> io.BufferedReader:
-        return io.BufferedReader(self)
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        size = self._wait_for(self._sock.recv_into, buffer)
-        self._request.count_received(size)
-        self.has_ended = size == 0
-        return size
-
-    def _wait_for(self, transfer: Callable[[Any], int], buffer: Any) -> int:
+    def _wait_for(self, request: HttpRequest, transfer: Callable[[Any], T], argument: object) -> T:
+        assert self._sock is not None
         while True:
-            if (seconds := self._request.time_left(_WAIT_SECONDS)) != self._sock.gettimeout():
+            if (seconds := request.time_left(_WAIT_SECONDS)) != self._sock.gettimeout():
                 self._sock.settimeout(seconds)
             try:
-                return transfer(buffer)
+                return transfer(argument)
             except TimeoutError as error:
                 if error.errno:  # the system has given the connection up
                     raise
 
 
-def _read_head(stream: Any, method: str) -> HTTPResponse:
-    """Read up to the body. `http.client` alone would accept a head that is cut off, broken, or only an interim one."""
-    response = HTTPResponse(stream, method=method)
-    response.begin()
-    while response.status < 200:
-        response.headers = None  # type: ignore[assignment]  # so that it reads the next head
-        response.begin()
-    if stream.has_ended:
-        raise ConnectionLost("the server closed the connection in the middle of its headers")
-    if isinstance(unread := response.headers.get_payload(), str) and unread:
-        raise ConnectionLost("the response has a malformed header")
-    framings = {value.strip() for name, value in response.headers.raw_items() if name.lower() in _FRAMING}
-    if framings and not response.chunked and (response.length is None or len(framings) > 1):
-        raise ConnectionLost("the response's headers do not tell where it ends")
-    return response
-
-
-def _read_body(response: HTTPResponse) -> bytes:
-    """Read in pieces, so that no stated size is ever allocated."""
-    pieces = []
-    while piece := response.read(_PIECE_BYTES):
-        pieces.append(piece)
-    if response.length:
-        raise ConnectionLost(f"the server closed the connection {response.length:,} bytes before the response's end")
-    return b"".join(pieces)
+def _written(http: h11.Connection, request: HttpRequest) -> bytes:
+    """Write the whole request out, so that it leaves in one system call."""
+    try:
+        head = h11.Request(method=request.method, target=request.address.path, headers=request.headers)
+        body = [h11.Data(request.content)] if request.content else []
+        return b"".join([http.send(event) or b"" for event in (head, *body, h11.EndOfMessage())])
+    except h11.LocalProtocolError as error:
+        raise CannotSend(describe(error)) from error
 
 
 def _is_readable(idle: socket.socket) -> bool:

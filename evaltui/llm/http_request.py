@@ -44,7 +44,7 @@ class HttpRequest(Struct, eq=False):
 
     method: str
     address: Address
-    headers: dict[str, str]
+    headers: list[tuple[bytes, bytes]]
     content: bytes | None
     deadline: float
     received: int = 0

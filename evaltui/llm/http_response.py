@@ -11,8 +11,8 @@ class RawResponse(Struct, frozen=True):
     """A whole response, as the server sent it."""
 
     status: int
-    reason: str
-    headers: Iterable[tuple[str, str]]
+    reason: bytes
+    headers: Iterable[tuple[bytes, bytes]]
     content: bytes
 
 

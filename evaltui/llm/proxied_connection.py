@@ -1,4 +1,4 @@
-"""A connection through a proxy, on httpcore. Unlike `http.client`, it can reach a proxy over TLS or SOCKS."""
+"""A connection through a proxy, on httpcore, which can reach one over HTTP, TLS or SOCKS."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from typing import Any
 from urllib.parse import SplitResult
 
+import h11
 import httpcore
 
 from evaltui.llm.http_request import KEEP_ALIVE, Address, HttpRequest, parse_address
@@ -41,8 +42,7 @@ class ProxiedConnection(httpcore.SyncBackend):
                 self.close()
                 # The pool only makes connections: its queueing is slow, and of no use for one.
                 self._open = self._pool.create_connection(url.origin)
-            fields = [(name.encode("ascii"), value.encode("ascii")) for name, value in request.headers.items()]
-            sent = httpcore.Request(request.method, url, headers=fields, content=request.content)
+            sent = httpcore.Request(request.method, url, headers=request.headers, content=request.content)
             with closing(self._open.handle_request(sent)) as response:
                 content = response.read()
         except (httpcore.ConnectError, httpcore.ConnectTimeout, httpcore.ProxyError) as error:
@@ -51,11 +51,9 @@ class ProxiedConnection(httpcore.SyncBackend):
             raise DeadlinePassed(describe(error)) from error
         except (httpcore.NetworkError, httpcore.RemoteProtocolError) as error:
             raise ConnectionLost(describe(error)) from error
-        except (httpcore.LocalProtocolError, ImportError) as error:  # SOCKS needs a package
+        except (httpcore.LocalProtocolError, h11.LocalProtocolError, ImportError) as error:  # SOCKS needs a package
             raise CannotSend(describe(error)) from error
-        headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in response.headers]
-        reason = response.extensions.get("reason_phrase", b"").decode("latin-1")
-        return RawResponse(response.status, reason, headers, content)
+        return RawResponse(response.status, response.extensions.get("reason_phrase", b""), response.headers, content)
 
     def close(self) -> None:
         if self._open is not None:

@@ -111,9 +111,11 @@ class RetryingRequest:
 
     def _await_first_schema(self) -> bool:
         """Wait briefly for the server's answer to the first schema. Returns whether this request is that first one."""
-        state = self.state
-        if self.schema is None or state.takes_schemas is not None or self.endpoint.is_local:  # where refusals are free
+        state, settings = self.state, self.limiter.shared.settings
+        if self.schema is None or state.takes_schemas is not None:
             return False
+        if self.endpoint.is_local and settings.max_calls is None and settings.max_judge_calls is None:
+            return False  # more refusals would cost nothing
         if state.first_sent is None:
             state.first_sent = monotonic()
             return True

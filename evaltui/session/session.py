@@ -62,8 +62,6 @@ class Session:
         self.registry = SuiteRegistry(self.state, self.root)
         self.history = History(self.root, self.state.warn)
         self._checkpoints = Checkpoints(self.root)
-        if not watching:  # nobody waits for a watch to end
-            self._checkpoints.start()
         self.records = not (settings.dry_run or settings.labels_only)  # whether runs go into the history
         self.holds_run = False  # keeps one run open over requests that come one by one
         self.serves_one_by_one = False
@@ -127,7 +125,7 @@ class Session:
         self._kill_workers()
         self.pool.close()
         self.history.close()
-        self._checkpoints.close()
+        self._checkpoints.finish()
 
     def enqueue(self, requests: Iterable[RunRequest], *, first: bool = False) -> None:
         """Queue requests. One for a suite that is queued or running takes that one's place."""
@@ -207,7 +205,8 @@ class Session:
             for listener in self.listeners:
                 listener.run_ended([suite for suite in self.state.suites if suite in ended.ran])
             ended.save()
-            self._checkpoints.hurry()  # while the workers exit
+            if self.scheduler.has_all_requests:
+                self._checkpoints.begin()
 
     def announce(self) -> None:
         """Tell the listeners that the state has changed."""

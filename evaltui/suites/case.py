@@ -109,7 +109,7 @@ class Case:
 
 
 CASE_FIELDS = tuple(spec.name for spec in fields(Case) if spec.name != "where")
-_FIELD_NAMES = frozenset(CASE_FIELDS)
+_NO_VALUES = dict.fromkeys((*CASE_FIELDS, "where"))
 
 
 def as_case(entry: object, number: int, where: Location | None) -> Case:
@@ -120,12 +120,13 @@ def as_case(entry: object, number: int, where: Location | None) -> Case:
         raise SuiteError(
             f'case {number} is {type(entry).__name__}. Write it as {{"input": …}} or Case(input=…).', where
         )
-    if not _FIELD_NAMES.issuperset(entry):
+    values = {**_NO_VALUES, "metadata": {}, **entry, "where": where}
+    if len(values) > len(_NO_VALUES) or "where" in entry:
         unknown = next(str(key) for key in entry if key not in CASE_FIELDS)
         meant = "ground_truth" if unknown in ("expected", "expected_output", "answer", "reference") else unknown
         hint = did_you_mean(meant, list(CASE_FIELDS)) or " Put fields of your own under metadata."
         raise SuiteError(f'case {number} has the unknown field "{unknown}".{hint}', where)
-    case = frozen_instance(Case, {"metadata": {}, **entry, "where": where})  # the class has the other defaults
+    case = frozen_instance(Case, values)
     try:
         case.__post_init__()
     except SuiteError as error:

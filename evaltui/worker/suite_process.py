@@ -21,7 +21,6 @@ from evaltui.analysis.pricing import use_prices
 from evaltui.context.threads import threads_followed
 from evaltui.core import secrets
 from evaltui.core.errors import SuiteError
-from evaltui.core.gc import making_lasting_objects
 from evaltui.core.locations import Location, display_path, is_installed
 from evaltui.llm.seen_calls import SeenCalls
 from evaltui.observe import hooks
@@ -163,7 +162,7 @@ class SuiteProcess:
 
     def _load_suites(self) -> None:
         try:
-            with self._model_calls.loading(), making_lasting_objects():
+            with self._model_calls.loading():
                 suites = load_suites(self._job.request.path)
         finally:
             self._observer.loading = self._permits.is_loading = False

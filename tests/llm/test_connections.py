@@ -1,4 +1,4 @@
-"""A direct connection and one through a proxy stand on different libraries, and must treat each server alike."""
+"""A direct connection and one through a proxy are separate code, and must treat each server alike."""
 
 import gzip
 import math
@@ -48,10 +48,9 @@ def writing(data, *, close=False):
         writing(OK + b"Connection: close\r\nContent-Length: 5\r\n\r\nhello", close=True),
         writing(b"HTTP/1.1 100 Continue\r\n\r\n" + HELLO),
         writing(b"HTTP/1.1 102 Processing\r\n\r\nHTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n" + HELLO),
-        writing(OK + b"Content-Type: message/rfc822\r\nContent-Length: 5\r\n\r\nhello"),
-        writing(OK + b"Content-Type: multipart/mixed; boundary=x\r\nContent-Length: 5\r\n\r\nhello"),
+        writing(OK + b"Set-Cookie: a=b\r\n" * 200 + b"Content-Length: 5\r\n\r\nhello"),
     ],
-    ids=["chunked", "until closed", "closing", "continue", "early hints", "a mail", "multipart"],
+    ids=["chunked", "until closed", "closing", "continue", "early hints", "many headers"],
 )
 def test_each_framing_gives_the_whole_body(server, post, answer):
     server.answer = answer
@@ -73,33 +72,30 @@ def test_large_bodies_pass_both_ways(server, post):
     assert post(f'{{"text": "{text}"}}'.encode()).text == text
 
 
-@pytest.mark.parametrize(
-    "answer",
-    [
-        writing(b"", close=True),
-        reset(),
-        writing(b"HTTP/1.1 200 OK", close=True),
-        writing(OK + b"Content-Type: text/plain\r\n", close=True),
-        writing(HELLO[:-2], close=True),
-        writing(CHUNKED + b"5\r\nhello\r\n", close=True),
-        writing(CHUNKED + b"5\r\nhel", close=True),
-        writing(CHUNKED + b"five\r\nhello\r\n0\r\n\r\n"),
-        writing(b"SSH-2.0-OpenSSH\r\n\r\n"),
-        writing(OK + b"no colon here\r\nContent-Length: 5\r\n\r\nhello"),
-        writing(OK + b"Content-Length: five\r\n\r\nhello"),
-        writing(OK + b"Content-Length: 5\r\nContent-Length: 2\r\n\r\nhello"),
-        writing(OK + b"Content-Length: 2\r\nContent-Length: 5\r\n\r\nhello"),
-        writing(OK + b"Transfer-Encoding: gzip, chunked\r\n\r\n5\r\nhello\r\n0\r\n\r\n"),
-        writing(OK + b"Content-Length: 9000000000000\r\n\r\nhello", close=True),
-        writing(OK + b"Content-Encoding: gzip\r\n\r\n" + gzip.compress(b"hello")[:-9], close=True),
-        writing(OK + b"Content-Encoding: gzip\r\n\r\nhello", close=True),
-    ],
-    ids=[
-        *("nothing", "reset", "cut status", "cut headers", "cut body", "no last chunk", "cut chunk", "bad chunk"),
-        *("not HTTP", "bad header", "bad length", "longer length first", "shorter length first", "unknown coding"),
-        *("huge length", "cut gzip", "not gzip"),
-    ],
-)
+BROKEN = {
+    "nothing": writing(b"", close=True),
+    "reset": reset(),
+    "cut status": writing(b"HTTP/1.1 200 OK", close=True),
+    "cut headers": writing(OK + b"Content-Type: text/plain\r\n", close=True),
+    "cut body": writing(HELLO[:-2], close=True),
+    "no last chunk": writing(CHUNKED + b"5\r\nhello\r\n", close=True),
+    "cut chunk": writing(CHUNKED + b"5\r\nhel", close=True),
+    "cut chunk size": writing(CHUNKED + b"003\r\nhel\r\n00", close=True),
+    "chunk over its size": writing(CHUNKED + b"3\r\nhello0\r\n\r\n"),
+    "bad chunk size": writing(CHUNKED + b"five\r\nhello\r\n0\r\n\r\n"),
+    "not HTTP": writing(b"SSH-2.0-OpenSSH\r\n\r\n"),
+    "another protocol": writing(b"HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\n\r\n"),
+    "bad header": writing(OK + b"no colon here\r\nContent-Length: 5\r\n\r\nhello"),
+    "bad length": writing(OK + b"Content-Length: five\r\n\r\nhello"),
+    "two lengths": writing(OK + b"Content-Length: 2\r\nContent-Length: 5\r\n\r\nhello"),
+    "unknown coding": writing(OK + b"Transfer-Encoding: gzip, chunked\r\n\r\n5\r\nhello\r\n0\r\n\r\n"),
+    "huge length": writing(OK + b"Content-Length: 9000000000000\r\n\r\nhello", close=True),
+    "cut gzip": writing(OK + b"Content-Encoding: gzip\r\n\r\n" + gzip.compress(b"hello")[:-9], close=True),
+    "not gzip": writing(OK + b"Content-Encoding: gzip\r\n\r\nhello", close=True),
+}
+
+
+@pytest.mark.parametrize("answer", BROKEN.values(), ids=BROKEN)
 def test_a_broken_response_is_never_taken_for_a_whole_one(server, post, answer):
     server.queue(answer, writing(HELLO))
     with pytest.raises(ConnectionLost):
@@ -135,7 +131,13 @@ def test_a_connection_that_the_server_has_closed_is_replaced(server, post):
     assert post().text == "hello" and server.connections == 2
 
 
-@pytest.mark.parametrize("headers", [{"x-a": "1\r\nx-b: 2"}, {"x-a\r\nx-b": "2"}, {"x-a": "é"}])
+def test_a_connection_is_not_used_again_once_the_request_has_asked_to_close_it(server, post):
+    server.answer = writing(HELLO)
+    assert [post(headers={"connection": "close"}).text for _ in range(3)] == ["hello"] * 3
+    assert server.connections == 3
+
+
+@pytest.mark.parametrize("headers", [{"x-a": "1\r\nx-b: 2"}, {"x a": "2"}, {"x-a": "é"}, {"content-length": "9"}])
 def test_a_header_that_http_cannot_hold_is_not_sent(server, post, headers):
     with pytest.raises(CannotSend):
         post(headers=headers)

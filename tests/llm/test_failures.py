@@ -8,8 +8,9 @@ from pydantic import BaseModel
 
 from evaltui import Judge
 from evaltui.core.errors import CallsStopped, ModelError, TimedOut
+from evaltui.core.settings import Settings
 from evaltui.llm import endpoint, retrying_request
-from evaltui.llm.limiter import CallLimiter
+from evaltui.llm.limiter import CallLimiter, SharedLimits
 from evaltui.llm.rejections import retry_after
 from tests.llm.helpers import GOOD, Verdict, ask, ask_all, judge_at, new_context
 from tests.support.project import wait_until
@@ -151,11 +152,13 @@ def test_outside_a_run_a_stop_is_not_remembered(server):
     assert judge_at(server).ask("text", Verdict) == FINE
 
 
-def test_a_remote_server_without_schemas_refuses_once(model, monkeypatch):
-    monkeypatch.setattr(endpoint, "_LOCAL_HOSTS", ())
+@pytest.mark.parametrize("cap", [None, "max_calls", "max_judge_calls"])
+def test_a_server_without_schemas_refuses_once_if_it_is_remote_or_calls_are_capped(model, monkeypatch, cap):
+    monkeypatch.setattr(endpoint, "_LOCAL_HOSTS", ("127.0.0.1",) if cap else ())
+    limiter = CallLimiter(shared=SharedLimits(Settings(**{cap: 21} if cap else {})))
     monkeypatch.setattr(retrying_request, "FIRST_SCHEMA_GRACE", 30)
     with StandIn(GOOD, reject=["json_schema"]) as server:
-        assert ask_all(judge_at(server, model), CallLimiter(), range(20), threads=20) == [FINE] * 20
+        assert ask_all(judge_at(server, model), limiter, range(20), threads=20) == [FINE] * 20
     assert [request.schema is not None for request in server.requests] == [True] + [False] * 20
     assert '"required":["reason","score"]' in server.requests[-1].system
 

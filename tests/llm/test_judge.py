@@ -277,7 +277,7 @@ import sys, threading
 from evaltui import Agent, HttpTarget, Judge, ScriptedModel
 
 Judge(ScriptedModel(str), "x").check()
-assert not {"http.client", "pydantic"} & set(sys.modules)
+assert not {"h11", "pydantic"} & set(sys.modules)
 
 from pydantic import BaseModel
 
