@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from importlib.util import MAGIC_NUMBER, cache_from_source, source_hash
-from types import CodeType
+from types import CodeType, FrameType
 
-from evaltui.core.locations import is_users, stack
+from evaltui.core.locations import is_users
 from evaltui.observe.observer import Observer
 
 _IMPORT_SYSTEM = ("importlib", "_frozen_importlib")
@@ -42,7 +42,7 @@ def watch_imports(active: Callable[[], Observer]) -> None:
         @staticmethod
         def find_spec(name: str, search_path: Sequence[str] | None, target: object = None) -> None:
             observer = active()
-            if observer.paused or not _imported_by_user():
+            if observer.paused or (code := importer()) is None or not is_users(code.co_filename):
                 return
             for folder in filter(None, map(observer.path_of, search_path or sys.path)):
                 base = os.path.join(folder, name.rpartition(".")[2])
@@ -69,8 +69,9 @@ def _compile(loader: SourceFileLoader, source: bytes, path: str) -> CodeType:
     return code
 
 
-def _imported_by_user() -> bool:
-    for frame in stack(sys._getframe(2)):
-        if not frame.f_globals.get("__name__", "").startswith(_IMPORT_SYSTEM):
-            return is_users(frame.f_code.co_filename)
-    return False
+def importer() -> CodeType | None:
+    """Return the code that has asked for the module which the calling finder is asked about."""
+    frame: FrameType | None = sys._getframe(2)
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(_IMPORT_SYSTEM):
+        frame = frame.f_back
+    return frame.f_code if frame else None

@@ -41,6 +41,7 @@ from evaltui.suites.suite import Suite
 from evaltui.worker import forks
 from evaltui.worker.capture import Capture
 from evaltui.worker.channel import Channel
+from evaltui.worker.import_gc import sparing_libraries
 from evaltui.worker.model_calls import ModelCallSetup
 from evaltui.worker.observations import Observations
 from evaltui.worker.permits import Permits
@@ -162,7 +163,7 @@ class SuiteProcess:
 
     def _load_suites(self) -> None:
         try:
-            with self._model_calls.loading():
+            with self._model_calls.loading(), sparing_libraries():
                 suites = load_suites(self._job.request.path)
         finally:
             self._observer.loading = self._permits.is_loading = False

@@ -8,8 +8,8 @@ from tests.benchmarks.rig import LIMIT_SECONDS, Workload, median_of, print_table
 
 WORKLOADS = {
     "Start-up: 12 items": (Workload(12), 7),
-    "Volume: 10,000 items": (Workload(10_000), 3),
-    "Judged: 1,000 items": (Workload(1000, checks=False, judge=True), 3),
+    "Volume: 10,000 items": (Workload(10_000), 7),
+    "Judged: 1,000 items": (Workload(1000, checks=False, judge=True), 7),
 }
 
 
