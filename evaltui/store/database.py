@@ -6,14 +6,15 @@ import os
 import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from time import monotonic, sleep
 from typing import Any, TypeVar
+
+from evaltui.store.locks import Locks
 
 T = TypeVar("T")
 
 FOLDER = ".evaltui"
-_BUSY_SECONDS = 20
 
 
 class NewerStore(Exception):
@@ -24,26 +25,35 @@ class Database:
     """A SQLite file that opens on first use, and is safe to share between threads and processes.
 
     `migrations[n]` holds the statements that take the file from version n to n + 1. Add to it; never edit an entry.
+    With None, the file is taken at whatever version it has.
     """
 
-    def __init__(self, root: str, name: str, migrations: Sequence[str], warn: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        root: str,
+        name: str,
+        migrations: Sequence[str] | None,
+        warn: Callable[[str], None],
+        busy_seconds: float = 20,
+    ) -> None:
         self.path = os.path.join(root, FOLDER, name)
         self._migrations = migrations
         self._warn = warn
+        self._busy_seconds = busy_seconds
         self._lock = threading.RLock()
-        self._connection: sqlite3.Connection | None = None
+        self._opened: tuple[sqlite3.Connection, Locks] | None = None
         self._unusable = False
         self._warned = False
 
     def open(self) -> None:
         """Make the file and connect to it, ahead of its first use."""
-        if self._connection is None:
+        if self._opened is None:
             self._attempt(lambda connection: None)
 
     def read(self, query: str, *parameters: Any) -> list[Any]:
-        if self._connection is None and not os.path.exists(self.path):
+        if self._opened is None and not os.path.exists(self.path):
             return []
-        return self._attempt(lambda connection: connection.execute(query, parameters).fetchall()) or []
+        return self._attempt(lambda connection: connection.execute(query, parameters).fetchall(), writes=False) or []
 
     def execute(self, statement: str, *parameters: Any) -> int | None:
         """Run one statement in a transaction of its own. Return the id of the row that it inserted."""
@@ -64,22 +74,34 @@ class Database:
 
         self._attempt(transact)
 
+    def checkpoint(self) -> None:
+        """Copy the rows of the `-wal` file into the database."""
+        self._attempt(_checkpoint)
+
     def close(self) -> None:
         with self._lock:
-            if self._connection is not None:
-                checkpoint(self._connection)  # SQLite does so by itself only if no other process has the file open
-                self._connection.close()
-            self._connection, self._unusable = None, True
+            opened, self._opened, self._unusable = self._opened, None, True
+            if opened is None:
+                return
+            connection, locks = opened
+            with closing(locks), closing(connection), suppress(sqlite3.Error):
+                locks.acquire(to_write=True)
+                _checkpoint(connection)  # SQLite does so by itself only if no other process has the file open
+                locks.leave_log()
 
-    def _attempt(self, action: Callable[[sqlite3.Connection], T]) -> T | None:
+    def _attempt(self, action: Callable[[sqlite3.Connection], T], *, writes: bool = True) -> T | None:
         with self._lock:
             if self._unusable:
                 return None
             try:
-                self._connection = self._connection or self._connect()
-                return action(self._connection)
+                connection, locks = self._opened = self._opened or self._connect()
+                try:
+                    locks.acquire(to_write=writes)
+                    return action(connection)
+                finally:
+                    locks.release(to_write=writes)
             except (sqlite3.Error, OSError, NewerStore) as error:
-                self._unusable = self._connection is None  # a full disk may mend, and reading still works
+                self._unusable = self._opened is None  # a full disk may mend, and reading still works
                 self.report(error)
                 return None
 
@@ -88,33 +110,35 @@ class Database:
             self._warned = True
             self._warn(f"{FOLDER}/{os.path.basename(self.path)} {_explain(error)}")
 
-    def _connect(self) -> sqlite3.Connection:
+    def _connect(self) -> tuple[sqlite3.Connection, Locks]:
         folder = os.path.dirname(self.path)
         if not os.path.exists(os.path.join(folder, ".gitignore")):
             os.makedirs(folder, exist_ok=True)
             with open(os.path.join(folder, ".gitignore"), "w") as ignore:
                 ignore.write("*\n")
-        connection = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            self.path, timeout=self._busy_seconds, isolation_level=None, check_same_thread=False
+        )
+        locks = Locks(self.path, self._busy_seconds)
         try:
-            if self._version(connection) != len(self._migrations):
-                self._migrate(connection)
+            locks.acquire(to_write=True)
+            if self._migrations is not None and _version(connection, self._migrations) != len(self._migrations):
+                self._migrate(connection, self._migrations)
             connection.execute("PRAGMA synchronous = NORMAL")
             connection.execute("PRAGMA foreign_keys = ON")
+            if connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal":
+                locks.join_log()
+            locks.release(to_write=True)
         except BaseException:
             connection.close()
+            locks.close()
             raise
-        return connection
+        return connection, locks
 
-    def _version(self, connection: sqlite3.Connection) -> int:
-        version: int = connection.execute("PRAGMA user_version").fetchone()[0]
-        if version > len(self._migrations):
-            raise NewerStore
-        return version
-
-    def _migrate(self, connection: sqlite3.Connection) -> None:
-        if self._version(connection) == 0:
+    def _migrate(self, connection: sqlite3.Connection, migrations: Sequence[str]) -> None:
+        if _version(connection, migrations) == 0:
             connection.execute("PRAGMA synchronous = OFF")  # an empty file has nothing to lose
-        deadline = monotonic() + _BUSY_SECONDS
+        deadline = monotonic() + self._busy_seconds
         while True:
             try:
                 connection.execute("PRAGMA journal_mode = WAL")
@@ -125,14 +149,20 @@ class Database:
                 sleep(0.01)
         connection.execute("BEGIN IMMEDIATE")
         with connection:
-            for migration in self._migrations[self._version(connection) :]:
+            for migration in migrations[_version(connection, migrations) :]:
                 for statement in migration.split(";"):
                     connection.execute(statement)
-            connection.execute(f"PRAGMA user_version = {len(self._migrations)}")
+            connection.execute(f"PRAGMA user_version = {len(migrations)}")
 
 
-def checkpoint(connection: sqlite3.Connection) -> None:
-    """Copy the rows of the `-wal` file into the database. It holds up no reader and no writer."""
+def _version(connection: sqlite3.Connection, migrations: Sequence[str]) -> int:
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    if version > len(migrations):
+        raise NewerStore
+    return version
+
+
+def _checkpoint(connection: sqlite3.Connection) -> None:
     with suppress(sqlite3.Error):  # the log still holds the rows, for the next reader
         connection.execute("PRAGMA wal_checkpoint")
 
