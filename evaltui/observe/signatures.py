@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from evaltui.core.lazy import lazy_pattern
 from evaltui.core.locations import display_path
+from evaltui.core.shared_files import open_shared
 from evaltui.observe.project_files import Stamp, is_litter, stamp_of
 
 MISSING = "missing"
@@ -83,7 +84,7 @@ def _of_path(kind: DependencyKind, path: str) -> str:
         return MISSING
     if status.st_size > _MAX_HASHED_BYTES:
         return str(stamp_of(status))
-    with open(path, "rb") as file:
+    with open_shared(path) as file:
         content = file.read()
     return _of_code(content) if kind == "code" else hash_of(content)
 

@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
+from evaltui.core.shared_files import open_shared
 from evaltui.core.sockets import listening_sockets
 from evaltui.replay.recording import Recording
 
@@ -97,7 +98,7 @@ def digest_of_files(folder: str, patterns: Iterable[str]) -> str:
     content, times = sha256(), sha256()
     for pattern in patterns:
         for path in sorted(_files(os.path.join(glob.escape(folder), pattern))):
-            with suppress(OSError), open(path, "rb") as file:
+            with suppress(OSError), open_shared(path) as file:
                 status = os.fstat(file.fileno())
                 content.update(ascii((os.path.relpath(path, folder).replace(os.sep, "/"), status.st_size)).encode())
                 if status.st_size <= _WHOLE_BYTES:
