@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from copy import deepcopy
 from enum import Enum
 from typing import Any, TypeVar
@@ -157,7 +158,17 @@ def _copied(value: T, copy_other: Callable[[Any], Any]) -> T:
 
 
 def _deep_or_shared(value: Any) -> Any:
+    copies: dict[int, Any] = {}  # by the id of the original
     try:
-        return deepcopy(value)
+        return deepcopy(value, copies)
     except Exception:
+        for original, copy in copies.items():
+            # A copy that never got its fields would fail in its finaliser, and print a traceback. OpenAI's client does.
+            with suppress(TypeError):
+                if original != id(copy) and hasattr(type(copy), "__del__") and not vars(copy):
+                    object.__setattr__(copy, "__class__", _Discarded)
         return value
+
+
+class _Discarded:
+    pass
