@@ -1,5 +1,6 @@
 """Opens files that the user's code may have locked, without dropping those locks. See `file_locks`."""
 
+import atexit
 import os
 import threading
 from collections.abc import Iterator
@@ -53,11 +54,11 @@ def _close_unlocked(files: list[FileIO]) -> None:
                 file.close()
 
 
-def _close_parents_files() -> None:
-    """A fork has none of its parent's locks, and would share its place in each file."""
+def _close_all() -> None:
     while _left_open:
         _left_open.popitem()[0].close()
 
 
 if HAS_LOCKS:
-    os.register_at_fork(after_in_child=_close_parents_files)
+    atexit.register(_close_all)
+    os.register_at_fork(after_in_child=_close_all)  # it has none of the locks, and would share its place in each file

@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from time import monotonic, sleep
 from typing import Any, TypeVar
 
-from evaltui.store.locks import Locks
+from evaltui.store.locks import Locks, Work
 
 T = TypeVar("T")
 
@@ -48,12 +48,12 @@ class Database:
     def open(self) -> None:
         """Make the file and connect to it, ahead of its first use."""
         if self._opened is None:
-            self._attempt(lambda connection: None)
+            self._attempt(lambda connection: None, "read")
 
     def read(self, query: str, *parameters: Any) -> list[Any]:
         if self._opened is None and not os.path.exists(self.path):
             return []
-        return self._attempt(lambda connection: connection.execute(query, parameters).fetchall(), writes=False) or []
+        return self._attempt(lambda connection: connection.execute(query, parameters).fetchall(), "read") or []
 
     def execute(self, statement: str, *parameters: Any) -> int | None:
         """Run one statement in a transaction of its own. Return the id of the row that it inserted."""
@@ -76,7 +76,7 @@ class Database:
 
     def checkpoint(self) -> None:
         """Copy the rows of the `-wal` file into the database."""
-        self._attempt(_checkpoint)
+        self._attempt(_checkpoint, "upkeep")
 
     def close(self) -> None:
         with self._lock:
@@ -84,22 +84,22 @@ class Database:
             if opened is None:
                 return
             connection, locks = opened
-            with closing(locks), closing(connection), suppress(sqlite3.Error):
-                locks.acquire(to_write=True)
+            with closing(locks), closing(connection):
+                locks.acquire("upkeep")
                 _checkpoint(connection)  # SQLite does so by itself only if no other process has the file open
                 locks.leave_log()
 
-    def _attempt(self, action: Callable[[sqlite3.Connection], T], *, writes: bool = True) -> T | None:
+    def _attempt(self, action: Callable[[sqlite3.Connection], T], work: Work = "write") -> T | None:
         with self._lock:
             if self._unusable:
                 return None
             try:
                 connection, locks = self._opened = self._opened or self._connect()
                 try:
-                    locks.acquire(to_write=writes)
+                    locks.acquire(work)
                     return action(connection)
                 finally:
-                    locks.release(to_write=writes)
+                    locks.release(work)
             except (sqlite3.Error, OSError, NewerStore) as error:
                 self._unusable = self._opened is None  # a full disk may mend, and reading still works
                 self.report(error)
@@ -121,14 +121,15 @@ class Database:
         )
         locks = Locks(self.path, self._busy_seconds)
         try:
-            locks.acquire(to_write=True)
+            locks.acquire("upkeep")
             if self._migrations is not None and _version(connection, self._migrations) != len(self._migrations):
+                locks.acquire("write")
                 self._migrate(connection, self._migrations)
             connection.execute("PRAGMA synchronous = NORMAL")
             connection.execute("PRAGMA foreign_keys = ON")
             if connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal":
                 locks.join_log()
-            locks.release(to_write=True)
+            locks.release("upkeep")
         except BaseException:
             connection.close()
             locks.close()

@@ -7,10 +7,13 @@ import sqlite3
 from contextlib import suppress
 from io import FileIO
 from time import monotonic, sleep
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 from weakref import WeakSet
 
 from evaltui.core.file_locks import HAS_LOCKS, LockKind, try_lock
+
+Work = Literal["read", "write", "upkeep"]  # upkeep is to open, checkpoint or close
+_BRIEF_SECONDS = 0.5
 
 
 class _Bytes(NamedTuple):
@@ -23,7 +26,9 @@ class _Bytes(NamedTuple):
 _KEEPS_THE_LOG = _Bytes("", 2**30 + 2, 510)  # or else a process that closes takes itself for the last, and deletes it
 _KEEPS_THE_INDEX = _Bytes("-shm", 128)  # or else a process that opens takes itself for the first, and empties it
 _HOLDS_OFF_CHECKPOINTS = _Bytes("-shm", 123)
-_ONE_WRITER = _Bytes("", 2**30 + 512)  # evaltui's own byte: a lock on SQLite's would shut out our own connection
+# These two bytes are evaltui's own, since an exclusive lock on SQLite's would shut out our own connection too.
+_WRITE, _UPKEEP = _Bytes("", 2**30 + 512), _Bytes("", 2**30 + 513)
+_WRITE_AND_UPKEEP = _WRITE._replace(length=2)  # any write may end in a checkpoint
 
 
 class Locks:
@@ -32,27 +37,30 @@ class Locks:
     def __init__(self, path: str, busy_seconds: float) -> None:
         self._path, self._busy_seconds = os.path.realpath(path), busy_seconds
         self._files: dict[str, FileIO] = {}
+        self._given_up: set[_Bytes] = set()
         self._open("")
         _all_locks.add(self)
 
     def join_log(self) -> None:
         """Count as a user of the `-wal` file, which the connection has opened."""
         self._open("-shm")
-        self._set(_KEEPS_THE_LOG, "shared")
-        self._set(_KEEPS_THE_INDEX, "shared")
+        self._set_soon(_KEEPS_THE_LOG, "shared")
+        self._set_soon(_KEEPS_THE_INDEX, "shared")
 
     def leave_log(self) -> None:
         self._set(_KEEPS_THE_LOG, "none")
 
-    def acquire(self, *, to_write: bool) -> None:
-        """Wait until no other process can spoil a read, or a write. Readers and writers do not wait for each other."""
-        if to_write:
-            self._set(_ONE_WRITER, "exclusive")
-        else:
-            self._set(_HOLDS_OFF_CHECKPOINTS, "shared")
+    def acquire(self, work: Work) -> None:
+        """Wait until no other process can spoil the work. A read does not wait for a write."""
+        if work == "read":
+            self._set_soon(_HOLDS_OFF_CHECKPOINTS, "shared")
+        elif work == "upkeep":
+            self._set_soon(_UPKEEP, "exclusive")
+        elif not (self._set_soon(_WRITE_AND_UPKEEP, "exclusive") or self._set(_WRITE, "exclusive", self._busy_seconds)):
+            raise sqlite3.OperationalError("database is locked")
 
-    def release(self, *, to_write: bool) -> None:
-        self._set(_ONE_WRITER if to_write else _HOLDS_OFF_CHECKPOINTS, "none")
+    def release(self, work: Work) -> None:
+        self._set(_HOLDS_OFF_CHECKPOINTS if work == "read" else _WRITE_AND_UPKEEP, "none")
 
     def close(self) -> None:
         while self._files:
@@ -63,12 +71,19 @@ class Locks:
             with suppress(OSError):
                 self._files[suffix] = FileIO(self._path + suffix, "r+")
 
-    def _set(self, where: _Bytes, kind: LockKind) -> None:
-        file, deadline = self._files.get(where.suffix), monotonic() + self._busy_seconds
+    def _set_soon(self, where: _Bytes, kind: LockKind) -> bool:
+        """Wait briefly, and only once for the same holder: Ctrl-Z may have stopped it in a checkpoint."""
+        is_set = self._set(where, kind, 0 if where in self._given_up else min(self._busy_seconds, _BRIEF_SECONDS))
+        (self._given_up.discard if is_set else self._given_up.add)(where)
+        return is_set
+
+    def _set(self, where: _Bytes, kind: LockKind, seconds: float = 0) -> bool:
+        file, deadline = self._files.get(where.suffix), monotonic() + seconds
         while file is not None and not try_lock(file, where.start, where.length, kind):
-            if monotonic() > deadline:
-                raise sqlite3.OperationalError("database is locked")
+            if monotonic() >= deadline:
+                return False
             sleep(0.001)
+        return True
 
 
 def _close_parents_locks() -> None:

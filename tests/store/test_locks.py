@@ -8,8 +8,9 @@ from contextlib import closing
 
 import pytest
 
-from evaltui.core.file_locks import HAS_LOCKS
+from evaltui.core.file_locks import HAS_LOCKS, try_lock
 from evaltui.store.database import Database
+from evaltui.store.locks import Locks
 
 pytestmark = pytest.mark.skipif(not HAS_LOCKS, reason="needs locks that belong to one handle")
 MIGRATIONS = ["CREATE TABLE notes (text TEXT)"]
@@ -75,6 +76,15 @@ def test_a_read_holds_off_checkpoints_but_not_writes(database, tmp_path):
 
     assert database.read("SELECT ?", Meanwhile()) == [("0\n",)]
     assert int(in_another_process(count_copied, tmp_path)) > 0
+
+
+def test_a_process_that_is_stopped_in_a_checkpoint_locks_nobody_out(database, tmp_path):
+    with closing(Locks(database.path, 1)) as stopped, open(f"{database.path}-shm", "r+b", buffering=0) as index:
+        stopped.acquire("upkeep")
+        assert try_lock(index, 123, 1, "exclusive")  # as SQLite does in a checkpoint
+        database.execute(INSERT, "mine")
+        reads = f"{OPENS}database.execute({INSERT!r}, 'theirs'); print(database.read('SELECT count(*) FROM notes'))"
+        assert in_another_process(reads, tmp_path) == "[(3,)]\n"
 
 
 def test_a_fork_does_not_keep_the_lock_of_a_parent_that_died_in_a_write(tmp_path):
