@@ -14,6 +14,7 @@ from typing import Any
 from evaltui.context.call import current
 from evaltui.core import secrets
 from evaltui.core.locations import display_path, is_users, stack
+from evaltui.observe.descriptors import path_in_folder
 from evaltui.observe.importing import watch_imports
 from evaltui.observe.observer import Observer, in_scorer, loading_file
 from evaltui.observe.project_files import is_log
@@ -48,6 +49,7 @@ def install(new: Observer) -> None:
     observer = new
     secrets.watch_process()
     sys.addaudithook(_audit)
+    _watch_opens_in_folders()
     _watch_path_tests()
     _watch_sql()
     _watch_environment()
@@ -96,27 +98,37 @@ def _opened(given: object, mode: object, flags: int) -> None:
 
 
 def _listed(given: object) -> None:
+    if isinstance(given, int):
+        given = None if _called_from(("shutil",)) else path_in_folder("", given)  # rmtree lists only to delete
+        if given is None:
+            return
     if (path := observer.path_of("." if given is None else given)) and not _called_from(_SEARCHERS):
         _accessed("lists", path)
         observer.read("list", path)
 
 
-def _changed(*arguments: object) -> None:
-    for path in filter(None, map(observer.path_of, arguments[:2])):
+def _changed(given: object, folder: int | None = None) -> None:
+    if path := observer.path_of(path_in_folder(given, folder)):
         _accessed("changes", path)
         observer.before_write(path)
         observer.wrote(path)
 
 
-def _made_folder(given: object, *_: object) -> None:
+def _renamed(source: object, destination: object, source_folder: int | None, destination_folder: int | None) -> None:
+    _changed(source, source_folder)
+    _changed(destination, destination_folder)
+
+
+def _made_folder(given: object, mode: int, folder: int | None) -> None:
     with observer.pause():
-        if (path := observer.path_of(given)) and not os.path.lexists(path):
+        if (path := observer.path_of(path_in_folder(given, folder))) and not os.path.lexists(path):
             observer.wrote(path)
 
 
 def _made_temporary(given: object) -> None:
     if path := observer.path_of(given):
-        observer.temporary.add(path)
+        with observer.pause():
+            observer.temporary.update((path, os.path.realpath(path)))
         observer.wrote(path)
 
 
@@ -193,11 +205,13 @@ def _set_variable(name: str | bytes, value: str | bytes | None = None) -> None:
 _HANDLERS: dict[str, Callable[..., None]] = {
     "open": _opened,
     "os.mkdir": _made_folder,
+    "os.rename": _renamed,
+    "os.truncate": lambda given, length: _changed(given),
     "sqlite3.connect": _connected_to_sqlite,
     "socket.connect": _connected,
     "ctypes.dlopen": _loaded_native_code,
     **dict.fromkeys(("os.listdir", "os.scandir"), _listed),
-    **dict.fromkeys(("os.rename", "os.remove", "os.rmdir", "os.truncate"), _changed),
+    **dict.fromkeys(("os.remove", "os.rmdir"), _changed),
     **dict.fromkeys(("tempfile.mkstemp", "tempfile.mkdtemp"), _made_temporary),
     **dict.fromkeys(("os.putenv", "os.unsetenv"), _set_variable),
     **dict.fromkeys(
@@ -255,20 +269,39 @@ def _tested_without_following(path: str) -> None:
         observer.read("link" if stat.S_ISLNK(mode) else "exists", path)
 
 
+def _in_place_of(original: Callable[..., Any], wrapper: Callable[..., Any]) -> Callable[..., Any]:
+    for supported in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks, os.supports_effective_ids):
+        if original in supported:
+            supported.add(wrapper)
+    return wrapper
+
+
+def _watch_opens_in_folders() -> None:
+    """Wrap `os.open`, whose audit event leaves out the `dir_fd` that the path is relative to."""
+    open_file = os.open
+
+    @wraps(open_file)
+    def observed(path: Any, flags: int, mode: int = 0o777, *, dir_fd: int | None = None) -> int:
+        if dir_fd is None or observer.paused:
+            return open_file(path, flags, mode, dir_fd=dir_fd)
+        _opened(path_in_folder(path, dir_fd), None, flags)
+        with observer.pause():
+            return open_file(path, flags, mode, dir_fd=dir_fd)
+
+    os.open = _in_place_of(open_file, observed)
+
+
 def _watch_path_tests() -> None:
     """Wrap `exists()` and its kin, which no audit event covers."""
 
     def observing(test: Callable[..., Any], note: Callable[[str], None] = _tested) -> Callable[..., Any]:
         @wraps(test)
         def observed(path: Any, *args: Any, **kwargs: Any) -> Any:
-            if not observer.paused and kwargs.get("dir_fd") is None and (full := observer.path_of(path)):
+            if not observer.paused and (full := observer.path_of(path_in_folder(path, kwargs.get("dir_fd")))):
                 note(full)
             return test(path, *args, **kwargs)
 
-        for supported in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks, os.supports_effective_ids):
-            if test in supported:
-                supported.add(observed)
-        return observed
+        return _in_place_of(test, observed)
 
     os.stat, os.access = observing(os.stat), observing(os.access)
     os.lstat = observing(os.lstat, _tested_without_following)

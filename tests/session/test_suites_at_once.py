@@ -115,6 +115,15 @@ def test_suites_that_write_one_file_take_turns(project, writer):
     assert all(name * 6 in written for name in "abc"), written
 
 
+def test_suites_that_copy_the_project_and_delete_the_copy_run_at_once(project, server):
+    copies = (
+        "    with tempfile.TemporaryDirectory() as folder:\n        shutil.copytree('.', folder + '/copy')\n    body ="
+    )
+    write_files(project, "abc", "import shutil, tempfile" + CALLS_SERVER.replace("    body =", copies))
+    run_held(project, server, 3)
+    assert len(server.requests) == 3
+
+
 LOGS = "import logging\nlogging.basicConfig(filename='app.log', level='INFO', format='%(message)s')\n"
 
 
