@@ -75,6 +75,8 @@ def _of_path(kind: DependencyKind, path: str) -> str:
         return _of_packages(path, stamp_of(os.stat(path)))
     if kind == "list":
         return hash_of(os.fsencode("/".join(sorted(name for name in os.listdir(path) if not is_litter(name)))))
+    if path.endswith("-shm") and os.path.exists(path.removesuffix("-shm")):  # SQLite changes it even to read
+        return MISSING
     status = os.stat(path)
     if not stat.S_ISREG(status.st_mode):
         return "folder" if stat.S_ISDIR(status.st_mode) else "special"
