@@ -111,8 +111,9 @@ class Authors:
         def is_own(path: str) -> bool:
             if is_log(path) or run.writers.has_only_workers(path) or self._is_listed(path):
                 return True
-            is_anothers = path not in inputs and path not in earlier and is_run_output(path, self._store)
-            if is_anothers and not run.writers.has_outsider_in_own_file(path):
+            is_in_use = any(path in other.written_from_python for other in self.running)
+            is_anothers = is_in_use or (path not in earlier and is_run_output(path, self._store))
+            if is_anothers and path not in inputs and not run.writers.has_outsider_in_own_file(path):
                 return True
             if run.writers.has_outsider(path) and not (starts_process or has_server()):
                 return False

@@ -180,6 +180,8 @@ class Observations:
             self.store.note_written({path: WRITING})
             if not os.path.lexists(path):
                 self._created.add(path)
+            if self._job.watching and self._job.in_parallel:  # another suite's run may end before the next report
+                self.send()
 
     def save(self) -> None:
         """Store which files the suite read, how it left those that it wrote, and the statements of its modules."""

@@ -3,8 +3,10 @@
 import sqlite3
 from contextlib import closing, contextmanager
 
+import psutil
 import pytest
 
+from evaltui.store.outputs import WRITING, OutputStore
 from evaltui.worker.fanotify import Fanotify
 from tests.support.project import wait_until
 from tests.support.reruns import COUNT, calls, gate, is_stale, suite_text, target_calls
@@ -157,6 +159,43 @@ def test_variants_that_share_a_load_which_writes_a_store_call_no_target_for_a_co
     assert (finished.code, target_calls(finished, 0), target_calls(finished, 1)) == (0, 0, 0), finished.text
 
 
+TAKES_TURNS = """
+def tell(step):
+    with hooks.observer.pause():
+        Path('..', step).write_text(str(os.getpid()))
+def wait_for(step):
+    with hooks.observer.pause():
+        while not ((path := Path('..', step)).exists() and (pid := path.read_text())):
+            time.sleep(0.001)
+    return int(pid)
+"""
+
+
+def test_a_file_that_one_suite_writes_while_another_exits_makes_neither_stale(project, tells_writers):
+    exits = """import ctypes
+def answer(_):
+    ctypes.CDLL(None)
+    wait_for('first')
+    atexit.register(lambda: (tell('exiting'), wait_for('release')))
+    return 'good'"""
+    writes = """def answer(_):
+    notes.read_text(); append(); tell('first')
+    wait_for('settled'); append(); tell('release')
+    wait_for('gone')
+    return 'good'"""
+    project.write("notes.txt", "good")
+    write_suite_beside_others(project, "a/x_suite.py", HOLD + TAKES_TURNS + exits)
+    write_suite_beside_others(project, "b/x_suite.py", HOLD + TAKES_TURNS + writes)
+    with project.watch() as watching:
+        pid = int(wait_until(lambda: (exiting := project.outside / "exiting").exists() and exiting.read_text()))
+        with closing(OutputStore(str(project.root), pytest.fail)) as store:  # until the watch has weighed a's result
+            wait_until(lambda: store.written_stamp(str(project.root / "notes.txt")) not in (None, WRITING))
+        (project.outside / "settled").write_text("1")
+        wait_until(lambda: not psutil.pid_exists(pid))
+        (project.outside / "gone").write_text("1")
+        assert (finished := watching.next()).code == 0, finished.text
+
+
 def test_an_edit_to_a_store_is_not_hidden_by_a_suite_that_opens_it_later_and_ends_last(project, tells_writers):
     beats = "import fcntl\nbeats = libc.open(b'../beats', os.O_WRONLY)\nlock = lambda: fcntl.flock(beats, 2)\n"
     first = "answer = lambda _: lock() or hold(lambda: os.write(beats, b'.')) or 'good'"
@@ -193,6 +232,15 @@ def test_a_file_that_a_wrapped_c_library_reads_is_never_left_green(project, tell
         assert watching.next().code == 0
         project.write("axb", "new")
         assert is_stale(watching.next().suite)
+
+
+def test_the_index_of_a_write_ahead_log_is_no_input(project):
+    project.write("app.db", "")
+    project.write("app.db-shm", "one")
+    project.write("x_suite.py", suite_text("answer = lambda _: str(len(Path('app.db-shm').read_bytes()))"))
+    project.run()
+    project.write("app.db-shm", "two")
+    assert target_calls(project.run("--resume")) == 0
 
 
 def test_suites_that_hold_a_database_with_a_write_ahead_log_open_start_no_run(project, tells_writers):
