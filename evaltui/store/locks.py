@@ -48,7 +48,9 @@ class Locks:
         self._set_soon(_KEEPS_THE_INDEX, "shared")
 
     def leave_log(self) -> None:
+        """Let the connection delete the `-wal` file if it is the last to close. SQLite may test either lock."""
         self._set(_KEEPS_THE_LOG, "none")
+        self._set(_KEEPS_THE_INDEX, "none")
 
     def acquire(self, work: Work) -> None:
         """Wait until no other process can spoil the work. A read does not wait for a write."""
