@@ -2,6 +2,7 @@
 
 import linecache
 import os
+import tokenize  # noqa: F401 - or else linecache imports it while items run
 from typing import Literal
 
 from evaltui.core.errors import EvaltuiError, NameClash, NoSuite, SuiteError
