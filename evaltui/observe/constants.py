@@ -47,7 +47,10 @@ def _own_members(value: object) -> list[object]:
 
 def _is_users_method(member: object) -> bool:
     function = member.__func__ if isinstance(member, staticmethod | classmethod) else member
-    return type(function) is FunctionType and is_users(function.__code__.co_filename)
+    if type(function) is not FunctionType:
+        return False
+    code = function.__code__
+    return code.co_name != "__annotate__" and is_users(code.co_filename)  # Python 3.14 compiles annotations into one
 
 
 def _unwrapped(member: object) -> object:
