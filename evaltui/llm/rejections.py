@@ -6,7 +6,8 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from email.utils import mktime_tz, parsedate_tz
+from datetime import UTC
+from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
@@ -184,6 +185,6 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
             if (seconds := float(headers[name]) * unit) >= 0:
                 return seconds
     with suppress(ValueError, OverflowError):
-        if date := parsedate_tz(headers.get("retry-after", "")):
-            return max(mktime_tz(date) - time.time(), 0.0)
+        date = parsedate_to_datetime(headers.get("retry-after", ""))
+        return max(date.replace(tzinfo=date.tzinfo or UTC).timestamp() - time.time(), 0.0)
     return None

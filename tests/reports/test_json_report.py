@@ -63,7 +63,7 @@ def test_the_first_schema_always_opens(encoding, tmp_path):
         (lambda data: b"<html>", "not an evaltui JSON report"),
         (lambda data: b"PK\x03\x04\xff\xfe", "not an evaltui JSON report"),
         (lambda data: b'{"results": []}', "not an evaltui JSON report"),
-        (lambda data: b'{"a":' * 100_000, "not an evaltui JSON report"),
+        (lambda data: b'{"a":' * 100_000 + b"1" + b"}" * 100_000, "not an evaltui JSON report"),
         (lambda data: b'{"schema": 2}', "Upgrade evaltui"),
         (lambda data: data.replace(b'"id":"good"', b'"id":"stranger"'), "damaged"),
         (lambda data: data.replace(b'"id":"good"', b'"id":"raised"'), "damaged"),
