@@ -42,7 +42,7 @@ class Authors:
             return "run"
         if self._doubted.get(path) == str(stamp_at(path)):
             return "unknown"
-        if any(path in run.written_from_python for run in self.running) or is_run_output(path, self._store):
+        if self._is_being_written(path) or is_run_output(path, self._store):
             return "run"
         may_be_at_exit = any(path in (run.taken_as_own or ()) and not run.has_exited for run in self.alive)
         return "not yet known" if may_be_at_exit or any(self._may_write(run, path) for run in self.running) else "user"
@@ -87,6 +87,10 @@ class Authors:
         is_input = run.reads(path) or matches(path, (*run.unseen.declared, *run.unseen.named))
         return bool(run.unseen.local_ports) and not is_input
 
+    def _is_being_written(self, path: str) -> bool:
+        """Whether a run that goes on has written the file from Python."""
+        return any(path in run.written_from_python for run in self.running)
+
     def _is_listed(self, path: str) -> bool:
         return matches(_database_of(path), self.written_by_runs) or matches(path, self.written_by_runs)
 
@@ -111,9 +115,10 @@ class Authors:
         def is_own(path: str) -> bool:
             if is_log(path) or run.writers.has_only_workers(path) or self._is_listed(path):
                 return True
-            is_in_use = any(path in other.written_from_python for other in self.running)
-            is_anothers = is_in_use or (path not in earlier and is_run_output(path, self._store))
-            if is_anothers and path not in inputs and not run.writers.has_outsider_in_own_file(path):
+            is_anothers = path not in inputs and (
+                self._is_being_written(path) or (path not in earlier and is_run_output(path, self._store))
+            )
+            if is_anothers and not run.writers.has_outsider_in_own_file(path):
                 return True
             if run.writers.has_outsider(path) and not (starts_process or has_server()):
                 return False
